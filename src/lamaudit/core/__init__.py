@@ -1,0 +1,1 @@
+"""Errors, hashing, settings, the store and the executors of keyed jobs."""

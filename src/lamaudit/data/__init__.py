@@ -1,0 +1,1 @@
+"""Recordings as a table of states and transitions."""

@@ -1,0 +1,116 @@
+"""What a measure sees of a model: its codes for a list of state pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.results import Row
+
+
+def _pair_numbers(source: Indices, target: Indices) -> Indices:
+    return (source.astype(np.int64) << 32) | target.astype(np.int64)
+
+
+def distinct_pairs(lists: Iterable[Indices]) -> Indices:
+    """The (P, 2) sorted union of several lists of state pairs."""
+    pairs = np.concatenate([np.empty((0, 2), np.int64), *lists])
+    numbers = np.unique(_pair_numbers(pairs[:, 0], pairs[:, 1]))
+    return np.stack([numbers >> 32, numbers & 0xFFFFFFFF], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """One code level of one model.
+
+    Attributes:
+        pairs: (P, 2) as ``distinct_pairs`` gives them.
+        values: (P, ...) the code of each pair.
+        compose: The model's composition of two batches of codes, in their own shape.
+        invert: The model's inverse of a batch of codes.
+        ids: (P, tokens) a quantiser's indices, out of ``codebook_size``.
+        states: (U, d) the model's embedding of each state in ``np.unique(pairs)``.
+        decoded: (P, d) the change of state that the decoder predicts for each pair.
+        decoder: (d, code width) the decoder's matrix, where it is linear.
+    """
+
+    pairs: Indices
+    values: Floats
+    compose: Callable[[Floats, Floats], Floats] = np.add
+    invert: Callable[[Floats], Floats] = np.negative
+    ids: Indices | None = None
+    codebook_size: int | None = None
+    states: Floats | None = None
+    decoded: Floats | None = None
+    decoder: Floats | None = None
+
+    @cached_property
+    def _numbers(self) -> Indices:
+        return _pair_numbers(self.pairs[:, 0], self.pairs[:, 1])
+
+    @cached_property
+    def _state_numbers(self) -> Indices:
+        return np.unique(self.pairs)
+
+    def rows(self, source: Indices, target: Indices) -> Indices:
+        """Where these pairs stand in ``pairs``."""
+        wanted = _pair_numbers(source, target)
+        found = np.minimum(np.searchsorted(self._numbers, wanted), len(self.pairs) - 1)
+        if not np.array_equal(self._numbers[found], wanted):
+            raise KeyError("a measure asked for a pair that it did not declare")
+        return found
+
+    def of(self, source: Indices, target: Indices) -> Floats:
+        """The codes of these pairs in float64, in their own shape."""
+        return self.values[self.rows(source, target)].astype(np.float64)
+
+    def flat(self, source: Indices, target: Indices) -> Floats:
+        """The codes of these pairs in float64, one row each."""
+        return flatten(self.of(source, target))
+
+    def state(self, states: Indices) -> Floats:
+        """The model's embeddings of these states in float64, one row each."""
+        assert self.states is not None
+        return flatten(self.states[np.searchsorted(self._state_numbers, states)].astype(np.float64))
+
+    def with_values(self, values: Floats) -> Codes:
+        """The same pairs under another additive code."""
+        return replace(self, values=values, compose=np.add, invert=np.negative, ids=None)
+
+
+def flatten(batch: Floats) -> Floats:
+    """One row an item, also for an empty batch."""
+    return batch.reshape(len(batch), int(np.prod(batch.shape[1:])))
+
+
+@dataclass
+class Scores:
+    """What a measure found.
+
+    Attributes:
+        rows: Numbers, with only the key columns that the measure knows (``measure``, ``split``,
+            ``scored_on``, ``horizon``); the study fills in the cell's.
+        items: Named arrays with a value for each triple, pair or recording, from which findings
+            draw their recording intervals.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    items: dict[str, Array] = field(default_factory=dict)
+
+    def add(self, measure: str, value: float, split: str = "test", **key: str) -> None:
+        self.rows.append(Row(measure=measure, value=float(value), split=split, **key))
+
+
+class Measure(Protocol):
+    """Built from the data alone, so that every model answers the same queries."""
+
+    def pairs(self) -> Indices:
+        """The (P, 2) state pairs whose codes it needs."""
+
+    def score(self, codes: Codes) -> Scores:
+        """Its numbers; none, where the model lacks something that it needs."""

@@ -1,0 +1,1 @@
+"""The model protocol, reference models, objectives and the trainer."""

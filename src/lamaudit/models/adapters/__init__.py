@@ -1,0 +1,1 @@
+"""Published models, driven from the user's own checkout."""

@@ -1,0 +1,1 @@
+"""Real and destroyed pairings, and their triples."""

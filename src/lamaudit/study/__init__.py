@@ -1,0 +1,1 @@
+"""From settings to cells, and from their scores to findings."""
