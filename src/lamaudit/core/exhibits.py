@@ -1,0 +1,140 @@
+"""Tables and figures as plain data. Studies build them from results, and ``report`` draws them.
+
+Every string is plain text: there is no markup, so users' names are safe anywhere. Symbols such as
+Greek letters are written in Unicode.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Colour = Literal["black", "red", "blue", "orange", "green", "purple", "sky", "grey"]
+COLOURS: tuple[Colour, ...] = ("blue", "orange", "green", "purple", "sky", "red", "black", "grey")
+
+
+class Strong(str):
+    """A table cell in bold."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of formatted cells, written to ``tables/NAME.tex``.
+
+    Attributes:
+        name: A file name of lower-case letters, digits and underscores, unique in the report.
+        caption: What the numbers are and how to read them.
+        columns: A heading each, or ``(group, heading)``; neighbours of one group share a rule.
+        labels: How many leading columns name the row. The others are aligned as numbers.
+    """
+
+    name: str
+    title: str
+    caption: str
+    columns: Sequence[str | tuple[str, str]]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A dashed reference line, such as zero, chance or a baseline."""
+
+    value: float
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Dots:
+    """One line of a dot plot: each run as a dot, with their centre and its interval.
+
+    Attributes:
+        label: Names the line on the axis. Dots of one label are drawn close together.
+        series: Names the colour in the legend.
+        note: A few characters written at the right edge, such as ``+12%``.
+    """
+
+    label: str
+    values: Sequence[float]
+    centre: float | None = None
+    interval: tuple[float, float] | None = None
+    series: str = ""
+    colour: Colour = "black"
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class DotPanel:
+    """Lines of dots, from top to bottom, along one horizontal axis."""
+
+    x_label: str
+    dots: Sequence[Dots]
+    title: str = ""
+    guides: Sequence[Guide] = ()
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    """A curve or a scatter. ``low`` and ``high`` shade a curve, and give points error bars."""
+
+    label: str
+    x: Sequence[float]
+    y: Sequence[float]
+    low: Sequence[float] = ()
+    high: Sequence[float] = ()
+    style: Literal["line", "dashed", "points", "open points"] = "line"
+    colour: Colour = "black"
+
+
+@dataclass(frozen=True)
+class PlotPanel:
+    """Curves and scatters on two labelled axes."""
+
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    title: str = ""
+    x_guides: Sequence[Guide] = ()
+    y_guides: Sequence[Guide] = ()
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclass(frozen=True)
+class ImagePanel:
+    """A picture, as the bytes of a PNG file."""
+
+    png: bytes
+    title: str = ""
+
+
+Panel = DotPanel | PlotPanel | ImagePanel
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Panels in a grid under one legend, written to ``figures/NAME.pdf`` and ``.svg``."""
+
+    name: str
+    title: str
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 1
+
+
+Exhibit = Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, a paragraph on how to read what follows, and the exhibits.
+
+    ``main`` sections stand before the report's warnings, and the others after them.
+    """
+
+    title: str
+    text: str
+    exhibits: Sequence[Exhibit] = ()
+    main: bool = False
