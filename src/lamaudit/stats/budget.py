@@ -1,0 +1,42 @@
+"""How many seeds a smallest effect of interest needs."""
+
+from __future__ import annotations
+
+import math
+
+from scipy import special
+
+from lamaudit.stats.paired import t_quantile
+
+MOST_SEEDS = 10**7
+
+
+def paired_power(effect: float, sd: float, seeds: int, confidence: float = 0.95) -> float:
+    """The chance that the two-sided paired t test finds a true ``effect``.
+
+    The statistic is noncentral t, with n - 1 degrees of freedom and noncentrality
+    effect sqrt(n) / sd, where sd is that of the paired differences and n is ``seeds``.
+    """
+    if sd == 0:
+        return 1.0 if effect else 0.0
+    shift, critical = abs(effect) / sd * math.sqrt(seeds), t_quantile(confidence, seeds - 1)
+    below = special.nctdtr(seeds - 1, shift, [critical, -critical])
+    # Far out in its lower tail the distribution function gives NaN where it means zero.
+    upper, lower = (0.0 if math.isnan(chance) else float(chance) for chance in below)
+    return 1 - upper + lower
+
+
+def seeds_needed(
+    effect: float, sd: float, power: float = 0.8, confidence: float = 0.95
+) -> int | None:
+    """The fewest paired seeds that reach ``power``; None if ``MOST_SEEDS`` would not."""
+    if paired_power(effect, sd, MOST_SEEDS, confidence) < power:
+        return None
+    too_few, enough = 1, MOST_SEEDS
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        if paired_power(effect, sd, middle, confidence) >= power:
+            enough = middle
+        else:
+            too_few = middle
+    return enough

@@ -1,0 +1,62 @@
+"""The effect of a treatment, from one difference a seed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from lamaudit.stats.exact import sign_flip_p
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class PairedEffect:
+    """A summary of n paired differences.
+
+    Attributes:
+        sd: Their sample standard deviation; 0 for a single one.
+        positive: How many are above zero.
+        interval: mean +/- t(n - 1) sd / sqrt(n); None for a single difference.
+        sign_p: The two-sided sign-flip p-value of the mean.
+    """
+
+    n: int
+    mean: float
+    sd: float
+    positive: int
+    interval: Interval | None
+    sign_p: float
+
+    def t_p(self, null: float = 0.0) -> float:
+        """The two-sided p-value of the t test that the true effect equals ``null``."""
+        if self.n < 2 or self.mean == null:
+            return 1.0
+        if self.sd == 0:
+            return 0.0
+        statistic = abs(self.mean - null) / self.sd * math.sqrt(self.n)
+        return float(2 * special.stdtr(self.n - 1, -statistic))
+
+
+def t_quantile(confidence: float, freedom: float) -> float:
+    """The half-width, in standard errors, of a two-sided t interval."""
+    return float(special.stdtrit(freedom, (1 + confidence) / 2))
+
+
+def paired_effect(differences: ArrayLike, confidence: float = 0.95) -> PairedEffect:
+    """Summarise one finite difference a seed. Take logarithms first for errors and folds."""
+    values = np.asarray(differences, dtype=np.float64).ravel()
+    if not len(values) or not np.isfinite(values).all():
+        raise ValueError("a paired effect needs at least one difference, and all of them finite")
+    n, constant = len(values), bool(np.ptp(values) == 0)
+    mean = float(values[0] if constant else values.mean())
+    sd = 0.0 if constant else float(values.std(ddof=1))
+    interval = None
+    if n > 1:
+        half = t_quantile(confidence, n - 1) * sd / math.sqrt(n)
+        interval = (mean - half, mean + half)
+    return PairedEffect(n, mean, sd, int((values > 0).sum()), interval, sign_flip_p(values))
