@@ -1,0 +1,86 @@
+"""Where work runs. None of these settings is part of a cell's identity."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from lamaudit.core.hardware import available_cpus, find_devices
+from lamaudit.core.settings import Settings, flag
+
+_SLURM_ONLY = ("detach", "partition", "gpus", "time_limit", "memory", "max_jobs", "sbatch")
+_DEVICE = re.compile(r"auto|cpu|mps|cuda|cuda:\d+(,(cuda:)?\d+)*")
+
+
+class ExecutionSettings(Settings):
+    """Where the work runs."""
+
+    device: str = Field(
+        "auto", description="auto, cpu, mps, cuda (every GPU), or chosen GPUs, as in cuda:0,2."
+    )
+    workers: int | None = Field(
+        None, ge=1, description="Worker processes; by default one for each GPU, or else each CPU."
+    )
+    executor: Literal["local", "slurm"] = Field(
+        "local", description="Run jobs on this machine, or submit them to Slurm."
+    )
+    shard: str | None = Field(
+        None, description="I/N: do share I of N (counted from 1), for schedulers other than Slurm."
+    )
+    detach: bool = Field(
+        False, description="Submit to Slurm and return; repeat the command to carry on."
+    )
+    partition: str | None = Field(None, description="The Slurm partition.")
+    gpus: int = Field(0, ge=0, description="GPUs for each Slurm job; a job trains on one.")
+    time_limit: int = Field(120, ge=1, description="Minutes allowed for each Slurm job.")
+    memory: float | None = Field(None, gt=0, description="Gigabytes for each Slurm job.")
+    max_jobs: int = Field(256, ge=1, description="The most tasks in one Slurm job array.")
+    sbatch: tuple[str, ...] = Field(
+        (), description="Further sbatch options without their dashes, as in account=lab qos=low."
+    )
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not _DEVICE.fullmatch(device.lower()):
+            raise ValueError("no device has this name")
+        return device.lower()
+
+    @field_validator("shard")
+    @classmethod
+    def _share_of_a_whole(cls, shard: str | None) -> str | None:
+        parts = re.fullmatch(r"(\d+)/(\d+)", shard or "")
+        if shard is not None and not (parts and 1 <= int(parts[1]) <= int(parts[2])):
+            raise ValueError("write I/N with I from 1 to N, such as 2/8")
+        return shard
+
+    @field_validator("sbatch")
+    @classmethod
+    def _named_options(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"(--)?[a-z][a-z-]*(=.+)?", option) for option in options):
+            raise ValueError("write each option as NAME or NAME=VALUE")
+        return options
+
+    @model_validator(mode="after")
+    def _one_scheduler(self) -> ExecutionSettings:
+        if self.executor == "local":
+            for name in _SLURM_ONLY:
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{flag(name)} needs --executor slurm")
+        elif self.shard is not None:
+            raise ValueError("--shard is for other schedulers, not for --executor slurm")
+        elif self.device not in ("auto", "cpu", "cuda"):
+            raise ValueError("Slurm chooses the GPU, so --device must be auto, cpu or cuda")
+        return self
+
+
+def devices(settings: ExecutionSettings) -> list[str]:
+    """The device of each worker, such as ``["cpu", "cpu"]``; for Slurm, the device of any job."""
+    if settings.executor == "slurm":
+        on_gpu = settings.device == "cuda" or (settings.device == "auto" and settings.gpus > 0)
+        return ["cuda" if on_gpu else "cpu"]
+    found = find_devices(settings.device)
+    count = settings.workers or (available_cpus() if found == ["cpu"] else len(found))
+    return [found[worker % len(found)] for worker in range(count)]

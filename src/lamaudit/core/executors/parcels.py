@@ -1,0 +1,69 @@
+"""Jobs packed for another process. Only parcels that lamaudit packed are ever unpacked."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from lamaudit.core.arrays import Array
+from lamaudit.core.errors import InputError
+from lamaudit.core.executors.job import Job
+from lamaudit.core.files import StorageError, atomic_path
+
+_SHARED_FROM_BYTES = 1 << 20
+
+
+def _mapped(path: Path) -> Array:
+    # Copy-on-write: workers share the pages, and none sees another's writes.
+    return np.asarray(np.load(path, mmap_mode="c"))
+
+
+class Packer:
+    """Packs closures. Each large array is saved once in ``folder``, for all workers to map."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # Holding the array keeps its id from being reused.
+        self._saved: dict[int, tuple[Path, Array]] = {}
+
+    def _save(self, array: Array) -> Path:
+        if id(array) not in self._saved:
+            path = self._folder / f"{len(self._saved)}.npy"
+            with atomic_path(path) as partial:
+                np.save(partial, array, allow_pickle=False)
+            self._saved[id(array)] = path, array
+        return self._saved[id(array)][0]
+
+    def pack(self, job: Job) -> bytes:
+        """The bytes that ``unpack`` turns back into the job."""
+        save = self._save
+
+        class SharingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+            def reducer_override(self, value: Any) -> Any:
+                plain = type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biuf"
+                if plain and value.nbytes >= _SHARED_FROM_BYTES:
+                    return _mapped, (save(value),)
+                return super().reducer_override(value)
+
+        stream = io.BytesIO()
+        try:
+            SharingPickler(stream).dump(job)
+        except StorageError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{job.label} cannot be sent to another process ({error})",
+                "Create that object inside your function, or run locally with --workers 1.",
+            ) from error
+        return stream.getvalue()
+
+
+def unpack(parcel: bytes) -> Job:
+    """The job that ``Packer.pack`` packed."""
+    job: Job = pickle.loads(parcel)
+    return job

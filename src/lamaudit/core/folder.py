@@ -1,0 +1,117 @@
+"""The run folder: marked as ours, versioned, and used by one ordinary run at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.executors.job import Job
+from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
+from lamaudit.core.locks import is_locked, locked
+from lamaudit.core.progress import say
+from lamaudit.core.store import Store
+
+FORMAT = 1
+MARKER = ".lamaudit.json"
+_LOCK = "store/.run.lock"
+_STAGES = "store/.stages.json"
+_LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore"}
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """A folder of results; ``store`` holds its cells."""
+
+    path: Path
+    _stages: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
+
+    @property
+    def store(self) -> Store:
+        """The store of this run's cells."""
+        return Store(self.path / "store")
+
+    @property
+    def in_use(self) -> bool:
+        """Whether an ordinary run has the folder open now."""
+        return is_locked(self.path / _LOCK)
+
+    def stages(self) -> list[tuple[str, Store, dict[tuple[str, ...], str]]]:
+        """Each stage that the latest command reached: title, store, and labels by job keys."""
+        record = read_record(self.path / _STAGES, FORMAT) or {}
+        return [
+            (
+                stage["title"],
+                Store(stage["store"]) if stage["store"] else self.store,
+                {tuple(job["keys"]): job["label"] for job in stage["jobs"]},
+            )
+            for stage in record.get("stages", [])
+        ]
+
+
+_open_folder: ContextVar[RunFolder | None] = ContextVar("open_run_folder", default=None)
+
+
+def note_stage(title: str, store: Store, jobs: Sequence[Job]) -> None:
+    """Record a stage in the open run folder, if any, so that ``status`` can follow it."""
+    folder = _open_folder.get()
+    if folder is None:
+        return
+    # The folder's own store goes unnamed, so that the folder can be moved.
+    elsewhere = None if store.root == folder.store.root else str(store.root)
+    listed = [{"label": job.label, "keys": job.keys} for job in jobs]
+    folder._stages.append({"title": title, "store": elsewhere, "jobs": listed})
+    write_record(folder.path / _STAGES, FORMAT, {"stages": folder._stages})
+
+
+def read_run_folder(path: str | Path) -> RunFolder:
+    """An existing run folder, checked but not locked."""
+    folder = Path(path).expanduser()
+    if not (folder / MARKER).is_file():
+        cause = "is not a lamaudit run folder" if folder.exists() else "does not exist"
+        raise InputError(cause, "Give the folder that --out named.", folder)
+    read_record(folder / MARKER, FORMAT)
+    return RunFolder(folder)
+
+
+def _mark_if_empty(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        names = {child.name for child in folder.iterdir() if not is_partial(child)}
+    except OSError as error:
+        cause = "is a file" if folder.is_file() else f"cannot be used ({error.strerror})"
+        raise InputError(cause, "Give --out a new or empty folder.", folder) from error
+    if not os.access(folder, os.W_OK):
+        raise InputError("is read-only", "Give --out a folder that you may write to.", folder)
+    if (folder / MARKER).is_file():
+        return
+    if foreign := sorted(names - _LEFT_BY_FILE_MANAGERS):
+        raise InputError(
+            f"holds files that lamaudit did not write, such as {foreign[0]!r}",
+            "Give --out a new or empty folder.",
+            folder,
+        )
+    write_record(folder / MARKER, FORMAT, {})
+
+
+@contextmanager
+def open_run_folder(
+    path: str | Path, settings: ExecutionSettings | None = None
+) -> Iterator[RunFolder]:
+    """Create or reopen a run folder. A second run waits for the first; shards work side by side."""
+    _mark_if_empty(Path(path).expanduser())
+    folder = read_run_folder(path)
+    with ExitStack() as stack:
+        sharded = settings is not None and settings.shard is not None
+        if not sharded and not stack.enter_context(locked(folder.path / _LOCK, wait=False)):
+            say(f"{folder.path}: another run is using this folder; waiting for it to end.")
+            stack.enter_context(locked(folder.path / _LOCK, wait=True))
+        sweep_partials(folder.path)
+        stack.callback(_open_folder.reset, _open_folder.set(folder))
+        yield folder

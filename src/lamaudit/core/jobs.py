@@ -1,0 +1,97 @@
+"""Run the jobs whose entries a store lacks: here, as one shard of several, or on Slurm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from lamaudit.core.errors import LamauditError
+from lamaudit.core.execution import ExecutionSettings, devices
+from lamaudit.core.executors.job import Job, Unfinished
+from lamaudit.core.executors.ledger import Ledger, ledger_folder
+from lamaudit.core.executors.local import run_locally
+from lamaudit.core.executors.tally import tallied
+from lamaudit.core.files import sweep_partials
+from lamaudit.core.folder import note_stage
+from lamaudit.core.hashing import digest
+from lamaudit.core.store import Store
+
+__all__ = ["Job", "Unfinished", "run_jobs"]
+
+
+def _pending(jobs: Iterable[Job], store: Store) -> list[Job]:
+    # Every key is checked, not only up to the first gap, so that no damaged entry stays behind.
+    return [job for job in jobs if [key for key in job.keys if not store.intact(key)]]
+
+
+def _in_shard(job: Job, shard: str) -> bool:
+    index, count = map(int, shard.split("/"))
+    return int(digest("shard", sorted(job.keys)), 16) % count == index - 1
+
+
+def _run_here(
+    jobs: Sequence[Job], store: Store, settings: ExecutionSettings, title: str
+) -> dict[str, str]:
+    if not jobs:
+        return {}
+    seats = devices(settings)
+    with tallied(title, jobs) as tally:
+        run_locally(jobs, store, seats, tally)
+    return tally.failures
+
+
+def _run_shard(
+    jobs: Sequence[Job], store: Store, settings: ExecutionSettings, title: str, prerequisite: bool
+) -> dict[str, str]:
+    ours = [job for job in jobs if _in_shard(job, str(settings.shard))]
+    theirs = [job for job in jobs if not _in_shard(job, str(settings.shard))]
+    if prerequisite:
+        return _run_here(ours + theirs, store, settings, title)
+    own_failures = _run_here(ours, store, settings, title)
+    failures, outstanding = dict(own_failures), 0
+    for job in _pending(theirs, store):
+        recorded = Ledger(store, job.keys).failures()
+        failures.update(recorded)
+        outstanding += not recorded
+    if not outstanding:
+        return failures
+    rest = (
+        f"Jobs left to other shards: {outstanding}. The last shard to end writes the results; "
+        "so does the same command without --shard."
+    )
+    if own_failures:
+        first = next(iter(own_failures.values()))
+        raise LamauditError(f"{title}: part of shard {settings.shard} failed: {first}\n{rest}")
+    raise Unfinished(f"{title}: shard {settings.shard} is done. {rest}")
+
+
+def run_jobs(
+    jobs: Iterable[Job],
+    store: Store,
+    settings: ExecutionSettings,
+    title: str,
+    *,
+    prerequisite: bool = False,
+) -> dict[str, str]:
+    """Make every missing or damaged entry of ``jobs``, costliest job first.
+
+    Args:
+        prerequisite: A later stage needs all of this one. A shard then does its own share, takes
+            on whatever no other shard has begun, and waits for the rest, instead of stopping.
+
+    Returns:
+        The reason for each key that failed; its first line is a summary. Every other key is in
+        the store and matches its checksum.
+
+    Raises:
+        Unfinished: A detached or sharded run has left work to others.
+        StorageError: The store cannot be written.
+    """
+    distinct = list({frozenset(job.keys): job for job in jobs}.values())
+    note_stage(title, store, distinct)
+    pending = sorted(_pending(distinct, store), key=lambda job: -job.cost)
+    folders = {store.path(key).parent for job in pending for key in job.keys}
+    for folder in {ledger_folder(store), *folders}:
+        sweep_partials(folder)
+    if settings.shard is not None:
+        return _run_shard(pending, store, settings, title, prerequisite)
+    return _run_here(pending, store, settings, title)

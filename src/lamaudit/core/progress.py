@@ -1,0 +1,117 @@
+"""Progress on stderr: a bar on a terminal, occasional plain lines anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_SECONDS_BETWEEN_LINES = 15.0
+_hidden = ContextVar("progress_hidden", default=False)
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, so that a name cannot steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    """Print one plain line."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    """Seconds in words, such as ``3 min 05 s``."""
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02d} min"
+    return f"{minutes} min {rest:02d} s" if minutes else f"{rest} s"
+
+
+class Bar:
+    """Work done out of ``total``, in any unit that is proportional to time."""
+
+    def __init__(self, total: float, show: Callable[[Bar], None] = lambda bar: None) -> None:
+        self.total, self.done, self.note = total, 0.0, ""
+        self._show, self._started = show, time.monotonic()
+
+    def advance(self, amount: float = 1.0, note: str | None = None) -> None:
+        """Count ``amount`` as done; ``note`` is shown beside the time left."""
+        self.done += amount
+        self.note = self.note if note is None else note
+        self._show(self)
+
+    @property
+    def share(self) -> float:
+        """The share that is done, from 0 to 1."""
+        return min(1.0, round(self.done / self.total, 9)) if self.total > 0 else 1.0
+
+    def __str__(self) -> str:
+        elapsed = time.monotonic() - self._started
+        if self.share == 1:
+            timing = f"took {duration(elapsed)}"
+        elif self.share > 0:
+            timing = f"about {duration(elapsed * (1 / self.share - 1))} left"
+        else:
+            timing = f"{duration(elapsed)} so far"
+        return ", ".join(filter(None, [f"{int(100 * self.share)}%", self.note, timing]))
+
+
+@contextmanager
+def _plain_lines(title: str, total: float) -> Iterator[Bar]:
+    last_line = time.monotonic()
+
+    def show(bar: Bar) -> None:
+        nonlocal last_line
+        # Lines thin out on long runs: a day's log gets a few hundred.
+        pause = max(_SECONDS_BETWEEN_LINES, (last_line - started) / 50)
+        if bar.share < 1 and time.monotonic() - last_line >= pause:
+            last_line = time.monotonic()
+            say(f"{title}: {bar}")
+
+    started = last_line
+    say(f"{title}: started")
+    yield (bar := Bar(total, show))
+    say(f"{title}: {bar}")
+
+
+@contextmanager
+def _terminal_bar(title: str, total: float) -> Iterator[Bar]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+    display = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[state]}", markup=False),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = display.add_task(printable(title), total=1.0, state="")
+    with display:
+        yield Bar(total, lambda bar: display.update(task, completed=bar.share, state=str(bar)))
+
+
+@contextmanager
+def hidden_progress() -> Iterator[None]:
+    """Show no bar that starts inside the block, because another is already showing."""
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
+
+
+@contextmanager
+def progress(title: str, total: float) -> Iterator[Bar]:
+    """Show the progress of one stage, with the time left."""
+    if _hidden.get():
+        yield Bar(total)
+        return
+    display = _terminal_bar if sys.stderr.isatty() else _plain_lines
+    with display(title, total) as bar, hidden_progress():
+        yield bar
