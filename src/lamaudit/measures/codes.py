@@ -9,18 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.arrays import Array, Floats, Indices, pair_numbers
 from lamaudit.core.results import Row
-
-
-def _pair_numbers(source: Indices, target: Indices) -> Indices:
-    return (source.astype(np.int64) << 32) | target.astype(np.int64)
 
 
 def distinct_pairs(lists: Iterable[Indices]) -> Indices:
     """The (P, 2) sorted union of several lists of state pairs."""
     pairs = np.concatenate([np.empty((0, 2), np.int64), *lists])
-    numbers = np.unique(_pair_numbers(pairs[:, 0], pairs[:, 1]))
+    numbers = np.unique(pair_numbers(pairs[:, 0], pairs[:, 1]))
     return np.stack([numbers >> 32, numbers & 0xFFFFFFFF], axis=1)
 
 
@@ -51,7 +47,7 @@ class Codes:
 
     @cached_property
     def _numbers(self) -> Indices:
-        return _pair_numbers(self.pairs[:, 0], self.pairs[:, 1])
+        return pair_numbers(self.pairs[:, 0], self.pairs[:, 1])
 
     @cached_property
     def _state_numbers(self) -> Indices:
@@ -59,7 +55,7 @@ class Codes:
 
     def rows(self, source: Indices, target: Indices) -> Indices:
         """Where these pairs stand in ``pairs``."""
-        wanted = _pair_numbers(source, target)
+        wanted = pair_numbers(source, target)
         found = np.minimum(np.searchsorted(self._numbers, wanted), len(self.pairs) - 1)
         if not np.array_equal(self._numbers[found], wanted):
             raise KeyError("a measure asked for a pair that it did not declare")

@@ -1,0 +1,55 @@
+"""What one cell trains on, as arrays of state indices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lamaudit.core.arrays import Indices
+from lamaudit.core.hashing import random_stream
+from lamaudit.pairing.negatives import Negatives, negative_triples
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.pairing.settings import TripleRule
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """T training examples, the same in number and order for every arm.
+
+    Attributes:
+        transition: (T,) the first transition of each triple.
+        pair: (T, 2) its source and its target under the arm's pairing, which is reconstructed.
+        triple: (T, 3) the states a, b and c.
+        negative: (T, 3) a negative triple, for the repair objective.
+    """
+
+    transition: Indices
+    pair: Indices
+    triple: Indices
+    negative: Indices | None = None
+
+
+def training_examples(
+    pairings: Pairings,
+    trained_on: str,
+    realisation: int,
+    rule: TripleRule | None = None,
+    negatives: Negatives | None = None,
+) -> Examples:
+    """The training split under the ``real`` pairing or a ``destroyed`` realisation."""
+    target = pairings.draw(trained_on, realisation)
+    triples = pairings.triples(target, pairings.starts("train", rule), rule)
+    return Examples(
+        transition=triples.first,
+        pair=np.stack([triples.a, target[triples.first]], axis=1),
+        triple=np.stack([triples.a, triples.b, triples.c], axis=1),
+        negative=negative_triples(pairings, triples, negatives, realisation) if negatives else None,
+    )
+
+
+def batch_order(examples: int, steps: int, batch: int, seed: int) -> Indices:
+    """(steps, batch) example numbers: shuffled epochs, which depend on the seed alone."""
+    rng = random_stream("batches", seed)
+    epochs = [rng.permutation(examples) for _ in range(-(-steps * batch // examples))]
+    return np.concatenate(epochs)[: steps * batch].reshape(steps, batch)

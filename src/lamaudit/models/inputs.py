@@ -1,0 +1,79 @@
+"""What the reference models read: features scaled on the training split alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.errors import InputError
+from lamaudit.data.dataset import Dataset
+
+_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """``(features - mean) / scale``, then a projection where there is one."""
+
+    mean: Floats
+    scale: Floats
+    projection: Floats | None = None
+
+    def blocks(self, features: Floats) -> Iterator[Floats]:
+        """The scaled features in float32, some rows at a time."""
+        for first in range(0, len(features), _ROWS):
+            block = (features[first : first + _ROWS] - self.mean) / self.scale
+            if self.projection is not None:
+                block = block @ self.projection
+            yield block.astype(np.float32)
+
+    def apply(self, features: Floats) -> Floats:
+        """The scaled features in float32."""
+        return np.concatenate(list(self.blocks(features)))
+
+
+def fit_scaling(dataset: Dataset, state: str, state_width: int) -> Scaling:
+    """Standardisation for a learned state; whitened principal components for a fixed one."""
+    features = dataset.features
+    assert features is not None
+    training = np.flatnonzero((dataset.recording_split == "train")[dataset.state_recording])
+    parts = np.array_split(training, -(-len(training) // _ROWS))
+    mean = np.sum([features[part].sum(axis=0, dtype=np.float64) for part in parts], axis=0)
+    mean /= len(training)
+    squares = np.sum([np.square(features[part] - mean).sum(axis=0) for part in parts], axis=0)
+    spread = np.sqrt(squares / len(training))
+    varies = spread > 1e-7 * np.abs(mean)
+    if not varies.any():
+        raise InputError("the training features are constant", "Check the encoder.", dataset.name)
+    # A constant feature taught the model nothing, so it must not reach it at test time either.
+    scale = np.where(varies, spread, np.inf)
+    if state == "learned":
+        return Scaling(mean, scale)
+
+    covariance = np.zeros((len(mean), len(mean)))
+    for part in parts:
+        block = (features[part] - mean) / scale
+        covariance += block.T @ block / len(training)
+    variances, axes = np.linalg.eigh(covariance)
+    leading = np.flatnonzero(variances > 1e-8 * variances[-1])[::-1][:state_width]
+    axes = axes[:, leading]
+    # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(leading))])
+    return Scaling(mean, scale, axes / np.sqrt(variances[leading]))
+
+
+def anchor_targets(dataset: Dataset) -> Array | None:
+    """What anchoring predicts for each transition: standardised actions, else label numbers."""
+    if dataset.action is not None:
+        seen = dataset.action[dataset.transitions_in("train")].astype(np.float64)
+        varies = np.ptp(seen, axis=0) > 0
+        if varies.any():
+            scaled = (dataset.action - seen.mean(axis=0))[:, varies] / seen.std(axis=0)[varies]
+            return np.asarray(scaled, dtype=np.float32)
+    if dataset.label is not None:
+        known = np.unique(dataset.label[dataset.transitions_in("train")])
+        return np.minimum(np.searchsorted(known, dataset.label), len(known) - 1).astype(np.int64)
+    return None

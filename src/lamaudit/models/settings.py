@@ -1,0 +1,42 @@
+"""Settings of the reference models and their training."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from lamaudit.core.settings import Settings
+
+Family = Literal["additive", "source-conditioned", "quantised"]
+State = Literal["learned", "fixed"]
+Objective = Literal["untrained", "unconstrained", "algebra", "repair", "anchor", "algebra+anchor"]
+
+
+class TrainingSettings(Settings):
+    """Reference models and training."""
+
+    steps: int = Field(3000, ge=1, description="Optimiser steps for each cell.")
+    batch: int = Field(256, ge=2, description="Triples in a batch.")
+    learning_rate: float = Field(1e-3, gt=0, description="AdamW's learning rate.")
+    weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay.")
+    algebra_weight: float = Field(0.1, ge=0, description="The weight of the algebraic loss.")
+    anchor_weight: float = Field(1.0, ge=0, description="The weight of the anchoring loss.")
+    repair_margin: float = Field(1.0, gt=0, description="The margin m of the repair objective.")
+    repair_hinge: Literal["batch", "triple"] = Field(
+        "batch", description="Hinge the negatives' batch mean, as in Eq. (5), or each triple."
+    )
+    repair_negatives: Literal["redrawn", "matched"] = Field(
+        "redrawn", description="Negatives with no true pair left, or that share (a, b)."
+    )
+    hidden_width: int = Field(128, ge=1, description="The hidden width of every two-layer map.")
+    state_width: int = Field(64, ge=1, description="The width of the state embedding.")
+    code_width: int = Field(64, ge=1, description="The width of the code.")
+    code_tokens: int = Field(8, ge=1, description="Tokens in a quantised code.")
+    codebook_size: int = Field(32, ge=2, description="Entries in each token's codebook.")
+
+    @model_validator(mode="after")
+    def _tokens_fill_the_code(self) -> TrainingSettings:
+        if self.code_width % self.code_tokens:
+            raise ValueError("--code-width must be a multiple of --code-tokens")
+        return self
