@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from lamaudit.core.progress import printable
+
 MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -72,3 +74,8 @@ def span(interval: Sequence[float] | None, shown: Format = number) -> str:
 def counted(amount: int, noun: str) -> str:
     """Such as ``1 seed`` and ``6 seeds``."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """The text on one line, with control characters spelled out so that none can act."""
+    return printable(" ".join(text.split()))

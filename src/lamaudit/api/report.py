@@ -1,0 +1,73 @@
+"""``lamaudit report``: rebuild a report, or merge several, without training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lamaudit.api.provenance import provenance
+from lamaudit.api.publish import AUDIT_EXHIBITS, exhibits_module, publish, rebuild
+from lamaudit.core.errors import InputError
+from lamaudit.core.folder import MARKER, open_run_folder, read_run_folder
+from lamaudit.core.results import Results
+from lamaudit.core.results_io import REPORT_FILE, read_results
+from lamaudit.report.merge import merge
+
+
+def _labels(folders: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell the folders apart."""
+    paths = [folder.resolve().parts for folder in folders]
+    for depth in range(1, max(map(len, paths)) + 1):
+        labels = [Path(*parts[-depth:]).as_posix() for parts in paths]
+        if len(set(labels)) == len(labels):
+            return labels
+    twice = next(
+        folder for folder, parts in zip(folders, paths, strict=True) if paths.count(parts) > 1
+    )
+    raise InputError("is named twice", "Name each folder once.", twice)
+
+
+def _merged_kind(parts: Sequence[Results]) -> str:
+    for part in parts:
+        if part.kind == "seeds":
+            remedy = "Join the tables, and give them to lamaudit seeds."
+            raise InputError("holds a seed analysis, which cannot be merged", remedy, part.folder)
+        if exhibits_module(part.kind) != exhibits_module(parts[0].kind):
+            cause = (
+                f"holds {part.kind} results, and {parts[0].folder} holds {parts[0].kind} results"
+            )
+            raise InputError(cause, "Merge audits, or policy studies, but not both.", part.folder)
+    return "merged" if exhibits_module(parts[0].kind) == AUDIT_EXHIBITS else parts[0].kind
+
+
+def _merge_into(out: Path, folders: Sequence[Path]) -> Results:
+    parts = [read_results(folder) for folder in folders]
+    merged = merge(dict(zip(_labels(folders), parts, strict=True)), _merged_kind(parts))
+    merged.provenance |= provenance(["report", *folders, "--out", out])
+    if out.resolve() in [folder.resolve() for folder in folders] or (
+        (out / REPORT_FILE).exists() and "merged" not in read_results(out).provenance
+    ):
+        raise InputError("holds results of its own", "Give --out a new or empty folder.", out)
+    with open_run_folder(out) as folder:
+        return publish(merged, folder.path)
+
+
+def report(*folders: str | Path, out: str | Path | None = None) -> Results:
+    """Make a report from stored results: ``results.csv`` and ``report.json`` are all it reads.
+
+    Args:
+        folders: Finished run folders. One folder alone has its report rebuilt in place.
+        out: The folder for a report that shows all of them side by side. The primary verdicts
+            are those of the first folder that tested each question.
+    """
+    paths = [Path(folder).expanduser() for folder in folders]
+    if not paths:
+        raise InputError("no folder was named", "Name the folder that --out named.")
+    for path in paths:
+        if (path / MARKER).exists() or not path.is_dir():
+            read_run_folder(path)
+    if out is not None:
+        return _merge_into(Path(out).expanduser(), paths)
+    if len(paths) > 1:
+        raise InputError("merging needs a folder to write to", "Add --out DIR.")
+    return rebuild(paths[0])

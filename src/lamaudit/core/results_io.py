@@ -1,0 +1,166 @@
+"""``results.csv`` and ``report.json``: the stored form of ``Results``."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.files import refuse_newer
+from lamaudit.core.hashing import digest
+from lamaudit.core.notices import Notice
+from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
+
+FORMAT = 1
+ROWS_FILE = "results.csv"
+REPORT_FILE = "report.json"
+
+_RESTORE = "Repeat the command that made this folder; finished cells are not trained again."
+# A spreadsheet runs such a cell as a formula. An apostrophe before it keeps it text.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_NEGATIVE_INTEGER = re.compile(r"-\d+")
+
+
+def _needs_guard(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NEGATIVE_INTEGER.fullmatch(text)
+
+
+def _cell(text: str) -> str:
+    if _needs_guard(text):
+        text = "'" + text
+    # The csv module leaves a lone carriage return unquoted.
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell
+
+
+def _repeated_key(rows: Sequence[Row]) -> str | None:
+    for key, times in Counter(tuple(map(str, row[:-1])) for row in rows).items():
+        if times > 1:
+            return ", ".join(f"{k}={v}" for k, v in zip(KEY_COLUMNS, key, strict=True) if v)
+    return None
+
+
+def rows_text(rows: Sequence[Row]) -> str:
+    """The contents of ``results.csv``. Values keep every digit."""
+    if repeated := _repeated_key(rows):
+        raise ValueError(f"two rows share the key {repeated}")
+    cells = {text: _cell(str(text)) for text in {text for row in rows for text in row[:-1]}}
+    lines = (",".join([*(cells[t] for t in row[:-1]), repr(float(row.value))]) for row in rows)
+    text = "\n".join([",".join(Row._fields), *lines]) + "\n"
+    return text.encode(errors="backslashreplace").decode()  # A file's name need not be Unicode.
+
+
+def _strict(value: Any) -> Any:
+    """Plain JSON values, with null for what JSON has no number for."""
+    if isinstance(value, Mapping):
+        return {str(name): _strict(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(inner) for inner in value]
+    if hasattr(value, "tolist"):
+        return _strict(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def _flat(finding: Finding) -> dict[str, Any]:
+    if unknown := set(finding.key) - set(KEY_COLUMNS):
+        raise ValueError(f"a finding's key names no column of {ROWS_FILE}: {sorted(unknown)}")
+    rest = asdict(finding)
+    return (
+        {"question": rest.pop("question"), "verdict": rest.pop("verdict")} | rest.pop("key") | rest
+    )
+
+
+def report_text(results: Results, rows: str) -> str:
+    """The contents of ``report.json``, which belongs with ``rows``, the text of ``results.csv``."""
+    report = {
+        "format": FORMAT,
+        "kind": results.kind,
+        "subject": results.subject,
+        "findings": [_flat(finding) for finding in results.findings],
+        "warnings": [asdict(notice) for notice in results.warnings],
+        "failures": results.failures,
+        "datasets": results.datasets,
+        "provenance": results.provenance,
+        "results_digest": digest(rows),
+    }
+    return json.dumps(_strict(report), indent=2, allow_nan=False) + "\n"
+
+
+def _finding(flat: dict[str, Any]) -> Finding:
+    own = {field.name: flat[field.name] for field in fields(Finding) if field.name in flat}
+    for name in ("seed_interval", "recording_interval"):
+        if own.get(name) is not None:
+            own[name] = tuple(math.nan if end is None else float(end) for end in own[name])
+    return Finding(key={name: flat[name] for name in flat if name in KEY_COLUMNS}, **own)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        remedy = "Name a folder that a lamaudit command has finished writing."
+        raise InputError(f"cannot be read ({error.strerror})", remedy, path) from error
+    except UnicodeDecodeError as error:
+        raise InputError("is no longer UTF-8 text", _RESTORE, path) from error
+
+
+def _parse_rows(text: str, path: Path) -> list[Row]:
+    lines = csv.reader(io.StringIO(text, newline=""))
+    rows = []
+    try:
+        if next(lines, None) != list(Row._fields):
+            raise ValueError(f"the header is not {','.join(Row._fields)}")
+        for line in filter(any, lines):
+            if len(line) != len(Row._fields):
+                raise ValueError(f"it has {len(line)} columns, not {len(Row._fields)}")
+            rows.append(Row._make([*map(_text, line[:-1]), float(line[-1])]))
+    except (ValueError, csv.Error) as error:
+        where = f"{path}, line {max(1, lines.line_num)}"
+        raise InputError(f"is not as lamaudit wrote it: {error}", _RESTORE, where) from error
+    if repeated := _repeated_key(rows):
+        raise InputError(f"two rows share the key {repeated}", _RESTORE, path)
+    return rows
+
+
+def read_results(folder: str | Path) -> Results:
+    """The results stored in a folder. Rows that changed after they were written get a warning."""
+    path, rows_path = Path(folder) / REPORT_FILE, Path(folder) / ROWS_FILE
+    try:
+        report = json.loads(_read(path))
+        refuse_newer(report["format"], FORMAT, path)
+        results = Results(
+            kind=report["kind"],
+            subject=report["subject"],
+            findings=[_finding(flat) for flat in report["findings"]],
+            warnings=[Notice(entry["code"], entry["message"]) for entry in report["warnings"]],
+            datasets=report["datasets"],
+            failures=report["failures"],
+            provenance=report["provenance"],
+            folder=Path(folder),
+        )
+        written = report["results_digest"]
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"is not a lamaudit report ({type(error).__name__}: {error})"
+        raise InputError(cause, _RESTORE, path) from error
+    text = _read(rows_path)
+    results.rows = _parse_rows(text, rows_path)
+    if digest(text) != written and digest(rows_text(results.rows)) != written:
+        message = (
+            f"{ROWS_FILE} changed after the verdicts were computed, so the tables and figures may "
+            f"disagree with them. {_RESTORE}"
+        )
+        results.warnings.insert(0, Notice("results-changed", message))
+    return results

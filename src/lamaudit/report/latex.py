@@ -1,0 +1,144 @@
+"""Tables for a paper. They need the booktabs package alone, and compile with pdflatex."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from lamaudit.core.exhibits import Strong, Table
+from lamaudit.core.formatting import one_line
+from lamaudit.report.headings import column_groups, column_titles
+
+_LETTERS = {
+    **{c: "\\" + c for c in "&%$#_{}"},
+    # After a line break, LaTeX would read these as the break's own arguments.
+    **{c: "{" + c + "}" for c in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "\N{EN DASH}": "{--}",
+    "\N{EM DASH}": "{---}",
+    "\N{LEFT SINGLE QUOTATION MARK}": "{`}",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "{'}",
+    "\N{LATIN SMALL LETTER DOTLESS I}": r"\i{}",
+    "“": "{``}",
+    "”": "{''}",
+    "…": r"\ldots{}",
+    **{c: f"\\{name}{{}}" for c, name in zip("øØłŁ", ("o", "O", "l", "L"), strict=True)},
+    **{c: f"\\{name}{{}}" for c, name in zip("ßæÆœ", ("ss", "ae", "AE", "oe"), strict=True)},
+}
+_MATHS = {
+    "\N{MINUS SIGN}": "-",
+    "\N{MULTIPLICATION SIGN}": r"\times",
+    "±": r"\pm",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≈": r"\approx",
+    "→": r"\rightarrow",
+    "↑": r"\uparrow",
+    "↓": r"\downarrow",
+    "∞": r"\infty",
+    "·": r"\cdot",
+    "‖": r"\|",
+    "°": r"^\circ",
+    "²": "^2",
+    "†": r"\dagger",
+    "µ": r"\mu",
+    "ε": r"\varepsilon",
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
+_GREEK = re.compile(
+    r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)|CAPITAL LETTER (DELTA|SIGMA|PHI|OMEGA))"
+)
+_WRAP_BEYOND = 45
+
+
+def _character(character: str) -> str:
+    if character in _LETTERS:
+        return _LETTERS[character]
+    if character.isascii():
+        return character
+    if character in _MATHS:
+        return f"${_MATHS[character]}$"
+    if greek := _GREEK.fullmatch(unicodedata.name(character, "")):
+        return (
+            "$\\"
+            + (greek[1] or "").lower().replace("lamda", "lambda")
+            + (greek[2] or "").title()
+            + "$"
+        )
+    base, *marks = unicodedata.normalize("NFD", character)
+    if base.isascii() and base.isalpha() and marks and all(mark in _ACCENTS for mark in marks):
+        for mark in marks:
+            base = f"\\{_ACCENTS[mark]}{{{base}}}"
+        return base
+    return f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def escape(text: str) -> str:
+    """Plain text as ASCII LaTeX. A character that pdflatex cannot set shows its code point."""
+    composed = unicodedata.normalize("NFC", one_line(text))
+    # An empty group keeps two hyphens, quotes or commas from joining into one sign.
+    parts = re.split(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", composed)
+    return "{}".join("".join(map(_character, part)) for part in parts)
+
+
+def _line(cells: list[str]) -> str:
+    return "    " + " & ".join(cells) + r" \\"
+
+
+def _header(table: Table) -> list[str]:
+    lines, cells, rules, column = [], [], [], 1
+    for title, width in column_groups(table):
+        cells.append(f"\\multicolumn{{{width}}}{{c}}{{{escape(title)}}}")
+        if title:
+            rules.append(f"\\cmidrule(lr){{{column}-{column + width - 1}}}")
+        column += width
+    if rules:
+        lines += [_line(cells), "    " + " ".join(rules)]
+    return [*lines, _line([escape(title) for title in column_titles(table)])]
+
+
+def _alignment(table: Table, column: int) -> str:
+    if max((len(row[column]) for row in table.rows), default=0) > _WRAP_BEYOND:
+        return r"p{0.4\linewidth}"
+    return "l" if column < table.labels else "r"
+
+
+def table_tex(table: Table) -> str:
+    """A ``table`` float. Where graphicx is loaded, a table wider than the line is scaled down."""
+    alignment = "".join(_alignment(table, column) for column in range(len(table.columns)))
+    body = [
+        _line([f"\\textbf{{{escape(c)}}}" if isinstance(c, Strong) else escape(c) for c in row])
+        for row in table.rows
+    ]
+    lines = [
+        r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width.",
+        r"\begin{table}",
+        r"  \centering\small",
+        f"  \\caption{{{escape(table.title)}. {escape(table.caption)}}}",
+        f"  \\label{{tab:{table.name}}}",
+        f"  \\sbox0{{\\begin{{tabular}}{{{alignment}}}",
+        r"    \toprule",
+        *_header(table),
+        r"    \midrule",
+        *body,
+        r"    \bottomrule",
+        r"  \end{tabular}}",
+        r"  \ifdefined\resizebox\ifdim\wd0>\linewidth",
+        r"    \sbox0{\resizebox{\linewidth}{!}{\box0}}",
+        r"  \fi\fi\usebox0",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

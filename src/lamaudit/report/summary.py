@@ -1,0 +1,134 @@
+"""``summary.md``: the result in a page, for a reply to reviewers."""
+
+from __future__ import annotations
+
+import re
+
+from lamaudit.core.formatting import counted, one_line
+from lamaudit.core.results import QUESTIONS, Results
+from lamaudit.report.verdicts import Answer, answers, sign_count
+
+_CLAIMS = {
+    (
+        "constraint",
+        "lowers",
+    ): "The algebraic loss lowers the error beyond what training alone does. "
+    "Quote the corrected fold, with its decoder family and error definition.",
+    (
+        "constraint",
+        "raises",
+    ): "The algebraic loss raises the error above the trained counterpart's.",
+    ("certificate", "refuted"): "The low error is not evidence of succession here, since training "
+    "on destroyed pairings also beats the baseline. This says nothing of the model's worth.",
+    ("certificate", "survives"): "The low error is not reached without the true pairing. This "
+    "invites downstream validation and certifies nothing.",
+    ("succession", "learned"): "The code tells the true successor from impostors better than its "
+    "destroyed-trained twin does. This is not action content.",
+    ("succession", "not-learned"): "Within the stated margin, the code tells the true successor "
+    "from impostors no better than its destroyed-trained twin does.",
+    (
+        "action",
+        "raises",
+    ): "The constraint raises the linearly decodable action content of the code.",
+    (
+        "action",
+        "lowers",
+    ): "The constraint lowers the linearly decodable action content of the code.",
+    ("action", "level"): "Within the stated margin, the constraint leaves the linearly decodable "
+    "action content of the code as it is.",
+}
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_DISSENTERS_NAMED = 3
+
+
+def escape(text: str) -> str:
+    """Plain text as one line of Markdown."""
+    escaped = _MARKUP.sub(r"\\\g<0>", one_line(text))
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+
+
+def _result(answer: Answer | None) -> str:
+    if answer is None:
+        return "Not run."
+    found = answer.primary
+    if found.verdict == "not-tested":
+        return "Not run. " + escape(f"{found.summary} {found.note}")
+    text = f"`{found.verdict}`. {escape(found.summary)}"
+    if found.verdict == "unresolved" and found.note:
+        text += " " + escape(found.note)
+    for verdict, subjects in answer.dissent.items():
+        few = len(subjects) <= _DISSENTERS_NAMED
+        named = escape("; ".join(subjects)) if few else f"{len(subjects)} others in the report"
+        text += f" The verdict is `{verdict}` for {named}."
+    return text
+
+
+def _seed_check(found: list[Answer]) -> str:
+    counts = [
+        f"{escape(answer.primary.question)}, {sign_count(answer.primary)}"
+        + (" (unresolved at this budget)" if answer.primary.verdict == "unresolved" else "")
+        for answer in found
+        if answer.primary.positive is not None and answer.primary.seeds > 1
+    ]
+    return (
+        f"Above no effect: {'; '.join(counts)}." if counts else "Not run: it needs several seeds."
+    )
+
+
+def _claims(found: list[Answer]) -> list[str]:
+    lines, still_open = [], []
+    for answer in found:
+        question, verdict = answer.primary.question, answer.primary.verdict
+        if (question, verdict) in _CLAIMS:
+            scope = " Not for every subject: see above." if answer.dissent else ""
+            lines.append(f"- {_CLAIMS[question, verdict]}{scope}")
+        else:
+            still_open.append(f"{escape(question)} (`{verdict}`)")
+    if still_open:
+        lines.append(f"- Nothing, either way, on: {', '.join(still_open)}.")
+    return lines
+
+
+def _audit(found: list[Answer]) -> list[str]:
+    by_question = {answer.primary.question: answer for answer in found}
+    subjects = dict.fromkeys(escape(answer.primary.subject) for answer in found)
+    return [
+        f"The primary verdicts are about: {'; '.join(subjects)}.",
+        "",
+        "## The three recommended checks",
+        "",
+        "1. **Corrected fold, against a trained counterpart.** "
+        + _result(by_question.get("constraint")),
+        "2. **Retraining on destroyed pairings.** " + _result(by_question.get("certificate")),
+        "3. **Per-seed sign counts.** " + _seed_check(found),
+        "",
+        "## Further tests",
+        "",
+        "- **Succession.** " + _result(by_question.get("succession")),
+        "- **Action content.** " + _result(by_question.get("action")),
+        "",
+        "## What may be claimed",
+        "",
+        *_claims(found),
+    ]
+
+
+def summary_markdown(results: Results) -> str:
+    """The checks and their results, what may be claimed, departures and warnings."""
+    found = answers(results.findings)
+    lines = ["# Summary", "", escape(results.subject), ""]
+    if results.failures:
+        failed = counted(len(results.failures), "cell")
+        lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
+    if any(answer.primary.question in QUESTIONS for answer in found):
+        lines += _audit(found)
+    else:
+        lines += ["## Results", ""]
+        lines += [f"- **{escape(a.primary.question)}.** {_result(a)}" for a in found]
+    if "departures" in results.provenance:
+        departures = results.provenance["departures"] or ["None."]
+        lines += ["", "## Departures from the paper's protocol", ""]
+        lines += [f"- {escape(sentence)}" for sentence in departures]
+    if codes := dict.fromkeys(notice.code for notice in results.warnings):
+        lines += ["", "## Warnings", "", f"The report explains: {escape(', '.join(codes))}."]
+    return "\n".join(lines) + "\n"

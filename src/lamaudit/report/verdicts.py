@@ -1,0 +1,66 @@
+"""Arranges the findings for readers: each question's primary verdict, and the others beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lamaudit.core.formatting import counted, number, span
+from lamaudit.core.results import QUESTIONS, Finding
+
+_ASKED = {
+    "constraint": "Does the algebraic loss lower the error beyond what training alone does?",
+    "certificate": "Can the low error be read as evidence of succession?",
+    "succession": "Did the code learn which frame follows which?",
+    "action": "What does the constraint do to decodable action content?",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One question: its primary finding, and the same question asked of other subjects."""
+
+    primary: Finding
+    others: list[Finding]
+
+    @property
+    def asked(self) -> str:
+        return _ASKED.get(self.primary.question, "")
+
+    @property
+    def dissent(self) -> dict[str, list[str]]:
+        """The subjects whose verdict is another, by that verdict."""
+        subjects: dict[str, list[str]] = {}
+        for other in self.others:
+            if other.verdict != self.primary.verdict:
+                subjects.setdefault(other.verdict, []).append(other.subject)
+        return subjects
+
+
+def answers(findings: Sequence[Finding]) -> list[Answer]:
+    """One answer a question, the audit's own questions first."""
+    by_question: dict[str, list[Finding]] = {question: [] for question in QUESTIONS}
+    for finding in findings:
+        by_question.setdefault(finding.question, []).append(finding)
+    ranked = (sorted(group, key=lambda found: not found.primary) for group in by_question.values())
+    return [Answer(group[0], group[1:]) for group in ranked if group]
+
+
+def sign_count(finding: Finding) -> str:
+    """Such as ``6 of 6 seeds, exact p = 0.0312``."""
+    exact = "" if finding.sign_p is None else f", exact p = {number(finding.sign_p)}"
+    return f"{finding.positive} of {counted(finding.seeds, 'seed')}{exact}"
+
+
+def evidence(finding: Finding) -> list[tuple[str, str]]:
+    """The finding's numbers, each with its name."""
+    facts = []
+    if finding.estimate is not None:
+        facts.append((finding.estimate_name or "estimate", number(finding.estimate)))
+    if finding.seed_interval is not None:
+        facts.append(("interval over seeds", span(finding.seed_interval)))
+    if finding.recording_interval is not None:
+        facts.append(("interval over recordings", span(finding.recording_interval)))
+    if finding.positive is not None and finding.seeds:
+        facts.append(("above no effect in", sign_count(finding)))
+    return facts

@@ -1,0 +1,1 @@
+"""The audit's tables and figures, as functions of stored results."""

@@ -1,0 +1,111 @@
+import html
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from support.gallery import (
+    AWKWARD_NAMES,
+    awkward_figure,
+    awkward_results,
+    awkward_table,
+    finding,
+    small_results,
+)
+
+from lamaudit.core.exhibits import DotPanel, Dots, Figure, Section, Table
+from lamaudit.report import figures
+from lamaudit.report.latex import escape, table_tex
+from lamaudit.report.outputs import Outputs
+from lamaudit.report.page import page_html
+from lamaudit.report.render import render
+
+
+def dots(*values):
+    return Figure("dots", "Dots", "", [DotPanel("error", [Dots("arm", values)], log=True)])
+
+
+def table(name):
+    return Table(name, "Title", "", ["arm", "error"], [["a", "1"]])
+
+
+def show(folder, *exhibits):
+    with Outputs(folder) as outputs:
+        render(small_results(), [Section("Section", "", exhibits)], outputs)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The figures that were drawn, with the slow drawing itself left out."""
+    seen = []
+    monkeypatch.setattr(figures, "draw", lambda figure: seen.append(figure) or (b"pdf", b"svg"))
+    return seen
+
+
+def test_a_figure_is_drawn_again_only_if_it_or_its_files_changed(tmp_path, drawn):
+    show(tmp_path, dots(1, 2))
+    show(tmp_path, replace(dots(1, 2), caption="Another caption"))
+    assert len(drawn) == 1
+    show(tmp_path, dots(1, 3))
+    assert len(drawn) == 2
+    (tmp_path / "figures/dots.pdf").unlink()
+    show(tmp_path, dots(1, 3))
+    assert (tmp_path / "figures/dots.pdf").read_bytes() == b"pdf"
+
+
+def test_stale_exhibits_go_and_the_users_files_stay(tmp_path, drawn):
+    show(tmp_path, table("old"), table("old_edited"), table("kept"), dots(1))
+    tables = tmp_path / "tables"
+    for name in ("mine", "old_edited", "kept"):
+        (tables / f"{name}.tex").write_text("first edit")
+    show(tmp_path, table("kept"))
+    (tables / "kept.tex").write_text("second edit")
+    show(tmp_path, table("kept"))
+    assert {path.name: path.read_text() for path in tables.iterdir()} == {
+        "mine.tex": "first edit",
+        "old_edited.tex": "first edit",
+        "kept.tex": table_tex(table("kept")),
+        "kept.tex.bak": "first edit",
+        "kept.tex.bak1": "second edit",
+    }
+    assert not list((tmp_path / "figures").iterdir())
+
+
+def svg_texts(svg):
+    texts = ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
+    return [text.text.strip() for text in texts]
+
+
+def test_figures_keep_names_as_text():
+    pdf, svg = figures.draw(awkward_figure())
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+    assert {*AWKWARD_NAMES[:-1], "baseline", "steps", "error"} <= set(svg_texts(svg))
+    assert svg_texts(svg).count("_hidden") == 2  # On the axis, and in the legend.
+
+
+def test_a_zero_error_stays_visible_and_drawing_is_repeatable():
+    first = figures.draw(dots(0.0, 10.0, 100.0))
+    assert "0" in svg_texts(first[1])
+    assert figures.draw(dots(0.0, 10.0, 100.0)) == first
+
+
+def test_the_page_escapes_names_and_puts_failures_before_verdicts():
+    page = page_html(awkward_results(), [Section("Names", "", [awkward_table()])], {})
+    assert "<script" not in page and "<img" not in page
+    assert all(name in html.unescape(page) for name in AWKWARD_NAMES)
+    assert page.index("2 cells failed or missing") < page.index("The constraint came out lowers")
+
+
+def test_the_page_names_a_subject_that_disagrees():
+    results = small_results()
+    results.findings.insert(0, finding(dataset="agrees", primary=False))
+    assert 'class="dissent"' not in page_html(results, [], {})
+    results.findings.insert(0, finding(verdict="raises", dataset="surgery", primary=False))
+    page = page_html(results, [], {})
+    assert "About: the model on kitchen" in page
+    assert "raises</span> for the model on surgery." in page
+
+
+def test_latex_escapes():
+    assert escape(r"5% a_b & \x") == r"5\% a\_b \& \textbackslash{}x"
+    assert escape("e\u0301 λ Δ a--b 机") == r"\'{e} $\lambda$ $\Delta$ a-{}-b {[}U+673A{]}"
+    assert table_tex(awkward_table()).isascii()

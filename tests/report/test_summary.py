@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+from markdown_it import MarkdownIt
+from support.gallery import AWKWARD_NAMES, awkward_results, finding, small_results
+
+from lamaudit.cli.summary import print_summary
+from lamaudit.core.formatting import one_line
+from lamaudit.report.summary import escape, summary_markdown
+
+
+def summary(*findings):
+    return summary_markdown(replace(small_results(), findings=list(findings)))
+
+
+def line_with(text, words):
+    (line,) = [line for line in text.splitlines() if words in line]
+    return line
+
+
+def test_each_check_has_its_result_or_was_not_run():
+    text = summary(finding(), finding("certificate", "not-tested", positive=None, note="Retrain."))
+    assert "`lowers`. The constraint came out lowers." in line_with(text, "Corrected fold")
+    assert "Not run." in line_with(text, "Retraining on") and "Retrain." in text
+    assert "5 of 6 seeds, exact p = 0.0625" in line_with(text, "sign counts")
+    assert "Not run" in line_with(summary(finding(seeds=1, positive=1)), "sign counts")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "claim"),
+    [
+        ("refuted", "is not evidence of succession"),
+        ("survives", "invites downstream validation"),
+        ("unresolved", "Nothing, either way, on: certificate"),
+    ],
+)
+def test_the_claim_follows_the_verdict(verdict, claim):
+    claims = summary(finding("certificate", verdict)).split("## What may be claimed")[1]
+    assert claim in claims.split("##")[0]
+    assert claims.split("##")[0].count("\n- ") == 1
+
+
+def test_disagreement_limits_the_claim():
+    text = summary(finding(), finding(verdict="raises", dataset="surgery", primary=False))
+    assert "`raises` for the model on surgery" in text
+    assert "Not for every subject" in text
+
+
+@pytest.mark.parametrize("name", [*AWKWARD_NAMES, "# big", "- item", "12. item", "&amp; a_b_c"])
+def test_names_stay_text_in_markdown(name):
+    opening, inline, _ = MarkdownIt().parse(escape(name))
+    assert opening.type == "paragraph_open"
+    assert [(part.type, part.content) for part in inline.children] == [("text", one_line(name))]
+
+
+def test_the_terminal_shows_verdicts_and_the_exit_status_shows_failures(tmp_path, capsys):
+    assert print_summary(replace(small_results(), folder=tmp_path)) == 0
+    shown = capsys.readouterr().out
+    assert "constraint: lowers" in shown and str(tmp_path / "report.html") in shown
+    results = awkward_results()
+    results.failures[AWKWARD_NAMES[-1]] = "out of memory"
+    assert print_summary(results) == 1
+    shown = capsys.readouterr().out
+    assert "3 cells failed" in shown and "out of memory" in shown and "\x1b" not in shown
+    assert "3 cells failed" in summary_markdown(results)
