@@ -1,0 +1,189 @@
+"""Can a code tell the true successor from an equally distant impostor, and forward from back?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.hashing import random_stream
+from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.measures.codes import Codes, Scores, distinct_pairs, flatten
+from lamaudit.measures.succession_contests import Contest, win_rate
+from lamaudit.measures.succession_impostors import find_impostors
+from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
+from lamaudit.measures.succession_settings import SuccessionSettings
+from lamaudit.pairing.edges import preceding
+
+ADJACENCY, DIRECTION = "succession", "direction"
+PROBES = {"linear": fit_linear, "mlp": fit_mlp}
+STATISTICS = (*PROBES, "additivity")
+COVERAGE = "succession_coverage"
+"""The item that counts test transitions: all, with an impostor, with a nearer, with a farther."""
+
+LEAST_COVERAGE = 0.1
+_PROBE_WIDTH = 64
+_BLOCK_ROWS = 1024
+
+
+def _in_blocks(function: Callable[[Indices], Floats], rows: Indices) -> Floats:
+    """A wide code is never held whole in float64."""
+    starts = range(0, len(rows), _BLOCK_ROWS)
+    return np.concatenate([function(rows[start : start + _BLOCK_ROWS]) for start in starts])
+
+
+def _additivity(codes: Codes, triples: Indices) -> Floats:
+    a, b, c = triples.T
+    whole = codes.flat(a, c)
+    residual = whole - flatten(codes.compose(codes.of(a, b), codes.of(b, c)))
+    return np.asarray(np.linalg.norm(residual, axis=1) / (np.linalg.norm(whole, axis=1) + 1e-6))
+
+
+class Succession:
+    """Paired win rates of true transitions on held-out recordings.
+
+    Adjacency (``succession_*``) sets the true pair (b, c) against (b, c') with an impostor c'.
+    Direction (``direction_*``) sets it against (c, b). Each has three statistics: a ``linear`` and
+    an ``mlp`` probe, fitted on training recordings and stopped on validation ones, and which triple
+    has the lower ``additivity`` error: (a, b, c) against (a, b, c'), or against (c, b, a).
+
+    Args:
+        transitions: Those that may be tested; all by default.
+        features: (S, D) the space in which distances are matched; by default the frozen features.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        transitions: Indices | None = None,
+        settings: SuccessionSettings | None = None,
+        features: Floats | None = None,
+    ) -> None:
+        settings = settings or SuccessionSettings()
+        features = dataset.features if features is None else features
+        assert features is not None
+        self._features = features
+        self._pair_contests: dict[str, dict[str, Contest]] = {ADJACENCY: {}, DIRECTION: {}}
+        self._triple_contests: dict[str, Contest] = {}
+        for split in SPLITS:
+            rng, chosen = random_stream("succession", split), dataset.transitions_in(split)
+            if transitions is not None:
+                chosen = np.intersect1d(chosen, transitions)
+            if len(chosen) > settings.succession_transitions:
+                chosen = np.sort(rng.choice(chosen, settings.succession_transitions, replace=False))
+            found = find_impostors(dataset, features, chosen, settings.succession_tolerance, rng)
+            self._add_contests(dataset, split, chosen, *found)
+        if self._coverage[1] < LEAST_COVERAGE * self._coverage[0]:
+            del self._pair_contests[ADJACENCY]
+        self._pair_contests = {
+            task: splits
+            for task, splits in self._pair_contests.items()
+            if "train" in splits and "test" in splits
+        }
+        self._triple_contests = {
+            task: contest
+            for task, contest in self._triple_contests.items()
+            if task in self._pair_contests and contest.is_usable
+        }
+
+    def _add_contests(
+        self,
+        dataset: Dataset,
+        split: str,
+        chosen: Indices,
+        owner: Indices,
+        impostor: Indices,
+        weight: Floats,
+    ) -> None:
+        source, target, group = dataset.source, dataset.target, dataset.group
+        true = np.stack([source[owner], target[owner]], axis=1)
+        adjacency = Contest(true, np.stack([source[owner], impostor], axis=1), weight, group[owner])
+        forward = np.stack([source[chosen], target[chosen]], axis=1)
+        direction = Contest(forward, forward[:, ::-1], np.ones(forward.shape), group[chosen])
+        for task, contest in ((ADJACENCY, adjacency), (DIRECTION, direction)):
+            if contest.is_usable:
+                self._pair_contests[task][split] = contest
+        if split != "test":
+            return
+        self._coverage = np.array([len(chosen), len(np.unique(owner)), *weight.sum(axis=0).round()])
+        before = preceding(dataset)
+        earlier = np.where(before >= 0, source[before], -1)
+        for task, contest, rows in ((ADJACENCY, adjacency, owner), (DIRECTION, direction, chosen)):
+            a = earlier[rows, None]
+            triple = np.hstack([a, contest.true])
+            rival = np.hstack([a, contest.false]) if task == ADJACENCY else triple[:, ::-1]
+            distinct = (a[:, 0] >= 0) & (a != np.hstack([contest.true, contest.false])).all(axis=1)
+            triples = Contest(triple, rival, contest.weight, contest.group)
+            self._triple_contests[task] = triples.only(distinct)
+
+    def _probe_pairs(self) -> Indices:
+        contests = [one for splits in self._pair_contests.values() for one in splits.values()]
+        return distinct_pairs(pairs for one in contests for pairs in (one.true, one.false))
+
+    def pairs(self) -> Indices:
+        triples = [rows for one in self._triple_contests.values() for rows in (one.true, one.false)]
+        edges = [rows[:, corners] for rows in triples for corners in ([0, 1], [1, 2], [0, 2])]
+        return distinct_pairs([self._probe_pairs(), *edges])
+
+    def score(self, codes: Codes) -> Scores:
+        scores = self._coverage_scores()
+        if not self._pair_contests or not np.isfinite(codes.values).all():
+            return scores
+        whiten = whitener(codes.flat(*self._training_sample().T), _PROBE_WIDTH)
+        self._probe(lambda pairs: whiten(codes.flat(*pairs.T)), scores)
+        for task, contest in self._triple_contests.items():
+            true, false = (
+                _in_blocks(lambda triples: _additivity(codes, triples), rows)
+                for rows in (contest.true, contest.false)
+            )
+            self._record(scores, f"{task}_additivity", contest.tally(false - true))
+        return scores
+
+    def on_features(self) -> Scores:
+        """What the same probes reach from the source's features and the step's, with no model."""
+        scores = self._coverage_scores()
+        if not self._pair_contests:
+            return scores
+
+        def parts(pairs: Indices) -> tuple[Floats, Floats]:
+            source = self._features[pairs[:, 0]].astype(np.float64)
+            return source, self._features[pairs[:, 1]] - source
+
+        pose, step = (whitener(part, _PROBE_WIDTH // 2) for part in parts(self._training_sample()))
+
+        def inputs(pairs: Indices) -> Floats:
+            source, change = parts(pairs)
+            return np.hstack([pose(source), step(change)])
+
+        self._probe(inputs, scores)
+        return scores
+
+    def _coverage_scores(self) -> Scores:
+        scores = Scores(items={COVERAGE: self._coverage})
+        if self._coverage[0]:
+            scores.add(COVERAGE, self._coverage[1] / self._coverage[0], scored_on="real")
+        return scores
+
+    def _training_sample(self) -> Indices:
+        contests = [splits["train"] for splits in self._pair_contests.values()]
+        pairs = np.concatenate([rows for one in contests for rows in (one.true, one.false)])
+        return pairs[thinned(len(pairs))]
+
+    def _probe(self, inputs: Callable[[Indices], Floats], scores: Scores) -> None:
+        for task, splits in self._pair_contests.items():
+            examples = {
+                split: Examples(
+                    _in_blocks(inputs, one.true), _in_blocks(inputs, one.false), one.balanced
+                )
+                for split, one in splits.items()
+            }
+            for name, fit in PROBES.items():
+                score = fit(examples["train"], examples.get("val"))
+                true, false = score(examples["test"].true), score(examples["test"].false)
+                self._record(scores, f"{task}_{name}", splits["test"].tally(true - false))
+
+    @staticmethod
+    def _record(scores: Scores, name: str, tally: Floats) -> None:
+        scores.items[name] = tally
+        scores.add(name, win_rate(tally), scored_on="real")
