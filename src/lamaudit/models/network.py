@@ -48,19 +48,24 @@ def initial_weights(
 class Network:
     """K models of one shape. Inputs and outputs are shaped (K, items, width).
 
-    The weights that are present decide the architecture.
+    The weights that are present decide the architecture. ``activations`` keeps the input and the
+    hidden layer of each two-layer map's latest call, for the backward pass.
     """
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.weights = dict(weights)
         self.learns_state = "embed.0.weight" in weights
         self.quantises = "codebook" in weights
+        self.activations: dict[str, tuple[Tensor, Tensor, Tensor]] = {}
 
     def linear(self, name: str, values: Tensor) -> Tensor:
         return torch.baddbmm(self.weights[f"{name}.bias"], values, self.weights[f"{name}.weight"])
 
     def _two_layers(self, name: str, values: Tensor) -> Tensor:
-        return self.linear(f"{name}.1", gelu(self.linear(f"{name}.0", values)))
+        hidden = self.linear(f"{name}.0", values)
+        active = gelu(hidden)
+        self.activations[name] = (values, hidden, active)
+        return self.linear(f"{name}.1", active)
 
     def embed(self, inputs: Tensor) -> Tensor:
         """The state map phi."""
@@ -83,10 +88,9 @@ class Network:
     def quantise(self, code: Tensor) -> tuple[Tensor, Tensor]:
         """The hard code, and the (K, tokens, items) indices of the nearest codebook entries."""
         codebook = self.weights["codebook"]
-        with torch.no_grad():
-            closeness = self.tokens(code) @ codebook.transpose(-1, -2)
-            closeness -= 0.5 * codebook.square().sum(dim=-1).unsqueeze(-2)
-            ids = closeness.max(dim=-1).indices
+        closeness = self.tokens(code) @ codebook.transpose(-1, -2)
+        closeness -= 0.5 * codebook.square().sum(dim=-1).unsqueeze(-2)
+        ids = closeness.max(dim=-1).indices
         entries = codebook.gather(2, ids.unsqueeze(-1).expand(-1, -1, -1, codebook.shape[-1]))
         return entries.transpose(1, 2).flatten(2), ids
 

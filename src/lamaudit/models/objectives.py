@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 CLAMP = 1e-6
+VARIANCE_FLOOR = 1e-4
 
 Hinge = Literal["batch", "triple"]
 TripleCodes = Mapping[str, Tensor]
@@ -65,7 +66,7 @@ def repair_loss(
 def variance_hinge(states: Tensor) -> Tensor:
     """The mean over dimensions of ``max(0, 1 - sd)``, where sd is taken over the batch."""
     variance = (states - states.mean(dim=-2, keepdim=True)).square().mean(dim=-2)
-    return torch.relu(1 - torch.sqrt(variance + 1e-4)).mean(dim=-1)
+    return torch.relu(1 - torch.sqrt(variance + VARIANCE_FLOOR)).mean(dim=-1)
 
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The loss of a stack of cells: one batched call for all their states, and one for all pairs."""
+"""A stack of cells: one batched call for all their states, and one for all their pairs."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.models import gradients
 from lamaudit.models.examples import Examples
 from lamaudit.models.network import Network, initial_weights
-from lamaudit.models.objectives import anchor_loss, objective_loss, squared_error, variance_hinge
 from lamaudit.models.settings import TrainingSettings
 
-_COMMITMENT = 0.25
 _SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
 
 
@@ -66,8 +65,8 @@ class Stack:
         self._inputs = torch.from_numpy(np.asarray(inputs)).to(device)
         self.first_example = np.cumsum([0] + [len(run.examples.pair) for run in runs[:-1]])
         self._lay_out(np.concatenate([_corners(run.examples, recipe.objective) for run in runs]))
-        self._weight = torch.tensor([run.algebra_weight for run in runs], device=device)
-        self._margin = torch.tensor([run.repair_margin for run in runs], device=device)
+        self._weight = self._inputs.new_tensor([[[run.algebra_weight]] for run in runs])
+        self._margin = self._inputs.new_tensor([[[run.repair_margin]] for run in runs])
 
         self._anchors, anchor_width = None, 0
         if "anchor" in recipe.objective:
@@ -78,14 +77,19 @@ class Stack:
 
         shape = (recipe.family, recipe.state, inputs.shape[1], anchor_width)
         drawn = [initial_weights(*shape, run.seed, recipe.settings) for run in runs]
-        self.network = Network(
+        stacked = {name: np.stack([one[name] for one in drawn]) for name in drawn[0]}
+        # All weights are views of one tensor, so that the optimiser makes one pass.
+        self.flat = self._inputs.new_tensor(np.concatenate([*stacked.values()], axis=None))
+        self.flat.grad = torch.zeros_like(self.flat)
+        sizes = [values.size for values in stacked.values()]
+        weights, self.gradients = (
             {
-                name: torch.tensor(np.stack([one[name] for one in drawn]), device=device)
-                .to(self._inputs.dtype)
-                .requires_grad_()
-                for name in drawn[0]
+                name: part.view(values.shape)
+                for (name, values), part in zip(stacked.items(), whole.split(sizes), strict=True)
             }
+            for whole in (self.flat, self.flat.grad)
         )
+        self.network = Network(weights)
         self.last_code = self.last_ids = torch.empty(0)
 
     def _lay_out(self, corners: Indices) -> None:
@@ -110,8 +114,8 @@ class Stack:
         self._corners = torch.tensor(corners[:, distinct], device=device)
         self._pairs = torch.tensor(pairs, device=device).flatten()
 
-    def _joined_states(self, batch: Tensor) -> Tensor:
-        """(K, pairs x batch, 2 d) the source and target state of every pair, side by side."""
+    def _states(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """A table of states, and the rows in it of every pair's source and target in turn."""
         corners = self._corners[batch]
         if not self.network.learns_state:
             table, places = self._inputs, corners
@@ -121,40 +125,55 @@ class Stack:
             places = torch.from_numpy(inverse).view(corners.shape)
             table = self.network.embed(self._inputs.index_select(0, torch.from_numpy(states))[None])
         else:
-            table = self.network.embed(self._inputs[corners.flatten(1)])
+            rows = self._inputs.index_select(0, corners.flatten())
+            table = self.network.embed(rows.view(self.size, -1, rows.shape[-1]))
             places = torch.arange(corners.numel(), device=corners.device).view(corners.shape)
         ends = places.index_select(2, self._pairs).unflatten(2, (-1, 2)).transpose(1, 2)
-        width = table.shape[-1]
-        return table.view(-1, width).index_select(0, ends.flatten()).view(self.size, -1, 2 * width)
+        return table.view(-1, table.shape[-1]), ends.flatten()
 
-    def loss(self, batch: Tensor) -> Tensor:
-        """(K,) each cell's loss on its row of ``batch``, which numbers the stack's examples."""
+    def _sides(self, owner: str, pairs: Sequence[Tensor]) -> dict[str, Tensor]:
+        return {side: pairs[at] for (name, side), at in self._roles.items() if name == owner}
+
+    @torch.inference_mode()
+    def backpropagate(self, batch: Tensor) -> None:
+        """Fill ``gradients`` for a (K, batch) array of the stack's examples.
+
+        A cell's loss is reconstruction, the variance hinge of a learned state, the quantiser's
+        loss, ``objective_loss`` and anchoring, each where it applies.
+        """
         network, settings, size = self.network, self.recipe.settings, batch.shape[1]
-        joined = self._joined_states(batch)
+        back = gradients.Backward(network, self.gradients)
+        table, ends = self._states(batch)
+        joined = table.index_select(0, ends).view(self.size, -1, 2 * table.shape[1])
         code = network.relate(joined)
-        loss: Tensor | float = 0.0
+        d_code = torch.zeros_like(code)
+        d_codes = d_code.split(size, dim=1)
         if network.quantises:
-            hard, ids = network.quantise(code)
-            # The quantiser learns from the reconstructed pairs, which every arm has.
-            chosen, wanted = hard[:, :size], code[:, :size]
-            loss = squared_error(chosen, wanted.detach())
-            loss = loss + _COMMITMENT * squared_error(wanted, chosen.detach())
-            self.last_code, self.last_ids = wanted.detach(), ids[..., :size]
-            code = code + (hard - code).detach()
-
+            # The quantiser learns from the reconstructed pairs, which every arm has. Every other
+            # gradient passes straight through it.
+            self.last_code, (code, ids) = code[:, :size], network.quantise(code)
+            self.last_ids = ids[..., :size]
+            d_codes[0].add_(back.quantiser(self.last_code, code[:, :size], self.last_ids))
         codes = code.split(size, dim=1)
+
         source, target = joined[:, :size].chunk(2, dim=-1)
-        loss = loss + squared_error(network.decode(codes[0], source), target - source)
-        if network.learns_state:
-            loss = loss + variance_hinge(source)
+        d_step = gradients.squared_error(network.decode(codes[0], source).add_(source), target)
+        d_decoded, d_source = back.decoder(codes[0], d_step)
+        d_codes[0].add_(d_decoded)
         if self._anchors is not None:
-            predicted = network.linear("anchor", codes[0])
-            loss = loss + settings.anchor_weight * anchor_loss(predicted, self._anchors[batch])
-        positives, negatives = (
-            {side: codes[at] for (owner, side), at in self._roles.items() if owner == triple}
-            for triple in ("triple", "negative")
-        )
-        objective, hinge = self.recipe.objective, settings.repair_hinge
-        return loss + objective_loss(
-            objective, positives, negatives, self._weight, self._margin, hinge
-        )
+            d_head = gradients.anchor(network.linear("anchor", codes[0]), self._anchors[batch])
+            d_codes[0].add_(back.linear("anchor", codes[0], d_head.mul_(settings.anchor_weight)))
+        if positives := self._sides("triple", codes):
+            gradients.add_algebra(positives, self._sides("triple", d_codes), self._weight)
+        if negatives := self._sides("negative", codes):
+            into, hinge = self._sides("negative", d_codes), settings.repair_hinge
+            gradients.add_hinge(negatives, into, self._weight, self._margin, hinge)
+
+        d_hidden = back.two_layers("relate", d_code)
+        if network.learns_state:
+            d_joined = back.through("relate.0", d_hidden)
+            d_first, d_second = d_joined[:, :size].chunk(2, dim=-1)
+            d_first.add_(d_source).add_(gradients.variance_hinge(source))
+            d_second.sub_(d_step)
+            d_table = torch.zeros_like(table).index_add_(0, ends, d_joined.view(len(ends), -1))
+            back.two_layers("embed", d_table.view(self.size, -1, table.shape[1]))

@@ -21,7 +21,7 @@ def _optimiser(stack: Stack, device: str, graphs: bool) -> torch.optim.Optimizer
     settings = stack.recipe.settings
     fused = device.startswith("cuda") or (device == "cpu" and torch.__version__ >= "2.4")
     return torch.optim.AdamW(
-        list(stack.network.weights.values()),
+        [stack.flat],
         lr=settings.learning_rate,
         weight_decay=settings.weight_decay,
         fused=fused or None,
@@ -54,7 +54,6 @@ def _graphed(step: Callable[[Tensor], None], device: str) -> Callable[[Tensor], 
     return replay
 
 
-@torch.no_grad()
 def _revive_unused_entries(stack: Stack) -> None:
     """Move each codebook entry that the last batch left unused onto a code of that batch."""
     codebook = stack.network.weights["codebook"]
@@ -76,9 +75,7 @@ def fit(stack: Stack, runs: Sequence[Run], device: str, cuda_graphs: bool = Fals
     optimiser = _optimiser(stack, device, graphs)
 
     def step(batch: Tensor) -> None:
-        optimiser.zero_grad(set_to_none=True)
-        # Cells share no weight, so the sum gives each its own gradient, even beside a NaN.
-        stack.loss(batch).sum().backward()
+        stack.backpropagate(batch)
         optimiser.step()
 
     take_step = _graphed(step, device) if graphs else step
@@ -106,7 +103,7 @@ def train(
     stack = Stack(recipe, runs, inputs, anchors, device)
     if recipe.objective != "untrained":
         fit(stack, runs, device, cuda_graphs)
-    stacked = {name: value.detach().cpu().numpy() for name, value in stack.network.weights.items()}
+    stacked = {name: value.cpu().numpy() for name, value in stack.network.weights.items()}
     outcomes: list[dict[str, Floats] | FloatingPointError] = []
     for cell in range(len(runs)):
         weights = {name: values[cell].copy() for name, values in stacked.items()}

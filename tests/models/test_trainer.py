@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+import torch
+from plain_loop import PlainModel, train_plain
+
+from lamaudit.data.worlds import simulate
+from lamaudit.models import objectives
+from lamaudit.models.examples import batch_order, training_examples
+from lamaudit.models.gradients import COMMITMENT
+from lamaudit.models.inputs import anchor_targets, fit_scaling
+from lamaudit.models.network import Network, ReferenceModel, initial_weights
+from lamaudit.models.settings import TrainingSettings
+from lamaudit.models.stack import Recipe, Run, Stack
+from lamaudit.models.trainer import fit, train
+from lamaudit.pairing.pairings import Pairings
+
+SMALL = {"batch": 32, "hidden_width": 12, "state_width": 6, "code_width": 8, "code_tokens": 2}
+
+
+@pytest.fixture(scope="module")
+def pairings():
+    return Pairings(simulate(recordings=12, frames=16).dataset)
+
+
+def inputs_of(pairings, state, dtype=np.float64):
+    return fit_scaling(pairings.dataset, state, 6).apply(pairings.dataset.features).astype(dtype)
+
+
+def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
+    """One cell's loss from the exported objectives, pair by pair, with nothing shared."""
+    network, examples, settings = Network(weights), run.examples, recipe.settings
+    extra = []
+
+    def state(states):
+        return network.embed(torch.from_numpy(inputs[states[batch]])[None])
+
+    def code(one, other):
+        soft = network.relate(torch.cat([state(one), state(other)], dim=-1))
+        if not network.quantises:
+            return soft
+        hard = network.quantise(soft)[0]
+        pull = objectives.squared_error(hard, soft.detach())
+        extra.append(pull + COMMITMENT * objectives.squared_error(soft, hard.detach()))
+        return soft + (hard - soft).detach()
+
+    def sides(triple):
+        a, b, c = triple.T
+        return {"ab": code(a, b), "bc": code(b, c), "ac": code(a, c), "ba": code(b, a)}
+
+    source, target = examples.pair.T
+    z = code(source, target)
+    step = state(target) - state(source)
+    loss = objectives.squared_error(network.decode(z, state(source)), step) + sum(extra)
+    if network.learns_state:
+        loss = loss + objectives.variance_hinge(state(source))
+    if "anchor" in recipe.objective:
+        true = torch.from_numpy(anchors[examples.transition[batch]])[None]
+        head = objectives.anchor_loss(network.linear("anchor", z), true)
+        loss = loss + settings.anchor_weight * head
+    return loss + objectives.objective_loss(
+        recipe.objective,
+        sides(examples.triple),
+        sides(examples.negative),
+        run.algebra_weight,
+        run.repair_margin,
+        settings.repair_hinge,
+    )
+
+
+@pytest.mark.parametrize("cells", [1, 2])
+@pytest.mark.parametrize("state", ["learned", "fixed"])
+@pytest.mark.parametrize("family", ["additive", "source-conditioned", "quantised"])
+@pytest.mark.parametrize(
+    ("objective", "rule", "hinge", "negatives", "labels"),
+    [
+        ("unconstrained", "post", "batch", "redrawn", False),
+        ("algebra", "pre", "batch", "redrawn", False),
+        ("repair", "post", "batch", "redrawn", False),
+        ("repair", "post", "triple", "matched", False),
+        ("anchor", "post", "batch", "redrawn", True),
+        ("algebra+anchor", "post", "batch", "redrawn", False),
+    ],
+)
+def test_gradients_equal_autograd(
+    pairings, cells, state, family, objective, rule, hinge, negatives, labels
+):
+    settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7)
+    recipe, inputs = Recipe(family, state, objective, settings), inputs_of(pairings, state)
+    anchors = anchor_targets(pairings.dataset).astype(np.float64)
+    if labels:
+        anchors = anchors.argmax(axis=1)
+    # One margin leaves the hinge active, and the other leaves it partly or wholly slack.
+    runs = [
+        Run(seed, training_examples(pairings, pairing, 0, rule, negatives), weight, margin)
+        for seed, pairing, weight, margin in [(0, "real", 0.3, 9.0), (1, "destroyed", 0.1, 1.0)]
+    ][:cells]
+    stack, batch = Stack(recipe, runs, inputs, anchors), np.arange(32) * 2
+    stack.backpropagate(torch.from_numpy(batch + stack.first_example[:, None]))
+    for cell, run in enumerate(runs):
+        weights = {
+            name: values[cell : cell + 1].clone().requires_grad_()
+            for name, values in stack.network.weights.items()
+        }
+        loss_by_autograd(recipe, run, weights, inputs, anchors, batch).sum().backward()
+        for name, values in weights.items():
+            assert values.grad.abs().max() > 0 or name == "embed.1.bias"
+            np.testing.assert_allclose(stack.gradients[name][cell], values.grad[0], atol=1e-10)
+
+
+@pytest.mark.parametrize("state", ["learned", "fixed"])
+@pytest.mark.parametrize("objective", ["unconstrained", "algebra"])
+def test_a_stack_trains_as_the_plain_loop_does(pairings, state, objective):
+    settings = TrainingSettings(steps=15, batch=32, hidden_width=12, state_width=8, code_width=8)
+    inputs = inputs_of(pairings, state)
+    runs = [Run(seed, training_examples(pairings, "destroyed", seed)) for seed in (0, 1)]
+    trained = train(Recipe("additive", state, objective, settings), runs, inputs)
+    for run, ours in zip(runs, trained, strict=True):
+        plain = PlainModel(inputs.shape[1], state == "learned", 12, 8).double()
+        start = initial_weights("additive", state, inputs.shape[1], 0, run.seed, settings)
+
+        def as_plain(weights):
+            return {
+                name.replace(".1.", ".2."): torch.tensor(values.T).squeeze(-1)
+                for name, values in weights.items()
+            }
+
+        plain.load_state_dict(as_plain(start))
+        order = batch_order(len(run.examples.pair), 15, 32, run.seed)
+        arrays = map(torch.from_numpy, (inputs, run.examples.triple, order))
+        train_plain(plain, *arrays, constrained=objective == "algebra")
+        for name, values in as_plain(ours).items():
+            np.testing.assert_allclose(values, plain.state_dict()[name], atol=1e-7)
+
+
+def test_a_diverging_cell_leaves_its_stack_unharmed(pairings):
+    recipe = Recipe("quantised", "learned", "algebra", TrainingSettings(**SMALL, steps=10))
+    examples, inputs = training_examples(pairings, "real", 0), inputs_of(pairings, "learned")
+    healthy = train(recipe, [Run(0, examples), Run(1, examples)], inputs)
+    mixed = train(recipe, [Run(0, examples), Run(1, examples, float("inf"))], inputs)
+    assert isinstance(mixed[1], FloatingPointError)
+    for name, values in healthy[0].items():
+        np.testing.assert_array_equal(mixed[0][name], values)
+
+
+@pytest.mark.parametrize("cells", [1, 3])
+def test_a_step_never_reads_from_the_device(pairings, cells):
+    """A meta tensor has no values, so reading one, or a shape that depends on one, raises."""
+    recipe = Recipe("quantised", "learned", "repair", TrainingSettings(**SMALL, steps=2))
+    runs = [Run(0, training_examples(pairings, "real", 0, negatives="redrawn"))] * cells
+    stack = Stack(recipe, runs, inputs_of(pairings, "learned", np.float32), device="meta")
+    fit(stack, runs, "meta")
+    assert stack.flat.is_meta
+
+
+def test_the_quantiser_keeps_its_codebook_in_use(pairings):
+    settings = TrainingSettings(**{**SMALL, "batch": 64}, steps=300, codebook_size=8)
+    examples = training_examples(pairings, "real", 0)
+    inputs = inputs_of(pairings, "fixed", np.float32)
+    [weights] = train(Recipe("quantised", "fixed", "algebra", settings), [Run(0, examples)], inputs)
+    output = ReferenceModel(weights)(*(torch.from_numpy(inputs[end]) for end in examples.pair.T))
+    assert min(len(token.unique()) for token in output["ids"].T) >= 6
+
+
+def test_scaling_is_fitted_on_the_training_split_alone(pairings):
+    dataset = simulate(recordings=12, frames=16).dataset
+    training = (dataset.recording_split == "train")[dataset.state_recording]
+    before = fit_scaling(dataset, "fixed", 6).apply(dataset.features)[training]
+    dataset.features[~training] += 100
+    after = fit_scaling(dataset, "fixed", 6).apply(dataset.features)[training]
+    np.testing.assert_array_equal(before, after)
+    np.testing.assert_allclose(np.cov(after.T, bias=True), np.eye(6), atol=1e-5)
