@@ -1,0 +1,93 @@
+"""The actions over a transition, and whether they are absolute."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices, Mask
+from lamaudit.core.errors import InputError
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.ledger import Ledger, some
+
+_SAMPLE = 5000
+_POSE_MISFIT = 0.25
+_PERSISTENCE = 0.9
+
+
+def actions_over(actions: Floats, start: Indices, end: Indices, steps: int) -> Floats:
+    """(n, steps, A): rows ``start`` to ``end`` of (T, A) actions, averaged in ``steps`` bins."""
+    if np.all(end - start == steps):
+        return actions[start[:, None] + np.arange(steps)]
+    edges = start[:, None] + (end - start)[:, None] * np.arange(steps + 1) // steps
+    sums = np.concatenate([np.zeros((1, actions.shape[1])), actions.cumsum(0, dtype=float)])
+    means: Floats = np.diff(sums[edges], axis=1) / np.diff(edges)[..., None]
+    return means.astype(actions.dtype)
+
+
+def review_actions(
+    dataset: Dataset, pose: Floats | None, relative: bool, ledger: Ledger
+) -> Floats | None:
+    """The data set's actions, made relative if asked; warns of absolute ones otherwise.
+
+    A dimension is absolute if it stays close to a dimension of the robot's pose (N, P). Without a
+    pose that fits, the sign is that it hardly changes from one transition to the next. Only the
+    training split is looked at.
+    """
+    if dataset.action is None:
+        if relative:
+            raise InputError("has no actions", "Leave out --relative-actions.", dataset.name)
+        return None
+    names = np.array(dataset.action_names)
+    steps = dataset.action.reshape(len(dataset.action), -1, len(names))
+    train = dataset.transitions_in("train")
+    train = train[:: max(1, len(train) // _SAMPLE)]
+    if len(train) < 3 or ledger.facts.get("actions") == "relative":
+        return dataset.action
+    first = steps[train, 0].astype(float)
+    varying = np.ptp(first, axis=0) > 0
+    ledger.facts["constant_action_dimensions"] = int(np.sum(np.ptp(steps[train], axis=(0, 1)) == 0))
+    partner = np.full(len(names), -1) if pose is None else _pose_partners(first, pose[train])
+    matched = varying & (partner >= 0)
+    by_pose = matched.any() and 2 * matched.sum() >= varying.sum()
+    absolute = matched if by_pose else varying & _persistent(steps, train, dataset.following)
+    if relative:
+        if pose is not None and by_pose:
+            origin = np.where(matched, pose[:, partner], 0)
+        elif steps.shape[1] > 1:
+            origin = steps[:, 0]
+        else:
+            raise InputError(
+                "has neither a robot state that the actions follow, nor several steps a transition",
+                "Leave out --relative-actions; for a features file, give --action-size.",
+                dataset.name,
+            )
+        ledger.facts["actions"] = "relative"
+        ledger.facts["actions_relative_to"] = "the pose" if by_pose else "the first action"
+        ledger.warnings[:] = [w for w in ledger.warnings if w.code != "absolute-actions"]
+        return (steps - origin[:, None]).reshape(len(steps), -1).astype(dataset.action.dtype)
+    if absolute.any() and 2 * absolute.sum() >= varying.sum():
+        sign = "follow the robot's pose" if by_pose else "hardly change between transitions"
+        ledger.warn(
+            "absolute-actions",
+            f"The actions look like absolute targets: {absolute.sum()} of {varying.sum()} varying "
+            f"dimensions {sign} ({some(names[absolute], 3)}). A probe can read those from the "
+            "source frame alone. --relative-actions subtracts the starting pose.",
+        )
+    return dataset.action
+
+
+def _pose_partners(action: Floats, pose: Floats) -> Indices:
+    """For each action dimension, the pose dimension that it stays close to, or -1."""
+    pose = pose.astype(float)
+    misfit = np.stack([np.mean((pose - column[:, None]) ** 2, axis=0) for column in action.T])
+    return np.where(misfit.min(1) < _POSE_MISFIT * action.var(0), misfit.argmin(1), -1)
+
+
+def _persistent(steps: Floats, rows: Indices, following: Indices) -> Mask:
+    rows = rows[following[rows] >= 0]
+    if len(rows) < 20:
+        return np.zeros(steps.shape[2], bool)
+    now, later = steps[rows, 0].astype(float), steps[following[rows], 0].astype(float)
+    # E (x - x')^2 = 2 var (1 - correlation)
+    persistent: Mask = np.mean((now - later) ** 2, 0) < 2 * now.var(0) * (1 - _PERSISTENCE)
+    return persistent

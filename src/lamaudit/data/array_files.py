@@ -1,0 +1,138 @@
+"""Named arrays from .npz, .safetensors and .parquet files. Large ones are memory-mapped."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from lamaudit.core.arrays import Array
+from lamaudit.core.errors import InputError
+from lamaudit.data import large_arrays
+from lamaudit.data.files import check_content, decoding
+from lamaudit.data.large_arrays import allocate, row_blocks
+from lamaudit.data.limits import check_limit
+from lamaudit.data.parquet import column_array, open_parquet
+from lamaudit.data.recording import Unreadable
+
+SUFFIXES = (".npz", ".safetensors", ".parquet")
+_TENSOR_TYPES = {"F": "f", "I": "i", "U": "u", "BF": "u"}
+
+
+def read_arrays(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+    """The wanted arrays that the file has, and the names of all that it has."""
+    suffix = path.suffix.lower()
+    reader = {".safetensors": _read_tensors, ".parquet": _read_parquet}.get(suffix, _read_npz)
+    try:
+        check_content(path)
+        with decoding(f"a {suffix} file", path):
+            return reader(path, wanted)
+    except Unreadable as error:
+        raise InputError(error.cause, "Write or fetch the file again.", error.where) from error
+
+
+def _check_size(shape: tuple[int, ...], where: str) -> None:
+    check_limit("transitions", shape[0] if shape else 1, where, "Use a part of the rows.")
+    check_limit("numbers in one state", math.prod(shape[1:]), where, "Pool the features first.")
+    check_limit("numbers in one array", math.prod(shape), where, "Use a part of the rows.")
+
+
+def _read_npz(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+    with zipfile.ZipFile(path) as archive:
+        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+        arrays = {}
+        for name in filter(members.__contains__, wanted):
+            with archive.open(members[name]) as stream:
+                arrays[name] = _read_member(path, name, members[name], stream)
+    return arrays, list(members)
+
+
+def _read_member(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Array:
+    npy = np.lib.format
+    first_version = npy.read_magic(stream) == (1, 0)
+    header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+    shape, fortran, dtype = header(stream)
+    if dtype.hasobject:
+        remedy = f"Save it as plain text or numbers: np.array({name}, dtype=str) for text."
+        raise InputError(f"{name!r} holds Python objects, which are never unpickled", remedy, path)
+    _check_size(shape, f"{path}, {name!r}")
+    size = math.prod(shape) * dtype.itemsize
+    if stream.tell() + size != info.file_size:
+        raise ValueError(f"{name!r} does not have the size of its shape {shape}")
+    stored = shape[::-1] if fortran else shape
+    if size > large_arrays.MAPPED_BYTES and info.compress_type == zipfile.ZIP_STORED:
+        with path.open("rb") as raw:
+            raw.seek(info.header_offset + 26)
+            start = info.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
+        array: Array = np.memmap(path, dtype, "r", start + stream.tell(), stored)
+        # Reading to the end makes zipfile verify the checksum.
+        while stream.read(1 << 24):
+            pass
+    else:
+        array = allocate(stored, dtype)
+        flat = array.reshape(-1)
+        for block in row_blocks(flat.size if size else 0, flat):
+            flat[block] = np.frombuffer(stream.read(flat[block].nbytes), dtype)
+    return array.T if fortran else array
+
+
+def _read_tensors(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+    # The header is read here since the library can neither map a tensor nor give numpy bfloat16.
+    with path.open("rb") as stream:
+        (length,) = struct.unpack("<Q", stream.read(8))
+        if length > path.stat().st_size:
+            raise ValueError("its header is longer than the file")
+        header = json.loads(stream.read(length))
+    texts = header.pop("__metadata__", None) or {}
+    arrays = {name: np.array(json.loads(texts[name])) for name in wanted if name in texts}
+    for name in filter(header.__contains__, wanted):
+        shape, code = tuple(header[name]["shape"]), header[name]["dtype"]
+        _check_size(shape, f"{path}, {name!r}")
+        kind = code.rstrip("0123456789")
+        if kind not in _TENSOR_TYPES:
+            raise InputError(f"{name!r} has type {code}", "Save it as float32.", path)
+        dtype = f"<{_TENSOR_TYPES[kind]}{int(code[len(kind) :]) // 8}"
+        array = np.memmap(path, dtype, "r", 8 + length + header[name]["data_offsets"][0], shape)
+        arrays[name] = _from_bfloat16(array) if kind == "BF" else array
+    return arrays, [*header, *texts]
+
+
+def _from_bfloat16(bits: Array) -> Array:
+    values = allocate(bits.shape, np.float32)
+    for block in row_blocks(len(bits), values):
+        values[block] = (bits[block].astype(np.uint32) << 16).view(np.float32)
+    return values
+
+
+def _read_parquet(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+    arrays = {}
+    with open_parquet(path) as file:
+        names, count = file.schema_arrow.names, file.metadata.num_rows
+        _check_size((count,), str(path))
+        for name in filter(names.__contains__, wanted):
+            if name not in ("pre", "post") or not count:
+                column = column_array(file.read([name]), name, path)
+                is_text = column.dtype.kind == "O"
+                arrays[name] = (
+                    np.where(column == np.array(None), "", column).astype(str)
+                    if is_text
+                    else column
+                )
+                continue
+            start = 0
+            for batch in file.iter_batches(4096, columns=[name], use_threads=False):
+                block = column_array(batch, name, f"{path}, rows from {start}")
+                if not start:
+                    _check_size((count, *block.shape[1:]), f"{path}, {name!r}")
+                    arrays[name] = allocate((count, *block.shape[1:]), block.dtype)
+                if block.shape[1:] != arrays[name].shape[1:]:
+                    raise ValueError(f"column {name!r} changes its size in row {start}")
+                arrays[name][start : start + len(block)] = block
+                start += len(block)
+    return arrays, names

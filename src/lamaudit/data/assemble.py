@@ -1,0 +1,98 @@
+"""The one place where a ``Dataset`` is made from rows of transitions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.errors import InputError
+from lamaudit.data.actions import review_actions
+from lamaudit.data.chains import find_following
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.frames import TrackFrames
+from lamaudit.data.large_arrays import allocate, row_blocks
+from lamaudit.data.ledger import Ledger
+from lamaudit.data.rows import Payload, Rows, cut_blocks
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.splits import assign_splits, shortfall
+
+
+def assemble(
+    name: str,
+    rows: Rows,
+    payload: Payload,
+    settings: DataSettings,
+    ledger: Ledger,
+    *,
+    official: bool,
+    frames: TrackFrames | None = None,
+    pose: Floats | None = None,
+) -> Dataset:
+    """Number the states, chain the transitions and split the recordings.
+
+    ``pose`` is the robot's state at the start of each transition, indexed like the payload.
+    """
+    if settings.block_transitions:
+        rows = cut_blocks(rows, settings.block_transitions, ledger)
+        if not len(rows.row):
+            raise InputError("no transition fits in a block", "Raise --block-transitions.", name)
+    split, group = assign_splits(
+        rows.names,
+        settings,
+        groups=rows.groups,
+        given=rows.splits,
+        official=official,
+        ledger=ledger,
+    )
+    states, ends = np.unique((rows.recording[:, None] + 1j * rows.frames).ravel(), False, True)
+    source, target = np.ascontiguousarray(ends.reshape(-1, 2).T)
+    start, end = np.ascontiguousarray(rows.times.T, float)
+    if frames is not None:
+        frames = replace(frames, tracks=tuple(frames.tracks[index] for index in rows.origin))
+    dataset = Dataset(
+        name=name,
+        recordings=tuple(rows.names),
+        recording_split=split,
+        recording_group=group,
+        state_recording=states.real.astype(np.int64),
+        state_frame=states.imag.astype(np.int64),
+        source=source,
+        target=target,
+        start=start,
+        end=end,
+        following=find_following(rows.recording, start, end),
+        action=None if payload.action is None else np.asarray(payload.action[rows.row]),
+        action_names=payload.action_names if payload.action is not None else (),
+        label=None if payload.label is None else np.asarray(payload.label[rows.row]),
+        features=_state_features(payload, rows.row, (source, target), len(states)),
+        frames=frames,
+    )
+    pose = None if pose is None else pose[rows.row]
+    action = review_actions(dataset, pose, settings.relative_actions, ledger)
+    if error := shortfall(dataset):
+        ledger.warn("too-small-to-audit", f"This cannot be audited: {error.cause}. {error.remedy}")
+    return replace(
+        dataset,
+        action=action,
+        dropped=ledger.dropped,
+        warnings=tuple(ledger.warnings),
+        facts=ledger.facts,
+    )
+
+
+def _state_features(
+    payload: Payload, row: Indices, ends: tuple[Indices, Indices], states: int
+) -> Floats | None:
+    if payload.features is None:
+        return None
+    pre = payload.features[0]
+    table = allocate((states, pre.shape[1]), np.result_type(*payload.features))
+    filled = np.zeros(states, bool)
+    for values, state in zip(payload.features, ends, strict=True):
+        new = np.flatnonzero(~filled[state])
+        for block in row_blocks(len(new), pre):
+            table[state[new[block]]] = values[row[new[block]]]
+        filled[state] = True
+    return table

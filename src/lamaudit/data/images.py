@@ -1,0 +1,97 @@
+"""Still images and arrays, turned into RGB frames."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lamaudit.core.arrays import Array
+from lamaudit.core.errors import InputError, require
+from lamaudit.core.hashing import digest, file_digest
+from lamaudit.data.dataset import Image
+from lamaudit.data.files import check_content, decoding, walk
+from lamaudit.data.limits import check_limit
+from lamaudit.data.recording import unreadable
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
+_CHANNELS = (1, 3, 4)
+
+
+def decode_image(content: bytes, where: object) -> Image:
+    """An encoded image, turned as its EXIF tag says."""
+    pillow, operations = require("PIL.Image", "video"), require("PIL.ImageOps", "video")
+    formats = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+    with decoding("an image", where), pillow.open(io.BytesIO(content), formats=formats) as image:
+        check_limit("pixels in one frame", image.width * image.height, where, "Scale it down.")
+        upright = operations.exif_transpose(image)
+        if upright.mode.startswith("I"):
+            return to_rgb(np.array(upright).astype(np.uint16), where)
+        return np.array(upright.convert("RGB"))
+
+
+def looks_like_frames(shape: Sequence[int]) -> bool:
+    """Whether an array of this shape, time first, holds images."""
+    if len(shape) != 4:
+        return False
+    last = shape[3] in _CHANNELS and min(shape[1:3]) > 4
+    return last or (shape[1] in _CHANNELS and min(shape[2:]) > 4)
+
+
+def white_level(sample: Array) -> float:
+    """The value of white in frames like these: floats come in 0..1 as well as in 0..255."""
+    if sample.dtype.kind in "fb":
+        return 255.0 if sample.max(initial=0) > 1.5 else 1.0
+    return 65535.0 if sample.dtype == np.uint16 and sample.max(initial=0) > 255 else 255.0
+
+
+def to_rgb(frame: Array, where: object, white: float | None = None) -> Image:
+    """An array with channels first, last or absent, as an RGB frame."""
+    if frame.ndim == 2:
+        frame = frame[..., None]
+    if frame.ndim == 3 and frame.shape[2] not in _CHANNELS:
+        frame = np.moveaxis(frame, 0, 2)
+    if frame.ndim != 3 or frame.shape[2] not in _CHANNELS or frame.dtype.kind not in "fiub":
+        remedy = "A frame is an array of numbers shaped (height, width, 3)."
+        raise InputError(f"a frame has shape {frame.shape} and type {frame.dtype}", remedy, where)
+    if frame.dtype != np.uint8:
+        scaled = frame.astype(np.float32) * (255 / (white or white_level(frame)))
+        if not np.isfinite(scaled).all():
+            raise unreadable("a frame holds NaN or infinity", where)
+        if scaled.min() < -13 or scaled.max() > 268:
+            cause = f"a frame has values from {frame.min():g} to {frame.max():g}"
+            raise InputError(cause, "Store frames in 0..255 or 0..1, not normalised.", where)
+        frame = np.rint(scaled.clip(0, 255)).astype(np.uint8)
+    return np.ascontiguousarray(frame.repeat(3, 2) if frame.shape[2] == 1 else frame[..., :3])
+
+
+def image_names(names: Sequence[str]) -> list[str]:
+    """Those file names that are images."""
+    return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+
+
+@dataclass(frozen=True)
+class FolderTrack:
+    """A folder with one image a frame, in the natural order of their names."""
+
+    folder: Path
+    length: int
+
+    def _paths(self) -> list[Path]:
+        names = [name for _, files in walk(self.folder, 0) for name in image_names(files)]
+        if len(names) < self.length:
+            raise unreadable(f"holds {len(names)} images, not {self.length}", self.folder)
+        return [self.folder / name for name in names[: self.length]]
+
+    def fingerprint(self) -> str:
+        with decoding("a folder of frames", self.folder):
+            return digest([file_digest(path) for path in self._paths()])
+
+    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
+        paths = self._paths()
+        for number in numbers:
+            check_content(paths[number])
+            yield decode_image(paths[number].read_bytes(), paths[number])

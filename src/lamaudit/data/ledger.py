@@ -1,0 +1,39 @@
+"""What was dropped, doubted and learned while reading."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lamaudit.core.notices import Notice
+
+
+@dataclass
+class Ledger:
+    """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set."""
+
+    dropped: dict[str, int] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    facts: dict[str, str | int | float] = field(default_factory=dict)
+
+    def drop(self, reason: str, count: int = 1) -> None:
+        """Count items that were left out."""
+        if count:
+            self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
+
+    def count(self, fact: str, count: int = 1) -> None:
+        """Count items that were odd, but kept."""
+        if count:
+            self.facts[fact] = int(self.facts.get(fact, 0)) + int(count)
+
+    def warn(self, code: str, message: str) -> None:
+        """Add a warning, unless one with this code is there already."""
+        if all(notice.code != code for notice in self.warnings):
+            self.warnings.append(Notice(code, message))
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
+    """The first few names, for a message."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest

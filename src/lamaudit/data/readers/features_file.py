@@ -1,0 +1,195 @@
+"""The features file: ``pre``, ``post`` and ``recording``, one row a transition."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.errors import InputError
+from lamaudit.core.files import atomic_path
+from lamaudit.core.notices import Notice
+from lamaudit.data.assemble import assemble
+from lamaudit.data.chains import infer_spans
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.files import laid_out_as
+from lamaudit.data.large_arrays import row_blocks
+from lamaudit.data.ledger import Ledger
+from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
+from lamaudit.data.recording import subset
+from lamaudit.data.rows import Payload, Rows
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.splits import parse_split
+
+_SPLIT_NOTES = ("too-small-to-audit", "unused-split-seed")
+_DRAW_NOTES = ("carved-split", "straddling-groups", "recordings-without-split")
+
+
+def read_features(path: Path, settings: DataSettings, ledger: Ledger) -> Dataset:
+    """The data set in a features file."""
+    file = read_feature_arrays(path, ledger)
+    ledger.facts["format"] = "features file"
+    with laid_out_as("a file from lamaudit extract", path):
+        encoder, action_names = _restore(file.notes, settings, ledger)
+    rows = _rows(file, settings, ledger)
+    if file.action is not None:
+        action_names = _action_names(file, action_names, settings)
+    payload = Payload(file.action, action_names, file.label, (file.pre, file.post))
+    dataset = assemble(path.stem, rows, payload, settings, ledger, official=False)
+    return replace(dataset, encoder=encoder)
+
+
+def _restore(
+    notes: dict[str, Any], settings: DataSettings, ledger: Ledger
+) -> tuple[str, tuple[str, ...]]:
+    """Carry over what was known of the source, unless it is about splits that are made anew."""
+    anew = settings.resplit or settings.test_recordings is not None
+    stale = _SPLIT_NOTES + (_DRAW_NOTES if anew else ())
+    warnings = [Notice(**notice) for notice in notes.get("warnings", ())]
+    ledger.warnings += [notice for notice in warnings if notice.code not in stale]
+    facts = dict(notes.get("facts", {}))
+    facts.pop("recordings_moved_with_their_group", None)
+    if anew:
+        facts.pop("test_set", None)
+    if "format" in facts:
+        facts.setdefault("extracted_from", facts["format"])
+    ledger.facts.update({**facts, **ledger.facts})
+    for reason, count in notes.get("dropped", {}).items():
+        ledger.drop(reason, count)
+    return str(notes.get("encoder", "")), tuple(notes.get("action_names", ()))
+
+
+def _action_names(
+    file: FeatureArrays, stored: tuple[str, ...], settings: DataSettings
+) -> tuple[str, ...]:
+    assert file.action is not None
+    width = file.action.shape[1]
+    if stored and not width % len(stored) and settings.action_size in (None, len(stored)):
+        return stored
+    size = settings.action_size or file.action_size
+    if width % size:
+        cause = f"'action' has {width} columns, which is no multiple of {size}"
+        raise InputError(cause, "Correct --action-size.", file.path)
+    return tuple(f"action_{index}" for index in range(size))
+
+
+def _rows(file: FeatureArrays, settings: DataSettings, ledger: Ledger) -> Rows:
+    distinct, inverse = np.unique(file.recording, return_inverse=True)
+    names = subset(distinct.tolist(), settings.max_recordings, settings.split_seed)
+    ledger.drop("recordings past --max-recordings", len(distinct) - len(names))
+    ledger.count("recordings_left_out", len(distinct) - len(names))
+    number = np.full(len(distinct), -1)
+    number[np.searchsorted(distinct, names)] = np.arange(len(names))
+    owner = number[inverse]
+    row = np.lexsort((owner,) if file.times is None else (file.times[:, 0], owner))
+    row = row[owner[row] >= 0]
+    recording = owner[row]
+    states = _number_states(file, row, recording)
+    opening = np.searchsorted(recording, recording)
+    if file.times is None:
+        start = np.arange(len(row)) - opening
+        times = np.stack([start, start + infer_spans(recording, *states.T)], 1).astype(float)
+    else:
+        times = file.times[row]
+    splits = (
+        _per_recording(file, "split", row, opening) if not settings.resplit else [""] * len(names)
+    )
+    return Rows(
+        names=names,
+        splits=[parse_split(split, file.path) for split in splits],
+        groups=_per_recording(file, "group", row, opening),
+        origin=np.arange(len(names)),
+        recording=recording,
+        frames=times.astype(np.int64)
+        if file.notes and _times_are_frames(times, recording, states)
+        else states - states[opening, :1],
+        times=times,
+        row=row,
+    )
+
+
+def _per_recording(file: FeatureArrays, key: str, row: Indices, opening: Indices) -> list[str]:
+    column: Array | None = getattr(file, key)
+    values = np.full(len(row), "") if column is None else column[row]
+    odd = np.flatnonzero(values != values[opening])
+    if len(odd):
+        here, first = odd[0], opening[odd[0]]
+        raise InputError(
+            f"recording {str(file.recording[row[here]])!r} has more than one {key}: "
+            f"{str(values[first])!r} in row {row[first]} and {str(values[here])!r} in row {row[here]}",
+            f"Give all rows of a recording one {key}; its transitions are not independent.",
+            file.path,
+        )
+    return [str(value) for value in values[np.unique(opening)]]
+
+
+def _row_hashes(values: Floats, row: Indices, dtype: np.dtype[Any]) -> Array:
+    hashes = np.empty(len(row), "S16")
+    for block in row_blocks(len(row), values):
+        bits = np.ascontiguousarray(values[row[block]], dtype).view(f"u{dtype.itemsize}")
+        # Minus zero equals zero.
+        bits[bits == np.iinfo(bits.dtype).max // 2 + 1] = 0
+        hashes[block] = [hashlib.sha256(line).digest()[:16] for line in bits]
+    return hashes
+
+
+def _number_states(file: FeatureArrays, row: Indices, recording: Indices) -> Indices:
+    """(N, 2) state numbers in order of appearance; equal rows of a recording share one."""
+    dtype = np.result_type(file.pre, file.post).newbyteorder("=")
+    keys = np.empty((len(row), 2), [("recording", ">i8"), ("hash", "S16")])
+    keys["recording"] = recording[:, None]
+    keys["hash"] = np.stack([_row_hashes(side, row, dtype) for side in (file.pre, file.post)], 1)
+    _, first, inverse = np.unique(keys.ravel().view("S24"), True, True)
+    numbers: Indices = np.argsort(np.argsort(first))[inverse].reshape(-1, 2)
+    return numbers
+
+
+def _times_are_frames(times: Floats, recording: Indices, states: Indices) -> bool:
+    """Whether each time names one state, as it does unless an extracted file was edited."""
+    _, first, inverse = np.unique((recording[:, None] + 1j * times).ravel(), True, True)
+    flat = states.ravel()
+    return bool(np.all(times % 1 == 0) and np.all(flat[first][inverse] == flat))
+
+
+def write_features(dataset: Dataset, path: str | Path) -> None:
+    """Write a data set that has features as an .npz file, which reads back as the same data."""
+    features = dataset.features
+    if features is None:
+        raise InputError("has no features to write", "Extract them first.", dataset.name)
+    notes = {
+        "encoder": dataset.encoder,
+        "action_names": dataset.action_names,
+        "facts": dataset.facts,
+        "dropped": dataset.dropped,
+        "warnings": [asdict(notice) for notice in dataset.warnings],
+    }
+    columns = {
+        "lamaudit_format": np.array(FORMAT),
+        "lamaudit_notes": np.array(json.dumps(notes)),
+        "recording": np.array(dataset.recordings)[dataset.recording],
+        "split": np.asarray(dataset.recording_split, str)[dataset.recording],
+        "group": dataset.group,
+        "start": dataset.start,
+        "end": dataset.end,
+        "action": dataset.action,
+        "label": None if dataset.label is None else np.asarray(dataset.label, str),
+    }
+    npy = np.lib.format
+    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, states in (("pre", dataset.source), ("post", dataset.target)):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                shape = (len(states), features.shape[1])
+                header = {"descr": features.dtype.str, "fortran_order": False, "shape": shape}
+                npy.write_array_header_1_0(stream, header)
+                for block in row_blocks(len(states), features):
+                    stream.write(features[states[block]].tobytes())
+        for name, column in columns.items():
+            if column is not None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                    npy.write_array(stream, column, allow_pickle=False)

@@ -1,0 +1,210 @@
+"""LeRobot v2.0, v2.1 and v3.0, read from the files themselves."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.errors import InputError
+from lamaudit.data.files import laid_out_as, walk
+from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.parquet import (
+    ParquetTrack,
+    column_array,
+    column_kinds,
+    read_columns,
+    rows_by_value,
+)
+from lamaudit.data.readers.lerobot_layout import (
+    DATA_TEMPLATES,
+    VIDEO_TEMPLATES,
+    Files,
+    declared_names,
+    match_files,
+    read_episodes,
+    read_info,
+)
+from lamaudit.data.readers.lerobot_video import Camera
+from lamaudit.data.recording import Collection, Recording, Track, Unreadable, unreadable
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.signals import Signals, choose_signals
+from lamaudit.data.splits import known_split
+
+_MISSING_FRAMES_TOLERATED = 2
+
+
+def recognises(path: Path) -> bool:
+    return (path / "meta" / "info.json").exists()
+
+
+def episode_name(episode: int) -> str:
+    """The recording's name, as in v2's file names."""
+    return f"episode_{episode:06d}"
+
+
+def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+    info, declared = read_info(root), read_episodes(root)
+    names = [
+        (folder / name).relative_to(root).as_posix()
+        for folder, files in walk(root, 5)
+        for name in files
+    ]
+    data = match_files(names, info.get("data_path"), DATA_TEMPLATES).get("")
+    if data is None:
+        cause = f"has no data file at {info.get('data_path') or DATA_TEMPLATES[0]}"
+        raise InputError(cause, "Download the data set's data folder too.", root)
+    videos = match_files(names, info.get("video_path"), VIDEO_TEMPLATES)
+    places = _places(root, data, settings, ledger)
+    kinds = _kinds([root / name for name in places.values()], settings)
+    signals = _choose(root, info, kinds, videos, settings, ledger)
+    cameras = {
+        name: Camera(root, name, videos[name], declared)
+        for name in signals.cameras
+        if name in videos
+    }
+    present = [number for number in places if all(c.file(number) for c in cameras.values())]
+    ledger.drop("episodes without video", len(places) - len(present))
+    ledger.drop("declared episodes without files", len(declared.keys() - places.keys()))
+    if absent := sorted((declared.keys() | places.keys()) - set(present)):
+        ledger.count("recordings_left_out", len(absent))
+        ledger.warn("missing-episodes", f"{len(absent)} episodes lack files: {some(absent)}.")
+    if not present:
+        remedy = "Check the videos, and the file_index columns under meta/episodes."
+        raise InputError(f"no episode has a video from {some(cameras)}", remedy, root)
+    splits = _splits(info.get("splits"), present)
+
+    @lru_cache(maxsize=1)
+    def table(name: str) -> tuple[Any, dict[Any, Indices]]:
+        wanted = ("episode_index", "frame_index", *signals.numeric)
+        content = read_columns(root / name, wanted)
+        if data.by_episode:
+            return content, {}
+        return content, rows_by_value(column_array(content, "episode_index", root / name).ravel())
+
+    def episode(number: int) -> Recording:
+        content, members = table(places[number])
+        path = root / places[number]
+        rows, frames = _ordered(content, members.get(number, np.arange(len(content))), path)
+        where = f"{path}, episode {number}"
+        length = declared.get(number, {}).get("length")
+        if length is not None and length != len(rows):
+            cause = f"Episode {number} declares {length} frames, but has {len(rows)} rows"
+            ledger.warn("wrong-declared-length", f"{cause}; others may too. The rows were used.")
+        with laid_out_as("LeRobot's table of episodes", root / "meta"):
+            tracks: list[Track] = [
+                cameras[name].track(number, frames, info["fps"], ledger)
+                if name in cameras
+                else ParquetTrack(path, name, rows, root)
+                for name in signals.cameras
+            ]
+        usable = min((track.length for track in tracks), default=len(rows))
+        if usable < len(rows) - _MISSING_FRAMES_TOLERATED:
+            raise unreadable(f"the lengths differ: {len(rows)} rows, {usable} video frames", where)
+        ledger.drop("rows past the end of their video", len(rows) - usable)
+        taken = content.take(rows[:usable])
+        tracks = [_shortened(track, usable) for track in tracks]
+        column = partial(column_array, taken, where=where)
+        return signals.recording(where, column, tracks, info["fps"], splits.get(number, ""))
+
+    return Collection(
+        format=f"LeRobot {info.get('codebase_version', '')}".strip(),
+        recordings={episode_name(number): partial(episode, number) for number in present},
+        cameras=signals.cameras,
+        action_names=_action_names(info, signals),
+    )
+
+
+def _shortened(track: Any, length: int) -> Any:
+    if isinstance(track, ParquetTrack):
+        return replace(track, rows=track.rows[:length])
+    return replace(track, length=length)
+
+
+def _places(root: Path, data: Files, settings: DataSettings, ledger: Ledger) -> dict[int, str]:
+    """Each episode's data file. Shared files are asked, since row ranges go wrong in merges."""
+    places = dict(data.by_episode)
+    for name in data.shared.values():
+        try:
+            content = read_columns(root / name, ["episode_index"])
+            numbers: Array = column_array(content, "episode_index", root / name)
+        except Unreadable as error:
+            if not settings.skip_unreadable:
+                raise
+            ledger.drop("unreadable data files")
+            ledger.warn("unreadable-data-file", f"Left out: {error.where} {error.cause}.")
+            continue
+        with laid_out_as("LeRobot's data", root / name):
+            for number in map(int, np.unique(numbers)):
+                if places.setdefault(number, name) != name:
+                    cause = f"episode {number} is in both {places[number]} and {name}"
+                    raise InputError(cause, "Give each episode its own episode_index.", root)
+    return dict(sorted(places.items()))
+
+
+def _kinds(paths: list[Path], settings: DataSettings) -> dict[str, str]:
+    for path in dict.fromkeys(paths):
+        try:
+            return column_kinds(path)
+        except Unreadable:
+            if not settings.skip_unreadable:
+                raise
+    raise InputError("no data file holds a readable episode", "Download the data set again.")
+
+
+def _choose(
+    root: Path,
+    info: dict[str, Any],
+    kinds: dict[str, str],
+    videos: dict[str, Files],
+    settings: DataSettings,
+    ledger: Ledger,
+) -> Signals:
+    declared = [n for n, f in info["features"].items() if f.get("dtype") in ("video", "image")]
+    stored = [*videos, *(name for name, kind in kinds.items() if kind == "image")]
+    cameras = list(dict.fromkeys([name for name in declared if name in stored] + stored))
+    if absent := [name for name in declared if name not in stored]:
+        if not settings.observation and (not cameras or set(settings.camera) & set(absent)):
+            cause = f"has no files for the camera {some(absent)} at {info.get('video_path')}"
+            remedy = "Download the videos, or use another --camera, or --observation COLUMN."
+            raise InputError(cause, remedy, root)
+        ledger.warn("missing-camera", f"Declared, but without files: {some(absent)}.")
+    numeric = [name for name, kind in kinds.items() if kind == "numbers"]
+    return choose_signals(cameras, numeric, settings, ledger, root)
+
+
+def _ordered(content: Any, rows: Indices, path: Path) -> tuple[Indices, Indices]:
+    """An episode's rows in time order, and their frame numbers."""
+    if "frame_index" in content.schema.names and len(rows):
+        frames = column_array(
+            content.select(["frame_index"]).take(rows), "frame_index", path
+        ).ravel()
+        if len(np.unique(frames)) == len(rows) and np.isfinite(frames.astype(float)).all():
+            return rows[np.argsort(frames)], np.sort(frames).astype(np.int64)
+    return rows, np.arange(len(rows))
+
+
+def _splits(declared: object, episodes: list[int]) -> dict[int, str]:
+    """Nearly every set declares all of itself as train, which is no split."""
+    found: dict[int, str] = {}
+    for name, span in declared.items() if isinstance(declared, dict) else ():
+        if (ends := re.fullmatch(r"(\d+):(\d+)", str(span))) and (split := known_split(name)):
+            inside = [number for number in episodes if int(ends[1]) <= number < int(ends[2])]
+            found.update({n: split for n in inside if found.get(n, "train") == "train"})
+    return found if len(set(found.values())) > 1 else {}
+
+
+def _action_names(info: dict[str, Any], signals: Signals) -> tuple[str, ...]:
+    features = (info["features"].get(column, {}) for column in signals.action)
+    names = [
+        name
+        for column, feature in zip(signals.action, features, strict=True)
+        for name in declared_names(feature) or [column]
+    ]
+    repeated = len(set(names)) < len(names)
+    return tuple(f"{name}_{place}" if repeated else name for place, name in enumerate(names))

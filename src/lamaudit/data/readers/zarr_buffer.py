@@ -1,0 +1,195 @@
+"""The replay buffers of Diffusion Policy and UMI: episodes joined end to end in a zarr store."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.errors import InputError, require
+from lamaudit.core.hashing import digest
+from lamaudit.data.array_tracks import ArrayTrack
+from lamaudit.data.dataset import Image
+from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
+from lamaudit.data.images import looks_like_frames
+from lamaudit.data.ledger import Ledger
+from lamaudit.data.limits import check_limit
+from lamaudit.data.recording import Collection, Recording, Track, natural, unreadable
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.signals import choose_signals
+from lamaudit.data.video import VideoTrack, video_index
+
+_DESCRIPTIONS = (".zarray", "zarr.json")
+_UMI_ACTION = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
+
+
+def recognises(path: Path) -> bool:
+    return path.name.endswith(".zarr.zip") or (path / "meta" / "episode_ends").is_dir()
+
+
+@dataclass(frozen=True)
+class _ZarrArray:
+    store: Path
+    key: str
+    version: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.store}/{self.key}"
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        zarr = require("zarr", "zarr")
+        with decoding("zarr", self):
+            _prepare_codecs(self)
+            if self.store.is_dir():
+                yield zarr.open_array(str(self), mode="r")
+            else:
+                with zarr.storage.ZipStore(str(self.store), mode="r") as store:
+                    yield zarr.open_array(store, path=self.key, mode="r")
+
+    def files(self) -> list[Path]:
+        return find(self.store / self.key, "*", 6) if self.store.is_dir() else [self.store]
+
+    def fingerprint(self) -> str:
+        return _fingerprint(self)
+
+
+@lru_cache(maxsize=16)
+def _fingerprint(array: _ZarrArray) -> str:
+    return digest(array.key, [fingerprint(path) for path in array.files()])
+
+
+@lru_cache(maxsize=4)
+def _descriptions(store: Path, files: tuple[tuple[Path, object], ...]) -> dict[str, dict[str, Any]]:
+    """The metadata of each array, read without running any of its codecs."""
+    with decoding("zarr", store):
+        for path, _ in files:
+            check_content(path)
+        if store.is_dir():
+            texts = {path.relative_to(store).as_posix(): path.read_bytes() for path, _ in files}
+        else:
+            with zipfile.ZipFile(store) as archive:
+                names = [name for name in archive.namelist() if name.endswith(_DESCRIPTIONS)]
+                texts = {name: archive.read(name) for name in names}
+        parsed = {name.rpartition("/")[0]: json.loads(text) for name, text in texts.items()}
+        return {key: parsed[key] for key in sorted(parsed, key=natural) if "shape" in parsed[key]}
+
+
+def _arrays(store: Path) -> dict[str, dict[str, Any]]:
+    paths = [path for name in _DESCRIPTIONS for path in store.glob(f"*/*/{name}")] or [store]
+    return _descriptions(store, tuple((path, stamp(path)) for path in paths))
+
+
+def _prepare_codecs(array: _ZarrArray) -> None:
+    description = _arrays(array.store)[array.key]
+    codecs = json.dumps([description.get(key) for key in ("compressor", "filters", "codecs")])
+    if "pickle" in codecs:
+        raise InputError("is pickled, and is never unpickled", "Store plain numbers.", array)
+    if "imagecodecs" in codecs:
+        require("imagecodecs", "umi")
+        importlib.import_module("imagecodecs.numcodecs").register_codecs(verbose=False)
+
+
+@dataclass(frozen=True)
+class _Resampled:
+    """A video at the buffer's lower rate: step n is the first frame at or after n * ``step``."""
+
+    video: VideoTrack
+    step: float
+    length: int
+
+    def fingerprint(self) -> str:
+        return digest(self.video.fingerprint(), self.step, self.length)
+
+    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
+        last = self.video.length - 1
+        return self.video.read([min(math.ceil(n * self.step - 1e-3), last) for n in numbers])
+
+
+def _whole(store: Path, key: str) -> Array:
+    with _ZarrArray(store, key).opened() as array:
+        check_limit("action values", math.prod(array.shape), f"{store}/{key}", "Choose another.")
+        return np.asarray(array[:])
+
+
+def _episode_edges(store: Path, lengths: dict[str, int]) -> Indices:
+    edges = np.concatenate([[0], _whole(store, "meta/episode_ends").ravel()]).astype(np.int64)
+    remedy = "It holds the running, exclusive end of each episode in every array under data."
+    if (np.diff(edges) < 0).any():
+        raise InputError("meta/episode_ends does not increase", remedy, store)
+    for name, length in lengths.items():
+        if length < edges[-1]:
+            cause = (
+                f"the lengths differ: episodes end at {edges[-1]}, data/{name} has {length} rows"
+            )
+            raise InputError(cause, remedy, store)
+    return edges
+
+
+def _frame_array(store: Path, key: str, ledger: Ledger) -> _ZarrArray:
+    array = _ZarrArray(store, key)
+    with array.opened() as opened:
+        absent = opened.nchunks - opened.nchunks_initialized
+    if absent:
+        ledger.warn(
+            "missing-chunks",
+            f"{array} lacks {absent} chunks, which read as blank frames. Is the download whole?",
+        )
+    return _ZarrArray(store, key, digest([stamp(path) for path in array.files()]))
+
+
+def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+    described = _arrays(store)
+    if "meta/episode_ends" not in described:
+        raise InputError("has no meta/episode_ends", "Name a Diffusion Policy buffer.", store)
+    shapes = {key[5:]: value["shape"] for key, value in described.items() if key[:5] == "data/"}
+    folder = settings.videos or store.parent / "videos"
+    filmed = sorted((path.stem for path in (folder / "0").glob("*.mp4")), key=natural)
+    cameras = [name for name, shape in shapes.items() if looks_like_frames(shape)] + filmed
+    numeric = [name for name, shape in shapes.items() if 0 < len(shape) < 4]
+    robots = sorted({name.partition("_")[0] for name in numeric if name.startswith("robot")})
+    umi = [f"{robot}_{part}" for robot in robots for part in _UMI_ACTION]
+    usual = umi if set(umi) <= set(numeric) else ()
+    signals = choose_signals(cameras, numeric, settings, ledger, store, usual)
+    stored = [name for name in signals.cameras if name in shapes]
+    edges = _episode_edges(store, {name: shapes[name][0] for name in (*stored, *signals.numeric)})
+    columns = {name: _whole(store, f"data/{name}") for name in signals.numeric}
+    arrays = {name: _frame_array(store, f"data/{name}", ledger) for name in stored}
+    fps = settings.fps
+    if fps is None and "timestamp" in numeric:
+        with suppress(ZeroDivisionError, ValueError):
+            fps = round(1 / float(np.median(np.diff(_whole(store, "data/timestamp").ravel()))), 3)
+
+    def track(name: str, number: int, first: int, length: int) -> Track:
+        if name in arrays:
+            return ArrayTrack(arrays[name], length, first)
+        path = folder / str(number) / f"{name}.mp4"
+        index = video_index(path)
+        if fps is None:
+            raise InputError("has videos, but no timestamps", "Give its rate with --fps.", store)
+        if (length - 1) / fps > index.times[-1] + 1:
+            raise unreadable(f"ends before its episode of {length} steps does", path)
+        return _Resampled(VideoTrack(path, len(index.times)), index.fps / fps, length)
+
+    def episode(number: int) -> Recording:
+        first, end = int(edges[number]), int(edges[number + 1])
+        tracks = [track(name, number, first, end - first) for name in signals.cameras]
+        where = f"{store}, episode {number}"
+        return signals.recording(where, lambda name: columns[name][first:end], tracks, fps)
+
+    return Collection(
+        format="Diffusion Policy zarr",
+        recordings={f"episode_{n:06d}": partial(episode, n) for n in range(len(edges) - 1)},
+        cameras=signals.cameras,
+        action_names=signals.action_names({n: math.prod(shapes[n][1:]) for n in signals.action}),
+    )

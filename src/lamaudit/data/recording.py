@@ -1,0 +1,108 @@
+"""What every reader yields: recordings, described in one way."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import digest
+from lamaudit.data.dataset import Image
+
+
+class Unreadable(InputError):
+    """A damaged file, which ``--skip-unreadable`` can leave out."""
+
+
+def unreadable(cause: str, where: object) -> Unreadable:
+    """The error for a damaged recording."""
+    remedy = "Fetch or write it again, or leave its recording out with --skip-unreadable."
+    return Unreadable(cause, remedy, where)
+
+
+class Track(Protocol):
+    """One camera of one recording. It can be pickled, and holds no open file."""
+
+    @property
+    def length(self) -> int:
+        """The number of frames."""
+
+    def fingerprint(self) -> str:
+        """A hash of the content."""
+
+    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
+        """The frames with these increasing numbers."""
+
+
+class Segment(NamedTuple):
+    """An annotated stretch. ``end`` is the time of the state after it."""
+
+    start: float
+    end: float
+    label: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One episode or video of T frames.
+
+    Attributes:
+        length: T, or None for annotations without video.
+        times: (T,) seconds from the first frame, where the frame rate varies.
+        features: (T, D) observations that need no encoder.
+        actions: (T, A) or (T - 1, A).
+        pose: (T, P) the robot's own state, which reveals idleness and absolute actions.
+        segments: Annotations; without them, the recording is cut into windows.
+        segment_fps: Segment times per second: 1 for seconds, None for this recording's frames.
+    """
+
+    length: int | None = None
+    fps: float | None = None
+    times: Floats | None = None
+    tracks: tuple[Track, ...] = ()
+    features: Array | None = None
+    actions: Array | None = None
+    pose: Array | None = None
+    segments: Sequence[Segment] | None = None
+    segment_fps: float | None = 1.0
+    split: str = ""
+    group: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """The recordings of a data set by name, each opened only if it is used.
+
+    Attributes:
+        action_offset: The format's default for the setting of that name.
+        upside_down: Whether the format stores frames bottom row first.
+        official: Whether the splits are the makers', which the user cannot be asked to mend.
+    """
+
+    format: str
+    recordings: Mapping[str, Callable[[], Recording]]
+    cameras: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    action_offset: int = 0
+    upside_down: bool = False
+    official: bool = True
+
+
+def natural(name: object) -> tuple[list[str | int], str]:
+    """A sort key under which ``demo_2`` comes before ``demo_10``."""
+    parts = re.split(r"([0-9]{1,30})", str(name))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(name)
+
+
+def shuffled(names: Iterable[str], purpose: str, seed: int) -> list[str]:
+    """The names in a seeded order, which does not depend on the order they came in."""
+    return sorted(names, key=lambda name: digest(purpose, seed, name))
+
+
+def subset(names: Iterable[str], limit: int | None, seed: int) -> list[str]:
+    """At most ``limit`` names, in natural order. A larger limit keeps those of a smaller one."""
+    chosen = names if limit is None else shuffled(names, "subset", seed)[:limit]
+    return sorted(chosen, key=natural)

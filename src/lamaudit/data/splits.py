@@ -1,0 +1,172 @@
+"""Train, validation and test splits, by group."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.tables import read_lines
+from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.recording import natural, shuffled
+from lamaudit.data.settings import SplitSettings
+
+SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
+MINIMUM_GROUPS = {"train": 2, "val": 1, "test": 1}
+MINIMUM_TRIPLES = {"train": 10, "val": 1, "test": 5}
+_SPELLINGS = {
+    **{split: split for split in SPLITS},
+    **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
+}
+_MORE = (
+    "Add recordings, or cut long ones into time blocks with --block-transitions; "
+    "--resplit ignores the splits that came with the data."
+)
+
+
+def known_split(text: str) -> str:
+    """``train``, ``val`` or ``test`` for their usual spellings, else the empty text."""
+    return _SPELLINGS.get(text.strip().casefold(), "")
+
+
+def parse_split(text: str, where: object) -> str:
+    """A split that the user typed; it may be left empty."""
+    if text.strip() and not known_split(text):
+        raise unknown_name("split", text, SPLITS, where)
+    return known_split(text)
+
+
+def assign_splits(
+    names: Sequence[str],
+    settings: SplitSettings | None = None,
+    *,
+    groups: Sequence[str] | None = None,
+    given: Sequence[str] | None = None,
+    official: bool = False,
+    ledger: Ledger | None = None,
+) -> tuple[Array, Indices]:
+    """The split and the group number of each recording.
+
+    ``groups`` and ``given`` hold a group's name and a split for each recording, or empty texts.
+    Given splits are kept, and those that are missing are drawn out of train. A group that
+    straddles splits is refused or, if they are ``official``, moved to its most held-out one.
+    """
+    settings, ledger = settings or SplitSettings(), ledger or Ledger()
+    members: dict[tuple[bool, str], list[int]] = {}
+    for row, (name, group) in enumerate(zip(names, groups or [""] * len(names), strict=True)):
+        members.setdefault((bool(group), group or name), []).append(row)
+    # A group goes by its first recording, so renaming groups does not change the draw.
+    units = {min((names[row] for row in rows), key=natural): rows for rows in members.values()}
+    if given is None or settings.resplit:
+        given = [""] * len(names)
+    placed = {
+        unit: _group_split([(names[row], given[row]) for row in rows], official, ledger)
+        for unit, rows in units.items()
+    }
+    if settings.test_recordings is not None:
+        tested = _named_for_test(names, settings, ledger)
+        for unit, rows in units.items():
+            named = sum(names[row] in tested for row in rows)
+            ledger.count("recordings_moved_with_their_group", len(rows) - named if named else 0)
+            placed[unit] = "test" if named else placed[unit].replace("test", "train")
+    ledger.facts.setdefault("test_set", "given" if "test" in placed.values() else "drawn")
+    _draw_missing(placed, any(given), settings.split_seed, ledger)
+    if moved := ledger.facts.get("recordings_moved_with_their_group"):
+        ledger.warn(
+            "straddling-groups",
+            f"{moved} recordings were moved to a more held-out split, where another view or part "
+            "of the same execution is. The splits differ from those given.",
+        )
+    split, number = np.empty(len(names), "<U5"), np.empty(len(names), np.int64)
+    for index, (unit, rows) in enumerate(units.items()):
+        split[rows], number[rows] = placed[unit], index
+    return split, number
+
+
+def _group_split(members: list[tuple[str, str]], official: bool, ledger: Ledger) -> str:
+    present = {split: name for name, split in members if split}
+    chosen = max(present, key=SPLITS.index, default="")
+    if len(present) > 1 and not official:
+        places = " and ".join(f"{name!r} is in {split}" for split, name in present.items())
+        remedy = "Give all recordings of a group one split, or pass --resplit."
+        raise InputError(f"a group straddles splits: {places}", remedy)
+    moved = sum(split not in ("", chosen) for _, split in members)
+    ledger.count("recordings_moved_with_their_group", moved)
+    return chosen
+
+
+def _named_for_test(names: Sequence[str], settings: SplitSettings, ledger: Ledger) -> set[str]:
+    path = settings.test_recordings
+    assert path is not None
+    listed = {name: line for line, name in read_lines(path)}
+    # The time blocks of a recording answer to its name.
+    answers = {name: {name, name.rpartition("#")[0]} & listed.keys() for name in names}
+    absent = sorted(set(listed).difference(*answers.values()), key=natural)
+    if absent and (len(absent) == len(listed) or not ledger.facts.get("recordings_left_out")):
+        raise unknown_name("recording", absent[0], names, f"{path}, line {listed[absent[0]]}")
+    if not listed:
+        raise InputError("names no recording", "Write one recording's name a line.", path)
+    if absent:
+        ledger.warn("absent-test-recordings", f"Named for test, but not read: {some(absent)}.")
+    ledger.facts["test_set"] = "given"
+    return {name for name, answer in answers.items() if answer}
+
+
+def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, ledger: Ledger) -> None:
+    unplaced = [unit for unit, split in placed.items() if not split]
+    if unplaced and "train" in placed.values():
+        ledger.warn(
+            "recordings-without-split",
+            f"{len(unplaced)} recordings or groups have no split, and count as train: "
+            f"{some(unplaced)}.",
+        )
+    placed.update(dict.fromkeys(unplaced, "train"))
+    missing = [split for split in ("test", "val") if split not in placed.values()]
+    pool = shuffled((unit for unit, split in placed.items() if split == "train"), "split", seed)
+    per_share = len(pool) / sum(SHARES[split] for split in ("train", *missing))
+    for split in missing:
+        count = min(max(1, round(per_share * SHARES[split])), len(pool) - 1)
+        if count > 0:
+            placed.update(dict.fromkeys(pool[:count], split))
+            pool = pool[count:]
+    drawn = [split for split in missing if split in placed.values()]
+    if came_split and drawn:
+        ledger.warn(
+            "carved-split",
+            f"The data has no {' or '.join(drawn)} split; it was drawn out of train, by group.",
+        )
+    if seed and not missing:
+        ledger.warn("unused-split-seed", "The data's own splits were kept; --resplit draws anew.")
+
+
+def shortfall(dataset: Dataset) -> InputError | None:
+    """Why the data set is too small to audit, if it is."""
+    for split in SPLITS:
+        groups = len(np.unique(dataset.recording_group[dataset.recording_split == split]))
+        if groups < MINIMUM_GROUPS[split]:
+            cause = (
+                f"too few recordings: of {len(dataset.recordings)}, the {split} split gets "
+                f"{groups} independent ones and needs {MINIMUM_GROUPS[split]}"
+            )
+            return InputError(cause, _MORE, dataset.name)
+    for split in SPLITS:
+        triples = np.count_nonzero(dataset.following[dataset.transitions_in(split)] >= 0)
+        if triples < MINIMUM_TRIPLES[split]:
+            cause = (
+                f"too few triples: the {split} split has {triples} and needs "
+                f"{MINIMUM_TRIPLES[split]} (a triple is two successive transitions of a recording)"
+            )
+            return InputError(cause, "Add recordings, or use a smaller --gap.", dataset.name)
+    return None
+
+
+def require_auditable(dataset: Dataset) -> None:
+    """Refuse a data set that can be inspected, but not audited."""
+    if dataset.frames is None and dataset.features is None:
+        remedy = "Name the folder of videos with --videos."
+        raise InputError("has annotations, but neither video nor features", remedy, dataset.name)
+    if error := shortfall(dataset):
+        raise error

@@ -1,0 +1,157 @@
+"""Video files, addressed by frame number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.errors import require
+from lamaudit.core.hashing import digest
+from lamaudit.data.dataset import Image
+from lamaudit.data.files import check_content, decoding, fingerprint, stamp
+from lamaudit.data.limits import check_limit
+from lamaudit.data.recording import unreadable
+
+_FRAMES_PER_SEEK = 4
+"""A seek costs about as much as decoding this many frames."""
+
+
+@dataclass(frozen=True, eq=False)
+class VideoIndex:
+    """Where a video's frames are, found from its packets without decoding them.
+
+    Attributes:
+        times: (T,) seconds from the first frame, in display order.
+        ticks: (T,) the frames' timestamps, or None if the file has no usable ones.
+        keyframes: The numbers of the frames at which decoding can begin.
+        fps: The mean frame rate.
+    """
+
+    times: Floats
+    ticks: Indices | None
+    keyframes: Indices
+    fps: float
+
+    @property
+    def variable_rate(self) -> bool:
+        """Whether some frame is over half a frame away from where a constant rate puts it."""
+        return bool(np.abs(self.times * self.fps - np.arange(len(self.times))).max() > 0.5)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    av = require("av", "video")
+    # A playlist that is named like a video must not make FFmpeg open the network.
+    options = {"protocol_whitelist": "file"}
+    with (
+        decoding("video", path),
+        av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container,
+    ):
+        if not container.streams.video:
+            raise unreadable("holds no video stream", path)
+        stream = container.streams.best("video")
+        pixels = stream.width * stream.height
+        check_limit("pixels in one frame", pixels, path, "Scale the video down.")
+        # Decoders would otherwise paint over damage without a word.
+        stream.codec_context.options = {"err_detect": "explode"}
+        # Threads make every seek refill a pipeline, which pays only for large frames.
+        stream.thread_type, stream.thread_count = "AUTO", 4 if pixels > 1_000_000 else 1
+        yield container, stream
+
+
+def video_index(path: Path) -> VideoIndex:
+    """The index of a video. The last few are remembered, since episodes may share a file."""
+    check_content(path)
+    return _index(path, stamp(path))
+
+
+@lru_cache(maxsize=16)
+def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
+    with _opened(path) as (container, stream):
+        ticks, keys, packets = [], [], 0
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise unreadable(f"is damaged or cut short near frame {packets}", path)
+            packets += packet.size > 0
+            if packet.size and not packet.is_discard:
+                ticks.append(packet.pts)
+                keys.append(packet.is_keyframe)
+        rate, tick = float(stream.average_rate or stream.guessed_rate or 0), stream.time_base
+        # AVI stamps packets in decoding order, so there frames can only be counted.
+        timed = container.format.name != "avi" and None not in ticks
+    if not ticks:
+        raise unreadable("holds no frames", path)
+    if not timed or len(set(ticks)) < len(ticks) or len(ticks) == 1:
+        if not rate:
+            raise unreadable("has neither timestamps nor a frame rate", path)
+        return VideoIndex(np.arange(len(ticks)) / rate, None, np.zeros(1, int), rate)
+    order = np.argsort(ticks)
+    shown = np.array(ticks)[order]
+    times = (shown - shown[0]) * tick.numerator / tick.denominator
+    mean_rate = (len(times) - 1) / float(times[-1])
+    # Coarse timestamps blur the mean rate; the declared one is exact where the two agree.
+    fps = rate if abs(rate - mean_rate) * times[-1] < 0.25 else mean_rate
+    return VideoIndex(times, shown, np.union1d([0], np.flatnonzero(np.array(keys)[order])), fps)
+
+
+def _upright(frame: Any, path: Path, number: int) -> Image:
+    if frame.is_corrupt:
+        raise unreadable(f"is damaged at frame {number}", path)
+    image = frame.to_ndarray(format="rgb24")
+    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+
+
+def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
+    """The wanted frames; stops at the first that does not turn up."""
+    index = video_index(path)
+    with _opened(path) as (container, stream):
+        frames, position, image = container.decode(stream), -1, None
+        for number in numbers:
+            key = int(index.keyframes[np.searchsorted(index.keyframes, number, "right") - 1])
+            if seek and index.ticks is not None and key - position > _FRAMES_PER_SEEK:
+                container.seek(int(index.ticks[key]), stream=stream)
+                frames = container.decode(stream)
+            while image is None or position < number:
+                frame = next(frames, None)
+                if frame is None:
+                    return
+                if index.ticks is None or frame.pts is None:
+                    position += 1
+                else:
+                    position = int(np.searchsorted(index.ticks, frame.pts, "right")) - 1
+                if position > number:
+                    return
+                if position == number:
+                    image = _upright(frame, path, number)
+            yield image
+
+
+@dataclass(frozen=True)
+class VideoTrack:
+    """``length`` frames of a video, from frame ``first`` on."""
+
+    path: Path
+    length: int
+    first: int = 0
+
+    def fingerprint(self) -> str:
+        return digest(fingerprint(self.path), self.first, self.length)
+
+    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
+        wanted = [self.first + int(number) for number in numbers]
+        done = 0
+        # Some containers seek past the frame asked for; decoding from the start always works.
+        for seek in (True, False):
+            if done < len(wanted):
+                for image in _decode(self.path, wanted[done:], seek):
+                    done += 1
+                    yield image
+        if done < len(wanted):
+            raise unreadable(f"is damaged: frame {wanted[done]} does not decode", self.path)
