@@ -1,0 +1,45 @@
+"""From shards to one table of features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats
+from lamaudit.core.files import atomic_path
+from lamaudit.core.hashing import digest
+from lamaudit.core.store import Store
+from lamaudit.features.encoding import require_one_width
+from lamaudit.features.shards import Shard
+
+MAPPED_ABOVE_BYTES = 128 << 20
+
+
+def _blocks(store: Store, shards: Sequence[Shard], width: int, encoder: str) -> Iterator[Floats]:
+    for shard in shards:
+        block = store.read(shard.key).arrays["features"]
+        require_one_width({width, block.shape[1]}, encoder)
+        yield block
+
+
+def assemble(store: Store, shards: Sequence[Shard], encoder: str) -> Floats:
+    """The shards' features, one after another; a large table is a read-only map of a file."""
+    width = store.read(shards[0].key).arrays["features"].shape[1]
+    shape = (sum(shard.stop - shard.start for shard in shards), width)
+    if 4 * shape[0] * width <= MAPPED_ABOVE_BYTES:
+        return np.concatenate(list(_blocks(store, shards, width, encoder)))
+    path = store.root / "tables" / f"{digest([shard.key for shard in shards])}.npy"
+    table: Floats
+    with suppress(OSError, ValueError, EOFError):
+        table = np.load(path, mmap_mode="r")
+        if table.shape == shape:
+            return table
+    with atomic_path(path) as partial, partial.open("wb") as stream:
+        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for block in _blocks(store, shards, width, encoder):
+            stream.write(block.astype("<f4").tobytes())
+    table = np.load(path, mmap_mode="r")
+    return table

@@ -1,0 +1,1 @@
+"""The frozen encoders, one file a source of weights."""

@@ -1,0 +1,65 @@
+"""Building the transformers models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lamaudit.core.errors import InputError, require
+from lamaudit.features.encoders.network import Network
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """Keep each worker's loading bar and report off the terminal; we check the report below."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _pretrained(maker: Any, folder: Path, config: Any) -> Any:
+    remedy = "Download the model again."
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model, report = maker.from_pretrained(
+                folder, config=config, local_files_only=True, output_loading_info=True
+            )
+    except Exception as error:  # Each format of weights has errors of its own.
+        raise InputError(f"the weights cannot be loaded ({error})", remedy, folder) from error
+    # transformers fills what is missing with random numbers.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("predictor.")):
+        raise InputError(f"lacks {len(missing)} weights, such as {missing[0]}", remedy, folder)
+    return model
+
+
+def load_network(folder: Path, clip_length: int) -> Network:
+    """The model in a folder."""
+    transformers = require("transformers", "encoders")
+    with _quiet(transformers.logging):
+        config = transformers.AutoConfig.from_pretrained(folder, local_files_only=True)
+        maker = transformers.AutoModel
+        if config.model_type == "videomae":
+            # Its positions are computed, not learned, so it can be built for any length.
+            config.num_frames = clip_length
+            if "VideoMAEForVideoClassification" in (config.architectures or ()):
+                maker = transformers.VideoMAEForVideoClassification
+        model = _pretrained(maker, folder, config)
+    patch = config.patch_size
+    if config.model_type == "vjepa2":
+        encoder = model.encoder
+        return Network(encoder, lambda clips: encoder(clips).last_hidden_state, patch)
+    if config.model_type == "videomae":
+        norm = getattr(model, "fc_norm", None)
+        return Network(model, lambda clips: model.base_model(clips)[0], patch, norm=norm)
+    leading = 1 + getattr(config, "num_register_tokens", 0)
+    return Network(model, lambda clips: model(clips[:, 0]).last_hidden_state, patch, leading)

@@ -1,0 +1,106 @@
+"""Running a vision transformer as a frozen encoder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lamaudit.core.arrays import Array, Floats
+from lamaudit.features.encoders.preprocessing import Preprocessing
+from lamaudit.features.encoders.protocol import Loaded
+from lamaudit.features.settings import Pooling, Precision
+
+_FRAMES_IN_A_GPU_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Network:
+    """A module, and how to get tokens from it.
+
+    Attributes:
+        tokens: Normalised (B, T, 3, H, W) clips to (B, N, D) tokens. The patch tokens come last,
+            ordered by time, row and column.
+        patch: The side of a patch in pixels.
+        leading: How many class and register tokens come first.
+        norm: A normalisation that the model applies after pooling.
+    """
+
+    module: nn.Module
+    tokens: Callable[[Tensor], Tensor]
+    patch: int
+    leading: int = 0
+    norm: nn.Module | None = None
+
+
+class _OneDnnLinear(nn.Module):
+    """The same float32 product through oneDNN: on AMD processors, twice as quick as through MKL."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._weight = layer.weight.detach().to_mkldnn()
+        bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach()
+        self._bias = bias.to_mkldnn()
+
+    @property
+    def weight(self) -> Tensor:
+        return self._weight.to_dense()
+
+    def forward(self, values: Tensor) -> Tensor:
+        rows = values.reshape(-1, values.shape[-1]).to_mkldnn()
+        product = nn.functional.linear(rows, self._weight, self._bias).to_dense()
+        return product.reshape(*values.shape[:-1], -1)
+
+
+def _use_onednn(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, _OneDnnLinear(child))
+        else:
+            _use_onednn(child)
+
+
+def pool(tokens: Tensor, pooling: Pooling, leading: int, side: int) -> Tensor:
+    """(B, N, D) tokens over a side x side grid of patches, to (B, 1 or 4, D)."""
+    if pooling == "cls":
+        return tokens[:, :1]
+    patches = tokens[:, leading:]
+    if pooling == "mean":
+        return patches.mean(1, keepdim=True)
+    grid = patches.unflatten(1, (-1, side, side)).mean(1)
+    halves = (slice(None, (side + 1) // 2), slice(side // 2, None))
+    return torch.stack([grid[:, rows, cols].mean((1, 2)) for rows in halves for cols in halves], 1)
+
+
+def freeze(
+    network: Network,
+    preprocessing: Preprocessing,
+    clip_length: int,
+    pooling: Pooling,
+    precision: Precision,
+    device: str,
+) -> Loaded:
+    """The network on a device, with its preprocessing and pooling."""
+    network.module.float().eval().requires_grad_(False).to(device)
+    kind = torch.device(device).type
+    reduced = precision == "bfloat16"
+    x86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    if kind == "cpu" and x86 and not reduced:
+        _use_onednn(network.module)
+    mean = torch.tensor(preprocessing.mean, device=device)[:, None, None]
+    std = torch.tensor(preprocessing.std, device=device)[:, None, None]
+
+    @torch.no_grad()
+    def encode(clips: Array) -> Floats:
+        colours = torch.from_numpy(clips).to(device).permute(0, 1, 4, 2, 3).contiguous() / 255
+        with torch.autocast(kind, torch.bfloat16) if reduced else torch.no_grad():
+            tokens = network.tokens((colours - mean) / std)
+        pooled = pool(tokens.float(), pooling, network.leading, preprocessing.crop // network.patch)
+        if network.norm is not None:
+            pooled = network.norm(pooled)
+        return pooled.flatten(1).cpu().numpy()
+
+    batch = 1 if kind == "cpu" else max(1, _FRAMES_IN_A_GPU_BATCH // clip_length)
+    return Loaded(preprocessing, encode, batch)

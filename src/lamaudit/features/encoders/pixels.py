@@ -1,0 +1,33 @@
+"""Downscaled frames as features: no download, and no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import PIL.Image
+
+from lamaudit.core.arrays import Floats
+from lamaudit.data.dataset import Image
+from lamaudit.features.encoders.protocol import Loaded
+
+SIDE = 16
+
+
+def _shrink(image: Image) -> Floats:
+    # In floating point, since rounding to 8 bits would erase small movements.
+    bands = [band.convert("F") for band in PIL.Image.fromarray(image).split()]
+    small = [np.asarray(band.resize((SIDE, SIDE), PIL.Image.Resampling.BOX)) for band in bands]
+    return np.stack(small, axis=-1) / np.float32(255)
+
+
+@dataclass(frozen=True)
+class PixelEncoder:
+    """The mean colour, in 0..1, of each cell of a 16 x 16 grid: 768 numbers."""
+
+    label: str = "pixels"
+    identity: str = f"pixels-{SIDE}"
+    clip_length: int = 1
+
+    def load(self, device: str) -> Loaded:
+        return Loaded(_shrink, lambda clips: clips.reshape(len(clips), -1))

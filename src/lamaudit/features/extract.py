@@ -1,0 +1,91 @@
+"""Frozen features for a data set, from the cache where it has them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.jobs import Job, run_jobs
+from lamaudit.core.notices import Notice
+from lamaudit.core.progress import say
+from lamaudit.core.store import Store
+from lamaudit.data.dataset import Dataset
+from lamaudit.features.assembly import assemble
+from lamaudit.features.cache import cache_folder
+from lamaudit.features.clips import Clips
+from lamaudit.features.encoders.choose import choose_encoders
+from lamaudit.features.encoders.protocol import Encoder
+from lamaudit.features.encoding import Extraction, failure, loaded
+from lamaudit.features.settings import EncoderSettings
+from lamaudit.features.shards import Shard, plan_shards
+
+# Enough jobs to keep workers evenly busy, and few enough that each is worth a task on a cluster.
+_JOBS = 64
+_MOST_STATES_IN_A_JOB = 8192
+
+
+def _grouped(shards: Sequence[Shard]) -> Iterator[dict[str, Shard]]:
+    distinct = {shard.key: shard for shard in shards}
+    enough = min(_MOST_STATES_IN_A_JOB, shards[-1].stop // _JOBS)
+    group, states = {}, 0
+    for key, shard in distinct.items():
+        group[key] = shard
+        states += shard.stop - shard.start
+        if states >= enough:
+            yield group
+            group, states = {}, 0
+    if group:
+        yield group
+
+
+def _encoded(
+    dataset: Dataset, encoder: Encoder, stride: int, store: Store, execution: ExecutionSettings
+) -> Dataset:
+    assert dataset.frames is not None
+    clips = Clips.of(dataset, encoder.clip_length, stride)
+    shards = plan_shards(dataset, clips, encoder.identity)
+    jobs = [
+        Job(
+            tuple(group),
+            f"recording {next(iter(group.values())).name}",
+            Extraction(dataset.frames, clips, encoder, group),
+            cost=sum(shard.stop - shard.start for shard in group.values()),
+        )
+        for group in _grouped(shards)
+    ]
+    title = f"Encoding {dataset.name} with {encoder.label}"
+    try:
+        failures = run_jobs(jobs, store, execution, title, prerequisite=True, fail_fast=True)
+    finally:
+        loaded.cache_clear()
+    if failures:
+        raise failure(next(iter(failures.values())))
+    return replace(
+        dataset,
+        features=assemble(store, shards, encoder.label),
+        encoder=encoder.label,
+        warnings=(*dataset.warnings, *clips.notices(encoder.label)),
+        facts={**dataset.facts, **clips.facts(), "encoder identity": encoder.identity},
+    )
+
+
+def with_features(
+    dataset: Dataset, settings: EncoderSettings, execution: ExecutionSettings
+) -> list[Dataset]:
+    """The data set once for each encoder, with ``features`` and ``encoder`` filled in.
+
+    A data set that already has features comes back alone. Several cameras are encoded one by one,
+    and their features joined.
+    """
+    if dataset.features is not None:
+        if not settings.encoder:
+            return [dataset]
+        message = f"{dataset.name} comes with its features, so --encoder does not apply to it."
+        return [replace(dataset, warnings=(*dataset.warnings, Notice("encoder-unused", message)))]
+    cache = cache_folder(settings.cache_dir)
+    encoders = choose_encoders(settings, cache)
+    if not settings.encoder:
+        say(f"Encoder: {encoders[0].label} (the default; choose another with --encoder).")
+    store = Store(cache / "features")
+    return [_encoded(dataset, each, settings.clip_stride, store, execution) for each in encoders]

@@ -1,0 +1,114 @@
+"""Resized frames by state index, for models that take pixels."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from lamaudit.core.arrays import Indices
+from lamaudit.core.errors import InputError
+from lamaudit.core.files import atomic_path
+from lamaudit.core.hashing import digest
+from lamaudit.core.progress import progress
+from lamaudit.data.dataset import Dataset, Image
+from lamaudit.features.cache import cache_folder
+
+
+class FrameStore:
+    """Each state's frame, decoded and resized once, kept on disk and read on demand.
+
+    ``store[states]`` is a uint8 array (len(states), cameras, height, width, 3). Frames are resized
+    with Pillow's bilinear filter, without keeping the aspect. A recording is decoded when it is
+    first needed; call ``fill`` beforehand so that workers do not each decode it. The store holds
+    no open file and no frame, so it can be pickled.
+    """
+
+    def __init__(
+        self, dataset: Dataset, size: tuple[int, int], cache_dir: Path | None = None
+    ) -> None:
+        if dataset.frames is None:
+            raise InputError(
+                "holds features alone, and the model takes frames",
+                "Give the recordings themselves, or use a model that takes features.",
+                dataset.name,
+            )
+        self.shape = (len(dataset.frames.cameras), int(size[0]), int(size[1]), 3)
+        self._frames = dataset.frames
+        self._recording, self._frame = dataset.state_recording, dataset.state_frame
+        self._first = np.searchsorted(self._recording, np.arange(len(dataset.recordings) + 1))
+        self._folder = cache_folder(cache_dir) / "frames"
+        self._paths: dict[int, Path] = {}
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __getitem__(self, states: Indices | Sequence[int]) -> Image:
+        wanted = np.arange(0) if len(states) == 0 else np.asarray(states)
+        if len(wanted) and not 0 <= wanted.min() <= wanted.max() < len(self):
+            raise IndexError(f"states are numbered from 0 to {len(self) - 1}")
+        batch = np.empty((len(wanted), *self.shape), np.uint8)
+        recordings = self._recording[wanted]
+        for recording in np.unique(recordings).tolist():
+            with self._file(recording).open("rb") as stream:
+                for row in np.flatnonzero(recordings == recording):
+                    place = int(wanted[row] - self._first[recording])
+                    stream.seek(place * math.prod(self.shape))
+                    stream.readinto(batch[row].data)
+        return batch
+
+    def fill(self, states: Indices | None = None) -> None:
+        """Decode now the recordings of these states (default: all) that are not yet on disk."""
+        recordings = np.unique(self._recording if states is None else self._recording[states])
+        missing = [number for number in recordings.tolist() if not self._is_stored(number)]
+        if not missing:
+            return
+        needed, free = sum(map(self._bytes, missing)), shutil.disk_usage(self._folder.parent).free
+        if needed > free:
+            raise InputError(
+                f"the resized frames need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free",
+                "Choose another --cache-dir, or fewer recordings with --max-recordings.",
+                self._folder,
+            )
+        with progress("Resizing frames", len(missing)) as bar:
+            for recording in missing:
+                self._file(recording)
+                bar.advance(1)
+
+    def _numbers(self, recording: int) -> Indices:
+        return self._frame[self._first[recording] : self._first[recording + 1]].astype(np.int64)
+
+    def _bytes(self, recording: int) -> int:
+        return int(self._first[recording + 1] - self._first[recording]) * math.prod(self.shape)
+
+    def _is_stored(self, recording: int) -> bool:
+        if recording not in self._paths:
+            key = digest(self._frames.fingerprint(recording), self._numbers(recording), self.shape)
+            self._paths[recording] = self._folder / f"{key}.rgb"
+        path = self._paths[recording]
+        return path.is_file() and path.stat().st_size == self._bytes(recording)
+
+    def _file(self, recording: int) -> Path:
+        """A file of raw bytes, one state after another."""
+        if not self._is_stored(recording):
+            self._folder.mkdir(exist_ok=True)
+            numbers = self._numbers(recording)
+            distinct = np.unique(numbers)
+            order = np.argsort(numbers, kind="stable")
+            places = np.split(order, np.searchsorted(numbers[order], distinct[1:]))
+            decoded = self._frames.read(recording, distinct.tolist())
+            with atomic_path(self._paths[recording]) as temporary, temporary.open("wb") as stream:
+                for rows, views in zip(places, decoded, strict=True):
+                    resized = b"".join(map(self._resize, views))
+                    for row in rows.tolist():
+                        stream.seek(row * len(resized))
+                        stream.write(resized)
+        return self._paths[recording]
+
+    def _resize(self, image: Image) -> bytes:
+        size = (self.shape[2], self.shape[1])
+        return PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BILINEAR).tobytes()

@@ -1,0 +1,94 @@
+"""Published latent action models, driven from the user's checkout and checkpoint."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from lamaudit.core.errors import InputError, require, unknown_name
+from lamaudit.core.hashing import digest, file_digest
+from lamaudit.core.upstream import code_digest, find_checkout
+from lamaudit.models.protocol import Model
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A project, the folder of its model's code, a file there, and its frames' usual side."""
+
+    project: str
+    code: str
+    marker: str
+    image_size: int
+
+
+ADAPTERS = {
+    "lapa": Adapter(
+        "LatentActionPretraining/LAPA", "laq/laq_model", "latent_action_quantization.py", 256
+    ),
+    "alam": Adapter(
+        "Mark-zjtang/ALAM",
+        "Algebraic_latent_action_model",
+        "latent_action_model/models/ctl_latent_action_tokenizer_v3.py",
+        224,
+    ),
+    "univla": Adapter("OpenDriveLab/UniVLA", "latent_action_model", "genie/modules/lam.py", 224),
+}
+
+# ALAM's releases are folders that hold this file beside a config.yaml.
+_FILE_IN_A_FOLDER = "pytorch_model.bin"
+
+
+def _locate(name: str, checkout: str | Path, checkpoint: str | Path) -> tuple[Path, Path]:
+    if name not in ADAPTERS:
+        raise unknown_name("model", name, ADAPTERS)
+    adapter, file = ADAPTERS[name], Path(checkpoint).expanduser().absolute()
+    marker = f"{adapter.code}/{adapter.marker}"
+    folder = find_checkout([Path(checkout)], marker, adapter.project, "--checkout")
+    if (file / _FILE_IN_A_FOLDER).is_file():
+        file /= _FILE_IN_A_FOLDER
+    if not file.is_file():
+        raise InputError("is not a file", "Give the model's weights with --checkpoint.", checkpoint)
+    return folder, file
+
+
+def adapter_digest(
+    name: str, checkout: str | Path, checkpoint: str | Path, image_size: int | None = None
+) -> str:
+    """A hash of all that decides the codes. It checks the paths, and imports no torch."""
+    folder, file = _locate(name, checkout, checkpoint)
+    config = file.with_name("config.yaml")
+    files = [file, config] if name == "alam" and config.is_file() else [file]
+    code = code_digest(folder, [ADAPTERS[name].code])
+    return digest(
+        name, code, list(map(file_digest, files)), image_size or ADAPTERS[name].image_size
+    )
+
+
+def load_adapter(
+    name: str,
+    checkout: str | Path,
+    checkpoint: str | Path,
+    device: str = "cpu",
+    image_size: int | None = None,
+) -> Model:
+    """A published model, frozen, that takes frames and returns named code levels and ids.
+
+    Args:
+        name: ``lapa``, ``alam`` or ``univla``.
+        checkout: The top folder of your clone of that project.
+        image_size: The side of the frames it was trained on, which no checkpoint records.
+            Default: 256 for LAPA, 224 for the others.
+
+    The model's classes are not importable afterwards, so load it in the process that uses it.
+    """
+    folder, file = _locate(name, checkout, checkpoint)
+    require("einops", "encoders")
+    import torch
+
+    adapter = ADAPTERS[name]
+    build = importlib.import_module(f"{__package__}.{name}").build
+    with torch.random.fork_rng(devices=[]):
+        module = build(folder / adapter.code, file, image_size or adapter.image_size)
+    model: Model = module.eval().requires_grad_(False).to(device)
+    return model

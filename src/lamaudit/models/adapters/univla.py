@@ -1,0 +1,77 @@
+"""UniVLA's task-centric latent action model (stage 2)."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from lamaudit.core.checkpoints import Checkpoint
+from lamaudit.core.upstream import borrowed
+from lamaudit.models.adapters.base import AddedPositions, PublishedModel, require_whole_patches
+from lamaudit.models.adapters.univla_backbone import PATCH, Backbone
+
+# The number of heads leaves no trace in the weights. The released model has 12 at width 768.
+_HEAD_WIDTH = 64
+
+
+class Univla(PublishedModel):
+    """The task-centric code, ``quantised`` and ``continuous``; not its task-irrelevant twin."""
+
+    inner: Any
+
+    def levels(self, videos: Tensor) -> dict[str, Tensor]:
+        # Despite the names, z holds the codebook's rows and emb the code before quantisation.
+        encoded = self.inner.vq_encode(videos)
+        return {"quantised": encoded["z"], "continuous": encoded["emb"], "ids": encoded["indices"]}
+
+
+def _normaliser(mean: Sequence[float], std: Sequence[float]) -> Callable[[Tensor], Tensor]:
+    def normalise(frames: Tensor) -> Tensor:
+        centre, scale = frames.new_tensor([mean, std])[:, :, None, None]
+        return (frames - centre) / scale
+
+    return normalise
+
+
+# Text is for stage 1 alone, and no layer of stage 2 turns its rotary embedding on.
+_STAND_INS: dict[str, dict[str, object]] = {
+    "transformers": {"T5EncoderModel": None, "T5Tokenizer": None},
+    "rotary_embedding_torch": {"RotaryEmbedding": None},
+    "torchvision.transforms": {"Normalize": _normaliser},
+}
+
+
+def build(code: Path, path: Path, image_size: int) -> Univla:
+    """The model whose sizes the checkpoint's shapes give."""
+    checkpoint = Checkpoint.read(path, "UniVLA's stage 2", ("state_dict",), ("lam.",))
+    entries, latent = checkpoint.shape("vq_action.codebook.weight", 2)
+    width = checkpoint.shape("to_codebook.weight", 2)[1]
+    if width % _HEAD_WIDTH:
+        raise checkpoint.wrong(f"its width, {width}, does not divide into heads of {_HEAD_WIDTH}")
+    require_whole_patches(image_size, PATCH)
+    backbone = Backbone(checkpoint.depth("dino_encoder.blocks"))
+    with (
+        borrowed({"latent_action_model": code}, _STAND_INS),
+        mock.patch.object(torch.hub, "load", return_value=backbone),
+    ):
+        module = importlib.import_module("latent_action_model.genie.modules.lam")
+        inner = module.ControllableDINOLatentActionModel(
+            in_dim=3,
+            model_dim=width,
+            latent_dim=latent,
+            num_latents=entries,
+            patch_size=PATCH,
+            enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
+            dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
+            num_heads=width // _HEAD_WIDTH,
+        )
+        inner.encoder.pos_enc = AddedPositions(inner.encoder.pos_enc.pos_enc)
+    checkpoint.load_into(inner)
+    del inner.decoder
+    return Univla(inner, image_size, entries)
