@@ -11,6 +11,7 @@ from lamaudit.core.hardware import available_cpus, find_devices
 from lamaudit.core.settings import Settings, flag
 
 _SLURM_ONLY = ("detach", "partition", "gpus", "time_limit", "memory", "max_jobs", "sbatch")
+_OUR_SBATCH_OPTIONS = ("array", "job-name", "output", "error", "wait")
 _DEVICE = re.compile(r"auto|cpu|mps|cuda|cuda:\d+(,(cuda:)?\d+)*")
 
 
@@ -32,7 +33,7 @@ class ExecutionSettings(Settings):
     detach: bool = Field(
         False, description="Submit to Slurm and return; repeat the command to carry on."
     )
-    partition: str | None = Field(None, description="The Slurm partition.")
+    partition: str | None = Field(None, pattern=r"^\S+$", description="The Slurm partition.")
     gpus: int = Field(0, ge=0, description="GPUs for each Slurm job; a job trains on one.")
     time_limit: int = Field(120, ge=1, description="Minutes allowed for each Slurm job.")
     memory: float | None = Field(None, gt=0, description="Gigabytes for each Slurm job.")
@@ -61,6 +62,9 @@ class ExecutionSettings(Settings):
     def _named_options(cls, options: tuple[str, ...]) -> tuple[str, ...]:
         if not all(re.fullmatch(r"(--)?[a-z][a-z-]*(=.+)?", option) for option in options):
             raise ValueError("write each option as NAME or NAME=VALUE")
+        for name in (option.removeprefix("--").partition("=")[0] for option in options):
+            if name in _OUR_SBATCH_OPTIONS:
+                raise ValueError(f"lamaudit sets {name} itself")
         return options
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ import re
 import secrets
 import shutil
 import socket
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,7 +18,10 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, LamauditError
 
-_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+# Where a process id means something: containers may share a host name, but not this link.
+_HOST_NAME = socket.gethostname() + os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+_HOST = f"{zlib.crc32(_HOST_NAME.encode()):08x}"
+_ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 _PARTIAL = re.compile(r"\.partial-(?P<host>[0-9a-f]{8})-(?P<pid>\d+)-[0-9a-f]{8}")
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
@@ -59,20 +63,18 @@ def _has_ended(pid: int) -> bool:
     return False
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with suppress(OSError):
-            path.unlink()
-
-
 def sweep_partials(folder: Path) -> None:
-    """Remove what killed processes of this machine left half-written in ``folder``."""
+    """Remove what killed processes left half-written: ours at once, other hosts' when old."""
     for path in folder.glob(".partial-*"):
-        owner = _PARTIAL.match(path.name)
-        if owner and owner["host"] == _HOST and _has_ended(int(owner["pid"])):
-            _remove(path)
+        if not (owner := _PARTIAL.match(path.name)):
+            continue
+        dead = owner["host"] == _HOST and _has_ended(int(owner["pid"]))
+        with suppress(OSError):
+            if path.is_dir():
+                if dead:
+                    shutil.rmtree(path)
+            elif dead or time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                path.unlink()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from lamaudit.core.execution import ExecutionSettings, devices
 from lamaudit.core.executors.job import Job, Unfinished
 from lamaudit.core.executors.ledger import Ledger, ledger_folder
 from lamaudit.core.executors.local import run_locally
+from lamaudit.core.executors.slurm import run_on_slurm
 from lamaudit.core.executors.tally import tallied
 from lamaudit.core.files import sweep_partials
 from lamaudit.core.folder import note_stage
@@ -28,25 +29,10 @@ def _in_shard(job: Job, shard: str) -> bool:
     return int(digest("shard", sorted(job.keys)), 16) % count == index - 1
 
 
-def _run_here(
-    jobs: Sequence[Job], store: Store, settings: ExecutionSettings, title: str
+def _join_shards(
+    own_failures: dict[str, str], theirs: Sequence[Job], store: Store, title: str, shard: str
 ) -> dict[str, str]:
-    if not jobs:
-        return {}
-    seats = devices(settings)
-    with tallied(title, jobs) as tally:
-        run_locally(jobs, store, seats, tally)
-    return tally.failures
-
-
-def _run_shard(
-    jobs: Sequence[Job], store: Store, settings: ExecutionSettings, title: str, prerequisite: bool
-) -> dict[str, str]:
-    ours = [job for job in jobs if _in_shard(job, str(settings.shard))]
-    theirs = [job for job in jobs if not _in_shard(job, str(settings.shard))]
-    if prerequisite:
-        return _run_here(ours + theirs, store, settings, title)
-    own_failures = _run_here(ours, store, settings, title)
+    """The failures of all shards, if every job has had its turn."""
     failures, outstanding = dict(own_failures), 0
     for job in _pending(theirs, store):
         recorded = Ledger(store, job.keys).failures()
@@ -60,8 +46,8 @@ def _run_shard(
     )
     if own_failures:
         first = next(iter(own_failures.values()))
-        raise LamauditError(f"{title}: part of shard {settings.shard} failed: {first}\n{rest}")
-    raise Unfinished(f"{title}: shard {settings.shard} is done. {rest}")
+        raise LamauditError(f"{title}: part of shard {shard} failed: {first}\n{rest}")
+    raise Unfinished(f"{title}: shard {shard} is done. {rest}")
 
 
 def run_jobs(
@@ -71,16 +57,19 @@ def run_jobs(
     title: str,
     *,
     prerequisite: bool = False,
+    fail_fast: bool = False,
 ) -> dict[str, str]:
     """Make every missing or damaged entry of ``jobs``, costliest job first.
 
     Args:
         prerequisite: A later stage needs all of this one. A shard then does its own share, takes
             on whatever no other shard has begun, and waits for the rest, instead of stopping.
+        fail_fast: On this machine, stop at the first job that fails and return its failures
+            alone, for stages in which one cause would fail every job.
 
     Returns:
-        The reason for each key that failed; its first line is a summary. Every other key is in
-        the store and matches its checksum.
+        The reason for each key that failed; its first line is a summary. Unless ``fail_fast``
+        stopped the stage, every other key is in the store and matches its checksum.
 
     Raises:
         Unfinished: A detached or sharded run has left work to others.
@@ -92,6 +81,19 @@ def run_jobs(
     folders = {store.path(key).parent for job in pending for key in job.keys}
     for folder in {ledger_folder(store), *folders}:
         sweep_partials(folder)
-    if settings.shard is not None:
-        return _run_shard(pending, store, settings, title, prerequisite)
-    return _run_here(pending, store, settings, title)
+    if settings.executor == "slurm":
+        return run_on_slurm(distinct, pending, store, settings, title)
+    shard = settings.shard or "1/1"
+    ours = [job for job in pending if _in_shard(job, shard)]
+    theirs = [job for job in pending if not _in_shard(job, shard)]
+    if prerequisite:
+        ours, theirs = ours + theirs, []
+    failures: dict[str, str] = {}
+    if ours:
+        seats = devices(settings)
+        with tallied(title, ours, fail_fast) as tally:
+            failures = tally.failures
+            run_locally(ours, store, seats, tally)
+    if failures and fail_fast:
+        return failures
+    return _join_shards(failures, theirs, store, title, shard)

@@ -95,9 +95,9 @@ class Store:
         try:
             with path.open("rb") as stream:
                 slots, notes = read_layout(stream)
-                if not {"format", "checksum", "meta"} <= notes.keys():
+                refuse_newer(int(notes.get("format", "")), FORMAT, path)
+                if not {"checksum", "meta"} <= notes.keys():
                     raise ValueError("its header is incomplete")
-                refuse_newer(int(notes["format"]), FORMAT, path)
                 yield stream, slots, notes
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else f"damaged: {error}"

@@ -69,11 +69,13 @@ def _die_with(parent: int) -> None:
 
 
 def _answer(parent: Connection, parcel: bytes, store: Store, device: str, wait: bool) -> None:
+    def report(key: str) -> None:
+        with suppress(ConnectionError):  # The parent's death is no failure of the job.
+            parent.send(("key", key))
+
     try:
         with confined_to(device):
-            outcome = perform(
-                unpack(parcel), store, device, wait, lambda key: parent.send(("key", key))
-            )
+            outcome = perform(unpack(parcel), store, device, wait, report)
     except LamauditError as error:
         parent.send(("fatal", error))
     except Exception as error:

@@ -1,0 +1,151 @@
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from support.jobs import Bench, is_alive, values
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.executors.sbatch import deal
+from lamaudit.core.jobs import Job, run_jobs
+from lamaudit.core.store import Entry, Store
+
+ONE, TWO = (ExecutionSettings(device="cpu", workers=count) for count in (1, 2))
+
+
+def test_worker_counts_give_the_same_bytes(bench, tmp_path):
+    (pooled := Bench(tmp_path / "pooled")).root.mkdir()
+    assert bench.run(5) == pooled.run(5, workers=2) == {}
+    assert bench.files() == pooled.files()
+    assert np.array_equal(Store(bench.out / "store").read("cell/3").arrays["values"], values(3))
+    workers = {pooled.pid(key) for key in pooled.files()}
+    assert len(workers - {os.getpid()}) == 2 and not any(map(is_alive, workers))
+
+
+def test_finished_jobs_start_nothing_and_need_no_device(bench):
+    bench.run(2)
+    assert bench.run(2, device="cuda:99", workers=2) == {}
+    bench.run(3)
+    assert bench.started() == ["cell/0", "cell/1", "cell/2"]
+
+
+def test_the_costliest_job_goes_first(bench):
+    jobs = [bench.job(number, cost=cost) for number, cost in enumerate([1, 5, 3])]
+    run_jobs(jobs, Store(bench.out), ONE, "cells")
+    assert bench.started() == ["cell/1", "cell/2", "cell/0"]
+
+
+def test_work_is_given_the_missing_keys_and_can_read_what_it_yielded(tmp_path):
+    store = Store(tmp_path)
+    store.write("b", Entry())
+
+    def work(store, missing, device):
+        yield "a", Entry({}, {"missing": missing, "device": device})
+        yield "c", store.read("a")
+
+    assert run_jobs([Job(("a", "b", "c"), "chain", work)], store, ONE, "chain") == {}
+    assert store.read("c").meta == {"missing": ["a", "c"], "device": "cpu"}
+
+
+@pytest.mark.parametrize("settings", [ONE, TWO])
+def test_each_kind_of_failure_has_its_reason_and_harms_no_other_key(tmp_path, settings):
+    def stack(store, missing, device):
+        yield "sound", Entry()
+        yield "diverged", FloatingPointError("the loss is NaN")
+        yield "later", Entry()
+        raise KeyError("oops")
+
+    def bad_input(store, missing, device):
+        raise InputError("is corrupt", "Fetch it again.", "a.mp4")
+
+    jobs = [
+        Job(("sound", "diverged", "later", "lost"), "stack", stack),
+        Job(("video",), "video", bad_input),
+        Job(("exit",), "exit", lambda *_: sys.exit(3)),
+        Job(("idle",), "idler", lambda *_: []),
+    ]
+    failures = run_jobs(jobs, store := Store(tmp_path), settings, "cells")
+    assert store.intact("sound") and store.intact("later")
+    assert failures.pop("diverged") == "FloatingPointError: the loss is NaN"
+    assert failures.pop("video") == "a.mp4: is corrupt. Fetch it again."
+    assert failures.pop("exit").startswith("SystemExit: 3")
+    assert "idler ended without" in failures.pop("idle")
+    lost = failures.pop("lost")
+    assert lost.startswith("KeyError: 'oops'\n\nTraceback") and "in stack" in lost
+    assert not failures
+
+
+def test_fail_fast_stops_quietly_at_the_first_failure(bench, capsys):
+    (bench.root / "break-1").touch()
+    failures = run_jobs(bench.jobs(4), Store(bench.out), ONE, "cells", fail_fast=True)
+    assert list(failures) == ["cell/1"] and bench.started() == ["cell/0", "cell/1"]
+    assert "Failed" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("settings", [ONE, TWO])
+def test_jobs_have_one_thread_and_the_caller_keeps_its_own(tmp_path, settings, monkeypatch):
+    def counts():
+        return {library["num_threads"] for library in threadpool_info()}
+
+    def job(key):
+        return Job((key,), key, lambda *_: [(key, Entry({}, {"threads": max(counts())}))])
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with threadpool_limits(2):
+        before = counts()
+        run_jobs([job("a"), job("b")], Store(tmp_path), settings, "threads")
+        assert counts() == before and 2 in before and os.environ["OMP_NUM_THREADS"] == "2"
+    assert Store(tmp_path).read("a").meta == {"threads": 1}
+
+
+def test_a_large_array_is_saved_once_and_writes_to_it_stay_private(tmp_path):
+    table = np.zeros((600, 600))
+
+    def job(key):
+        def work(store, missing, device):
+            table[0, 0] += 1
+            copies = len(list(store.root.rglob("*.npy")))
+            yield key, Entry({}, {"sum": table.sum(), "copies": copies})
+
+        return Job((key,), key, work)
+
+    run_jobs(map(job, "abcd"), store := Store(tmp_path), TWO, "sharing")
+    assert [store.read(key).meta for key in "abcd"] == [{"sum": 1, "copies": 1}] * 4
+    assert not list(tmp_path.rglob("*.npy"))
+
+
+def test_a_job_that_cannot_be_sent_names_the_remedy(tmp_path):
+    lock = threading.Lock()
+    jobs = [Job((key,), key, lambda *_: [lock]) for key in "ab"]
+    with pytest.raises(InputError, match="--workers 1"):
+        run_jobs(jobs, Store(tmp_path), TWO, "cells")
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script").mkdir()
+    (tmp_path / "script" / "beside.py").write_text("def answer(): return 42\n")
+    (tmp_path / "numpy.py").write_text("raise ImportError('the working folder shadows numpy')\n")
+    (tmp_path / "script" / "audit.py").write_text(
+        "from beside import answer\n"
+        "from lamaudit.core.execution import ExecutionSettings\n"
+        "from lamaudit.core.jobs import Job, run_jobs\n"
+        "from lamaudit.core.store import Entry, Store\n"
+        "print('top level')\n"
+        "work = lambda store, keys, device: [(keys[0], Entry({}, {'answer': answer()}))]\n"
+        "jobs = [Job((key,), key, work) for key in 'ab']\n"
+        "print(run_jobs(jobs, Store('out'), ExecutionSettings(workers=2, device='cpu'), 'x'))\n"
+    )
+    done = subprocess.run([sys.executable, "script/audit.py"], cwd=tmp_path, capture_output=True)
+    assert done.stdout.decode().splitlines() == ["top level", "{}"]
+    assert Store(tmp_path / "out").read("b").meta == {"answer": 42}
+
+
+def test_slurm_tasks_get_even_loads(bench):
+    jobs = [bench.job(number, cost=cost) for number, cost in enumerate([1, 1, 6, 2, 2])]
+    assert [sum(job.cost for job in task) for task in deal(jobs, 2)] == [6, 6]
+    free = [bench.job(number, cost=0) for number in range(3)]
+    assert [len(task) for task in deal(free, 9)] == [1, 1, 1]

@@ -1,0 +1,66 @@
+import io
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from lamaudit.core import progress as module
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.jobs import Job, run_jobs
+from lamaudit.core.progress import duration, progress
+from lamaudit.core.store import Entry, Store
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+def test_plain_lines_are_few_and_give_the_time_left(clock, capsys):
+    with progress("Encoding", 400) as bar:
+        for step in range(1, 401):
+            clock.now = step / 10
+            bar.advance()
+    assert capsys.readouterr().err.splitlines() == [
+        "Encoding: started",
+        "Encoding: 37%, about 25 s left",
+        "Encoding: 75%, about 10 s left",
+        "Encoding: 100%, took 40 s",
+    ]
+
+
+def test_the_time_left_is_weighted_by_cost(clock, capsys, tmp_path):
+    def job(key, cost):
+        def work(store, missing, device):
+            with progress("inner", 1):
+                clock.now += 20 * cost
+            yield key, Entry()
+
+        return Job((key,), key, work, cost)
+
+    jobs = [job("a", 1), job("b", 8), job("c", 1)]
+    run_jobs(jobs, Store(tmp_path), ExecutionSettings(workers=1, device="cpu"), "Training")
+    said = capsys.readouterr().err
+    assert "80%" in said and "about 40 s left" in said and "inner" not in said
+
+
+def test_a_terminal_gets_a_bar_with_the_title_as_written(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with progress("[bold]{data}", 2) as bar:
+        bar.advance(2)
+    assert all(part in terminal.getvalue() for part in ("[bold]{data}", "100%", "━"))
+
+
+def test_durations():
+    assert [duration(s) for s in (0.4, 59.6, 185, 7260)] == [
+        "0 s",
+        "1 min 00 s",
+        "3 min 05 s",
+        "2 h 01 min",
+    ]

@@ -1,0 +1,186 @@
+"""The Slurm executor, against real slurmctld and slurmd."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from support.jobs import Bench, is_alive, until
+from support.slurm import queue_is_empty, slurm, submissions
+
+from lamaudit.api.status import status
+from lamaudit.core.errors import InputError
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.executors.squeue import SlurmUnreachable
+from lamaudit.core.jobs import Job, Unfinished, run_jobs
+from lamaudit.core.store import Entry, Store
+
+pytestmark = [pytest.mark.system, pytest.mark.usefixtures("cluster")]
+
+
+def states(bench):
+    return {job.label: job.state for job in status(bench.out).jobs}
+
+
+def slurm_id(bench, label):
+    detail = next(job.detail for job in status(bench.out).jobs if job.label == label)
+    return detail.removeprefix("Slurm job ").partition(":")[0]
+
+
+def detach(bench, count, **options):
+    with pytest.raises(Unfinished, match="on Slurm"):
+        bench.run(count, executor="slurm", detach=True, **options)
+
+
+def test_one_array_gives_the_bytes_of_a_local_run(bench, tmp_path):
+    (remote := Bench(tmp_path / "Ada's $HOME; é")).root.mkdir()
+    before = submissions()
+    assert remote.run(5, executor="slurm", max_jobs=2) == {}
+    bench.run(5)
+    assert remote.files() == bench.files() and len(bench.files()) == 5
+    assert len(submissions() - before) == 1
+    assert len({remote.pid(key) for key in remote.files()}) == 2
+    assert not list(remote.out.rglob("parcels"))
+
+
+def test_a_job_gets_its_settings_its_arrays_and_no_network(tmp_path):
+    table = np.arange(300_000.0)
+
+    def work(store, missing, device):
+        shown = slurm("scontrol", "show", "job", os.environ["SLURM_JOB_ID"]).split()
+        seen = {"job": shown, "device": device, "offline": os.environ["HF_HUB_OFFLINE"]}
+        yield "seen", Entry({"sum": table.sum()}, seen)
+
+    resources = {"partition": "main", "gpus": 1, "time_limit": 1, "memory": 0.5}
+    settings = ExecutionSettings(executor="slurm", device="cpu", sbatch="nice=5", **resources)
+    assert run_jobs([Job(("seen",), "probe", work)], Store(tmp_path), settings, "probe") == {}
+    entry = Store(tmp_path).read("seen")
+    asked = {
+        "Partition=main",
+        "TimeLimit=00:01:00",
+        "MinMemoryNode=512M",
+        "NodeList=node2",
+        "Nice=5",
+    }
+    assert asked <= set(entry.meta["job"])
+    assert (entry.meta["device"], entry.meta["offline"]) == ("cpu", "1")
+    assert entry.arrays["sum"] == table.sum()
+
+
+def test_detached_runs_pass_through_stages_and_submit_each_once(bench):
+    before, stages = submissions(), ("features", "cell")
+    bench.hold(0, 1, 2)
+    detach(bench, 3, stages=stages)
+    until(lambda: sorted(states(bench).values()) == ["queued", "running", "running"])
+    detach(bench, 3, stages=stages)
+    assert len(submissions() - before) == 1
+    bench.let_go()
+    until(queue_is_empty)
+    detach(bench, 3, stages=stages)
+    assert bench.run(3, stages=stages, executor="slurm") == {}
+    assert len(submissions() - before) == 2
+    assert sorted(bench.started()) == sorted(bench.files()) and len(bench.files()) == 6
+
+
+def test_a_detached_failure_is_reported_before_it_is_tried_again(bench):
+    (bench.root / "break-1").touch()
+    detach(bench, 2)
+    until(queue_is_empty)
+    assert states(bench) == {"cell 0": "done", "cell 1": "failed"}
+    failures = bench.run(2, executor="slurm", detach=True)
+    assert list(failures) == ["cell/1"] and "Traceback" in failures["cell/1"]
+    (bench.root / "break-1").unlink()
+    assert bench.run(2, executor="slurm") == {}
+    assert sorted(bench.started()) == ["cell/0", "cell/1", "cell/1"]
+
+
+def test_cancelled_jobs_fail_by_name_and_the_next_run_makes_them(bench):
+    bench.hold(0, 1, 2)
+    run = bench.spawn(3, executor="slurm")
+    victim, _ = bench.pid("cell/0"), bench.pid("cell/1")
+    slurm("scancel", slurm_id(bench, "cell 2"))
+    slurm("scancel", slurm_id(bench, "cell 0"))
+    until(lambda: not is_alive(victim), 20)
+    bench.let_go()
+    said = run.communicate(timeout=90)[1]
+    assert run.returncode == 1 and "Failed in cell 0: Slurm job" in said and "was cancelled" in said
+    assert states(bench) == {"cell 0": "failed", "cell 1": "done", "cell 2": "failed"}
+    assert bench.run(3, executor="slurm") == {}
+    assert bench.started().count("cell/1") == 1
+
+
+def test_a_killed_task_is_submitted_once_more_and_then_fails(bench):
+    bench.hold(0)
+    run = bench.spawn(1, executor="slurm")
+    for attempt in (1, 2):
+        until(lambda attempt=attempt: len(bench.started()) == attempt)
+        os.kill(bench.pid("cell/0"), signal.SIGKILL)
+    run.communicate(timeout=90)
+    (job,) = status(bench.out).jobs
+    assert run.returncode == 1 and job.state == "failed" and len(bench.started()) == 2
+    assert "ended as FAILED" in job.detail and "Killed" in job.detail
+
+
+def test_jobs_outlive_a_killed_command_and_the_next_one_takes_over(bench):
+    before = submissions()
+    bench.hold(0, 1)
+    run = bench.spawn(2, executor="slurm")
+    assert "Submitted" in run.stderr.readline()
+    run.kill()
+    run.communicate()
+    watcher = bench.spawn(2, executor="slurm")
+    assert "started" in watcher.stderr.readline()
+    watcher.send_signal(signal.SIGINT)
+    watcher.communicate(timeout=90)
+    bench.let_go()
+    assert bench.run(2, executor="slurm") == {}
+    assert len(submissions() - before) == 1 and len(bench.started()) == 2
+
+
+def test_ctrl_c_cancels_what_the_command_submitted(bench):
+    run = bench.spawn(3, executor="slurm", partition="closed")
+    assert "Submitted" in run.stderr.readline()
+    assert set(states(bench).values()) == {"queued"}
+    run.send_signal(signal.SIGINT)
+    run.communicate(timeout=90)
+    assert run.returncode == 130 and queue_is_empty()
+    assert set(states(bench).values()) == {"waiting"}
+
+
+def test_a_submission_that_was_cut_short_is_cancelled_and_made_again(bench):
+    detach(bench, 2, partition="closed")
+    next(bench.out.rglob("submitted.json")).unlink()
+    assert bench.run(2, executor="slurm") == {}
+    assert queue_is_empty() and len(bench.started()) == 2
+
+
+def test_jobs_cancelled_between_two_commands_are_submitted_again(bench):
+    detach(bench, 2, partition="closed")
+    slurm("scancel", "--partition=closed")
+    assert set(states(bench).values()) == {"failed"}
+    assert bench.run(2, executor="slurm") == {}
+
+
+def test_nothing_is_submitted_again_while_slurm_cannot_be_asked(bench, tmp_path, monkeypatch):
+    detach(bench, 2, partition="closed")
+    before = submissions()
+    with monkeypatch.context() as patch:
+        (tmp_path / "broken.conf").write_text("not a configuration\n")
+        patch.setenv("SLURM_CONF", str(tmp_path / "broken.conf"))
+        with pytest.raises(SlurmUnreachable):
+            bench.run(2, executor="slurm")
+        assert set(states(bench).values()) == {"queued"}
+    detach(bench, 2)
+    assert submissions() == before
+    slurm("scancel", "--partition=closed")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [({"partition": "absent"}, "invalid partition"), ({"gpus": 2}, "node configuration")],
+)
+def test_a_refused_submission_is_bad_input_and_leaves_nothing(bench, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        bench.run(2, executor="slurm", **settings)
+    assert set(states(bench).values()) == {"waiting"}
+    assert not list(bench.out.rglob("parcels"))
