@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(arguments.execute(arguments))
     except LamauditError as error:
         print(f"lamaudit: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return error.exit_status
     except KeyboardInterrupt:
         print("lamaudit: interrupted. Repeat the command to resume.", file=sys.stderr)
         return 130

@@ -16,9 +16,13 @@ from urllib.parse import unquote, urlparse
 class LamauditError(Exception):
     """Base of every error that lamaudit raises on purpose."""
 
+    exit_status = 1
+
 
 class InputError(LamauditError):
-    """Bad input: says where, what is wrong, and what to do about it (exit status 2)."""
+    """Bad input: says where, what is wrong, and what to do about it."""
+
+    exit_status = 2
 
     def __init__(self, cause: str, remedy: str, where: object = None) -> None:
         self.cause, self.remedy = cause, remedy

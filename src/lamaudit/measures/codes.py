@@ -101,6 +101,10 @@ class Scores:
     def add(self, measure: str, value: float, split: str = "test", **key: str) -> None:
         self.rows.append(Row(measure=measure, value=float(value), split=split, **key))
 
+    def extend(self, other: Scores) -> None:
+        self.rows += other.rows
+        self.items |= other.items
+
 
 class Measure(Protocol):
     """Built from the data alone, so that every model answers the same queries."""

@@ -30,6 +30,16 @@ class Examples:
     negative: Indices | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One cell of a stack. Cells may differ in all of this and still train together."""
+
+    seed: int
+    examples: Examples
+    algebra_weight: float = 0.1
+    repair_margin: float = 1.0
+
+
 def training_examples(
     pairings: Pairings,
     trained_on: str,

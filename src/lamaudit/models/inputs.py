@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.large_arrays import allocate, row_blocks
 
 _ROWS = 8192
 
@@ -22,17 +22,14 @@ class Scaling:
     scale: Floats
     projection: Floats | None = None
 
-    def blocks(self, features: Floats) -> Iterator[Floats]:
-        """The scaled features in float32, some rows at a time."""
-        for first in range(0, len(features), _ROWS):
-            block = (features[first : first + _ROWS] - self.mean) / self.scale
-            if self.projection is not None:
-                block = block @ self.projection
-            yield block.astype(np.float32)
-
     def apply(self, features: Floats) -> Floats:
-        """The scaled features in float32."""
-        return np.concatenate(list(self.blocks(features)))
+        """The scaled features in float32, memory-mapped if they are large."""
+        width = features.shape[1] if self.projection is None else self.projection.shape[1]
+        scaled = allocate((len(features), width), np.float32)
+        for rows in row_blocks(len(features), features):
+            block = (features[rows] - self.mean) / self.scale
+            scaled[rows] = block if self.projection is None else block @ self.projection
+        return scaled
 
 
 def fit_scaling(dataset: Dataset, state: str, state_width: int) -> Scaling:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field, model_validator
@@ -10,7 +11,6 @@ from lamaudit.core.settings import Settings
 
 Family = Literal["additive", "source-conditioned", "quantised"]
 State = Literal["learned", "fixed"]
-Objective = Literal["untrained", "unconstrained", "algebra", "repair", "anchor", "algebra+anchor"]
 
 
 class TrainingSettings(Settings):
@@ -40,3 +40,13 @@ class TrainingSettings(Settings):
         if self.code_width % self.code_tokens:
             raise ValueError("--code-width must be a multiple of --code-tokens")
         return self
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the cells of a stack share."""
+
+    family: str
+    state: str
+    objective: str
+    settings: TrainingSettings

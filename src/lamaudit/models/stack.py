@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,31 +11,11 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.models import gradients
-from lamaudit.models.examples import Examples
+from lamaudit.models.examples import Examples, Run
 from lamaudit.models.network import Network, initial_weights
-from lamaudit.models.settings import TrainingSettings
+from lamaudit.models.settings import Recipe
 
 _SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One cell of a stack. Cells may differ in all of this and still train together."""
-
-    seed: int
-    examples: Examples
-    algebra_weight: float = 0.1
-    repair_margin: float = 1.0
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What the cells of a stack share."""
-
-    family: str
-    state: str
-    objective: str
-    settings: TrainingSettings
 
 
 def _corners(examples: Examples, objective: str) -> Indices:
@@ -61,8 +41,10 @@ class Stack:
         device: str = "cpu",
     ) -> None:
         self.recipe, self.size = recipe, len(runs)
-        # A mapped table stays shared between the workers, as long as nothing copies it.
-        self._inputs = torch.from_numpy(np.asarray(inputs)).to(device)
+        with warnings.catch_warnings():
+            # Workers share one read-only map of the table, and nothing here writes to it.
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self._inputs = torch.from_numpy(np.asarray(inputs)).to(device)
         self.first_example = np.cumsum([0] + [len(run.examples.pair) for run in runs[:-1]])
         self._lay_out(np.concatenate([_corners(run.examples, recipe.objective) for run in runs]))
         self._weight = self._inputs.new_tensor([[[run.algebra_weight]] for run in runs])

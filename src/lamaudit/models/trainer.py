@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.models.examples import batch_order
-from lamaudit.models.stack import Recipe, Run, Stack
+from lamaudit.models.examples import Run, batch_order
+from lamaudit.models.settings import Recipe
+from lamaudit.models.stack import Stack
 
 _REVIVE_EVERY = 50
 _REVIVE_UNTIL = 0.8

@@ -1,0 +1,66 @@
+"""``lamaudit demo``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lamaudit.api.provenance import provenance
+from lamaudit.api.publish import publish
+from lamaudit.core.folder import open_run_folder
+from lamaudit.core.results import Results
+from lamaudit.core.settings import resolve
+from lamaudit.data.worlds import simulate
+from lamaudit.measures.references import exact_potentials
+from lamaudit.study.audit import audit_reference
+from lamaudit.study.conclude import combine
+from lamaudit.study.prepare import prepare
+from lamaudit.study.protocol import departures, note_seeds, seed_warnings
+from lamaudit.study.settings import AuditSettings, DemoSettings
+
+_SUBJECT = (
+    "This audits lamaudit's reference models in two simulated worlds whose truth is known. In "
+    "'shuffled' every frame is drawn afresh, so there is no order to learn. In 'clock' a point "
+    "turns on a circle, and the repair objective can learn that."
+)
+_SMALL = {"batch": 128, "hidden_width": 64, "state_width": 8, "code_width": 8, "stack": 12}
+_SHUFFLED = {"states": ("learned",), "learning_rate": 3e-3}
+_CLOCK = {
+    "states": ("fixed",),
+    "objectives": ("repair",),
+    "swap": "uniform",
+    "repair_hinge": "triple",
+    "algebra_weight": 1.0,
+    "learning_rate": 1e-2,
+}
+
+
+def demo(
+    *, out: str | Path = "runs/demo", config: str | Path | None = None, **settings: Any
+) -> Results:
+    """Audit small reference models in two simulated worlds. It needs no data and no network.
+
+    Args:
+        config: A TOML file of settings.
+        settings: Any flag of ``lamaudit demo``, such as ``seeds=6``.
+    """
+    chosen = resolve(DemoSettings, settings, config)
+    shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
+    worlds = (
+        (replace(shuffled.dataset, name="shuffled"), _SHUFFLED, exact_potentials(shuffled)),
+        (clock.dataset, _CLOCK, None),
+    )
+    with open_run_folder(out, chosen) as folder:
+        planned, parts = note_seeds(folder.path, chosen.seeds), []
+        for dataset, own, potentials in worlds:
+            audit = resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()})
+            prepared = prepare(dataset, audit, folder.store)
+            parts.append(audit_reference(prepared, audit, folder.store, potentials))
+        results = combine(parts, "demo", _SUBJECT)
+        results.warnings += seed_warnings(chosen.seeds, planned)
+        results.provenance = {
+            **provenance(["demo", "--out", out], chosen),
+            "departures": departures(audit, parts),
+        }
+        return publish(results, folder.path)

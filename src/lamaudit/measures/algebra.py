@@ -1,0 +1,110 @@
+"""The additivity and reversibility errors, under the three published definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.measures.codes import Codes, Scores, distinct_pairs, flatten
+from lamaudit.measures.queries import Queries
+from lamaudit.pairing.pairings import PAIRINGS, Triples
+
+CLAMP = 1e-6
+ERRORS = ("additivity", "reversibility")
+TINY = 0.1
+"""A normaliser is tiny below this share of the median one-step code norm."""
+
+
+def norms(batch: Floats) -> Floats:
+    """The Euclidean norm of each item, whatever its shape."""
+    return np.asarray(np.linalg.norm(flatten(batch), axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Both parts of an error of Eq. (1), for each triple."""
+
+    numerator: Floats
+    normaliser: Floats
+
+    @cached_property
+    def errors(self) -> Floats:
+        return np.asarray(self.numerator / np.maximum(self.normaliser, CLAMP))
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.errors))
+
+
+def residuals(codes: Codes, triples: Triples) -> dict[str, Residuals]:
+    """``|z_ac - z_ab o z_bc| / |z_ac|`` and ``|z_ba - inverse(z_ab)| / |z_ab|``.
+
+    With the usual composition o (addition) and inverse (negation), these are Eq. (1).
+    """
+    a, b, c = triples.a, triples.b, triples.c
+    ab, bc, ac, ba = codes.of(a, b), codes.of(b, c), codes.of(a, c), codes.of(b, a)
+    return {
+        "additivity": Residuals(norms(ac - codes.compose(ab, bc)), norms(ac)),
+        "reversibility": Residuals(norms(ba - codes.invert(ab)), norms(ab)),
+    }
+
+
+class Algebra:
+    """Both errors on real and on destroyed triples.
+
+    With r the numerator of Eq. (1): the plain name is the median of Eq. (1) and ``_mean`` its mean;
+    ``_expectation`` is ALAM's ``E r``; ``_ratio`` is AC-LAM's ``E r^2 / E |z_ab|^2``, the quotient
+    of ``_squared_residual`` and ``code_energy``; ``_centred`` is Eq. (1) without the code's offset.
+    """
+
+    def __init__(self, queries: Queries, splits: Sequence[str] = ("test",)) -> None:
+        self._triples = {
+            (split, pairing): queries.triples(split, pairing)
+            for split in splits
+            for pairing in PAIRINGS
+            if len(queries.starts(split))
+        }
+
+    def pairs(self) -> Indices:
+        return distinct_pairs(triples.pairs() for triples in self._triples.values())
+
+    def score(self, codes: Codes) -> Scores:
+        scores = Scores()
+        for (split, pairing), triples in self._triples.items():
+            found = residuals(codes, triples)
+            step = found["reversibility"].normaliser
+            energy = float(np.mean(step**2))
+            values = {
+                "code_energy": energy,
+                "tiny_normaliser_share": np.mean(
+                    found["additivity"].normaliser <= max(TINY * float(np.median(step)), CLAMP)
+                ),
+            }
+            for name, part in found.items():
+                squared = float(np.mean(part.numerator**2))
+                values[name] = part.median
+                values[f"{name}_mean"] = part.errors.mean()
+                values[f"{name}_expectation"] = part.numerator.mean()
+                values[f"{name}_squared_residual"] = squared
+                values[f"{name}_ratio"] = squared / max(energy, CLAMP**2)
+                if split == "test":
+                    scores.items[f"{name}.{pairing}"] = np.stack([part.numerator, part.normaliser])
+            if codes.compose is np.add and codes.invert is np.negative:
+                for name, part in residuals(_centred(codes, triples), triples).items():
+                    values[f"{name}_centred"] = part.median
+            for name, value in values.items():
+                scores.add(name, float(value), split, scored_on=pairing)
+        return scores
+
+
+def offset(codes: Codes, source: Indices, target: Indices) -> Floats:
+    """The mean code of pairs taken both ways: zero for a true difference, whatever its drift."""
+    return np.asarray((codes.of(source, target) + codes.of(target, source)).mean(axis=0) / 2)
+
+
+def _centred(codes: Codes, triples: Triples) -> Codes:
+    return codes.with_values(codes.values - offset(codes, triples.a, triples.b))

@@ -1,0 +1,62 @@
+"""Signs that a code or a state has collapsed, which makes its errors meaningless."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.measures.algebra import CLAMP, norms
+from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.queries import Queries, at_most
+
+_RANK_ROWS = 1000
+
+
+def _perplexity(amounts: Floats) -> float:
+    shares = amounts[amounts > 0] / amounts.sum()
+    return float(np.exp(-(shares * np.log(shares)).sum()))
+
+
+def effective_rank(rows: Floats) -> float:
+    """``exp`` of the entropy of the principal components' shares of variance; 0 if constant."""
+    centred = rows - rows.mean(axis=0, dtype=np.float64)
+    if np.abs(centred).max() <= 1e-6 * np.abs(rows).max():
+        return 0.0
+    wide = centred.shape[1] > len(centred)
+    return _perplexity(np.linalg.eigvalsh(centred @ centred.T if wide else centred.T @ centred))
+
+
+class Collapse:
+    """Effective ranks, the shares of zero codes and of a constant offset, and codebook usage."""
+
+    def __init__(self, queries: Queries) -> None:
+        triples = queries.triples("test", "real")
+        self._a, self._b = triples.a, triples.b
+        self._sample = at_most(np.arange(len(triples)), _RANK_ROWS, "rank")
+
+    def pairs(self) -> Indices:
+        forward = np.stack([self._a, self._b], axis=1)
+        return distinct_pairs([forward, forward[:, ::-1]])
+
+    def score(self, codes: Codes) -> Scores:
+        scores = Scores()
+        forward = codes.flat(self._a, self._b)
+        both = np.concatenate([forward, codes.flat(self._b, self._a)])
+        energy = float(np.mean(norms(both) ** 2))
+        scores.add("code_width", forward.shape[1])
+        scores.add("code_effective_rank", effective_rank(forward[self._sample]))
+        scores.add("code_zero_share", float(np.mean(norms(forward) <= CLAMP)))
+        scores.add("code_offset_share", np.sum(both.mean(axis=0) ** 2) / energy if energy else 0)
+        if codes.states is not None:
+            states = codes.state(self._a[self._sample])
+            scores.add("state_width", states.shape[1])
+            scores.add("state_effective_rank", effective_rank(states))
+        if codes.ids is not None:
+            ids = codes.ids[codes.rows(self._a, self._b)]
+            counts = [np.unique(token, return_counts=True)[1] for token in ids.T]
+            scores.add("code_perplexity", np.mean([_perplexity(1.0 * used) for used in counts]))
+            scores.add("distinct_codes", len(np.unique(ids, axis=0)))
+            if codes.codebook_size:
+                used = np.mean([len(entries) for entries in counts])
+                scores.add("code_usage", used / min(codes.codebook_size, len(ids)))
+        return scores

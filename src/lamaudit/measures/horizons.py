@@ -1,0 +1,63 @@
+"""Additivity over longer spans, as ALAM reports it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.measures.algebra import Residuals, norms
+from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.queries import Queries
+from lamaudit.pairing.pairings import PAIRINGS
+
+
+def _composed(codes: Codes, path: Indices) -> Floats:
+    """The composition of a path's steps, half against half, as a scaled sum needs it."""
+    if path.shape[1] == 2:
+        return codes.of(path[:, 0], path[:, 1])
+    middle = path.shape[1] // 2
+    return codes.compose(
+        _composed(codes, path[:, : middle + 1]), _composed(codes, path[:, middle:])
+    )
+
+
+class Horizons:
+    """The code of a span of k transitions against the composition of its k steps.
+
+    A path continues the triple rule: under ``post`` it is pre_i and then k post-states; under
+    ``pre`` it is k pre-states and then one post-state.
+    """
+
+    def __init__(self, queries: Queries, horizons: Sequence[int] = (2, 4, 8)) -> None:
+        dataset = queries.dataset
+        onward = np.where(queries.pairings.kept[dataset.following], dataset.following, -1)
+        self._paths: dict[tuple[int, str], Indices] = {}
+        for horizon in horizons:
+            chain = queries.starts("test")[:, None]
+            for _ in range(horizon - 1):
+                chain = np.column_stack([chain, onward[chain[:, -1]]])
+                chain = chain[chain[:, -1] >= 0]
+            for pairing in PAIRINGS:
+                pre, post = dataset.source[chain], queries.targets[pairing][chain]
+                parts = [pre, post[:, -1:]] if queries.rule == "pre" else [pre[:, :1], post]
+                path = np.concatenate(parts, axis=1)
+                path = path[path[:, 0] != path[:, -1]]
+                if len(path):
+                    self._paths[horizon, pairing] = path
+
+    def pairs(self) -> Indices:
+        paths = self._paths.values()
+        steps = [np.stack([path[:, :-1].ravel(), path[:, 1:].ravel()], axis=1) for path in paths]
+        return distinct_pairs([*steps, *(path[:, [0, -1]] for path in paths)])
+
+    def score(self, codes: Codes) -> Scores:
+        scores = Scores()
+        for (horizon, pairing), path in self._paths.items():
+            span = codes.of(path[:, 0], path[:, -1])
+            found = Residuals(norms(span - _composed(codes, path)), norms(span))
+            key = {"scored_on": pairing, "horizon": str(horizon)}
+            scores.add("additivity", found.median, **key)
+            scores.add("additivity_expectation", float(found.numerator.mean()), **key)
+        return scores

@@ -1,0 +1,162 @@
+"""From the scores of one data set's cells to its rows, findings and warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lamaudit.core.notices import Notice
+from lamaudit.core.results import QUESTIONS, Finding, Results
+from lamaudit.core.store import Store
+from lamaudit.data.summary import describe
+from lamaudit.study import succession
+from lamaudit.study.action import action_findings
+from lamaudit.study.algebra_findings import algebra_findings
+from lamaudit.study.baselines import FEATURES, Task
+from lamaudit.study.cells import CONSTRAINED
+from lamaudit.study.contrasts import Resampling
+from lamaudit.study.evaluation import Evaluation, Scored, read_scores
+from lamaudit.study.subjects import Subject, subjects
+from lamaudit.study.warnings import data_warnings, model_warnings
+
+
+def gather(
+    tasks: Sequence[Task], failed: Mapping[str, str], store: Store, evaluation: Evaluation
+) -> tuple[list[Scored], dict[str, str]]:
+    """The stored scores of the tasks, and the reason for each one that failed, by name."""
+    dataset = evaluation.prepared.dataset
+    scored, failures = [], {}
+    for task in tasks:
+        if task.store_key in failed:
+            name = ", ".join(filter(None, (dataset.name, dataset.encoder, task.label)))
+            failures[name] = failed[task.store_key]
+        else:
+            key = task.key._replace(dataset=dataset.name, encoder=dataset.encoder)
+            scored += read_scores(store.read(task.store_key), key)
+    return scored, failures
+
+
+def _succession_finding(
+    subject: Subject, objective: str, variant: str, features: Scored | None, evaluation: Evaluation
+) -> Iterator[Finding]:
+    real, twin = (subject.arm(objective, pairing, variant) for pairing in ("real", "destroyed"))
+    if seeds := [seed for seed in real if seed in twin]:
+        untrained = subject.arm("untrained", variant=variant).values()
+        yield succession.succession_finding(
+            [real[seed][0].scores for seed in seeds],
+            [[cell.scores for cell in twin[seed]] for seed in seeds],
+            {
+                "untrained": [cells[0].scores for cells in untrained],
+                succession.FEATURES: [features.scores] if features else [],
+            },
+            key=subject.columns(objective, variant),
+            subject=subject.describe(objective, variant),
+            settings=evaluation.settings,
+        )
+
+
+def _findings(
+    subject: Subject, features: Scored | None, evaluation: Evaluation, questions: Sequence[str]
+) -> Iterator[Finding]:
+    settings, group = evaluation.settings, evaluation.prepared.dataset.group
+    queries = evaluation.queries(rule="pre" if subject.key.triple_rule == "pre" else "post")
+    of_triples = Resampling(group[queries.starts("test")], settings.bootstrap_draws)
+    of_pairs = Resampling(group[queries.transitions("test")], settings.bootstrap_draws)
+    # A sweep's points have no twin. They are shown in a figure, and get no verdicts.
+    arms = [
+        (objective, variant)
+        for objective, variant in subject.trained(*CONSTRAINED, "anchor", "algebra+anchor")
+        if not variant or objective != "repair" or subject.arm(objective, "destroyed", variant)
+    ]
+    for objective, variant in arms:
+        if objective in CONSTRAINED:
+            yield from algebra_findings(subject, objective, variant, of_triples, features)
+        if "action" in questions:
+            yield from action_findings(
+                subject, objective, variant, of_pairs, settings.action_margin
+            )
+    for objective, variant in [*arms, *subject.trained("unconstrained")]:
+        if "succession" in questions:
+            yield from _succession_finding(subject, objective, variant, features, evaluation)
+
+
+def _why_untested(question: str, evaluation: Evaluation, questions: Sequence[str]) -> str:
+    dataset = evaluation.prepared.dataset
+    if question not in questions:
+        return "It was left out of --questions."
+    if question == "action" and dataset.action is None and dataset.label is None:
+        return "The data has neither actions nor labels."
+    if question == "action" and "probe" in evaluation.measures:
+        if not len(evaluation.queries().transitions("val")):
+            return "There are no validation transitions on which to choose the probe's penalty."
+        if not len(evaluation.exam(0, evaluation.prepared.pairings.rule).pairs_of("probe")):
+            return "The actions and labels do not vary."
+    return "No seed has all the cells that it compares; see the failed or missing cells."
+
+
+def conclude(
+    scored: Sequence[Scored],
+    evaluation: Evaluation,
+    questions: Sequence[str] = QUESTIONS,
+    untested: Mapping[str, str] | None = None,
+) -> Results:
+    """One data set's part of a report; ``combine`` makes the whole.
+
+    Args:
+        untested: The reason why a question has no finding, where the caller knows it.
+    """
+    pairings = evaluation.prepared.pairings
+    dataset = pairings.dataset
+    name = dataset.name + (f" with {dataset.encoder}" if dataset.encoder else "")
+    features = next((cell for cell in scored if cell.key.family == FEATURES), None)
+    part = Results("run", "", rows=[row for cell in scored for row in cell.rows()])
+    part.warnings += [
+        Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings
+    ]
+    found = subjects(scored)
+    for subject in found:
+        part.findings += _findings(subject, features, evaluation, questions)
+        part.warnings += model_warnings(subject, features)
+    for question in QUESTIONS:
+        if not any(finding.question == question for finding in part.findings):
+            reason = (untested or {}).get(question) or _why_untested(
+                question, evaluation, questions
+            )
+            key = {"dataset": dataset.name, "encoder": dataset.encoder}
+            whose = found[0].name if found else name
+            summary = f"The {question} question was not tested."
+            part.findings.append(Finding(question, "not-tested", key, whose, summary, reason))
+
+    test_groups = len(np.unique(dataset.group[pairings.starts("test")]))
+    part.warnings += data_warnings(name, scored, features, pairings.rule, test_groups)
+    if dropped := pairings.dropped():
+        listed = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        part.warnings.append(Notice("dropped", f"Left out of every arm on {name}: {listed}."))
+    facts = describe(dataset)
+    facts["dropped"] |= dropped
+    facts["facts"] |= {
+        "triple rule": pairings.rule,
+        "test triples scored": len(evaluation.queries().starts("test")),
+    }
+    part.datasets.append(facts)
+    return part
+
+
+def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
+    """One report from its parts. Each question's first finding is the primary one."""
+    whole = Results(kind, subject)
+    for part in parts:
+        whole.rows += part.rows
+        whole.findings += part.findings
+        whole.warnings += [notice for notice in part.warnings if notice not in whole.warnings]
+        whole.datasets += part.datasets
+        whole.failures |= part.failures
+    whole.findings.sort(key=lambda finding: QUESTIONS.index(finding.question))
+    questions = [finding.question for finding in whole.findings]
+    whole.findings = [
+        replace(finding, primary=questions.index(finding.question) == place)
+        for place, finding in enumerate(whole.findings)
+    ]
+    return whole
