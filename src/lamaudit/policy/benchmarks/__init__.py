@@ -1,0 +1,1 @@
+"""Benchmarks: where demonstrations come from, and where policies are rolled out."""

@@ -1,0 +1,116 @@
+"""From what was typed to a benchmark, checked before any work starts."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError, require, unknown_name
+from lamaudit.core.loading import absolute_spec, load_object, source_digest
+from lamaudit.core.settings import flag
+from lamaudit.policy.benchmarks.gl import use_headless_gl
+from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
+from lamaudit.policy.benchmarks.metaworld import DEFAULT_TASK, HORIZON, MetaWorld
+from lamaudit.policy.benchmarks.protocol import Benchmark
+from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
+
+_LIBERO_SUITES = ("libero-goal", "libero-spatial")
+_LIBERO_TASKS = 10
+_MEMBERS = ("name", "tasks", "fingerprint", "demonstrations", "simulator")
+
+
+class _FromFile:
+    """A user's benchmark, which every process loads for itself. Editing its code starts afresh."""
+
+    def __init__(self, spec: str, version: str | None = None) -> None:
+        self._spec, self._made = absolute_spec(spec), None
+        self._version = version or source_digest(spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._spec, self._version)
+
+    def made(self) -> Any:
+        if self._made is None:
+            if source_digest(self._spec) != self._version:
+                raise InputError("was edited during the run", "Repeat the command.", self._spec)
+            found = load_object(self._spec)
+            try:
+                self._made = found() if callable(found) else found
+            except InputError:
+                raise
+            except Exception as error:
+                cause = f"calling it raised {type(error).__name__}: {error}"
+                remedy = "Name a benchmark, or a class or function that makes one from nothing."
+                raise InputError(cause, remedy, self._spec) from error
+        return self._made
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.made(), name)
+
+    def fingerprint(self, task: str) -> str:
+        return f"{self.made().fingerprint(task)} {self._version}"
+
+
+def _metaworld(settings: PolicySettings) -> MetaWorld:
+    if settings.max_steps >= HORIZON:
+        raise InputError(
+            f"a Meta-World episode has at most {HORIZON - 1} steps", "Lower --max-steps."
+        )
+    use_headless_gl("metaworld")
+    known = require("metaworld", "metaworld").ALL_V3_ENVIRONMENTS
+    for task in settings.task:
+        if task not in known:
+            raise unknown_name("Meta-World task", task, known)
+    return MetaWorld(settings.task or (DEFAULT_TASK,), settings.image_size)
+
+
+def _libero(name: str, settings: PolicySettings, out: Path) -> Libero:
+    if settings.scripted_demos == (settings.demo_folder is not None):
+        raise InputError(
+            f"{name} needs one source of demonstrations",
+            "Give --demo-folder with the official HDF5 files, or --scripted-demos for a trial.",
+        )
+    suite = name.replace("-", "_")
+    tasks = choose_tasks(suite, settings.task)
+    use_headless_gl("libero")
+    if settings.demo_folder is None:
+        return ScriptedLibero(suite, tasks, out.absolute() / "demonstrations", settings.image_size)
+    return Libero(suite, tasks, Path(settings.demo_folder).expanduser().absolute())
+
+
+def _users(source: str | Benchmark, settings: PolicySettings) -> Benchmark:
+    if isinstance(source, str) and ".py" not in source:
+        raise unknown_name("benchmark", source, [*BENCHMARK_PRESETS, "FILE.py:NAME"])
+    benchmark: Any = _FromFile(source) if isinstance(source, str) else source
+    made, where = (benchmark.made(), source) if isinstance(source, str) else (source, None)
+    if lacking := [member for member in _MEMBERS if not hasattr(made, member)]:
+        remedy = f"A benchmark has {', '.join(_MEMBERS)}; see docs/policy.md."
+        raise InputError(f"the benchmark lacks {', '.join(lacking)}", remedy, where)
+    tasks = benchmark.tasks
+    if isinstance(tasks, str) or not tasks or not all(isinstance(t, str) and t for t in tasks):
+        raise InputError(f"its tasks are {tasks!r}", "Give a list of names.", where)
+    for task in settings.task:
+        if task not in tasks:
+            raise unknown_name("task", task, tasks, where)
+    checked: Benchmark = benchmark
+    return checked
+
+
+def count_tasks(source: str | Benchmark, settings: PolicySettings) -> int:
+    """How many tasks will run. For the built-in benchmarks it needs no simulator."""
+    if source in _LIBERO_SUITES:
+        return len(settings.task) or _LIBERO_TASKS
+    if source == "metaworld":
+        return len(settings.task) or 1
+    tasks = _users(source, settings).tasks
+    return len(settings.task or tasks)
+
+
+def load_benchmark(source: str | Benchmark, settings: PolicySettings, out: Path) -> Benchmark:
+    """A built-in benchmark by name, the user's as ``FILE.py:NAME``, or the object given."""
+    if source in _LIBERO_SUITES:
+        return _libero(str(source), settings, out)
+    for name in ("demo_folder", "scripted_demos"):
+        if getattr(settings, name):
+            raise InputError(f"{flag(name)} is for LIBERO alone", "Leave it out.")
+    return _metaworld(settings) if source == "metaworld" else _users(source, settings)

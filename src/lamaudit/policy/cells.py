@@ -1,0 +1,108 @@
+"""The arms of a study, and the key of each stored step: a hash of what changes its result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lamaudit.core.arrays import Array
+from lamaudit.core.hashing import digest
+from lamaudit.core.settings import Settings
+from lamaudit.policy.arms import Arm
+from lamaudit.policy.benchmarks.protocol import Benchmark
+from lamaudit.policy.settings import CloningSettings, PolicySettings, PretrainingSettings
+
+# Raise a step's number when its code changes what it stores. Later steps follow by themselves.
+_RECIPES = {
+    "demonstrations": 1,
+    "instruction": 1,
+    "trial": 1,
+    "pretrained": 1,
+    "scores": 1,
+    "policy": 1,
+    "rollouts": 1,
+}
+
+
+def _key(step: str, *identity: object) -> str:
+    return f"{step}/{digest(_RECIPES[step], *identity)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A benchmark and what is run on it.
+
+    Attributes:
+        fingerprints: Each task's, in the order of the tasks.
+        backbones: The weights of each ``given`` arm, by its variant.
+    """
+
+    benchmark: Benchmark
+    settings: PolicySettings
+    fingerprints: Mapping[str, str]
+    arms: tuple[Arm, ...]
+    backbones: Mapping[str, dict[str, Array]]
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(self.fingerprints)
+
+    @property
+    def demonstration_count(self) -> int:
+        settings = self.settings
+        probed = any(arm.pretrained for arm in self.arms)
+        return max(settings.demos, probed * (settings.pretrain_demos + settings.probe_demos))
+
+    @property
+    def episodes(self) -> range:
+        first = self.settings.first_episode
+        return range(first, first + self.settings.episodes)
+
+    def instruction(self, task: str) -> str:
+        return str(getattr(self.benchmark, "instruction", str)(task))
+
+    def _values(self, group: type[Settings], unused: list[str]) -> dict[str, Any]:
+        names = [name for name in group.model_fields if name not in unused]
+        return {name: getattr(self.settings, name) for name in names}
+
+    def _evaluation(self) -> tuple[int, ...]:
+        return self.settings.first_episode, self.settings.episodes, self.settings.max_steps
+
+    def demonstrations_key(self, task: str) -> str:
+        return _key("demonstrations", self.fingerprints[task], self.demonstration_count)
+
+    def instruction_key(self, task: str) -> str:
+        return _key("instruction", self.settings.language_model, self.instruction(task))
+
+    def trial_key(self, task: str) -> str:
+        return _key("trial", self.fingerprints[task], self._evaluation())
+
+    def pretrained_key(self, arm: Arm, seed: int) -> str:
+        unused = [] if "anchor" in arm.objective else ["anchor_weight"]
+        if arm.objective != "repair":
+            unused += ["repair_margin", "repair_hinge", "repair_negatives"]
+            unused += [] if "algebra" in arm.objective else ["algebra_weight"]
+        values = self._values(PretrainingSettings, unused)
+        data = list(self.fingerprints.values())
+        return _key("pretrained", data, self.settings.policy, values, arm, seed)
+
+    def scores_key(self, arm: Arm, seed: int) -> str:
+        return _key("scores", self.pretrained_key(arm, seed), self.settings.probe_demos)
+
+    def policy_key(self, arm: Arm, seed: int, task: str) -> str:
+        settings = self.settings
+        start: object = arm.objective
+        if arm.pretrained:
+            start = self.pretrained_key(arm, seed)
+        elif arm.objective == "given":
+            start = self.backbones[arm.variant]
+        unused = ["chunk"] if settings.policy == "transformer" else ["language_model"]
+        selecting = settings.checkpoint != "last"
+        unused += [] if selecting else ["select_every", "select_episodes"]
+        selection = (settings.first_episode, settings.max_steps) if selecting else None
+        values = self._values(CloningSettings, unused)
+        return _key("policy", self.fingerprints[task], start, values, selection, seed)
+
+    def rollouts_key(self, arm: Arm, seed: int, task: str) -> str:
+        return _key("rollouts", self.policy_key(arm, seed, task), self._evaluation())

@@ -1,0 +1,63 @@
+"""What a study will cost, from its settings alone."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from lamaudit.core.formatting import counted
+from lamaudit.core.progress import duration
+from lamaudit.policy.arms import Arm
+from lamaudit.policy.settings import PolicySettings
+
+
+class _Rates(NamedTuple):
+    """Measured on one core, for two cameras of 64 x 64 pixels."""
+
+    seconds_a_frame: float
+    frames_a_window: int
+    megabytes: float
+
+
+_RATES = {"convolutional": _Rates(4.5e-4, 1, 1.7), "transformer": _Rates(2.5e-2, 10, 21.6)}
+# Steps in a typical demonstration, and CPU seconds for a rendered step.
+_SIMULATORS = {"metaworld": (55, 4e-3), "libero-goal": (125, 0.3), "libero-spatial": (125, 0.3)}
+_FRAMES_A_TRIPLE = 3
+
+
+def describe_cost(benchmark: str, tasks: int, settings: PolicySettings) -> str:
+    """The counts, which are exact but for the demonstrations' length, and a rough CPU time."""
+    length, step_seconds = _SIMULATORS.get(benchmark, _SIMULATORS["metaworld"])
+    rates = _RATES[settings.policy]
+    pretrainings = settings.seeds * sum(Arm.named(name).pretrained for name in settings.arms)
+    arms = len(settings.arms) + len(settings.backbone)
+    policies = settings.seeds * arms * tasks
+    epoch = math.ceil(settings.demos * length / settings.policy_batch)
+    updates = settings.epochs * min(epoch, settings.epoch_steps or epoch)
+    episodes = settings.episodes
+    if settings.checkpoint == "best-rollouts":
+        checkpoints = 1 + math.ceil(settings.epochs / settings.select_every)
+        episodes += checkpoints * settings.select_episodes
+
+    stacks = pretrainings * settings.steps * settings.batch * _FRAMES_A_TRIPLE / 2
+    frames = stacks + policies * updates * settings.policy_batch * rates.frames_a_window
+    training = frames * rates.seconds_a_frame * (settings.image_size / 64) ** 2
+    simulation = policies * episodes * settings.max_steps * step_seconds
+    shown = max(settings.demos, settings.pretrain_demos + settings.probe_demos) * tasks * length
+    megabytes = (policies + pretrainings) * rates.megabytes + shown * 6e-6 * settings.image_size**2
+    return "\n".join(
+        [
+            f"Cost of {counted(arms, 'arm')}, {counted(settings.seeds, 'seed')} and "
+            f"{counted(tasks, 'task')}, if nothing is stored yet:",
+            f"  {counted(pretrainings, 'pretraining')} of {settings.steps:,} steps",
+            f"  {counted(policies, 'fine-tuning')} of about {updates:,} steps",
+            f"  {counted(policies * episodes, 'episode')} of at most {settings.max_steps:,} steps",
+            f"  On one CPU core, roughly {_time(training)} of training and up to "
+            f"{_time(simulation)} of simulation; under {math.ceil(megabytes / 1000):,} GB of disk.",
+        ]
+    )
+
+
+def _time(seconds: float) -> str:
+    hours = seconds / 3600
+    return f"{float(f'{hours:.2g}'):,.0f} h" if hours >= 10 else duration(float(f"{seconds:.2g}"))

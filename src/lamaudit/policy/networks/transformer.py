@@ -1,0 +1,142 @@
+"""LIBERO's behaviour-cloning transformer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.distributions import MixtureSameFamily
+
+from lamaudit.policy.networks.augmentation import augment
+from lamaudit.policy.networks.policy import Episode, Policy
+from lamaudit.policy.networks.transformer_parts import (
+    LANGUAGE_WIDTH,
+    WIDTH,
+    CameraEncoder,
+    MixtureHead,
+    TransformerLayer,
+)
+
+_LAYERS, _CONTEXT, _TIME_BASE = 4, 10, 10
+
+# LIBERO's names for the tensors, and ours. What is left out is a constant or a second name.
+_OFFICIAL_NAMES = {
+    r"resnet18_base\.0": "backbone.conv1",
+    r"resnet18_base\.1": "backbone.bn1",
+    **{f"block_{n + 1}": f"backbone.layer{n // 2 + 1}.{n % 2}" for n in range(4)},
+    **{f"lang_proj{n + 1}": f"films.{n}" for n in range(4)},
+    r"projection_layer\.spatial_softmax\._spatial_conv": "keypoints",
+    r"projection_layer\.projection": "projection",
+    r"language_encoder\.projection\.0": "instruction",
+    r"extra_encoder\.encoders\.(\d)\.0": r"proprio.\1",
+    r"temporal_transformer\.(layers\.\d)\.0\.norm": r"\1.attention_norm",
+    r"temporal_transformer\.(layers\.\d)\.1\.qkv": r"\1.qkv",
+    r"temporal_transformer\.(layers\.\d)\.1\.output_layer\.0": r"\1.merge",
+    r"temporal_transformer\.(layers\.\d)\.2\.norm": r"\1.mlp_norm",
+    r"temporal_transformer\.(layers\.\d)\.3\.net": r"\1.mlp",
+    r"policy_head\.share": "head.trunk",
+    r"policy_head\.mean_layer": "head.means",
+    r"policy_head\.logstd_layer": "head.spreads",
+    r"policy_head\.logits_layer": "head.logits",
+}
+
+
+class TransformerPolicy(Policy):
+    """A causal transformer over ten steps of tokens: instruction, proprioception and cameras.
+
+    Args:
+        language: (768,) the embedding of the task's instruction.
+        proprio_parts: The widths of the parts of the proprioception, one token each.
+    """
+
+    language: Tensor
+
+    def __init__(
+        self,
+        language: Tensor,
+        cameras: int,
+        image_size: tuple[int, int],
+        proprio_parts: Sequence[int],
+        action_width: int,
+    ) -> None:
+        super().__init__()
+        self.context = self.horizon = _CONTEXT
+        self.proprio_parts = list(proprio_parts)
+        self.register_buffer("language", language)
+        self.encoders = nn.ModuleList(CameraEncoder(image_size) for _ in range(cameras))
+        self.instruction = nn.Linear(LANGUAGE_WIDTH, WIDTH)
+        self.proprio = nn.ModuleList(nn.Linear(width, WIDTH) for width in proprio_parts)
+        self.layers = nn.ModuleList(TransformerLayer() for _ in range(_LAYERS))
+        self.head = MixtureHead(action_width)
+
+    def backbones(self) -> list[nn.Module]:
+        return [encoder.get_submodule("backbone") for encoder in self.encoders]
+
+    def load_official(self, weights: Mapping[str, Tensor]) -> None:
+        """Take every weight from the state dict of LIBERO's ``BCTransformerPolicy``."""
+        renamed = {}
+        for name, tensor in weights.items():
+            for theirs, ours in _OFFICIAL_NAMES.items():
+                if re.search(theirs, name):
+                    renamed[re.sub(theirs, ours, name)] = tensor
+        self.load_state_dict({**renamed, "language": self.language})
+
+    def _tokens(self, images: Tensor, proprio: Tensor) -> Tensor:
+        """(B, T, tokens, width) from uint8 (B, T, cameras, H, W, 3) and (B, T, P)."""
+        batch, steps = proprio.shape[:2]
+        parts = proprio.split(self.proprio_parts, -1)
+        tokens = [self.instruction(self.language).expand(batch, steps, -1)]
+        tokens += [embed(part) for embed, part in zip(self.proprio, parts, strict=True)]
+        if len(self.encoders):
+            views = images.flatten(1, 2).movedim(-1, -3).float() / 255
+            views = (augment(views) if self.training else views).unflatten(1, (steps, -1))
+            for camera, encoder in enumerate(self.encoders):
+                token = encoder(views[:, :, camera].flatten(0, 1), self.language)
+                tokens.append(token.unflatten(0, (batch, steps)))
+        return torch.stack(tokens, 2)
+
+    def _attend(self, tokens: Tensor) -> Tensor:
+        """(B, T, width) the instruction token's output at each step."""
+        steps, each = tokens.shape[1:3]
+        time = torch.arange(steps, device=tokens.device)
+        angles = time[:, None] / _TIME_BASE ** (torch.arange(0, WIDTH, 2).to(tokens) / WIDTH)
+        sequence = (tokens + torch.cat([angles.sin(), angles.cos()], -1)[:, None]).flatten(1, 2)
+        when = time.repeat_interleave(each)
+        for layer in self.layers:
+            sequence = layer(sequence, when[:, None] >= when)
+        return sequence[:, ::each]
+
+    def forward(self, images: Tensor, proprio: Tensor) -> MixtureSameFamily:
+        mixture: MixtureSameFamily = self.head(self._attend(self._tokens(images, proprio)))
+        return mixture
+
+    def loss(self, images: Tensor, proprio: Tensor, actions: Tensor) -> Tensor:
+        likelihood: Tensor = self(images, proprio).log_prob(actions)
+        return -likelihood.mean()
+
+    def predict(
+        self, images: Tensor, proprio: Tensor, episodes: Sequence[Episode]
+    ) -> MixtureSameFamily:
+        """The distribution of each episode's next action; each episode remembers the step."""
+        tokens = self._tokens(images[:, None], proprio[:, None])
+        for episode, token in zip(episodes, tokens, strict=True):
+            episode.memory = [*episode.memory, token][-self.context :]
+        history = torch.stack([torch.cat(episode.memory) for episode in episodes])
+        mixture: MixtureSameFamily = self.head(self._attend(history)[:, -1])
+        return mixture
+
+    def act(self, images: Tensor, proprio: Tensor, episodes: Sequence[Episode]) -> Tensor:
+        mixture = self.predict(images, proprio, episodes)
+        modes = mixture.component_distribution
+        weights, means, spreads = (
+            part.cpu().double().numpy()
+            for part in (mixture.mixture_distribution.probs, modes.mean, modes.stddev)
+        )
+        actions = []
+        for row, episode in enumerate(episodes):
+            mode = episode.noise.choice(weights.shape[1], p=weights[row] / weights[row].sum())
+            actions.append(episode.noise.normal(means[row, mode], spreads[row, mode]))
+        return torch.from_numpy(np.stack(actions)[:, None]).float()

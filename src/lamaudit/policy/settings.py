@@ -1,0 +1,179 @@
+"""Settings of the policy study. The defaults are those of the Meta-World study."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Literal, get_args
+
+from pydantic import Field, field_validator, model_validator
+
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.settings import Settings
+from lamaudit.models.settings import TrainingSettings
+from lamaudit.pairing.settings import PairingSettings
+
+ArmName = Literal[
+    "random-init",
+    "no-images",
+    "unconstrained",
+    "unconstrained-destroyed",
+    "algebra",
+    "algebra-destroyed",
+    "repair",
+    "anchor",
+    "algebra+anchor",
+]
+ALL_ARMS: tuple[ArmName, ...] = get_args(ArmName)
+CROSSED_ARMS = ALL_ARMS[2:6]
+
+
+class PretrainingSettings(TrainingSettings, PairingSettings):
+    """Pretraining on frames."""
+
+    pretrain_demos: int = Field(20, ge=2, description="Demonstrations a task to pretrain on.")
+    gap: int = Field(4, ge=1, description="Frames that a transition spans.")
+    steps: int = Field(1000, ge=1, description="Optimiser steps of each pretraining.")
+    batch: int = Field(32, ge=2, description="Triples in a pretraining batch.")
+    # The pretrained model has no quantiser, so these are not settings here.
+    code_tokens: ClassVar[int] = 1  # type: ignore[misc]
+    codebook_size: ClassVar[int] = 2  # type: ignore[misc]
+
+
+class CloningSettings(Settings):
+    """Fine-tuning the policy."""
+
+    policy: Literal["convolutional", "transformer"] = Field(
+        "convolutional", description="A small policy, or LIBERO's behaviour-cloning transformer."
+    )
+    demos: int = Field(20, ge=1, description="Demonstrations a task to fine-tune on.")
+    epochs: int = Field(30, ge=1, description="Passes over the demonstrations.")
+    epoch_steps: int | None = Field(None, ge=1, description="Cut each epoch to this many steps.")
+    policy_batch: int = Field(32, ge=1, description="Windows in a fine-tuning batch.")
+    policy_rate: float = Field(1e-3, gt=0, description="The first epoch's learning rate.")
+    chunk: int = Field(4, ge=1, description="Actions that the convolutional policy takes a frame.")
+    language_model: str = Field(
+        "google-bert/bert-base-cased",
+        description="The BERT that embeds the transformer's instruction: a Hub id or a folder.",
+    )
+    checkpoint: Literal["last", "best-rollouts"] = Field(
+        "last",
+        description="Keep the last epoch, or as LIBERO does the one with the best success on the "
+        "evaluation's own initial states, which flatters every arm.",
+    )
+    select_every: int = Field(5, ge=1, description="Epochs between the checkpoints that are tried.")
+    select_episodes: int = Field(20, ge=1, description="Episodes for each checkpoint tried.")
+
+
+class RolloutSettings(Settings):
+    """Rollouts."""
+
+    episodes: int = Field(80, ge=1, description="Evaluation episodes a task, alike for all arms.")
+    first_episode: int = Field(
+        0, ge=0, description="The first initial state; give a pilot other states than the study."
+    )
+    max_steps: int = Field(100, ge=1, description="Steps after which an episode has failed.")
+    simulators: int = Field(1, ge=1, description="Simulator processes that serve one policy.")
+    simulator_timeout: float = Field(
+        120, gt=0, le=1e6, description="Seconds after which a silent simulator fails its cell."
+    )
+
+
+class PolicySettings(PretrainingSettings, CloningSettings, RolloutSettings, ExecutionSettings):
+    """The study."""
+
+    preset: Literal["quick", "default", "paper"] = Field(
+        "default", description="The size of the study. LIBERO's presets follow its own protocol."
+    )
+    task: tuple[str, ...] = Field(
+        (),
+        description="Tasks by name (for LIBERO also by number). By default pick-place-v3 for "
+        "Meta-World, and otherwise all.",
+    )
+    arms: tuple[ArmName, ...] = Field(ALL_ARMS, description="The arms and references to run.")
+    backbone: tuple[str, ...] = Field(
+        (), description="Your own pretrained backbones (.safetensors), each a further arm."
+    )
+    seeds: int = Field(6, ge=1, description="Paired seeds; fewer than six make a pilot.")
+    probe_demos: int = Field(
+        20, ge=2, description="Further demonstrations a task, for the errors and the action probe."
+    )
+    image_size: int = Field(
+        64, ge=16, le=480, description="The side of the frames that are rendered here, in pixels."
+    )
+    demo_folder: str | None = Field(None, description="The folder of LIBERO's HDF5 files.")
+    scripted_demos: bool = Field(
+        False, description="LIBERO: record a scripted expert instead (bowl-on-plate tasks only)."
+    )
+    success_margin: float = Field(
+        0.02, gt=0, lt=1, description="The smallest difference of success rates that matters."
+    )
+    cost_only: bool = Field(False, description="Print the cost, and stop.")
+
+    @field_validator("task", "arms", "backbone")
+    @classmethod
+    def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _something_to_run(self) -> PolicySettings:
+        if not self.arms and not self.backbone:
+            raise ValueError("there are neither --arms nor a --backbone")
+        return self
+
+
+Presets = dict[str, dict[str, Any]]
+
+SMALL_PRESETS: Presets = {
+    "quick": {"arms": CROSSED_ARMS, "seeds": 1, "steps": 300, "episodes": 20, "probe_demos": 5},
+    "default": {},
+    "paper": {"seeds": 13},
+}
+
+_LIBERO_PROTOCOL = {
+    "policy": "transformer",
+    "demos": 50,
+    "epochs": 50,
+    "policy_rate": 1e-4,
+    "checkpoint": "best-rollouts",
+    "episodes": 20,
+    "max_steps": 600,
+    "simulators": 10,
+    "image_size": 128,
+    "pretrain_demos": 25,
+    "probe_demos": 25,
+    "gap": 10,
+    "steps": 3000,
+    "batch": 256,
+}
+_LIBERO_QUICK = {
+    **_LIBERO_PROTOCOL,
+    "arms": ("algebra",),
+    "seeds": 1,
+    "demos": 2,
+    "pretrain_demos": 2,
+    "probe_demos": 2,
+    "steps": 5,
+    "batch": 8,
+    "epochs": 1,
+    "epoch_steps": 3,
+    "policy_batch": 4,
+    "checkpoint": "last",
+    "episodes": 3,
+    "max_steps": 200,
+    "simulators": 1,
+    "image_size": 64,
+}
+
+
+def _libero_presets(quick_task: str, paper_arms: tuple[str, ...]) -> Presets:
+    return {
+        "quick": {**_LIBERO_QUICK, "task": (quick_task,)},
+        "default": _LIBERO_PROTOCOL,
+        "paper": {**_LIBERO_PROTOCOL, "arms": paper_arms, "seeds": 13, "episodes": 50},
+    }
+
+
+BENCHMARK_PRESETS: dict[str, Presets] = {
+    "metaworld": SMALL_PRESETS,
+    "libero-goal": _libero_presets("8", tuple(arm for arm in ALL_ARMS if arm != "no-images")),
+    "libero-spatial": _libero_presets("2", CROSSED_ARMS),
+}
