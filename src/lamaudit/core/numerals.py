@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import unicodedata
 
-_MINUS_SIGNS = dict.fromkeys(map(ord, "\u2212\u2012\u2013\u2010\u2011"), "-")
+_TYPOGRAPHY = {
+    **dict.fromkeys(map(ord, "\u2212\u2012\u2013\u2010\u2011"), "-"),
+    **dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f"), " "),
+}
 
 
 def _pattern(decimal: str) -> re.Pattern[str]:
@@ -24,7 +26,7 @@ _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """The finite number that ``text`` spells with this decimal mark, or None."""
     # The apostrophe in front is a spreadsheet's mark for a number kept as text.
-    plain = unicodedata.normalize("NFKC", text).translate(_MINUS_SIGNS).strip().removeprefix("'")
+    plain = text.translate(_TYPOGRAPHY).strip().removeprefix("'")
     found = _PATTERNS[decimal].fullmatch(plain)
     if not found:
         return None

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -130,10 +131,15 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str
     """Each row that is not blank, with the line on which it starts."""
     if separator == " ":
         text = re.sub(r"(?m)^ +", "", text.replace("\t", " "))
+    # An open quote would swallow the rest of the file; a line added at the end shows that.
+    text = text.rstrip("\n") + "\n\n"
+    last_line = text.count("\n") - 1
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for row in reader:
+            if row and reader.line_num > last_line:
+                raise csv.Error("a quote is never closed")
             cells = [clean(cell) for cell in row]
             is_rule = all(re.fullmatch(r"(:?[-=]{2,}:?|:-:?|-:)?", cell) for cell in cells)
             if not is_rule:
@@ -159,11 +165,12 @@ def _positions(column: Column, header: list[str]) -> list[int]:
 
 
 def _find_header(text: str, required: Sequence[Column], path: Path) -> tuple[str, int, list[str]]:
-    candidates = [
-        (separator, line, cells)
-        for separator in _SEPARATORS
-        for line, cells in islice(_rows(text[:100_000], separator, path), _HEADER_WITHIN)
-    ]
+    candidates = []
+    for separator in _SEPARATORS:
+        # Quotes need not pair up under a wrong separator, or where the sample ends.
+        with suppress(InputError):
+            for line, cells in islice(_rows(text[:100_000], separator, path), _HEADER_WITHIN):
+                candidates.append((separator, line, cells))
     if not candidates:
         raise InputError("is empty", "Give a table with a header row.", path)
 

@@ -50,7 +50,7 @@ def weighted_medians(values: Floats, group: Indices, weights: Indices) -> Floats
         seen = np.take_along_axis(drawn, owner[places], axis=1).cumsum(axis=1)
         rows = np.arange(len(drawn))
         within = (seen > (rank - before[rows, block])[:, None]).argmax(axis=1)
-        return ranked[places[rows, within]]
+        return np.asarray(ranked[places[rows, within]])
 
     chunk = max(1, _WORKING_NUMBERS // max(width, blocks, groups))
     for start in range(0, len(weights), chunk):

@@ -40,3 +40,8 @@ def seeds_needed(
         else:
             too_few = middle
     return enough
+
+
+def largest_plausible_sd(sd: float, seeds: int, confidence: float = 0.95) -> float:
+    """The one-sided upper confidence bound of an SD that was estimated from ``seeds`` values."""
+    return sd * math.sqrt((seeds - 1) / special.chdtri(seeds - 1, confidence))

@@ -41,6 +41,13 @@ class PairedEffect:
         statistic = abs(self.mean - null) / self.sd * math.sqrt(self.n)
         return float(2 * special.stdtr(self.n - 1, -statistic))
 
+    def equivalence_p(self, margin: float) -> float:
+        """The larger p-value of the two one-sided t tests that the effect is within the margin."""
+        if self.n < 2:
+            return 1.0
+        tail = self.t_p(math.copysign(margin, self.mean)) / 2
+        return tail if abs(self.mean) < margin else 1 - tail
+
 
 def t_quantile(confidence: float, freedom: float) -> float:
     """The half-width, in standard errors, of a two-sided t interval."""
@@ -60,3 +67,15 @@ def paired_effect(differences: ArrayLike, confidence: float = 0.95) -> PairedEff
         half = t_quantile(confidence, n - 1) * sd / math.sqrt(n)
         interval = (mean - half, mean + half)
     return PairedEffect(n, mean, sd, int((values > 0).sum()), interval, sign_flip_p(values))
+
+
+def subset_ranges(differences: ArrayLike) -> list[tuple[int, float, float]]:
+    """(k, least, greatest) mean over all subsets of k seeds, for each k from 1 to n.
+
+    The extremes are the means of the k smallest and of the k largest, so nothing is enumerated.
+    """
+    ranked = np.sort(np.asarray(differences, dtype=np.float64))
+    sizes = np.arange(1, len(ranked) + 1)
+    least, greatest = ranked.cumsum() / sizes, ranked[::-1].cumsum() / sizes
+    greatest[-1] = least[-1]
+    return list(zip(sizes.tolist(), least.tolist(), greatest.tolist(), strict=True))

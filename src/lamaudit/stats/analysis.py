@@ -1,0 +1,163 @@
+"""Everything that ``lamaudit seeds`` says about a family of declared contrasts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lamaudit.core.formatting import counted, number, percent, span
+from lamaudit.core.results import Finding
+from lamaudit.stats.budget import MOST_SEEDS, largest_plausible_sd, paired_power, seeds_needed
+from lamaudit.stats.contrasts import Contrast
+from lamaudit.stats.exact import holm, sign_test_p
+from lamaudit.stats.paired import PairedEffect, paired_effect, subset_ranges
+from lamaudit.stats.settings import SeedsSettings
+
+
+def _on_scale(size: float, settings: SeedsSettings) -> float:
+    return math.log(size) if settings.log else size
+
+
+def _budget(effect: PairedEffect, contrasts: int, settings: SeedsSettings) -> dict[str, Any] | None:
+    if settings.smallest_effect is None or effect.n < 2:
+        return None
+    # The strictest step of Holm's method, so that the budget is enough for any contrast.
+    confidence = 1 - (1 - settings.confidence) / contrasts
+    size, aim = _on_scale(settings.smallest_effect, settings), settings.power
+    high_sd = largest_plausible_sd(effect.sd, effect.n, settings.confidence)
+    return {
+        "smallest_effect": settings.smallest_effect,
+        "power": aim,
+        "power_now": paired_power(size, effect.sd, effect.n, confidence),
+        "seeds_needed": seeds_needed(size, effect.sd, aim, confidence),
+        "seeds_needed_at_high_sd": seeds_needed(size, high_sd, aim, confidence),
+    }
+
+
+def _record(
+    contrast: Contrast, by_seed: Mapping[str, float], contrasts: int, settings: SeedsSettings
+) -> dict[str, Any]:
+    values = list(by_seed.values())
+    effect, negative = paired_effect(values, settings.confidence), sum(v < 0 for v in values)
+    record: dict[str, Any] = {
+        "contrast": contrast.name,
+        "arms": list(contrast.arms),
+        "n": effect.n,
+        "mean": effect.mean,
+        "sd": effect.sd if effect.n > 1 else None,
+        "positive": effect.positive,
+        "negative": negative,
+        "interval": effect.interval,
+        "confidence": settings.confidence,
+        "t_p": effect.t_p(),
+        "sign_flip_p": effect.sign_p,
+        "sign_test_p": sign_test_p(effect.positive, negative),
+        "equivalence": None,
+        "budget": _budget(effect, contrasts, settings),
+        "subsets": [{"k": k, "min": low, "max": high} for k, low, high in subset_ranges(values)],
+        "differences": dict(by_seed),
+    }
+    if settings.log:
+        record["ratio"] = _ratio(effect.mean)
+        record["ratio_interval"] = effect.interval and [_ratio(end) for end in effect.interval]
+    if settings.margin is not None:
+        record["equivalence"] = {
+            "margin": settings.margin,
+            "interval": paired_effect(values, 2 * settings.confidence - 1).interval,
+            "p": effect.equivalence_p(_on_scale(settings.margin, settings)),
+        }
+    return record
+
+
+def _ratio(logarithm: float) -> float:
+    return math.exp(min(logarithm, 700))
+
+
+def analyse(
+    contrasts: Mapping[Contrast, Mapping[str, float]], settings: SeedsSettings
+) -> list[dict[str, Any]]:
+    """One JSON-ready record a contrast. Verdicts rest on t tests, Holm-adjusted over them all."""
+    records = [
+        _record(one, by_seed, len(contrasts), settings) for one, by_seed in contrasts.items()
+    ]
+    alpha = 1 - settings.confidence
+    tests = [record["equivalence"] for record in records if record["equivalence"]]
+    for test, adjusted in zip(tests, holm([test["p"] for test in tests]), strict=True):
+        test.update(holm_p=adjusted, equivalent=adjusted < alpha)
+    for name, adjusted_name in (("t_p", "holm_p"), ("sign_flip_p", "holm_sign_flip_p")):
+        for record, adjusted in zip(records, holm([one[name] for one in records]), strict=True):
+            record[adjusted_name] = adjusted
+    for record in records:
+        if record["holm_p"] < alpha:
+            record["verdict"] = "above" if record["mean"] > 0 else "below"
+        else:
+            level = record["equivalence"] and record["equivalence"]["equivalent"]
+            record["verdict"] = "level" if level else "unresolved"
+    return records
+
+
+def seeds_in_words(seeds: int | None) -> str:
+    """A budget, which may be out of reach."""
+    return f"over {MOST_SEEDS:,}" if seeds is None else f"{seeds:,}"
+
+
+def _summary(record: Mapping[str, Any], unit: str, contrasts: int) -> str:
+    effect, interval = number(record["mean"]) + f" {unit}".rstrip(), span(record["interval"])
+    if "ratio" in record:
+        effect, interval = f"a ratio of {number(record['ratio'])}", span(record["ratio_interval"])
+    if record["n"] == 1:
+        return f"{record['contrast']} is {effect} in the only paired seed, which has no interval."
+    adjusted = f" ({number(record['holm_p'])} after Holm over {contrasts})" if contrasts > 1 else ""
+    return (
+        f"{record['contrast']} is {effect} ({100 * record['confidence']:g}% interval {interval}), "
+        f"positive in {record['positive']} of {counted(record['n'], 'seed')}. "
+        f"t test p = {number(record['t_p'])}{adjusted}; "
+        f"exact sign-flip p = {number(record['sign_flip_p'])}."
+    )
+
+
+def _notes(record: Mapping[str, Any]) -> list[str]:
+    notes, test, budget = [], record["equivalence"], record["budget"]
+    if record["n"] > 1:
+        few = record["subsets"][min(3, record["n"] - 1) - 1]
+        ends = [_ratio(few[end]) if "ratio" in record else few[end] for end in ("min", "max")]
+        notes.append(f"With {few['k']} of these seeds it could have been {span(ends)}.")
+    if test:
+        shown = "is within" if test["equivalent"] else "is not shown to be within"
+        notes.append(f"It {shown} the margin of {test['margin']:g} (p = {number(test['holm_p'])}).")
+    elif record["verdict"] == "unresolved":
+        notes.append("That does not show that there is no effect: --margin tests for it.")
+    if budget:
+        notes.append(
+            f"Finding an effect of {budget['smallest_effect']:g} with {budget['power']:.0%} power "
+            f"takes {seeds_in_words(budget['seeds_needed'])} seeds at this SD, and "
+            f"{seeds_in_words(budget['seeds_needed_at_high_sd'])} at its upper bound; the "
+            f"present {record['n']} have {percent(budget['power_now'])} power."
+        )
+    elif record["n"] == 1:
+        notes.append("More seeds would help; a seed budget needs at least two.")
+    elif record["verdict"] == "unresolved":
+        notes.append("More seeds would help: --smallest-effect says how many.")
+    return notes
+
+
+def as_finding(record: dict[str, Any], unit: str, contrasts: int) -> Finding:
+    """A record in words. Its ``details`` are the record itself."""
+    scale = "mean log ratio" if "ratio" in record else f"mean difference{unit and ', '}{unit}"
+    return Finding(
+        question=record["contrast"],
+        verdict=record["verdict"],
+        key={},
+        subject=record["contrast"],
+        summary=_summary(record, unit, contrasts),
+        note=" ".join(_notes(record)),
+        primary=True,
+        estimate=record["mean"],
+        estimate_name=scale,
+        seed_interval=record["interval"],
+        seeds=record["n"],
+        positive=record["positive"],
+        sign_p=record["sign_flip_p"],
+        details=record,
+    )
