@@ -11,12 +11,13 @@ import numpy as np
 from lamaudit.core.formatting import counted, percent, span
 from lamaudit.core.results import Finding
 from lamaudit.measures.codes import Scores
-from lamaudit.measures.succession import ADJACENCY, COVERAGE, DIRECTION, LEAST_COVERAGE
+from lamaudit.measures.succession import ADJACENCY, COVERAGE, DIRECTION, LEAST_COVERAGE, PROBES
 from lamaudit.measures.succession_contests import FEWEST_A_SIDE, win_rate
 from lamaudit.measures.succession_settings import SuccessionSettings
 from lamaudit.stats.decision import decide
 from lamaudit.stats.paired import paired_effect
 from lamaudit.study.succession_gains import (
+    CHANCE,
     EQUIVALENCE_CONFIDENCE,
     Gain,
     gains,
@@ -56,6 +57,7 @@ def _task_details(
             "seed_interval": gain.intervals[0],
             "recording_interval": gain.intervals[1],
             "equivalence_intervals": list(gain.equivalence),
+            "joint_interval": gain.joint_interval,
             "above_chance": gain.is_above_chance,
         }
         for name, gain in found.items()
@@ -85,22 +87,36 @@ def _what_would_help(gain: Gain, margin: float) -> str:
         return f"No interval can be made from so few {lacking}: more would help."
     if decide(gain.intervals) == "below" and gain.gain < -margin:
         return "The twin scores higher than the model, which more data is unlikely to reverse."
+    if decide(gain.intervals) == "above":
+        return "The model is not clearly above chance: the gain may be that its twin is below."
     widths = by_seed[1] - by_seed[0], by_recording[1] - by_recording[0]
     wider = "seeds" if widths[0] > widths[1] else "recordings"
     return f"The interval over {wider} is the wider one, so more {wider} would help most."
 
 
-def _cue(found: Mapping[str, Gain], features: Sequence[Scores]) -> str:
+def _best_probe(found: Mapping[str, Gain]) -> str:
+    """Against chance only the probes count: the error's normaliser leaks the distance a to c."""
+    return max(PROBES, key=lambda name: (found[name].is_above_chance, found[name].rate))
+
+
+def _cue(found: Mapping[str, Gain], features: Sequence[Scores], margin: float) -> str:
     """Tells apart a cue that the data lacks, one that the model missed, and one that comes free."""
-    if any(gain.is_above_chance for gain in found.values()):
-        return "The codes do pick the true successor above chance, but so do the twin's."
-    reached = gains(features[:1], (), ADJACENCY)
-    if not reached:
+    carried = found[_best_probe(found)]
+    if carried.is_above_chance and carried.rate > CHANCE + margin:
+        return (
+            f"The codes do carry a cue: a probe wins {percent(carried.rate)} on them, and "
+            f"{percent(carried.rate - carried.gain)} on the twin's."
+        )
+    on_features = gains(features[:1], (), ADJACENCY)
+    if not on_features:
         return ""
-    best = percent(max(gain.rate for gain in reached.values()))
-    if any(gain.is_above_chance for gain in reached.values()):
-        return f"The data holds a cue that the model missed: on the features a probe wins {best}."
-    return f"The probes find no clear cue in the input features either ({best} at best)."
+    held = on_features[_best_probe(on_features)]
+    if held.is_above_chance and held.rate > CHANCE + margin:
+        return (
+            "The data holds a cue that the codes do not show: on the input features a probe wins "
+            f"{percent(held.rate)}."
+        )
+    return f"The probes find no clear cue in the input features either ({percent(held.rate)})."
 
 
 def _levels(details: Mapping[str, Any]) -> str:
@@ -136,8 +152,8 @@ def _adjacency(
     }[outcome]
     notes = {
         "learned": _NOT_ACTION,
-        "not-learned": _cue(found, features),
-        "unresolved": f"{_what_would_help(gain, margin)} {_cue(found, features)}".strip(),
+        "not-learned": _cue(found, features, margin),
+        "unresolved": f"{_what_would_help(gain, margin)} {_cue(found, features, margin)}".strip(),
     }
     effect = paired_effect(gain.by_seed)
     return replace(
@@ -158,10 +174,10 @@ def _adjacency(
 
 
 def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
-    name = max(found, key=lambda name: (found[name].is_above_chance, found[name].rate))
+    name = _best_probe(found)
     gain = found[name]
     interval = gain.over_chance[1]
-    ends = None if interval is None else tuple(np.clip(np.add(interval, 0.5), 0, 1).tolist())
+    ends = None if interval is None else tuple(np.clip(np.add(interval, CHANCE), 0, 1).tolist())
     standing = "above chance" if gain.is_above_chance else "not clearly above chance"
     return replace(
         blank,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -55,8 +56,22 @@ class Gain:
         """Whether these very models beat chance on new recordings, whatever other seeds would."""
         return decide(self.over_chance[1:]) == "above"
 
+    @property
+    def joint_interval(self) -> Interval | None:
+        """The two ``equivalence`` intervals as one, with half-width sqrt(h1^2 + h2^2).
+
+        Each leaves out the other's variance. At 90% that matters: asking only that both fit in the
+        margin would call a gain on its edge equivalent more often than one time in twenty.
+        """
+        by_seed, by_recording = self.equivalence
+        if by_seed is None or by_recording is None:
+            return None
+        half = math.hypot(by_seed[1] - self.gain, by_recording[1] - self.gain)
+        return self.gain - half, self.gain + half
+
     def is_within(self, margin: float) -> bool:
-        return all(ends and max(map(abs, ends)) < margin for ends in self.equivalence)
+        ends = self.joint_interval
+        return ends is not None and max(map(abs, ends)) < margin
 
     @property
     def strength(self) -> tuple[bool, float]:

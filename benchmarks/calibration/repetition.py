@@ -1,0 +1,56 @@
+"""One repetition: a fresh world, and the whole succession audit on it."""
+
+from __future__ import annotations
+
+from lamaudit.core.results import Finding
+from lamaudit.measures.succession import Succession
+from lamaudit.models.encode import encode, observe_features
+from lamaudit.models.examples import training_examples
+from lamaudit.models.inputs import fit_scaling
+from lamaudit.models.network import ReferenceModel
+from lamaudit.models.settings import TrainingSettings
+from lamaudit.models.stack import Recipe, Run
+from lamaudit.models.trainer import train
+from lamaudit.pairing.pairings import PAIRINGS, Pairings
+from lamaudit.pairing.settings import PairingSettings
+from lamaudit.study.succession import FEATURES, succession_finding
+
+from .cases import Case
+
+SEEDS = 6
+TINY = TrainingSettings(
+    steps=200,
+    batch=48,
+    learning_rate=0.02,
+    hidden_width=32,
+    state_width=8,
+    code_width=8,
+    repair_hinge="triple",
+)
+WEIGHTS = {"algebra": 0.1, "repair": 1.0}
+
+
+def audit(case: Case, repetition: int) -> Finding:
+    """No two repetitions share a world, a starting point or a pairing realisation."""
+    dataset = case.world(seed=repetition, recordings=case.recordings)
+    pairings = Pairings(dataset, PairingSettings(swap=case.swap))
+    negatives = TINY.repair_negatives if case.objective == "repair" else None
+    runs = [
+        Run(
+            seed,
+            training_examples(pairings, trained_on, seed, negatives=negatives),
+            WEIGHTS[case.objective],
+            TINY.repair_margin,
+        )
+        for trained_on in PAIRINGS
+        for seed in range(SEEDS * repetition, SEEDS * (repetition + 1))
+    ]
+    inputs = fit_scaling(dataset, case.state, TINY.state_width).apply(dataset.features)
+    trained = train(Recipe("additive", case.state, case.objective, TINY), runs, inputs)
+
+    measure = Succession(dataset, pairings.kept.nonzero()[0])
+    pairs, observe = measure.pairs(), observe_features(inputs)
+    scores = [measure.score(encode(ReferenceModel(one), observe, pairs)[""]) for one in trained]
+    twins = [[cell] for cell in scores[SEEDS:]]
+    references = {FEATURES: [measure.on_features()]}
+    return succession_finding(scores[:SEEDS], twins, references, key={}, subject=case.name)
