@@ -3,7 +3,6 @@ from contextlib import suppress
 import pytest
 from support.jobs import Bench, until
 
-from lamaudit.core.errors import LamauditError
 from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.jobs import Unfinished, run_jobs
 from lamaudit.core.store import Store
@@ -62,7 +61,7 @@ def test_a_shard_takes_over_the_prerequisite_of_one_that_died(bench):
 def test_a_failure_shows_in_its_own_shard_and_in_the_last(bench, tmp_path):
     broken = min(share(tmp_path / "probe", range(8), "1/2"))
     (bench.root / f"break-{broken[5:]}").touch()
-    with pytest.raises(LamauditError, match="shard 1/2 failed") as raised:
+    with pytest.raises(Unfinished, match="shard 1/2 has ended with failures") as raised:
         bench.run(8, shard="1/2")
-    assert not isinstance(raised.value, Unfinished)
+    assert raised.value.failed
     assert list(bench.run(8, shard="2/2")) == [broken]

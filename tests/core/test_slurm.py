@@ -94,6 +94,17 @@ def test_a_detached_failure_is_reported_before_it_is_tried_again(bench):
     assert sorted(bench.started()) == ["cell/0", "cell/1", "cell/1"]
 
 
+def test_an_early_stages_failure_is_not_resubmitted_while_a_later_stage_runs(bench):
+    options = {"stages": ("trial", "cell"), "executor": "slurm", "detach": True}
+    (bench.root / "break-0").touch()
+    for _ in options["stages"]:
+        with pytest.raises(Unfinished):
+            bench.run(1, **options)
+        until(queue_is_empty)
+    assert list(bench.run(1, **options)) == ["cell/0"]
+    assert bench.started() == ["trial/0", "cell/0"] and not list(bench.out.rglob("parcels"))
+
+
 def test_cancelled_jobs_fail_by_name_and_the_next_run_makes_them(bench):
     bench.hold(0, 1, 2)
     run = bench.spawn(3, executor="slurm")

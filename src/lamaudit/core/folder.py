@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from typing import Any
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.job import Job
+from lamaudit.core.executors.job import Job, Unfinished
 from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
 from lamaudit.core.locks import is_locked, locked
 from lamaudit.core.progress import say
@@ -31,6 +31,7 @@ class RunFolder:
 
     path: Path
     _stages: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
+    _endings: list[Callable[[], None]] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def store(self) -> Store:
@@ -68,6 +69,15 @@ def note_stage(title: str, store: Store, jobs: Sequence[Job]) -> None:
     listed = [{"label": job.label, "keys": job.keys} for job in jobs]
     folder._stages.append({"title": title, "store": elsewhere, "jobs": listed})
     write_record(folder.path / _STAGES, FORMAT, {"stages": folder._stages})
+
+
+def when_run_is_over(action: Callable[[], None]) -> None:
+    """Act as the open run folder closes, unless its run is ``Unfinished``; with none open, now."""
+    folder = _open_folder.get()
+    if folder is None:
+        action()
+    else:
+        folder._endings.append(action)
 
 
 def read_run_folder(path: str | Path) -> RunFolder:
@@ -114,4 +124,11 @@ def open_run_folder(
             stack.enter_context(locked(folder.path / _LOCK, wait=True))
         sweep_partials(folder.path)
         stack.callback(_open_folder.reset, _open_folder.set(folder))
-        yield folder
+        try:
+            yield folder
+        except Unfinished:
+            folder._endings.clear()
+            raise
+        finally:
+            for action in folder._endings:
+                action()

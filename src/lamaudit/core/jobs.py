@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lamaudit.core.errors import LamauditError
 from lamaudit.core.execution import ExecutionSettings, devices
 from lamaudit.core.executors.job import Job, Unfinished
 from lamaudit.core.executors.ledger import Ledger, ledger_folder
@@ -40,14 +39,12 @@ def _join_shards(
         outstanding += not recorded
     if not outstanding:
         return failures
-    rest = (
-        f"Jobs left to other shards: {outstanding}. The last shard to end writes the results; "
-        "so does the same command without --shard."
+    outcome = "has ended with failures" if own_failures else "is done"
+    raise Unfinished(
+        f"{title}: shard {shard} {outcome}. Jobs left to other shards: {outstanding}. The last "
+        "shard to end writes the results; so does the same command without --shard.",
+        failed=bool(own_failures),
     )
-    if own_failures:
-        first = next(iter(own_failures.values()))
-        raise LamauditError(f"{title}: part of shard {shard} failed: {first}\n{rest}")
-    raise Unfinished(f"{title}: shard {shard} is done. {rest}")
 
 
 def run_jobs(

@@ -34,7 +34,14 @@ class Job:
 
 
 class Unfinished(LamauditError):
-    """A detached or sharded run has done its part, and other work is outstanding."""
+    """A detached or sharded run has done its part, and other work is outstanding.
+
+    ``failed`` says that a job of this shard's own share failed.
+    """
+
+    def __init__(self, message: str, failed: bool = False) -> None:
+        super().__init__(message)
+        self.failed = failed
 
 
 def failure_reason(error: BaseException) -> str:

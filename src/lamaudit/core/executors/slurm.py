@@ -13,6 +13,7 @@ from lamaudit.core.executors.ledger import Ledger, ledger_folder, ticketed_array
 from lamaudit.core.executors.sbatch import JobArray
 from lamaudit.core.executors.squeue import Queue, SlurmUnreachable, cancel
 from lamaudit.core.executors.tally import Tally, tallied
+from lamaudit.core.folder import when_run_is_over
 from lamaudit.core.locks import locked
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
@@ -148,5 +149,8 @@ def run_on_slurm(
     except KeyboardInterrupt:
         stage.withdraw()
         raise
-    _close([Ledger(store, job.keys) for job in jobs], store)
+    _close([Ledger(store, job.keys) for job in jobs if not failures.keys() & job.keys], store)
+    # Failures stand until a report has shown them, or detached calls would retry them for ever.
+    failed = [Ledger(store, job.keys) for job in jobs if failures.keys() & job.keys]
+    when_run_is_over(lambda: _close(failed, store))
     return failures
