@@ -5,12 +5,11 @@ from plain_loop import PlainModel, train_plain
 
 from lamaudit.data.worlds import simulate
 from lamaudit.models import objectives
-from lamaudit.models.examples import batch_order, training_examples
-from lamaudit.models.gradients import COMMITMENT
+from lamaudit.models.examples import Run, batch_order, training_examples
 from lamaudit.models.inputs import anchor_targets, fit_scaling
 from lamaudit.models.network import Network, ReferenceModel, initial_weights
-from lamaudit.models.settings import TrainingSettings
-from lamaudit.models.stack import Recipe, Run, Stack
+from lamaudit.models.settings import Recipe, TrainingSettings
+from lamaudit.models.stack import COMMITMENT, Stack
 from lamaudit.models.trainer import fit, train
 from lamaudit.pairing.pairings import Pairings
 
@@ -29,7 +28,7 @@ def inputs_of(pairings, state, dtype=np.float64):
 def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     """One cell's loss from the exported objectives, pair by pair, with nothing shared."""
     network, examples, settings = Network(weights), run.examples, recipe.settings
-    extra = []
+    commitments = {}
 
     def state(states):
         return network.embed(torch.from_numpy(inputs[states[batch]])[None])
@@ -38,33 +37,34 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
         soft = network.relate(torch.cat([state(one), state(other)], dim=-1))
         if not network.quantises:
             return soft
-        hard = network.quantise(soft)[0]
-        pull = objectives.squared_error(hard, soft.detach())
-        extra.append(pull + COMMITMENT * objectives.squared_error(soft, hard.detach()))
+        hard = network.quantise(soft.detach())[0].detach()
+        commitments[one.tobytes(), other.tobytes()] = objectives.squared_error(soft, hard)
         return soft + (hard - soft).detach()
 
-    def sides(triple):
-        a, b, c = triple.T
-        return {"ab": code(a, b), "bc": code(b, c), "ac": code(a, c), "ba": code(b, a)}
+    def sides(triple, names):
+        corner = dict(zip("abc", triple.T, strict=True))
+        return {name: code(corner[name[0]], corner[name[1]]) for name in names.split()}
 
     source, target = examples.pair.T
     z = code(source, target)
     step = state(target) - state(source)
-    loss = objectives.squared_error(network.decode(z, state(source)), step) + sum(extra)
+    loss = objectives.squared_error(network.decode(z, state(source)), step)
     if network.learns_state:
         loss = loss + objectives.variance_hinge(state(source))
     if "anchor" in recipe.objective:
         true = torch.from_numpy(anchors[examples.transition[batch]])[None]
         head = objectives.anchor_loss(network.linear("anchor", z), true)
         loss = loss + settings.anchor_weight * head
-    return loss + objectives.objective_loss(
-        recipe.objective,
-        sides(examples.triple),
-        sides(examples.negative),
-        run.algebra_weight,
-        run.repair_margin,
-        settings.repair_hinge,
-    )
+    positives = negatives = {}
+    if recipe.objective == "repair" or "algebra" in recipe.objective:
+        positives = sides(examples.triple, "ab bc ac ba")
+    if recipe.objective == "repair":
+        per_triple = settings.repair_hinge == "triple"
+        negatives = sides(examples.negative, "ab bc ac" if per_triple else "ab bc ac ba")
+    if commitments:
+        loss = loss + COMMITMENT * sum(commitments.values()) / len(commitments)
+    strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
+    return loss + objectives.objective_loss(recipe.objective, positives, negatives, *strength)
 
 
 @pytest.mark.parametrize("cells", [1, 2])
@@ -102,6 +102,7 @@ def test_gradients_equal_autograd(
             for name, values in stack.network.weights.items()
         }
         loss_by_autograd(recipe, run, weights, inputs, anchors, batch).sum().backward()
+        weights.pop("codebook", None)
         for name, values in weights.items():
             assert values.grad.abs().max() > 0 or name == "embed.1.bias"
             np.testing.assert_allclose(stack.gradients[name][cell], values.grad[0], atol=1e-10)

@@ -16,8 +16,6 @@ from torch import Tensor
 from lamaudit.models.network import Network
 from lamaudit.models.objectives import CLAMP, VARIANCE_FLOOR, Hinge, TripleCodes
 
-COMMITMENT = 0.25
-
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:
     return (predicted - true).mul_(2 / (true.shape[1] * true.shape[2]))
@@ -128,10 +126,3 @@ class Backward:
             return self.linear("decode", code, d_target), d_target
         d_inputs = self.through("decode.0", self.two_layers("decode", d_target))
         return d_inputs[..., -code.shape[-1] :], d_inputs[..., : -code.shape[-1]]
-
-    def quantiser(self, code: Tensor, hard: Tensor, ids: Tensor) -> Tensor:
-        """Pull the chosen entries to the codes; returns ``d_code`` of the commitment loss."""
-        d_hard, d_codebook = squared_error(hard, code), self._gradients["codebook"]
-        places = ids.unsqueeze(-1).expand(-1, -1, -1, d_codebook.shape[-1])
-        d_codebook.zero_().scatter_add_(2, places, self._network.tokens(d_hard))
-        return d_hard.mul_(-COMMITMENT)

@@ -15,6 +15,7 @@ from lamaudit.models.examples import Examples, Run
 from lamaudit.models.network import Network, initial_weights
 from lamaudit.models.settings import Recipe
 
+COMMITMENT = 0.25
 _SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
 
 
@@ -120,7 +121,7 @@ class Stack:
     def backpropagate(self, batch: Tensor) -> None:
         """Fill ``gradients`` for a (K, batch) array of the stack's examples.
 
-        A cell's loss is reconstruction, the variance hinge of a learned state, the quantiser's
+        A cell's loss is reconstruction, the variance hinge of a learned state, the commitment
         loss, ``objective_loss`` and anchoring, each where it applies.
         """
         network, settings, size = self.network, self.recipe.settings, batch.shape[1]
@@ -128,15 +129,13 @@ class Stack:
         table, ends = self._states(batch)
         joined = table.index_select(0, ends).view(self.size, -1, 2 * table.shape[1])
         code = network.relate(joined)
-        d_code = torch.zeros_like(code)
-        d_codes = d_code.split(size, dim=1)
         if network.quantises:
-            # The quantiser learns from the reconstructed pairs, which every arm has. Every other
-            # gradient passes straight through it.
-            self.last_code, (code, ids) = code[:, :size], network.quantise(code)
-            self.last_ids = ids[..., :size]
-            d_codes[0].add_(back.quantiser(self.last_code, code[:, :size], self.last_ids))
-        codes = code.split(size, dim=1)
+            # Every gradient passes straight through the quantiser, beside its commitment loss.
+            self.last_code, (code, self.last_ids) = code, network.quantise(code)
+            d_code = gradients.squared_error(self.last_code, code).mul_(COMMITMENT)
+        else:
+            d_code = torch.zeros_like(code)
+        codes, d_codes = code.split(size, dim=1), d_code.split(size, dim=1)
 
         source, target = joined[:, :size].chunk(2, dim=-1)
         d_step = gradients.squared_error(network.decode(codes[0], source).add_(source), target)

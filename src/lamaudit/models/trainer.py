@@ -13,6 +13,7 @@ from lamaudit.models.examples import Run, batch_order
 from lamaudit.models.settings import Recipe
 from lamaudit.models.stack import Stack
 
+_FOLLOW_RATE = 0.1
 _REVIVE_EVERY = 50
 _REVIVE_UNTIL = 0.8
 _GRAPH_WARM_UP = 3
@@ -55,6 +56,21 @@ def _graphed(step: Callable[[Tensor], None], device: str) -> Callable[[Tensor], 
     return replay
 
 
+def _follow_codes(stack: Stack) -> None:
+    """Online k-means: move each codebook entry toward the mean of the codes that chose it.
+
+    The algebraic loss ignores scale and lets the codes grow. A codebook that learns by gradient
+    falls behind them, and the constrained model then stops reconstructing.
+    """
+    codebook, tokens = stack.network.weights["codebook"], stack.network.tokens(stack.last_code)
+    ids = stack.last_ids.unsqueeze(-1)
+    counts = torch.zeros_like(codebook[..., :1]).scatter_add_(
+        2, ids, torch.ones_like(tokens[..., :1])
+    )
+    sums = torch.zeros_like(codebook).scatter_add_(2, ids.expand_as(tokens), tokens)
+    codebook.lerp_(torch.where(counts > 0, sums / counts, codebook), _FOLLOW_RATE)
+
+
 def _revive_unused_entries(stack: Stack) -> None:
     """Move each codebook entry that the last batch left unused onto a code of that batch."""
     codebook = stack.network.weights["codebook"]
@@ -78,6 +94,8 @@ def fit(stack: Stack, runs: Sequence[Run], device: str, cuda_graphs: bool = Fals
     def step(batch: Tensor) -> None:
         stack.backpropagate(batch)
         optimiser.step()
+        if stack.network.quantises:
+            _follow_codes(stack)
 
     take_step = _graphed(step, device) if graphs else step
     for number in range(settings.steps):
