@@ -14,10 +14,11 @@ _POSE_MISFIT = 0.25
 _PERSISTENCE = 0.9
 
 
-def actions_over(actions: Floats, start: Indices, end: Indices, steps: int) -> Floats:
-    """(n, steps, A): rows ``start`` to ``end`` of (T, A) actions, averaged in ``steps`` bins."""
+def actions_over(actions: Floats, spans: Indices, steps: int) -> Floats:
+    """(n, steps, A): the (T, A) actions over each of the (n, 2) spans, averaged in bins."""
+    start, end = spans.T
     if np.all(end - start == steps):
-        return actions[start[:, None] + np.arange(steps)]
+        return np.asarray(actions[start[:, None] + np.arange(steps)])
     edges = start[:, None] + (end - start)[:, None] * np.arange(steps + 1) // steps
     sums = np.concatenate([np.zeros((1, actions.shape[1])), actions.cumsum(0, dtype=float)])
     means: Floats = np.diff(sums[edges], axis=1) / np.diff(edges)[..., None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from lamaudit.data.chains import find_following
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.frames import TrackFrames
 from lamaudit.data.large_arrays import allocate, row_blocks
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.rows import Payload, Rows, cut_blocks
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.splits import assign_splits, shortfall
@@ -71,6 +72,7 @@ def assemble(
     )
     pose = None if pose is None else pose[rows.row]
     action = review_actions(dataset, pose, settings.relative_actions, ledger)
+    _warn_of_copies(dataset, ledger)
     if error := shortfall(dataset):
         ledger.warn("too-small-to-audit", f"This cannot be audited: {error.cause}. {error.remedy}")
     return replace(
@@ -80,6 +82,29 @@ def assemble(
         warnings=tuple(ledger.warnings),
         facts=ledger.facts,
     )
+
+
+def _warn_of_copies(dataset: Dataset, ledger: Ledger) -> None:
+    """Recordings that begin and end alike, to the bit, yet count as independent."""
+    seen: dict[bytes, int] = {}
+    copies = []
+    for recording, span in enumerate(dataset.by_recording()):
+        if dataset.features is not None:
+            values = dataset.features[dataset.target[span][[0, -1]]]
+        elif dataset.action is not None:
+            values = dataset.action[span]
+        else:
+            return
+        if span.stop - span.start > 2 and len(np.unique(values[:64])) > 16:
+            original = seen.setdefault(hashlib.sha256(values.tobytes()).digest(), recording)
+            if dataset.recording_group[original] != dataset.recording_group[recording]:
+                copies.append(f"{dataset.recordings[recording]} = {dataset.recordings[original]}")
+    if copies:
+        ledger.warn(
+            "identical-recordings",
+            f"{len(copies)} recordings look like copies of others ({some(copies, 3)}). Copies leak "
+            "between splits: remove them, or give them one group.",
+        )
 
 
 def _state_features(

@@ -2,46 +2,28 @@
 
 from __future__ import annotations
 
-from collections import deque
-from dataclasses import dataclass, replace
-
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.progress import progress
+from lamaudit.core.settings import flag
 from lamaudit.data.actions import actions_over
 from lamaudit.data.assemble import assemble
+from lamaudit.data.cutting import FEWER, Cut, cut_all
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.frames import TrackFrames
 from lamaudit.data.idle import idle_share
-from lamaudit.data.large_arrays import check_finite
 from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.limits import check_limit
-from lamaudit.data.recording import Collection, Recording, Unreadable, subset
+from lamaudit.data.recording import Collection
 from lamaudit.data.rows import Payload, Rows
-from lamaudit.data.segments import PAST_THE_END, cut_segments
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.windows import cut_windows
-
-_FEWER = "Use --max-recordings, or a larger --stride."
-
-
-@dataclass(frozen=True, eq=False)
-class _Cut:
-    """A recording's n transitions. ``features`` and ``pose`` are (n, 2, D): source and target."""
-
-    recording: Recording
-    frames: Indices
-    label: Array | None
-    features: Floats | None
-    pose: Floats | None
 
 
 def build(name: str, collection: Collection, settings: DataSettings, ledger: Ledger) -> Dataset:
-    """Open the recordings one by one, and cut them into transitions."""
+    """The data set of a collection's transitions."""
     offset = collection.action_offset if settings.action_offset is None else settings.action_offset
-    cuts = _cut_all(name, collection, offset, settings, ledger)
+    cuts = cut_all(name, collection, offset, settings, ledger)
     parts = list(cuts.values())
     frames = np.concatenate([cut.frames for cut in parts])
     rows = Rows(
@@ -71,6 +53,7 @@ def build(name: str, collection: Collection, settings: DataSettings, ledger: Led
     alike = len(poses) == len(parts) and len({pose.shape[2] for pose in poses}) == 1
     pose = np.concatenate(poses) if alike else None
     _record_facts(collection, parts, pose, ledger)
+    _warn_of_unused(collection, settings, ledger)
     orientation = settings.orientation.replace(
         "auto", "flip" if collection.upside_down else "stored"
     )
@@ -91,84 +74,6 @@ def build(name: str, collection: Collection, settings: DataSettings, ledger: Led
     )
 
 
-def _cut_all(
-    name: str, collection: Collection, offset: int, settings: DataSettings, ledger: Ledger
-) -> dict[str, _Cut]:
-    chosen = subset(collection.recordings, settings.max_recordings, settings.split_seed)
-    ledger.drop("recordings past --max-recordings", len(collection.recordings) - len(chosen))
-    cuts: dict[str, _Cut] = {}
-    skipped: list[str] = []
-    total = longest = 0
-    with progress(f"Reading {name}", len(chosen)) as bar:
-        for key in chosen:
-            try:
-                cut = _cut(key, collection.recordings[key](), offset, settings, ledger)
-            except Unreadable as error:
-                if not settings.skip_unreadable:
-                    raise
-                skipped.append(f"{key} ({error.where}: {error.cause})")
-            else:
-                longest = max(longest, cut.recording.length or 0)
-                total += len(cut.frames)
-                check_limit("transitions", total, name, _FEWER)
-                if len(cut.frames):
-                    cuts[key] = cut
-            bar.advance(1)
-    ledger.drop("unreadable recordings", len(skipped))
-    ledger.drop("recordings without a transition", len(chosen) - len(skipped) - len(cuts))
-    ledger.count("recordings_left_out", len(collection.recordings) - len(cuts))
-    if skipped:
-        ledger.warn("unreadable-recordings", f"Left out as unreadable: {some(skipped, 50)}.")
-    if late := ledger.dropped.get(PAST_THE_END, 0):
-        cause = f"{late} of {late + total} segments end after their video does"
-        remedy = "Check --segment-unit, --segment-fps and --fps, and that the videos are whole."
-        if late > total / 4:
-            raise InputError(cause, remedy, settings.segments or name)
-        ledger.warn("segments-past-the-end", f"{cause}, and were left out. {remedy}")
-    if not cuts:
-        counts = ", ".join(f"{count} {reason}" for reason, count in ledger.dropped.items())
-        remedy = f"Use a smaller --gap: the longest recording has {longest} frames."
-        if not longest or settings.segments:
-            remedy = f"Check the files{': ' + some(skipped, 1) if skipped else ''}."
-        raise InputError(f"gives no transition ({counts or 'no recordings'})", remedy, name)
-    return cuts
-
-
-def _cut(
-    name: str, recording: Recording, offset: int, settings: DataSettings, ledger: Ledger
-) -> _Cut:
-    if settings.fps is not None:
-        recording = replace(recording, fps=settings.fps, times=None)
-    if settings.segment_fps is not None and recording.segment_fps != 1:
-        recording = replace(recording, segment_fps=settings.segment_fps)
-    if settings.skip_unreadable:
-        for track in recording.tracks:
-            deque(track.read(range(track.length)), maxlen=0)
-    label = None
-    if recording.segments is None:
-        start, end = cut_windows(recording, settings, ledger)
-    else:
-        start, end, label = cut_segments(name, recording, settings, ledger)
-    frames = np.stack([start, end], axis=1)
-    if recording.actions is not None:
-        check_finite(recording.actions, "the action", f"recording {name}", Unreadable)
-        covered = (start + offset >= 0) & (end + offset <= len(recording.actions))
-        ledger.drop("transitions without actions", np.count_nonzero(~covered))
-        frames, label = frames[covered], None if label is None else label[covered]
-    features = pose = None
-    if recording.features is not None:
-        check_limit("numbers in one state", recording.features.shape[1], name, "Pool them first.")
-        features = np.asarray(recording.features[frames])
-        if not np.isfinite(features).all():
-            check_finite(recording.features, "the observation", f"recording {name}", Unreadable)
-    if recording.pose is not None and np.isfinite(recording.pose).all():
-        pose = recording.pose[frames]
-    ledger.count("variable_rate_videos", recording.times is not None)
-    segments = None if recording.segments is None else ()
-    light = replace(recording, times=None, features=None, pose=None, segments=segments)
-    return _Cut(light, frames, label, features, pose)
-
-
 def _check_alike(what: str, arrays: dict[str, Array | None]) -> None:
     widths = {None if array is None else array.shape[-1]: key for key, array in arrays.items()}
     if len(widths) > 1:
@@ -183,7 +88,7 @@ def _joined(what: str, arrays: dict[str, Array | None]) -> Array | None:
     return np.concatenate(present) if present else None
 
 
-def _actions(cuts: dict[str, _Cut], offset: int, ledger: Ledger) -> Floats | None:
+def _actions(cuts: dict[str, Cut], offset: int, ledger: Ledger) -> Floats | None:
     """(N, steps, A): every step of a window, or the mean over a segment."""
     _check_alike("actions", {key: cut.recording.actions for key, cut in cuts.items()})
     first = next(iter(cuts.values())).recording
@@ -191,7 +96,7 @@ def _actions(cuts: dict[str, _Cut], offset: int, ledger: Ledger) -> Floats | Non
         return None
     spans = np.concatenate([np.diff(cut.frames).ravel() for cut in cuts.values()])
     steps = int(spans.min()) if first.segments is None else 1
-    check_limit("action values", len(spans) * steps * first.actions.shape[1], None, _FEWER)
+    check_limit("action values", len(spans) * steps * first.actions.shape[1], None, FEWER)
     if spans.max() > steps:
         ledger.warn(
             "pooled-actions",
@@ -200,7 +105,7 @@ def _actions(cuts: dict[str, _Cut], offset: int, ledger: Ledger) -> Floats | Non
         )
     return np.concatenate(
         [
-            actions_over(cut.recording.actions, *(cut.frames.T + offset), steps=steps)
+            actions_over(cut.recording.actions, cut.frames + offset, steps)
             for cut in cuts.values()
             if cut.recording.actions is not None
         ]
@@ -208,7 +113,7 @@ def _actions(cuts: dict[str, _Cut], offset: int, ledger: Ledger) -> Floats | Non
 
 
 def _record_facts(
-    collection: Collection, cuts: list[_Cut], pose: Floats | None, ledger: Ledger
+    collection: Collection, cuts: list[Cut], pose: Floats | None, ledger: Ledger
 ) -> None:
     def one_or_range(values: list[float]) -> str | float:
         low, high = min(values), max(values)
@@ -229,3 +134,14 @@ def _record_facts(
         facts["idle_share"] = idle_share(pose[:, 1] - pose[:, 0])
         facts["idle_measured_on"] = "the robot's state"
     ledger.facts = {**facts, **ledger.facts}
+
+
+def _warn_of_unused(collection: Collection, settings: DataSettings, ledger: Ledger) -> None:
+    facts = ledger.facts
+    used = {
+        **dict.fromkeys(("gap", "stride"), facts["cut_by"] == "windows"),
+        "camera": facts.get("camera", "video") != "video",
+        **{name: name in facts for name in ("observation", "annotation_level", "official_split")},
+    }
+    if unused := [flag(name) for name in used if getattr(settings, name) and not used[name]]:
+        ledger.warn("unused-settings", f"Without effect on {collection.format}: {some(unused)}.")

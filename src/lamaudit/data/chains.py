@@ -10,8 +10,9 @@ from lamaudit.core.arrays import Floats, Indices
 def find_following(recording: Indices, start: Floats, end: Floats) -> Indices:
     """For transitions sorted by recording and start, the one that continues each, or -1.
 
-    That is the transition which starts where this one ends, else the next in time order. Among
-    sliding windows, the next is the first that does not overlap. None continues two.
+    That is the transition which starts where this one ends, else the next in time order. In a
+    recording of sliding windows, the next is the first that does not overlap.
+    None continues two.
     """
     count = len(start)
     rows = np.arange(count)
@@ -19,7 +20,9 @@ def find_following(recording: Indices, start: Floats, end: Floats) -> Indices:
     after = np.searchsorted(recording + 1j * start, recording + 1j * end).clip(min=rows + 1)
     meets = start[after.clip(max=count - 1)] == end
     neighbour = (rows + 1).clip(max=count - 1)
-    sliding = (start[neighbour] < end) & np.isclose((end - start)[neighbour], end - start)
+    shifted = (start[neighbour] < end) & np.isclose((end - start)[neighbour], end - start)
+    shifted &= (neighbour > rows) & (recording[neighbour] == recording)
+    sliding = (2 * np.bincount(recording, shifted) > np.bincount(recording) - 1)[recording]
     wanted = np.where(meets | sliding, after, rows + 1)
     valid = (wanted < count) & (recording[wanted.clip(max=count - 1)] == recording)
     claims = np.concatenate([rows[valid & meets], rows[valid & ~meets][::-1]])

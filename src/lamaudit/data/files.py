@@ -15,7 +15,8 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import file_digest
 from lamaudit.core.tables import read_text
 from lamaudit.data.limits import check_limit
-from lamaudit.data.recording import natural, unreadable
+from lamaudit.data.names import natural
+from lamaudit.data.recording import Unreadable, unreadable
 
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 18
 
@@ -60,10 +61,18 @@ def laid_out_as(kind: str, where: object) -> Iterator[None]:
         raise InputError(f"is not laid out as {kind} ({fault})", remedy, where) from error
 
 
+def check_annotation(path: Path) -> None:
+    """Refuse a text file that is missing, a pointer, or too large to parse."""
+    try:
+        check_content(path)
+    except Unreadable as error:
+        raise InputError(error.cause, "Check the path and the file.", path) from error
+    check_limit("bytes in one annotation file", path.stat().st_size, path, "Split the file.")
+
+
 def read_json(path: Path) -> Any:
     """A JSON file; for ``.jsonl``, the list of its lines' values."""
-    check_content(path)
-    check_limit("bytes in one annotation file", path.stat().st_size, path, "Split the file.")
+    check_annotation(path)
     text = read_text(path)
     pieces = text.split("\n") if path.suffix == ".jsonl" else [text]
     values = []
@@ -98,6 +107,23 @@ def walk(root: Path, depth: int = 12) -> Iterator[tuple[Path, list[str]]]:
 
 def _visible(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders right inside one, without hidden ones."""
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and _visible(entry.name)]
+    return [
+        folder / name
+        for name in sorted(names, key=natural)
+        if os.access(folder / name, os.X_OK | os.R_OK)
+    ]
+
+
+def relative_files(root: Path, depth: int = 5) -> list[str]:
+    """The files under ``root``, as relative paths with forward slashes."""
+    paths = (folder / name for folder, names in walk(root, depth) for name in names)
+    return [path.relative_to(root).as_posix() for path in paths]
 
 
 def find(root: Path, pattern: str, depth: int = 3) -> list[Path]:

@@ -25,7 +25,8 @@ def _sample(count: int, limit: int) -> Indices:
 def feature_changes(dataset: Dataset, features: Floats) -> Floats:
     """Target minus source, for a seeded sample of transitions."""
     rows = _sample(len(dataset.source), min(_FEATURE_SAMPLE, 10**7 // features.shape[1]))
-    return features[dataset.target[rows]].astype(float) - features[dataset.source[rows]]
+    change: Floats = features[dataset.target[rows]].astype(float) - features[dataset.source[rows]]
+    return change
 
 
 def pixel_changes(dataset: Dataset) -> Floats:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
+from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 
 
@@ -16,15 +18,21 @@ class Ledger:
     warnings: list[Notice] = field(default_factory=list)
     facts: dict[str, str | int | float] = field(default_factory=dict)
 
-    def drop(self, reason: str, count: int = 1) -> None:
+    def drop(self, reason: str, count: SupportsInt = 1) -> None:
         """Count items that were left out."""
-        if count:
+        if int(count):
             self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
 
     def count(self, fact: str, count: int = 1) -> None:
         """Count items that were odd, but kept."""
         if count:
             self.facts[fact] = int(self.facts.get(fact, 0)) + int(count)
+
+    def skip_file(self, error: InputError) -> None:
+        """Count and name a damaged file that is left out."""
+        self.drop("unreadable files")
+        self.count("recordings_left_out")
+        self.warnings.append(Notice("unreadable-file", f"Left out {error.where}: {error.cause}."))
 
     def warn(self, code: str, message: str) -> None:
         """Add a warning, unless one with this code is there already."""

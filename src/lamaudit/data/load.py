@@ -3,24 +3,68 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from lamaudit.core.errors import InputError
 from lamaudit.data import array_files
 from lamaudit.data.build import build
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.files import check_content, relative_files, subfolders
+from lamaudit.data.hub import hub_id, open_snapshot
 from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.readers import lerobot, zarr_buffer
+from lamaudit.data.readers import (
+    assembly101,
+    captaincook4d,
+    cholect50,
+    epic_kitchens,
+    episodes,
+    frame_labels,
+    hdf5,
+    holoassist,
+    impact,
+    lerobot,
+    rlds,
+    segments_table,
+    step_tables,
+    videos,
+    zarr_buffer,
+)
 from lamaudit.data.readers.features_file import read_features
+from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
 
 Source: TypeAlias = str | os.PathLike[str] | Dataset | Iterable[Any]
 """A path, a Hub id, an iterable of episodes, or a data set that is already loaded."""
 
-_READERS = (lerobot, zarr_buffer)
+
+class Reader(Protocol):
+    """A module that reads one format."""
+
+    def recognises(self, path: Path, /) -> bool:
+        """Whether this very file or folder is in the format."""
+
+    def read(self, path: Path, settings: DataSettings, ledger: Ledger, /) -> Collection:
+        """Its recordings."""
+
+
+_ANNOTATIONS = (captaincook4d, holoassist, assembly101, impact, cholect50, epic_kitchens)
+# The formats that are known by a suffix alone come last.
+_READERS: tuple[Reader, ...] = (
+    lerobot,
+    zarr_buffer,
+    rlds,
+    *_ANNOTATIONS,
+    frame_labels,
+    hdf5,
+    step_tables,
+)
+_SEARCH_DEPTH = 3
+_KNOWN = (
+    "Known: a features file (.npz, .safetensors, .parquet), LeRobot, LIBERO or robomimic HDF5, "
+    "Diffusion Policy zarr, RLDS, videos or frame folders, and the sets in docs/data.md."
+)
 
 
 def load_dataset(source: Source, settings: DataSettings | None = None) -> Dataset:
@@ -28,13 +72,93 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
     if isinstance(source, Dataset):
         return source
     settings, ledger = settings or DataSettings(), Ledger()
-    path = Path(os.path.abspath(Path(source).expanduser()))
-    if not path.exists():
-        raise InputError("does not exist", "Check the path.", source)
-    if path.is_file() and path.suffix.lower() in array_files.SUFFIXES:
-        return read_features(path, settings, ledger)
-    for place in (path, *sorted(path.glob("*"))):
-        for reader in _READERS:
-            if reader.recognises(place):
-                return build(path.name, reader.read(place, settings, ledger), settings, ledger)
-    raise InputError("is in no known format", "See docs/data.md.", path)
+    collection: Collection | None
+    if isinstance(source, str | os.PathLike):
+        text = os.fspath(source)
+        path = Path(os.path.normpath(Path(text).expanduser().absolute()))
+        try:
+            name = Path(path.name.removesuffix(".zip")).stem if path.is_file() else path.name
+            if text and path.exists():
+                if _is_features_file(path):
+                    return read_features(path, settings, ledger)
+                if path.suffix.lower() in segments_table.SUFFIXES and not _reader_of(path):
+                    settings = settings.model_copy(update={"segments": path})
+                collection = _read_path(path, settings, ledger)
+            elif repository := hub_id(text):
+                collection = _read_hub(repository, settings, ledger)
+            else:
+                raise InputError("does not exist", "Check the path.", text or "''")
+        except OSError as error:
+            cause = f"cannot be read ({error.strerror or error})"
+            raise InputError(
+                cause, "Check the path and its permissions.", error.filename
+            ) from error
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+        name, collection = "episodes", episodes.read(source, settings, ledger)
+    else:
+        remedy = "Give a path, a Hub id, or an iterable of episodes."
+        raise InputError(f"a {type(source).__name__} is no source of recordings", remedy)
+    if settings.segments is not None:
+        collection = segments_table.apply_segments(settings.segments, collection, settings, ledger)
+    assert collection is not None
+    return build(name, collection, settings, ledger)
+
+
+def _is_features_file(path: Path) -> bool:
+    named_so = path.is_file() and path.suffix.lower() in array_files.SUFFIXES
+    return named_so and not step_tables.recognises(path)
+
+
+def _reader_of(path: Path) -> Reader | None:
+    return next((reader for reader in _READERS if reader.recognises(path)), None)
+
+
+def _locate(root: Path) -> tuple[Reader, Path] | None:
+    """The data set at ``root`` or, since downloads come wrapped in folders, a little below it."""
+    level = [root]
+    for _ in range(_SEARCH_DEPTH + 1):
+        found = {path: reader for path in level if (reader := _reader_of(path))}
+        if len(found) > 1:
+            inside = some((path.relative_to(root) for path in found), 10)
+            raise InputError(f"holds {len(found)} data sets: {inside}", "Name one of them.", root)
+        if found:
+            return next((reader, path) for path, reader in found.items())
+        level = [
+            inner
+            for path in level
+            if path.is_dir()
+            for inner in (*subfolders(path), *path.glob("*.zarr.zip"))
+        ]
+    return None
+
+
+def _read_path(path: Path, settings: DataSettings, ledger: Ledger) -> Collection | None:
+    """The recordings at a path; None if there are only the user's segments."""
+    if located := _locate(path):
+        reader, place = located
+        # Annotations are often cloned into the folder that holds the videos.
+        if place != path and reader in _ANNOTATIONS and not settings.videos:
+            settings = settings.model_copy(update={"videos": path})
+        return reader.read(place, settings, ledger)
+    footage = videos.read(settings.videos or path, ledger)
+    if footage is not None or (settings.segments is not None and settings.videos is None):
+        return footage
+    if settings.videos is not None:
+        raise InputError("holds no videos or frame folders", "Check --videos.", settings.videos)
+    if path.is_file():
+        check_content(path)
+        packed = path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z")
+        raise InputError("is in no known format", "Unpack it first." if packed else _KNOWN, path)
+    files = relative_files(path, 1)
+    if readable := [n for n in files if n.endswith((*array_files.SUFFIXES, ".csv"))]:
+        raise InputError("is in no known format", f"Name a file in it: {some(readable)}.", path)
+    raise InputError(f"is in no known format (it holds: {some(files) or 'no files'})", _KNOWN, path)
+
+
+def _read_hub(repository: str, settings: DataSettings, ledger: Ledger) -> Collection | None:
+    root, remote = open_snapshot(repository, settings.revision)
+    ledger.facts.update(hub_id=repository, revision=root.name)
+    if lerobot.recognises(root):
+        return lerobot.read(root, settings, ledger, remote)
+    remote.fetch(remote.names)
+    return _read_path(root, settings, ledger)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 
 
@@ -89,20 +87,3 @@ class Collection:
     action_offset: int = 0
     upside_down: bool = False
     official: bool = True
-
-
-def natural(name: object) -> tuple[list[str | int], str]:
-    """A sort key under which ``demo_2`` comes before ``demo_10``."""
-    parts = re.split(r"([0-9]{1,30})", str(name))
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(name)
-
-
-def shuffled(names: Iterable[str], purpose: str, seed: int) -> list[str]:
-    """The names in a seeded order, which does not depend on the order they came in."""
-    return sorted(names, key=lambda name: digest(purpose, seed, name))
-
-
-def subset(names: Iterable[str], limit: int | None, seed: int) -> list[str]:
-    """At most ``limit`` names, in natural order. A larger limit keeps those of a smaller one."""
-    chosen = names if limit is None else shuffled(names, "subset", seed)[:limit]
-    return sorted(chosen, key=natural)

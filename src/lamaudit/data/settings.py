@@ -14,44 +14,54 @@ class SignalSettings(Settings):
     """Data: what is read."""
 
     camera: tuple[str, ...] = Field(
-        (), description="One or more cameras or views, or 'all'. Default: a view of the scene."
+        default=(),
+        description="One or more cameras or views, or 'all'. Default: a view of the scene.",
     )
     observation: tuple[str, ...] = Field(
-        (), description="Low-dimensional columns to use as the observation, in place of a camera."
+        default=(),
+        description="Low-dimensional columns to use as the observation, in place of a camera.",
     )
     action: tuple[str, ...] = Field(
-        (), description="The columns that hold the action, or 'none'. Default: found by name."
+        default=(),
+        description="The columns that hold the action, or 'none'. Default: found by name.",
     )
     action_offset: int | None = Field(
-        None,
+        default=None,
         ge=-1000,
         le=1000,
         description="The action that follows frame t is in row t + OFFSET. "
         "Default: 1 for LIBERO, else 0.",
     )
     relative_actions: bool = Field(
-        False, description="Subtract the pose at the start of a transition from absolute actions."
+        default=False,
+        description="Subtract the pose at the start of a transition from absolute actions.",
     )
     action_size: int | None = Field(
-        None, ge=1, description="In a features file, the number of dimensions of one step's action."
+        default=None,
+        ge=1,
+        description="In a features file, the number of dimensions of one step's action.",
     )
     fps: float | None = Field(
-        None, gt=0, description="Frames a second, where the data does not say or says it wrongly."
+        default=None,
+        gt=0,
+        description="Frames a second, where the data does not say or says it wrongly.",
     )
     orientation: Literal["auto", "stored", "flip", "rotate"] = Field(
-        "auto",
+        default="auto",
         description="Frames as stored, flipped top to bottom, or turned by 180 degrees; "
         "auto flips LIBERO's HDF5 files.",
     )
     videos: Path | None = Field(
-        None, description="The folder of videos or frame folders, if apart from the annotations."
+        default=None,
+        description="The folder of videos or frame folders, if apart from the annotations.",
     )
-    revision: str | None = Field(None, description="The revision of a data set on the Hub.")
+    revision: str | None = Field(default=None, description="The revision of a data set on the Hub.")
     max_recordings: int | None = Field(
-        None, ge=1, description="Use only this many recordings, drawn by --split-seed."
+        default=None, ge=1, description="Use only this many recordings, drawn by --split-seed."
     )
     skip_unreadable: bool = Field(
-        False, description="Decode every recording first; leave out and name those that fail."
+        default=False,
+        description="Decode every recording first; leave out and name those that fail.",
     )
 
 
@@ -59,52 +69,63 @@ class TransitionSettings(Settings):
     """Data: windows and segments."""
 
     gap: int | None = Field(
-        None, ge=1, le=10**9, description="Frames from a transition's source to its target."
+        default=None, ge=1, le=10**9, description="Frames from a transition's source to its target."
     )
-    gap_seconds: float = Field(1.0, gt=0, description="The gap in seconds, unless --gap is given.")
+    gap_seconds: float = Field(
+        default=1.0, gt=0, description="The gap in seconds, unless --gap is given."
+    )
     stride: int | None = Field(
-        None,
+        default=None,
         ge=1,
         le=10**9,
         description="Frames between the starts of windows. Default: the gap (back to back).",
     )
     segments: Path | None = Field(
-        None, description="A table of segments: recording, start, end, and label, split, group."
+        default=None,
+        description="A table of segments: recording, start, end, and label, split, group.",
     )
     segment_unit: Literal["seconds", "milliseconds", "frames"] | None = Field(
-        None, description="The unit of plain numbers in --segments, where the header has none."
+        default=None,
+        description="The unit of plain numbers in --segments, where the header has none.",
     )
     segment_fps: float | None = Field(
-        None, gt=0, description="The rate at which annotations count frames, if not the video's."
+        default=None,
+        gt=0,
+        description="The rate at which annotations count frames, if not the video's.",
     )
     segment_margin: float = Field(
-        0.0, description="Take states this many seconds outside a segment (negative: inside)."
+        default=0.0,
+        description="Take states this many seconds outside a segment (negative: inside).",
     )
     annotation_level: str | None = Field(
-        None, description="Which annotations to use where a data set has several, such as fine."
+        default=None,
+        description="Which annotations to use where a data set has several, such as fine.",
     )
     background: tuple[str, ...] = Field(
-        ("background", "null", "SIL", "action_start", "action_end"),
+        default=("background", "null", "SIL", "action_start", "action_end"),
         description="Segments with these labels, in any case, are left out; '' keeps all.",
     )
     overlaps: Literal["keep", "drop"] = Field(
-        "keep", description="What to do with a segment that starts before an earlier one ends."
+        default="keep",
+        description="What to do with a segment that starts before an earlier one ends.",
     )
 
 
 class SplitSettings(Settings):
     """Data: splits."""
 
-    split_seed: int = Field(0, ge=0, description="The seed of the splits and of --max-recordings.")
+    split_seed: int = Field(
+        default=0, ge=0, description="The seed of the splits and of --max-recordings."
+    )
     test_recordings: Path | None = Field(
-        None, description="A file that names the test recordings, one a line."
+        default=None, description="A file that names the test recordings, one a line."
     )
     official_split: str | None = Field(
-        None, description="Which official split to use where a data set has several."
+        default=None, description="Which official split to use where a data set has several."
     )
-    resplit: bool = Field(False, description="Ignore the splits that come with the data.")
+    resplit: bool = Field(default=False, description="Ignore the splits that come with the data.")
     block_transitions: int | None = Field(
-        None,
+        default=None,
         ge=3,
         description="Cut long recordings into time blocks of about this many transitions, "
         "which then count as recordings.",

@@ -18,7 +18,7 @@ from lamaudit.data.settings import DataSettings
 _NOT_COLOUR = re.compile(r"depth|mask|segm|tactile|goal", re.IGNORECASE)
 _ON_THE_ARM = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
 _POSE = re.compile(r"state|proprio|joint|qpos|eef|ee_|agent_pos|gripper|cartesian|tcp")
-_NOT_POSE = re.compile(r"action|vel|effort|torque|force|environment|object|next")
+_NOT_POSE = re.compile(r"action|vel|effort|torque|force|environment|object|next|initial|^states")
 
 
 def _leaf(name: str) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.tables import read_lines
 from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.data.held_out import named_for_test
 from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.recording import natural, shuffled
+from lamaudit.data.names import natural, shuffled
 from lamaudit.data.settings import SplitSettings
 
 SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
@@ -21,6 +21,7 @@ _SPELLINGS = {
     **{split: split for split in SPLITS},
     **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
 }
+_MOVED = "recordings_moved_with_their_group"
 _MORE = (
     "Add recordings, or cut long ones into time blocks with --block-transitions; "
     "--resplit ignores the splits that came with the data."
@@ -60,21 +61,29 @@ def assign_splits(
         members.setdefault((bool(group), group or name), []).append(row)
     # A group goes by its first recording, so renaming groups does not change the draw.
     units = {min((names[row] for row in rows), key=natural): rows for rows in members.values()}
-    if given is None or settings.resplit:
+    if given is None or settings.resplit or (official and len(set(given)) == 1):
         given = [""] * len(names)
     placed = {
         unit: _group_split([(names[row], given[row]) for row in rows], official, ledger)
         for unit, rows in units.items()
     }
+    trained = sum(len(rows) for unit, rows in units.items() if placed[unit] == "train")
+    if 2 * trained < given.count("train"):
+        ledger.warn(
+            "unusable-splits",
+            f"{ledger.facts.pop(_MOVED)} recordings have a copy or another view in a more "
+            "held-out split, which leaves too little to train on. All splits were drawn anew.",
+        )
+        placed, given = dict.fromkeys(placed, ""), ()
     if settings.test_recordings is not None:
-        tested = _named_for_test(names, settings, ledger)
+        tested = named_for_test(names, settings.test_recordings, ledger)
         for unit, rows in units.items():
             named = sum(names[row] in tested for row in rows)
-            ledger.count("recordings_moved_with_their_group", len(rows) - named if named else 0)
+            ledger.count(_MOVED, len(rows) - named if named else 0)
             placed[unit] = "test" if named else placed[unit].replace("test", "train")
     ledger.facts.setdefault("test_set", "given" if "test" in placed.values() else "drawn")
     _draw_missing(placed, any(given), settings.split_seed, ledger)
-    if moved := ledger.facts.get("recordings_moved_with_their_group"):
+    if moved := ledger.facts.get(_MOVED):
         ledger.warn(
             "straddling-groups",
             f"{moved} recordings were moved to a more held-out split, where another view or part "
@@ -94,25 +103,8 @@ def _group_split(members: list[tuple[str, str]], official: bool, ledger: Ledger)
         remedy = "Give all recordings of a group one split, or pass --resplit."
         raise InputError(f"a group straddles splits: {places}", remedy)
     moved = sum(split not in ("", chosen) for _, split in members)
-    ledger.count("recordings_moved_with_their_group", moved)
+    ledger.count(_MOVED, moved)
     return chosen
-
-
-def _named_for_test(names: Sequence[str], settings: SplitSettings, ledger: Ledger) -> set[str]:
-    path = settings.test_recordings
-    assert path is not None
-    listed = {name: line for line, name in read_lines(path)}
-    # The time blocks of a recording answer to its name.
-    answers = {name: {name, name.rpartition("#")[0]} & listed.keys() for name in names}
-    absent = sorted(set(listed).difference(*answers.values()), key=natural)
-    if absent and (len(absent) == len(listed) or not ledger.facts.get("recordings_left_out")):
-        raise unknown_name("recording", absent[0], names, f"{path}, line {listed[absent[0]]}")
-    if not listed:
-        raise InputError("names no recording", "Write one recording's name a line.", path)
-    if absent:
-        ledger.warn("absent-test-recordings", f"Named for test, but not read: {some(absent)}.")
-    ledger.facts["test_set"] = "given"
-    return {name for name, answer in answers.items() if answer}
 
 
 def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, ledger: Ledger) -> None:

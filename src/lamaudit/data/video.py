@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,8 +60,6 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         stream = container.streams.best("video")
         pixels = stream.width * stream.height
         check_limit("pixels in one frame", pixels, path, "Scale the video down.")
-        # Decoders would otherwise paint over damage without a word.
-        stream.codec_context.options = {"err_detect": "explode"}
         # Threads make every seek refill a pipeline, which pays only for large frames.
         stream.thread_type, stream.thread_count = "AUTO", 4 if pixels > 1_000_000 else 1
         yield container, stream
@@ -75,12 +74,16 @@ def video_index(path: Path) -> VideoIndex:
 @lru_cache(maxsize=16)
 def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
     with _opened(path) as (container, stream):
-        ticks, keys, packets = [], [], 0
+        ticks, keys, packets, opening = [], [], 0, None
         for packet in container.demux(stream):
             if packet.is_corrupt:
                 raise unreadable(f"is damaged or cut short near frame {packets}", path)
             packets += packet.size > 0
-            if packet.size and not packet.is_discard:
+            if opening is None and packet.is_keyframe:
+                opening = packet.pts if packet.pts is not None else -math.inf
+            # A stream that was cut between key frames starts with some that cannot be decoded.
+            decodable = opening is not None and (packet.pts is None or packet.pts >= opening)
+            if packet.size and decodable and not packet.is_discard:
                 ticks.append(packet.pts)
                 keys.append(packet.is_keyframe)
         rate, tick = float(stream.average_rate or stream.guessed_rate or 0), stream.time_base
@@ -101,36 +104,29 @@ def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
     return VideoIndex(times, shown, np.union1d([0], np.flatnonzero(np.array(keys)[order])), fps)
 
 
-def _upright(frame: Any, path: Path, number: int) -> Image:
-    if frame.is_corrupt:
-        raise unreadable(f"is damaged at frame {number}", path)
-    image = frame.to_ndarray(format="rgb24")
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
-
-
 def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
-    """The wanted frames; stops at the first that does not turn up."""
+    """The wanted frames, until one is missed or rests on a frame that is damaged or missing."""
     index = video_index(path)
     with _opened(path) as (container, stream):
-        frames, position, image = container.decode(stream), -1, None
+        frames, position, frame = container.decode(stream), -1, None
         for number in numbers:
             key = int(index.keyframes[np.searchsorted(index.keyframes, number, "right") - 1])
             if seek and index.ticks is not None and key - position > _FRAMES_PER_SEEK:
                 container.seek(int(index.ticks[key]), stream=stream)
                 frames = container.decode(stream)
-            while image is None or position < number:
-                frame = next(frames, None)
+            while frame is None or position < number:
+                frame, expected = next(frames, None), max(key, position + 1)
                 if frame is None:
                     return
                 if index.ticks is None or frame.pts is None:
                     position += 1
                 else:
                     position = int(np.searchsorted(index.ticks, frame.pts, "right")) - 1
-                if position > number:
+                # Decoders paint over damage, and say so only by this flag.
+                if position > expected or (position >= key and frame.is_corrupt):
                     return
-                if position == number:
-                    image = _upright(frame, path, number)
-            yield image
+            image = frame.to_ndarray(format="rgb24")
+            yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import zipfile
 from dataclasses import asdict, replace
@@ -15,20 +14,28 @@ from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
+from lamaudit.core.settings import flag
 from lamaudit.data.assemble import assemble
 from lamaudit.data.chains import infer_spans
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.equal_rows import number_states
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import row_blocks
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.names import subset
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
-from lamaudit.data.recording import subset
 from lamaudit.data.rows import Payload, Rows
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.splits import parse_split
 
-_SPLIT_NOTES = ("too-small-to-audit", "unused-split-seed")
-_DRAW_NOTES = ("carved-split", "straddling-groups", "recordings-without-split")
+_FOR_FRAMES = ("gap", "stride", "segments", "camera", "observation", "action_offset")
+_SPLIT_NOTES = (
+    "identical-recordings",
+    "unused-settings",
+    "too-small-to-audit",
+    "unused-split-seed",
+)
+_DRAW_NOTES = ("unusable-splits", "carved-split", "straddling-groups", "recordings-without-split")
 
 
 def read_features(path: Path, settings: DataSettings, ledger: Ledger) -> Dataset:
@@ -37,10 +44,15 @@ def read_features(path: Path, settings: DataSettings, ledger: Ledger) -> Dataset
     ledger.facts["format"] = "features file"
     with laid_out_as("a file from lamaudit extract", path):
         encoder, action_names = _restore(file.notes, settings, ledger)
+    if unused := [flag(name) for name in _FOR_FRAMES if getattr(settings, name)]:
+        ledger.warn(
+            "unused-settings", f"A features file is already cut, so {some(unused)} did nothing."
+        )
     rows = _rows(file, settings, ledger)
-    if file.action is not None:
+    action = None if settings.action == ("none",) else file.action
+    if action is not None:
         action_names = _action_names(file, action_names, settings)
-    payload = Payload(file.action, action_names, file.label, (file.pre, file.post))
+    payload = Payload(action, action_names, file.label, (file.pre, file.post))
     dataset = assemble(path.stem, rows, payload, settings, ledger, official=False)
     return replace(dataset, encoder=encoder)
 
@@ -90,7 +102,7 @@ def _rows(file: FeatureArrays, settings: DataSettings, ledger: Ledger) -> Rows:
     row = np.lexsort((owner,) if file.times is None else (file.times[:, 0], owner))
     row = row[owner[row] >= 0]
     recording = owner[row]
-    states = _number_states(file, row, recording)
+    states = number_states(file.pre, file.post, row, recording)
     opening = np.searchsorted(recording, recording)
     if file.times is None:
         start = np.arange(len(row)) - opening
@@ -122,32 +134,12 @@ def _per_recording(file: FeatureArrays, key: str, row: Indices, opening: Indices
         here, first = odd[0], opening[odd[0]]
         raise InputError(
             f"recording {str(file.recording[row[here]])!r} has more than one {key}: "
-            f"{str(values[first])!r} in row {row[first]} and {str(values[here])!r} in row {row[here]}",
+            f"{str(values[first])!r} in row {row[first]} "
+            f"and {str(values[here])!r} in row {row[here]}",
             f"Give all rows of a recording one {key}; its transitions are not independent.",
             file.path,
         )
     return [str(value) for value in values[np.unique(opening)]]
-
-
-def _row_hashes(values: Floats, row: Indices, dtype: np.dtype[Any]) -> Array:
-    hashes = np.empty(len(row), "S16")
-    for block in row_blocks(len(row), values):
-        bits = np.ascontiguousarray(values[row[block]], dtype).view(f"u{dtype.itemsize}")
-        # Minus zero equals zero.
-        bits[bits == np.iinfo(bits.dtype).max // 2 + 1] = 0
-        hashes[block] = [hashlib.sha256(line).digest()[:16] for line in bits]
-    return hashes
-
-
-def _number_states(file: FeatureArrays, row: Indices, recording: Indices) -> Indices:
-    """(N, 2) state numbers in order of appearance; equal rows of a recording share one."""
-    dtype = np.result_type(file.pre, file.post).newbyteorder("=")
-    keys = np.empty((len(row), 2), [("recording", ">i8"), ("hash", "S16")])
-    keys["recording"] = recording[:, None]
-    keys["hash"] = np.stack([_row_hashes(side, row, dtype) for side in (file.pre, file.post)], 1)
-    _, first, inverse = np.unique(keys.ravel().view("S24"), True, True)
-    numbers: Indices = np.argsort(np.argsort(first))[inverse].reshape(-1, 2)
-    return numbers
 
 
 def _times_are_frames(times: Floats, recording: Indices, states: Indices) -> bool:

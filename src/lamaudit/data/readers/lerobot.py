@@ -12,8 +12,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.data.files import laid_out_as, walk
+from lamaudit.data.files import laid_out_as, relative_files
+from lamaudit.data.hub import Remote
 from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.names import subset
 from lamaudit.data.parquet import (
     ParquetTrack,
     column_array,
@@ -24,6 +26,7 @@ from lamaudit.data.parquet import (
 from lamaudit.data.readers.lerobot_layout import (
     DATA_TEMPLATES,
     VIDEO_TEMPLATES,
+    Episodes,
     Files,
     declared_names,
     match_files,
@@ -48,19 +51,23 @@ def episode_name(episode: int) -> str:
     return f"episode_{episode:06d}"
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(
+    root: Path, settings: DataSettings, ledger: Ledger, remote: Remote | None = None
+) -> Collection:
+    """With a ``remote``, only the chosen cameras and episodes are fetched into ``root``."""
     info, declared = read_info(root), read_episodes(root)
-    names = [
-        (folder / name).relative_to(root).as_posix()
-        for folder, files in walk(root, 5)
-        for name in files
-    ]
+    remote = remote or Remote(relative_files(root))
+    names = remote.names
     data = match_files(names, info.get("data_path"), DATA_TEMPLATES).get("")
     if data is None:
         cause = f"has no data file at {info.get('data_path') or DATA_TEMPLATES[0]}"
         raise InputError(cause, "Download the data set's data folder too.", root)
     videos = match_files(names, info.get("video_path"), VIDEO_TEMPLATES)
-    places = _places(root, data, settings, ledger)
+    places = _remote_places(data, declared) if remote.repository else {}
+    if not places:
+        remote.fetch(data.shared.values())
+        places = _places(root, data, settings, ledger)
+    remote.fetch(list(places.values())[:1])
     kinds = _kinds([root / name for name in places.values()], settings)
     signals = _choose(root, info, kinds, videos, settings, ledger)
     cameras = {
@@ -77,6 +84,11 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     if not present:
         remedy = "Check the videos, and the file_index columns under meta/episodes."
         raise InputError(f"no episode has a video from {some(cameras)}", remedy, root)
+    numbers = {episode_name(number): number for number in present}
+    used = [numbers[name] for name in subset(numbers, settings.max_recordings, settings.split_seed)]
+    remote.fetch(
+        [places[n] for n in used] + [str(c.file(n)) for c in cameras.values() for n in used]
+    )
     splits = _splits(info.get("splits"), present)
 
     @lru_cache(maxsize=1)
@@ -114,7 +126,7 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
 
     return Collection(
         format=f"LeRobot {info.get('codebase_version', '')}".strip(),
-        recordings={episode_name(number): partial(episode, number) for number in present},
+        recordings={name: partial(episode, number) for name, number in numbers.items()},
         cameras=signals.cameras,
         action_names=_action_names(info, signals),
     )
@@ -124,6 +136,13 @@ def _shortened(track: Any, length: int) -> Any:
     if isinstance(track, ParquetTrack):
         return replace(track, rows=track.rows[:length])
     return replace(track, length=length)
+
+
+def _remote_places(data: Files, declared: Episodes) -> dict[int, str]:
+    """Each episode's data file by the episode table, which saves fetching all files to ask them."""
+    places = {number: data.holding(number, row, "data") for number, row in declared.items()}
+    whole = data.shared and all(places.values())
+    return {number: str(name) for number, name in sorted(places.items())} if whole else {}
 
 
 def _places(root: Path, data: Files, settings: DataSettings, ledger: Ledger) -> dict[int, str]:
@@ -136,8 +155,7 @@ def _places(root: Path, data: Files, settings: DataSettings, ledger: Ledger) -> 
         except Unreadable as error:
             if not settings.skip_unreadable:
                 raise
-            ledger.drop("unreadable data files")
-            ledger.warn("unreadable-data-file", f"Left out: {error.where} {error.cause}.")
+            ledger.skip_file(error)
             continue
         with laid_out_as("LeRobot's data", root / name):
             for number in map(int, np.unique(numbers)):

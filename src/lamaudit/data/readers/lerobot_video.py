@@ -28,7 +28,7 @@ class Camera:
         return self.files.holding(episode, self.episodes.get(episode, {}), f"videos/{self.name}")
 
     def track(self, episode: int, frames: Indices, fps: float | None, ledger: Ledger) -> VideoTrack:
-        """The episode's frames; fewer than its rows (numbered ``frames``) if the video ends early."""
+        """The episode's frames; fewer than its rows, ``frames``, if the video ends early."""
         path = self.root / str(self.file(episode))
         index = video_index(path)
         total = len(index.times)

@@ -24,7 +24,8 @@ from lamaudit.data.files import check_content, decoding, find, fingerprint, stam
 from lamaudit.data.images import looks_like_frames
 from lamaudit.data.ledger import Ledger
 from lamaudit.data.limits import check_limit
-from lamaudit.data.recording import Collection, Recording, Track, natural, unreadable
+from lamaudit.data.names import natural
+from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.signals import choose_signals
 from lamaudit.data.video import VideoTrack, video_index
@@ -154,8 +155,9 @@ def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
         raise InputError("has no meta/episode_ends", "Name a Diffusion Policy buffer.", store)
     shapes = {key[5:]: value["shape"] for key, value in described.items() if key[:5] == "data/"}
     folder = settings.videos or store.parent / "videos"
-    filmed = sorted((path.stem for path in (folder / "0").glob("*.mp4")), key=natural)
-    cameras = [name for name, shape in shapes.items() if looks_like_frames(shape)] + filmed
+    filmed = sorted((f"camera_{path.stem}" for path in (folder / "0").glob("*.mp4")), key=natural)
+    cameras = [name for name, shape in shapes.items() if looks_like_frames(shape)]
+    cameras += [name for name in filmed if name not in shapes]
     numeric = [name for name, shape in shapes.items() if 0 < len(shape) < 4]
     robots = sorted({name.partition("_")[0] for name in numeric if name.startswith("robot")})
     umi = [f"{robot}_{part}" for robot in robots for part in _UMI_ACTION]
@@ -173,7 +175,7 @@ def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     def track(name: str, number: int, first: int, length: int) -> Track:
         if name in arrays:
             return ArrayTrack(arrays[name], length, first)
-        path = folder / str(number) / f"{name}.mp4"
+        path = folder / str(number) / f"{name.removeprefix('camera_')}.mp4"
         index = video_index(path)
         if fps is None:
             raise InputError("has videos, but no timestamps", "Give its rate with --fps.", store)

@@ -1,0 +1,126 @@
+"""Videos and folders of frames, and annotations joined to them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lamaudit.core.errors import InputError
+from lamaudit.data.files import check_content, walk
+from lamaudit.data.images import FolderTrack, image_names
+from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.names import VIDEO_SUFFIXES, NameIndex
+from lamaudit.data.recording import Collection, Recording
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.video import VideoTrack, video_index
+
+
+def find_footage(root: Path) -> dict[str, Path]:
+    """The videos and frame folders under ``root``, by their relative path without a suffix."""
+    if not root.exists():
+        raise InputError("does not exist", "Check the path.", root)
+    if root.is_file():
+        return {root.stem: root} if root.name.lower().endswith(VIDEO_SUFFIXES) else {}
+    found: dict[str, Path] = {}
+    for folder, files in walk(root):
+        videos = [folder / name for name in files if name.lower().endswith(VIDEO_SUFFIXES)]
+        for path in videos:
+            name = path.relative_to(root).with_suffix("").as_posix()
+            if found.setdefault(name, path) != path:
+                remedy = "Keep one of them: two copies of a recording could land in two splits."
+                raise InputError(f"has the same name as {found[name].name}", remedy, path)
+        # Images beside videos are thumbnails, and a folder named like a video holds its frames.
+        numbered = [name for name in image_names(files) if re.search(r"[0-9]", name)]
+        if len(numbered) > 1 and not videos:
+            found.setdefault(
+                folder.relative_to(root).as_posix() if folder != root else root.name, folder
+            )
+    return found
+
+
+def open_footage(path: Path, ledger: Ledger) -> Recording:
+    """A video or a folder of frames, as a recording."""
+    if not path.is_dir():
+        index = video_index(path)
+        return Recording(
+            length=len(index.times),
+            fps=index.fps,
+            times=index.times if index.variable_rate else None,
+            tracks=(VideoTrack(path.absolute(), len(index.times)),),
+        )
+    names = [name for _, files in walk(path, 0) for name in image_names(files)]
+    if not names:
+        raise InputError("holds no images", "Name a video, or a folder of frames.", path)
+    check_content(path / names[0])
+    parts = [re.fullmatch(r"(.*?)([0-9]{1,18})(\D*)", name) for name in names]
+    kinds = {(re.sub(r"[0-9]", "", part[1]), part[3].lower()) if part else None for part in parts}
+    if len(kinds) > 1:
+        remedy = "Keep one numbered series of frames in a folder, and nothing else."
+        raise InputError(
+            f"holds images of several series, from {names[0]} to {names[-1]}", remedy, path
+        )
+    steps = np.diff([int(part[2]) for part in parts if part])
+    if len(steps) and np.median(steps) == 1 and (steps > 1).any():
+        after = names[int(np.argmax(steps > 1))]
+        message = f"Frames are missing in {path} after {after}, so later ones count as earlier."
+        ledger.warn("missing-frames", message)
+    return Recording(length=len(names), tracks=(FolderTrack(path.absolute(), len(names)),))
+
+
+def with_annotation(annotation: Recording, opener: Callable[[], Recording]) -> Recording:
+    """A recording, with the segments, split and group of an annotation."""
+    recording = opener()
+    return replace(
+        recording,
+        fps=recording.fps or annotation.fps,
+        segments=annotation.segments,
+        segment_fps=annotation.segment_fps,
+        split=annotation.split or recording.split,
+        group=annotation.group or recording.group,
+    )
+
+
+def annotations_alone(
+    kind: str, annotations: Mapping[str, Recording], ledger: Ledger
+) -> Collection:
+    """Annotations without video, which ``inspect`` can count."""
+    ledger.warn("no-video", "Only annotations were found. To audit them, add --videos FOLDER.")
+    return Collection(kind, {name: partial(replace, each) for name, each in annotations.items()})
+
+
+def join_footage(
+    kind: str,
+    annotations: Mapping[str, Recording],
+    video_names: Callable[[str], Iterable[str]],
+    root: Path,
+    settings: DataSettings,
+    ledger: Ledger,
+) -> Collection:
+    """A published set's annotations with those of its videos that are there.
+
+    ``video_names`` gives the names under which the makers ship a recording's video.
+    """
+    footage = find_footage(settings.videos or root)
+    index = NameIndex(footage)
+    openers = {}
+    for name, annotation in annotations.items():
+        matches = (index.find(video, settings.videos or root) for video in video_names(name))
+        if match := next(filter(None, matches), None):
+            opener = partial(open_footage, footage[match], ledger)
+            openers[name] = partial(with_annotation, annotation, opener)
+    if not openers:
+        if annotations and settings.videos and not root.is_relative_to(settings.videos):
+            expected = some(video_names(next(iter(annotations))))
+            remedy = f"Keep the makers' file names, such as {expected}."
+            raise InputError(f"holds no video of {kind}", remedy, settings.videos)
+        return annotations_alone(kind, annotations, ledger)
+    if absent := [name for name in annotations if name not in openers]:
+        ledger.drop("recordings without video", len(absent))
+        ledger.count("recordings_left_out", len(absent))
+        ledger.warn("missing-videos", f"{len(absent)} recordings have no video: {some(absent)}.")
+    return Collection(kind, openers, cameras=("video",))

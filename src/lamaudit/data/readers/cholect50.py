@@ -1,0 +1,64 @@
+"""CholecT50: one labelled frame a second. Segments are runs of one phase or one set of triplets."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from lamaudit.data.files import find, laid_out_as, read_json
+from lamaudit.data.footage import join_footage
+from lamaudit.data.ledger import Ledger
+from lamaudit.data.limits import check_limit
+from lamaudit.data.readers.published import choose
+from lamaudit.data.recording import Collection, Recording
+from lamaudit.data.segments import label_runs
+from lamaudit.data.settings import DataSettings
+
+_POSITION = {"phase": 14, "triplet": 0}
+_ORIGINAL_VALIDATION = (8, 12, 29, 50, 78)
+_TEST_VIDEOS = {
+    "original": (6, 10, 14, 32, 42, 51, 73, 74, 80, 111),
+    "fold1": (2, 6, 14, 23, 25, 50, 51, 66, 79, 111),
+    "fold2": (5, 15, 26, 32, 40, 47, 48, 70, 80, 96),
+    "fold3": (8, 10, 18, 31, 36, 52, 57, 68, 73, 103),
+    "fold4": (12, 22, 27, 29, 42, 49, 60, 65, 75, 110),
+    "fold5": (1, 4, 13, 35, 43, 56, 62, 74, 78, 92),
+}
+
+
+def recognises(path: Path) -> bool:
+    return any(path.glob("labels/VID*.json"))
+
+
+def _frame_labels(content: dict[str, Any], level: str, where: Path) -> list[str]:
+    categories = content.get("categories") or {}
+    if isinstance(categories, list):
+        categories = {task: names for entry in categories for task, names in entry.items()}
+    names = categories.get(level, {})
+    frames = {int(frame): vectors for frame, vectors in content["annotations"].items()}
+    check_limit("transitions", max(frames, default=0), where, "Check the frame numbers.")
+    labels: list[str] = []
+    for frame in range(max(frames, default=-1) + 1):
+        present = sorted({int(vector[_POSITION[level]]) for vector in frames.get(frame, ())} - {-1})
+        label = " + ".join(names.get(str(number), f"{level} {number}") for number in present)
+        # A frame without a triplet has no vector to state its phase in, but the phase goes on.
+        labels.append(label or (labels[-1] if level == "phase" and labels else "background"))
+    return labels
+
+
+def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+    level = choose("annotation_level", list(_POSITION), settings, ledger, root)
+    official = choose("official_split", list(_TEST_VIDEOS), settings, ledger, root)
+    splits = dict.fromkeys(_ORIGINAL_VALIDATION if official == "original" else (), "val")
+    splits.update(dict.fromkeys(_TEST_VIDEOS[official], "test"))
+    annotations = {}
+    for path in find(root / "labels", "VID*.json"):
+        with laid_out_as("CholecT50's labels", path):
+            content = read_json(path)
+            annotations[path.stem] = Recording(
+                fps=float(content.get("fps", 1)),
+                segments=label_runs(_frame_labels(content, level, path)),
+                segment_fps=None,
+                split=splits.get(int(path.stem[3:]), "train"),
+            )
+    return join_footage("CholecT50", annotations, lambda name: [name], root, settings, ledger)

@@ -1,0 +1,96 @@
+"""Action segmentation's layout: ``features/NAME.npy``, ``groundTruth/NAME.txt``, ``splits``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.tables import read_text
+from lamaudit.core.text import clean
+from lamaudit.data.files import check_annotation, check_content, decoding, find
+from lamaudit.data.footage import join_footage
+from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.readers.published import choose, execution, read_bundles
+from lamaudit.data.recording import Collection, Recording, Segment, unreadable
+from lamaudit.data.segments import label_runs
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.signals import as_numbers
+
+_FORMAT = "per-frame labels"
+_LENGTH_SLACK, _LENGTH_SLACK_FRAMES = 0.02, 16
+
+
+def _levels(path: Path) -> dict[str, Path]:
+    folders = sorted(folder for folder in path.glob("groundTruth*") if folder.is_dir())
+    return {folder.name[len("groundTruth") :].strip("_") or "default": folder for folder in folders}
+
+
+def recognises(path: Path) -> bool:
+    return bool(_levels(path))
+
+
+def _runs(path: Path) -> list[Segment]:
+    check_annotation(path)
+    lines = read_text(path).rstrip().split("\n")
+    tidy = {line: clean(line) for line in set(lines)}
+    runs = label_runs(tidy[line] for line in lines)
+    for run in runs:
+        if not run.label:
+            remedy = "Write one label for each frame: an empty line may or may not be a frame."
+            raise InputError("is empty", remedy, f"{path}, line {run.start + 1}")
+    return runs
+
+
+def _with_features(annotation: Recording, path: Path, ledger: Ledger) -> Recording:
+    check_content(path)
+    with decoding("an .npy array", path):
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise unreadable(
+            f"has shape {array.shape} and type {array.dtype}, not (D, T) numbers", path
+        )
+    runs = annotation.segments or ()
+    labelled = int(runs[-1].end)
+    # The custom is (D, T); an array that fits the labels better the other way round is (T, D).
+    time_first = abs(array.shape[0] - labelled) < abs(array.shape[1] - labelled)
+    features = as_numbers(array if time_first else array.T)
+    if abs(len(features) - labelled) > max(_LENGTH_SLACK * labelled, _LENGTH_SLACK_FRAMES):
+        raise unreadable(f"the lengths differ: shape {array.shape}, for {labelled} labels", path)
+    length = min(len(features), labelled)
+    ledger.drop("frames with only a label or only features", max(len(features), labelled) - length)
+    segments = [run._replace(end=min(run.end, length)) for run in runs if run.start < length]
+    return replace(annotation, length=length, features=features[:length], segments=segments)
+
+
+def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+    levels = _levels(root)
+    folder = levels[choose("annotation_level", list(levels), settings, ledger, root)]
+    lists = (root / folder.name.replace("groundTruth", "splits"), root / "splits")
+    splits = read_bundles(next(filter(Path.is_dir, lists), root), settings, ledger)
+    annotations = {
+        path.stem: Recording(
+            segments=_runs(path),
+            segment_fps=None,
+            split=splits.get(path.stem, ""),
+            group=execution(path.stem),
+        )
+        for path in find(folder, "*.txt")
+    }
+    features = {path.stem: path for path in find(root / "features", "*.npy")}
+    if not features or settings.videos:
+        return join_footage(_FORMAT, annotations, lambda name: [name], root, settings, ledger)
+    if absent := [name for name in annotations if name not in features]:
+        ledger.drop("recordings without features", len(absent))
+        ledger.count("recordings_left_out", len(absent))
+        ledger.warn("missing-features", f"{len(absent)} recordings lack features: {some(absent)}.")
+    ledger.drop("recordings without labels", len(features.keys() - annotations.keys()))
+    openers = {
+        name: partial(_with_features, annotation, features[name], ledger)
+        for name, annotation in annotations.items()
+        if name in features
+    }
+    return Collection(_FORMAT, openers)

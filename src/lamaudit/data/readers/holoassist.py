@@ -1,0 +1,69 @@
+"""HoloAssist: events in seconds, of which one level of actions is used."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.tables import column_key, read_lines
+from lamaudit.data.files import decoding, find, laid_out_as, read_json
+from lamaudit.data.footage import join_footage
+from lamaudit.data.ledger import Ledger
+from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.recording import Collection, Recording, Segment
+from lamaudit.data.settings import DataSettings
+
+_LABELS, _SPLIT_ARCHIVE = "data-annotation-*.json", "data-splits-*.zip"
+
+
+def recognises(path: Path) -> bool:
+    if path.is_file():
+        return path.match(_LABELS)
+    return any(path.glob(_LABELS)) or any(path.glob(_SPLIT_ARCHIVE))
+
+
+def _splits(root: Path) -> dict[str, str]:
+    lists = {
+        path.name.split("-")[0]: [name for _, name in read_lines(path)]
+        for path in find(root, "*-v1*.txt", 1)
+    }
+    for path in () if lists else find(root, _SPLIT_ARCHIVE, 1):
+        with decoding("a zip archive", path), zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                if member.endswith(".txt") and not Path(member).name.startswith("."):
+                    lists[Path(member).name.split("-")[0]] = archive.read(member).decode().split()
+    return split_of(lists)
+
+
+def _segment(event: dict[str, Any]) -> Segment:
+    attributes = {
+        column_key(key): str(text) for key, text in (event.get("attributes") or {}).items()
+    }
+    words = (attributes.get(part, "none").strip().lower() for part in ("verb", "noun"))
+    label = " ".join(word for word in words if word != "none")
+    return Segment(float(event["start"]), float(event["end"]), label)
+
+
+def read(path: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+    root = path.parent if path.is_file() else path
+    files, splits = find(path, _LABELS, 1), _splits(root)
+    if not files:
+        cause = f"holds HoloAssist's split lists ({len(splits):,} recordings), but no annotations"
+        raise InputError(cause, "Put data-annotation-trainval-v1_1.json beside them.", root)
+    level = choose("annotation_level", ("coarse", "fine"), settings, ledger, root)
+    annotations = {}
+    for file in files:
+        with laid_out_as("HoloAssist's annotations", file):
+            for video in read_json(file):
+                events = [e for e in video["events"] if e["label"].lower().startswith(level)]
+                name = str(video["video_name"])
+                segments = [_segment(event) for event in events]
+                annotations[name] = Recording(segments=segments, split=splits.get(name, ""))
+    ledger.drop("listed recordings without annotations", len(splits.keys() - annotations.keys()))
+
+    def videos(name: str) -> list[str]:
+        return [f"{name}/Export_py/Video_pitchshift", f"{name}/Export_py/Video_compress", name]
+
+    return join_footage("HoloAssist", annotations, videos, root, settings, ledger)

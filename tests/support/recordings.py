@@ -1,0 +1,129 @@
+"""Small recordings whose frames carry their own number, in each format."""
+
+import json
+from fractions import Fraction
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from lamaudit.data.load import load_dataset
+from lamaudit.data.settings import DataSettings
+
+
+def load(source, **settings):
+    return load_dataset(source, DataSettings(**settings))
+
+
+def codes(dataset):
+    return {notice.code for notice in dataset.warnings}
+
+
+def numbered(number):
+    """A frame with 12 stripes that spell the number in binary, under a white band."""
+    frame = np.zeros((32, 96, 3), np.uint8)
+    frame[:8] = 255
+    frame[8:24] = np.repeat([255 * (number >> bit & 1) for bit in range(12)], 8)[None, :, None]
+    return frame
+
+
+def number_of(frame):
+    assert frame.shape == (32, 96, 3) and frame.dtype == np.uint8
+    assert frame[:6].mean() > 200 > 50 > frame[26:].mean(), "the frame is not upright"
+    return sum(int(frame[16, 8 * bit + 4, 0] > 127) << bit for bit in range(12))
+
+
+def numbered_frames(first, count):
+    return np.stack([numbered(number) for number in range(first, first + count)])
+
+
+def shown(dataset, recording, camera=0):
+    """The numbers on the (source, target) frames of a recording's transitions."""
+    recording = dataset.recordings.index(recording)
+    rows = np.flatnonzero(dataset.recording == recording)
+    pairs = dataset.state_frame[np.stack([dataset.source[rows], dataset.target[rows]], 1)]
+    wanted = np.unique(pairs).tolist()
+    frames = dataset.frames.read(recording, wanted)
+    read = {n: number_of(views[camera]) for n, views in zip(wanted, frames, strict=True)}
+    return [(read[source], read[target]) for source, target in pairs.tolist()]
+
+
+def write_video(path, count, first=0, fps=10, codec="libx264", times=None, turns=0, **options):
+    """``times`` are in milliseconds. With ``turns``, frames are stored turned, as by a phone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=fps, options={"g": "12", **options})
+        stream.height, stream.width = np.rot90(numbered(0), turns).shape[:2]
+        stream.pix_fmt, stream.thread_count = "yuv420p", 1
+        if turns:
+            stream.set_display_rotation(-90 * turns)
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for place in range(count):
+            image = np.ascontiguousarray(np.rot90(numbered(first + place), turns))
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
+            frame.pts = place if times is None else int(times[place])
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def write_frames(folder, count, first=0, pattern="{:06d}.png"):
+    folder.mkdir(parents=True)
+    for place in range(count):
+        Image.fromarray(numbered(first + place)).save(folder / pattern.format(place))
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+def write_table(path, columns, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+
+
+def episode_columns(episode, length):
+    """The action of a row is (100 * episode + frame, -1): the number on that row's frame."""
+    return {
+        "episode_index": [episode] * length,
+        "frame_index": list(range(length)),
+        "action": [[100.0 * episode + frame, -1.0] for frame in range(length)],
+    }
+
+
+def write_lerobot_v2(root, lengths=(9, 12, 10), cameras=("observation.images.top",), **info):
+    features = {camera: {"dtype": "video"} for camera in cameras}
+    write(
+        root / "meta/info.json",
+        {"codebase_version": "v2.1", "fps": 10, "features": features, **info},
+    )
+    rows = [json.dumps({"episode_index": e, "length": n}) for e, n in enumerate(lengths)]
+    write(root / "meta/episodes.jsonl", "\n".join(rows))
+    for episode, length in enumerate(lengths):
+        name = f"episode_{episode:06d}"
+        write_table(root / f"data/chunk-000/{name}.parquet", episode_columns(episode, length))
+        for place, camera in enumerate(cameras):
+            path = root / f"videos/chunk-000/{camera}/{name}.mp4"
+            write_video(path, length, 100 * episode + 1000 * place)
+    return root
+
+
+def chain(lengths, gap=1, width=4, seed=0):
+    """The arrays of a features file: random states, with a window starting on each."""
+    rng = np.random.default_rng(seed)
+    states = [rng.normal(size=(length + gap, width)).astype(np.float32) for length in lengths]
+    return {
+        "pre": np.concatenate([each[:-gap] for each in states]),
+        "post": np.concatenate([each[gap:] for each in states]),
+        "recording": np.repeat([f"r{index}" for index in range(len(lengths))], lengths),
+    }
+
+
+def saved(folder, arrays, name="features.npz"):
+    np.savez(folder / name, **arrays)
+    return folder / name
