@@ -28,7 +28,7 @@ def inputs_of(pairings, state, dtype=np.float64):
 def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     """One cell's loss from the exported objectives, pair by pair, with nothing shared."""
     network, examples, settings = Network(weights), run.examples, recipe.settings
-    commitments = {}
+    commitments = []
 
     def state(states):
         return network.embed(torch.from_numpy(inputs[states[batch]])[None])
@@ -38,7 +38,7 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
         if not network.quantises:
             return soft
         hard = network.quantise(soft.detach())[0].detach()
-        commitments[one.tobytes(), other.tobytes()] = objectives.squared_error(soft, hard)
+        commitments.append(objectives.squared_error(soft, hard))
         return soft + (hard - soft).detach()
 
     def sides(triple, names):
@@ -62,7 +62,7 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
         per_triple = settings.repair_hinge == "triple"
         negatives = sides(examples.negative, "ab bc ac" if per_triple else "ab bc ac ba")
     if commitments:
-        loss = loss + COMMITMENT * sum(commitments.values()) / len(commitments)
+        loss = loss + COMMITMENT * sum(commitments) / len(commitments)
     strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
     return loss + objectives.objective_loss(recipe.objective, positives, negatives, *strength)
 

@@ -96,6 +96,10 @@ class Stack:
         device = self._inputs.device
         self._corners = torch.tensor(corners[:, distinct], device=device)
         self._pairs = torch.tensor(pairs, device=device).flatten()
+        # A pair counts once for each role, so that a cell learns the same in any stack.
+        uses = np.bincount(list(self._roles.values())) * len(pairs) / len(roles)
+        batch = self.recipe.settings.batch
+        self.pair_weight = self._inputs.new_tensor(np.repeat(uses, batch)[:, None])
 
     def _states(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """A table of states, and the rows in it of every pair's source and target in turn."""
@@ -132,7 +136,7 @@ class Stack:
         if network.quantises:
             # Every gradient passes straight through the quantiser, beside its commitment loss.
             self.last_code, (code, self.last_ids) = code, network.quantise(code)
-            d_code = gradients.squared_error(self.last_code, code).mul_(COMMITMENT)
+            d_code = gradients.squared_error(self.last_code, code).mul_(COMMITMENT * self.pair_weight)
         else:
             d_code = torch.zeros_like(code)
         codes, d_codes = code.split(size, dim=1), d_code.split(size, dim=1)

@@ -63,11 +63,9 @@ def _follow_codes(stack: Stack) -> None:
     falls behind them, and the constrained model then stops reconstructing.
     """
     codebook, tokens = stack.network.weights["codebook"], stack.network.tokens(stack.last_code)
-    ids = stack.last_ids.unsqueeze(-1)
-    counts = torch.zeros_like(codebook[..., :1]).scatter_add_(
-        2, ids, torch.ones_like(tokens[..., :1])
-    )
-    sums = torch.zeros_like(codebook).scatter_add_(2, ids.expand_as(tokens), tokens)
+    ids, weight = stack.last_ids.unsqueeze(-1), stack.pair_weight
+    counts = torch.zeros_like(codebook[..., :1]).scatter_add_(2, ids, weight.expand_as(ids))
+    sums = torch.zeros_like(codebook).scatter_add_(2, ids.expand_as(tokens), weight * tokens)
     codebook.lerp_(torch.where(counts > 0, sums / counts, codebook), _FOLLOW_RATE)
 
 
