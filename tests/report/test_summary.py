@@ -22,7 +22,7 @@ def test_each_check_has_its_result_or_was_not_run():
     text = summary(finding(), finding("certificate", "not-tested", positive=None, note="Retrain."))
     assert "`lowers`. The constraint came out lowers." in line_with(text, "Corrected fold")
     assert "Not run." in line_with(text, "Retraining on") and "Retrain." in text
-    assert "5 of 6 seeds, exact p = 0.0625" in line_with(text, "sign counts")
+    assert "- constraint: fold above 1 (p = 0.0625) in 5 of 6 seeds" in text
     assert "Not run" in line_with(summary(finding(seeds=1, positive=1)), "sign counts")
 
 

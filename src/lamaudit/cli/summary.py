@@ -28,8 +28,8 @@ def _wrapped(text: str, indent: str = "") -> str:
 def _failures(results: Results) -> list[str]:
     lines = [f"INCOMPLETE: {counted(len(results.failures), 'cell')} failed or missing."]
     for cell, reason in list(results.failures.items())[:_FAILURES_SHOWN]:
-        last_line = reason.strip().rpartition("\n")[2]
-        lines.append(_wrapped(f"{cell}: {last_line}", "  "))
+        first_line = reason.strip().partition("\n")[0]
+        lines.append(_wrapped(f"{cell}: {first_line}", "  "))
     if len(results.failures) > _FAILURES_SHOWN:
         lines.append("  The report lists them all.")
     return lines

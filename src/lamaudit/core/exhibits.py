@@ -26,7 +26,8 @@ class Table:
         name: A file name of lower-case letters, digits and underscores, unique in the report.
         caption: What the numbers are and how to read them.
         columns: A heading each, or ``(group, heading)``; neighbours of one group share a rule.
-        labels: How many leading columns name the row. The others are aligned as numbers.
+        labels: How many leading columns name the row. The others are aligned as numbers. Of
+            several, the first is shown once for each run of rows that share it.
     """
 
     name: str
@@ -66,13 +67,14 @@ class Dots:
 
 @dataclass(frozen=True)
 class DotPanel:
-    """Lines of dots, from top to bottom, along one horizontal axis."""
+    """Lines of dots, from top to bottom, along an axis that spans at least ``include``."""
 
     x_label: str
     dots: Sequence[Dots]
     title: str = ""
     guides: Sequence[Guide] = ()
     log: bool = False
+    include: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": "#8b929c",
     "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
     "grid.color": "#eceef1",
     "xtick.color": "#8b929c",
     "ytick.color": "#8b929c",
@@ -54,7 +55,7 @@ _STYLE = {
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
 }
 _WIDTH = 7.4
-_CHARACTERS_ACROSS = 92
+_CHARACTERS_ACROSS = 104
 _LABEL_GAP = 0.55
 
 Legend = dict[str, Line2D]
@@ -122,8 +123,9 @@ def _draw_dots(axes: Axes, panel: DotPanel, legend: Legend, labelled: bool) -> N
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     _guides(axes, panel.guides, legend, vertical=True)
+    axes.plot(panel.include, [0] * len(panel.include), linestyle="none")
     if panel.log:
-        _log_scale(axes.xaxis, shown)
+        _log_scale(axes.xaxis, [*shown, *panel.include])
     if axes.get_xscale() == "linear":
         axes.locator_params(axis="x", nbins=5)
 
@@ -159,6 +161,9 @@ def _draw_plot(axes: Axes, panel: PlotPanel, legend: Legend) -> None:
     if panel.log_y:
         heights = [y for s in panel.series for y in (*s.y, *s.low, *s.high)]
         _log_scale(axes.yaxis, [*heights, *(guide.value for guide in panel.y_guides)])
+    low, high = axes.get_ylim()
+    if high - low < 0.02 * abs(high):  # Rounding noise must not fill the panel.
+        axes.set_ylim(low - 0.01 * abs(high), high + 0.01 * abs(high))
 
 
 def _height(panel: Panel) -> float:
@@ -170,7 +175,7 @@ def _height(panel: Panel) -> float:
         for label, dots in (lines or {"": 1}).items()
     )
     rows = len(panel.dots) + _LABEL_GAP * len(lines)
-    return 0.6 + 0.25 * bool(panel.title) + max(pitch, 0.17) * rows
+    return 0.6 + 0.25 * bool(panel.title) + max(pitch, 0.17 if len(panel.dots) > 6 else 0.24) * rows
 
 
 def _draw_panel(axes: Axes, panel: Panel, before: Panel | None, legend: Legend) -> None:
@@ -198,7 +203,7 @@ def _compose(figure: Figure) -> matplotlib.figure.Figure:
             axes = canvas.add_subplot(places[down, across])
             _draw_panel(axes, panel, row[across - 1] if across else None, legend)
             room = (_CHARACTERS_ACROSS - 26 * isinstance(panel, DotPanel)) // columns
-            axes.set_title(_wrap(panel.title, room - 4))
+            axes.set_title(_wrap(panel.title, room * 5 // 6))
             if isinstance(panel, DotPanel | PlotPanel):
                 axes.set_xlabel(_wrap(panel.x_label, room))
     legend.pop("", None)

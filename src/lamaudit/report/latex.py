@@ -7,7 +7,7 @@ import unicodedata
 
 from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import one_line
-from lamaudit.report.headings import column_groups, column_titles
+from lamaudit.report.grid import column_groups, column_titles, row_groups
 
 _LETTERS = {
     **{c: "\\" + c for c in "&%$#_{}"},
@@ -110,6 +110,19 @@ def _header(table: Table) -> list[str]:
     return [*lines, _line([escape(title) for title in column_titles(table)])]
 
 
+def _cell(text: str) -> str:
+    return f"\\textbf{{{escape(text)}}}" if isinstance(text, Strong) else escape(text)
+
+
+def _body(table: Table) -> list[str]:
+    lines: list[str] = []
+    for first, *rest in row_groups(table):
+        if lines and table.labels > 1:
+            lines.append(r"    \addlinespace")
+        lines += [_line([*map(_cell, row)]) for row in (first, *(["", *row[1:]] for row in rest))]
+    return lines
+
+
 def _alignment(table: Table, column: int) -> str:
     if max((len(row[column]) for row in table.rows), default=0) > _WRAP_BEYOND:
         return r"p{0.4\linewidth}"
@@ -119,21 +132,17 @@ def _alignment(table: Table, column: int) -> str:
 def table_tex(table: Table) -> str:
     """A ``table`` float. Where graphicx is loaded, a table wider than the line is scaled down."""
     alignment = "".join(_alignment(table, column) for column in range(len(table.columns)))
-    body = [
-        _line([f"\\textbf{{{escape(c)}}}" if isinstance(c, Strong) else escape(c) for c in row])
-        for row in table.rows
-    ]
     lines = [
         r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width.",
         r"\begin{table}",
         r"  \centering\small",
         f"  \\caption{{{escape(table.title)}. {escape(table.caption)}}}",
-        f"  \\label{{tab:{table.name}}}",
+        f"  \\label{{tab:{table.name}}}\\smallskip",
         f"  \\sbox0{{\\begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
         *_header(table),
         r"    \midrule",
-        *body,
+        *_body(table),
         r"    \bottomrule",
         r"  \end{tabular}}",
         r"  \ifdefined\resizebox\ifdim\wd0>\linewidth",

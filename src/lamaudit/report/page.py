@@ -11,9 +11,9 @@ import jinja2
 
 from lamaudit import __version__
 from lamaudit.core.exhibits import Section, Strong, Table
-from lamaudit.core.results import Results
-from lamaudit.report.headings import column_groups, column_titles
-from lamaudit.report.verdicts import answers, evidence
+from lamaudit.core.results import QUESTIONS, Results
+from lamaudit.report.grid import column_groups, column_titles, row_groups
+from lamaudit.report.verdicts import answers, evidence, overview
 
 _TITLES = {
     "demo": "Audit of simulated worlds",
@@ -53,6 +53,7 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
     environment.filters.update(
         column_groups=column_groups,
         column_titles=column_titles,
+        row_groups=row_groups,
         evidence=evidence,
         in_words=_in_words,
         slug=lambda text: re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"),
@@ -61,6 +62,8 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
         title=_TITLES.get(results.kind, "Audit of algebraic errors"),
         results=results,
         answers=answers(results.findings),
+        overview=overview(results.findings),
+        questions=QUESTIONS,
         sections=sections,
         images={name: base64.b64encode(svg).decode() for name, svg in svgs.items()},
         warnings=_grouped([(notice.code, notice.message) for notice in results.warnings]),

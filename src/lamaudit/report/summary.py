@@ -64,15 +64,15 @@ def _result(answer: Answer | None) -> str:
 
 
 def _seed_check(found: list[Answer]) -> str:
-    counts = [
-        f"{escape(answer.primary.question)}, {sign_count(answer.primary)}"
-        + (" (unresolved at this budget)" if answer.primary.verdict == "unresolved" else "")
-        for answer in found
-        if answer.primary.positive is not None and answer.primary.seeds > 1
-    ]
-    return (
-        f"Above no effect: {'; '.join(counts)}." if counts else "Not run: it needs several seeds."
-    )
+    lines = []
+    for one in (answer.primary for answer in found):
+        if one.positive is not None and one.seeds > 1:
+            side, seeds = sign_count(one)
+            budget = ", unresolved at this budget" if one.verdict == "unresolved" else ""
+            lines.append(f"\n   - {escape(one.question)}: {side} in {seeds}{budget}")
+    if not lines:
+        return "Not run: it needs several seeds."
+    return "The p-values are exact, from flipping signs." + "".join(lines)
 
 
 def _claims(found: list[Answer]) -> list[str]:

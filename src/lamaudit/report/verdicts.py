@@ -14,6 +14,7 @@ _ASKED = {
     "succession": "Did the code learn which frame follows which?",
     "action": "What does the constraint do to decodable action content?",
 }
+_COUNTED = {"constraint": "fold above 1", "certificate": "ratio above 1"}
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,21 @@ def answers(findings: Sequence[Finding]) -> list[Answer]:
     return [Answer(group[0], group[1:]) for group in ranked if group]
 
 
-def sign_count(finding: Finding) -> str:
-    """Such as ``6 of 6 seeds, exact p = 0.0312``."""
-    exact = "" if finding.sign_p is None else f", exact p = {number(finding.sign_p)}"
-    return f"{finding.positive} of {counted(finding.seeds, 'seed')}{exact}"
+def overview(findings: Sequence[Finding]) -> dict[str, dict[str, Finding]]:
+    """For each subject of several of the audit's questions, its first finding on each."""
+    by_key: dict[object, dict[str, Finding]] = {}
+    for finding in findings:
+        if finding.question in QUESTIONS:
+            key = frozenset(item for item in finding.key.items() if item[0] != "measure")
+            by_key.setdefault(key, {}).setdefault(finding.question, finding)
+    return {next(iter(row.values())).subject: row for row in by_key.values() if len(row) > 1}
+
+
+def sign_count(finding: Finding) -> tuple[str, str]:
+    """Such as ``fold above 1 (p = 0.0312)`` and ``6 of 6 seeds``."""
+    exact = "" if finding.sign_p is None else f" (p = {number(finding.sign_p)})"
+    side = _COUNTED.get(finding.question, "positive")
+    return side + exact, f"{finding.positive} of {counted(finding.seeds, 'seed')}"
 
 
 def evidence(finding: Finding) -> list[tuple[str, str]]:
@@ -62,5 +74,5 @@ def evidence(finding: Finding) -> list[tuple[str, str]]:
     if finding.recording_interval is not None:
         facts.append(("interval over recordings", span(finding.recording_interval)))
     if finding.positive is not None and finding.seeds:
-        facts.append(("above no effect in", sign_count(finding)))
+        facts.append(sign_count(finding))
     return facts

@@ -1,8 +1,9 @@
-"""The two rows of a table's heading."""
+"""How a table's columns and rows fall into groups."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 from lamaudit.core.exhibits import Table
 
@@ -17,3 +18,10 @@ def column_groups(table: Table) -> list[tuple[str, int]]:
     groups = ["" if isinstance(column, str) else column[0] for column in table.columns]
     spans = [(title, len(list(run))) for title, run in itertools.groupby(groups)]
     return spans if any(groups) else []
+
+
+def row_groups(table: Table) -> list[list[Sequence[str]]]:
+    """Runs of rows under one first label. With a single label column, each row stands alone."""
+    if table.labels < 2:
+        return [[row] for row in table.rows]
+    return [list(run) for _, run in itertools.groupby(table.rows, key=lambda row: row[0])]

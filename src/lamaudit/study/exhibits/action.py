@@ -1,0 +1,176 @@
+"""Decodable action content beside the algebraic errors (Table V)."""
+
+from __future__ import annotations
+
+import math
+
+from lamaudit.core.exhibits import Colour, PlotPanel, Section, Series, Strong, Table
+from lamaudit.core.formatting import decimals, number, signed
+from lamaudit.study.exhibits.index import Arm, Case, Index
+from lamaudit.study.exhibits.layout import ERRORS, Column, data_name, figure, names, section, table
+
+_PROBES = {"action_r2": "Action R²", "balanced_accuracy": "Balanced accuracy"}
+_COLOURS: dict[str, Colour] = {
+    "unconstrained": "blue",
+    "algebra": "black",
+    "repair": "orange",
+    "anchor": "green",
+    "algebra+anchor": "purple",
+    "given": "black",
+}
+
+Arms = dict[Case, list[Arm]]
+
+
+def _probed(index: Index, probe: str) -> Arms:
+    """For each model, the real-trained arms that its action findings compare."""
+    arms: Arms = {}
+    models = {case.model for case in index.main} or None
+    for case in index.cases_of("action"):
+        if models is None or case.model in models:
+            listed = arms.setdefault(Case(case.model, "", ""), [])
+            for arm in (index.baseline(case), index.own(case)):
+                if arm.runs(f"{probe}_code") and all(arm is not other for other in listed):
+                    listed.append(arm)
+    return {case: listed for case, listed in arms.items() if listed}
+
+
+def _arm_name(arm: Arm) -> str:
+    return ", ".join(filter(None, (arm.objective, arm.variant)))
+
+
+def probe_columns() -> list[Column]:
+    """The scores of whichever probe the data allows."""
+    return [
+        column
+        for probe, unit in _PROBES.items()
+        for column in (
+            Column((unit, "code"), f"{probe}_code", decimals),
+            Column((unit, "states"), f"{probe}_states", decimals),
+            Column((unit, "source"), f"{probe}_source", decimals),
+            Column((unit, "gain"), f"{probe}_gain", signed),
+        )
+    ]
+
+
+PROBE_CAPTION = (
+    "A ridge probe, scored on test recordings, reads the code, both states, or the source frame's "
+    "features alone. Gain is what the code adds to the source frame."
+)
+
+
+def _table_5(arms: Arms) -> Table | None:
+    columns = [*(Column(("Error", error), error, number) for error in ERRORS), *probe_columns()]
+    rows = []
+    for case, label in names(arms).items():
+        block = [[label, _arm_name(arm), *(c.cell(arm) for c in columns)] for arm in arms[case]]
+        for place, column in enumerate(columns, 2):
+            values = [arm.mean(column.measure) for arm in arms[case]]
+            if len({row[place] for row in block}) > 1 and not any(map(math.isnan, values)):
+                best = block[values.index((min if column.measure in ERRORS else max)(values))][
+                    place
+                ]
+                for row in block:
+                    row[place] = Strong(best) if row[place] == best else row[place]
+        rows += block
+    return table(
+        "table5_action",
+        "Algebraic errors against action content (the paper's Table V, without policy success)",
+        f"All arms are trained on real pairings. {PROBE_CAPTION} Each model's lowest errors and "
+        "highest scores are in bold.",
+        ["Model", "Objective", *(column.heading for column in columns)],
+        rows,
+        labels=2,
+    )
+
+
+def _scatter(arms: list[Arm], probe: str, title: str) -> PlotPanel:
+    series = []
+    for arm in arms:
+        errors, scores = arm.by_seed("additivity"), arm.by_seed(f"{probe}_code")
+        seeds = [seed for seed in errors if seed in scores]
+        x, y = [errors[seed] for seed in seeds], [scores[seed] for seed in seeds]
+        series.append(
+            Series(
+                _arm_name(arm),
+                x,
+                y,
+                style="open points" if arm.variant else "points",
+                colour=_COLOURS[arm.objective],
+            )
+        )
+    return PlotPanel(
+        "Additivity error", f"{_PROBES[probe]}, from the code", series, title, log_x=True
+    )
+
+
+def dimensions_table(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | None:
+    """Action R-squared in each dimension, from (row label, column heading, arm)."""
+    prefix, headings = "action_r2_code[", list(dict.fromkeys(heading for _, heading, _ in arms))
+    cells: dict[tuple[str, str], dict[str, float]] = {}
+    for label, heading, arm in arms:
+        for measure in (name for name in arm.rows if name.startswith(prefix)):
+            dimension = measure[len(prefix) : -1]
+            source = index.features(arm.model).mean(f"action_r2_source[{dimension}]")
+            cells.setdefault((label, dimension), {"": source})[heading] = arm.mean(measure)
+    return table(
+        "action_dimensions",
+        "Action R² in each dimension",
+        "The pooled score weighs dimensions by their variance, so one of them can carry it.",
+        ["Model", "Dimension", "Source frame", *(("From the code", name) for name in headings)],
+        [
+            [*key, *(decimals(row.get(name)) for name in ("", *headings))]
+            for key, row in cells.items()
+        ],
+        labels=2,
+    )
+
+
+def features_table(index: Index) -> Table | None:
+    """What the probe reads from the input features, with no model."""
+    inputs = {"source": "source frame", "difference": "difference", "features": "both frames"}
+    columns = [
+        Column((unit, heading), f"{probe}_{name}", decimals)
+        for probe, unit in _PROBES.items()
+        for name, heading in inputs.items()
+    ]
+    features = [arm for arm in index.arms("reference") if arm.model.family == "input-features"]
+    return table(
+        "action_baselines",
+        "The same probe on the input features",
+        "A high score from the source frame means that the target can be read from the pose, "
+        "without seeing any motion.",
+        ["Data", *(column.heading for column in columns)],
+        [[data_name(arm), *(column.cell(arm) for column in columns)] for arm in features],
+    )
+
+
+def action_section(index: Index) -> Section | None:
+    by_probe = {probe: _probed(index, probe) for probe in _PROBES}
+    arms = {case: listed for found in by_probe.values() for case, listed in found.items()}
+    if not arms:
+        return None
+    named = names(arms)
+    panels = [
+        _scatter(listed, probe, named[case])
+        for probe, found in by_probe.items()
+        for case, listed in found.items()
+    ]
+    return section(
+        "Action content",
+        "If a low error went with useful codes, the arms with the lowest errors would also score "
+        "highest here. A probe can read pose in place of action, so look at the gain over the "
+        "source frame as well as at the score.",
+        _table_5(arms),
+        figure(
+            "action",
+            "Action content against additivity",
+            "Each dot is a seed.",
+            panels,
+            3 if len(panels) % 3 == 0 else 2,
+        ),
+        features_table(index),
+        dimensions_table(
+            index, [(named[case], _arm_name(arm), arm) for case in arms for arm in arms[case]]
+        ),
+    )

@@ -1,0 +1,112 @@
+"""Proposition 1 on the trained models, and signs of collapse."""
+
+from __future__ import annotations
+
+from lamaudit.core.exhibits import Section
+from lamaudit.core.formatting import count, percent
+from lamaudit.study.exhibits.index import Index
+from lamaudit.study.exhibits.layout import ERRORS, Column, arm_table, section
+
+COLLAPSE = [
+    Column(("State", "rank"), "state_effective_rank"),
+    Column(("State", "width"), "state_width", count),
+    Column(("Code", "rank"), "code_effective_rank"),
+    Column(("Code", "width"), "code_width", count),
+    Column(("Code", "zero"), "code_zero_share", percent),
+    Column(("Code", "offset"), "code_offset_share", percent),
+    Column("Tiny norms", "tiny_normaliser_share", percent),
+]
+COLLAPSE_CAPTION = (
+    "Rank is the effective number of directions that vary. Zero is the share of codes that vanish, "
+    "and offset the share of the code's energy in a constant. Tiny norms is the share of triples "
+    "whose normaliser is under a tenth of a typical step's."
+)
+
+
+def bounds_section(index: Index) -> Section | None:
+    arms = index.compared(index.main)
+    bounds = arm_table(
+        "bounds",
+        "Reconstruction residuals and the bounds that they imply",
+        "The residual ε is relative to the step's norm; two-step pairs are never reconstructed in "
+        "training. The cap is the bound (3ε or 2ε) as an error on the decoded transition. Holds is "
+        "the share of test triples within it, and used the median share of it that they take up.",
+        arms,
+        [
+            Column(("Residual ε", "1 step"), "residual_one_step", percent),
+            Column(("Residual ε", "2 steps"), "residual_two_step", percent),
+            *(
+                column
+                for error in ERRORS
+                for column in (
+                    Column((error.capitalize(), "cap"), f"{error}_cap"),
+                    Column((error.capitalize(), "holds"), f"{error}_bound_holds", percent),
+                    Column((error.capitalize(), "used"), f"{error}_bound_used", percent),
+                )
+            ),
+        ],
+    )
+    decoder = arm_table(
+        "decoder",
+        "The linear decoder and the bounds on the code",
+        "These bounds divide 3ε and 2ε by the decoder's least singular value, so they exist only "
+        "at full column rank, and are weak where the condition number is large.",
+        arms,
+        [
+            Column(("Decoder", "rank"), "decoder_rank"),
+            Column(("Decoder", "least singular"), "decoder_least_singular_value"),
+            Column(("Decoder", "condition"), "decoder_condition"),
+            *(
+                Column((error.capitalize(), part), f"{error}_code_bound_{part}", percent)
+                for error in ERRORS
+                for part in ("holds", "used")
+            ),
+        ],
+    )
+    coordinates = arm_table(
+        "coordinates",
+        "The errors in other coordinates",
+        "On the code z, on its decoded transition, and the largest relative change under five "
+        "random maps z → Az of condition number 10, which a linear decoder can undo.",
+        [entry for entry in arms if entry[2].runs("additivity_decoded")],
+        [
+            column
+            for error in ERRORS
+            for column in (
+                Column((error.capitalize(), "z"), error),
+                Column((error.capitalize(), "dec(z)"), f"{error}_decoded"),
+                Column(
+                    (error.capitalize(), "z → Az"),
+                    f"{error}_reparameterised_change",
+                    percent,
+                    "real",
+                ),
+            )
+        ],
+    )
+    return section(
+        "What reconstruction alone implies",
+        "A model that reconstructs each pair to within ε satisfies both identities to within 3ε "
+        "and 2ε, whatever the order of the frames (the paper's Proposition 1). A small cap means "
+        "that reconstruction by itself forces a small error. A large cap means that it explains "
+        "nothing.",
+        bounds,
+        decoder,
+        coordinates,
+    )
+
+
+def collapse_section(index: Index) -> Section | None:
+    return section(
+        "Collapse",
+        "A state of one or two directions is easy to reconstruct and to compose, and carries "
+        "little. A constant code scores exactly 1 and 2, and a zero code a perfect 0. Read the "
+        "errors only where these numbers look healthy.",
+        arm_table(
+            "collapse",
+            "Effective ranks and degenerate codes",
+            COLLAPSE_CAPTION + " Centred is additivity with the offset removed.",
+            index.compared(index.main),
+            [*COLLAPSE, Column("Centred", "additivity_centred")],
+        ),
+    )

@@ -1,0 +1,63 @@
+"""What was read, split and dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lamaudit.core.exhibits import Section
+from lamaudit.core.formatting import count, number
+from lamaudit.study.exhibits.decoders import selection_table
+from lamaudit.study.exhibits.index import Index
+from lamaudit.study.exhibits.layout import Heading, section, table
+
+_SPLITS = ("train", "val", "test")
+
+
+def _name(described: Mapping[str, Any]) -> str:
+    return ", ".join(filter(None, (described["name"], described.get("encoder"))))
+
+
+def _fact(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_fact, value))
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}: {_fact(inner)}" for name, inner in value.items())
+    return number(value) if value is None or isinstance(value, float) else str(value)
+
+
+def data_section(index: Index) -> Section | None:
+    sizes, facts = [], []
+    for described in index.results.datasets:
+        splits = [described["splits"][split] for split in _SPLITS]
+        counts = [split[kind] for kind in ("recordings", "transitions") for split in splits]
+        counts += [sum(described["dropped"].values()), described["feature_size"]]
+        sizes.append([_name(described), *map(count, counts)])
+        dropped = {f"dropped: {reason}": amount for reason, amount in described["dropped"].items()}
+        for name, value in {**described["facts"], **dropped}.items():
+            facts.append([_name(described), name.replace("_", " "), _fact(value)])
+    columns: list[Heading] = [
+        (kind, split) for kind in ("Recordings", "Transitions") for split in _SPLITS
+    ]
+    return section(
+        "Data",
+        "Whole recordings go to one split. Models and probes are fitted on the training split, "
+        "choices are made on validation, and results are from the test split unless named "
+        "otherwise.",
+        table(
+            "data",
+            "Sizes",
+            "What each data set holds.",
+            ["Data", *columns, "Dropped", "Features"],
+            sizes,
+        ),
+        table(
+            "data_facts",
+            "Details",
+            "How each data set was read and prepared.",
+            ["Data", "Fact", "Value"],
+            facts,
+            2,
+        ),
+        selection_table(index),
+    )

@@ -1,0 +1,122 @@
+"""The violation-contrastive repair: how much separation it buys, and at what cost."""
+
+from __future__ import annotations
+
+from lamaudit.core.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
+from lamaudit.core.formatting import fold, signed
+from lamaudit.study.exhibits.control import pairing_table
+from lamaudit.study.exhibits.index import Arm, Case, Index, Model, ratio
+from lamaudit.study.exhibits.layout import Column, figure, names, section, table
+
+_BUDGET = 2.0
+_SPLITS = ("train", "test")
+_KINDS: dict[str, Colour] = {
+    "unconstrained": "blue",
+    "constraint alone": "black",
+    "repair, Eq. (5)": "orange",
+    "repair, hinge=triple": "green",
+    "repair, negatives=matched": "purple",
+}
+_SEPARATIONS = [
+    Column((group, split), measure, signed, split=split)
+    for group, measure in (
+        ("Swap", "separation"),
+        ("Redrawn", "separation_redrawn"),
+        ("Matched", "separation_matched"),
+        ("Swap, by means", "separation_mean"),
+    )
+    for split in _SPLITS
+]
+
+
+def _arms(index: Index, model: Model) -> list[Arm]:
+    return [
+        arm
+        for objective in ("unconstrained", "algebra", "repair")
+        for arm in index.arms(objective)
+        if arm.model == model and arm.trained_on == "real" and arm.runs("separation")
+    ]
+
+
+def _kind(arm: Arm) -> str:
+    if arm.objective != "repair":
+        return "unconstrained" if arm.objective == "unconstrained" else "constraint alone"
+    own = f"repair, {arm.variant}"
+    return own if own in _KINDS else "repair, Eq. (5)"
+
+
+def _cost(index: Index, arm: Arm) -> float:
+    baseline = index.baseline(Case(arm.model, arm.objective, arm.variant))
+    return ratio(arm.mean("reconstruction"), baseline.mean("reconstruction"))
+
+
+def _panel(index: Index, model: Model, label: str, split: str) -> PlotPanel:
+    series = []
+    for kind, colour in _KINDS.items():
+        if arms := [arm for arm in _arms(index, model) if _kind(arm) == kind]:
+            seeds = [arm.by_seed("separation", split=split).values() for arm in arms]
+            middle = [arm.mean("separation", split=split) for arm in arms]
+            low, high = ([end(values) for values in seeds] for end in (min, max))
+            costs = [_cost(index, arm) for arm in arms]
+            series.append(Series(kind, costs, middle, low, high, "points", colour))
+    return PlotPanel(
+        "Reconstruction error / unconstrained",
+        "Separation",
+        series,
+        f"{label}: {split} triples",
+        x_guides=[Guide(_BUDGET, "reconstruction budget")],
+        y_guides=[Guide(0)],
+        log_x=True,
+    )
+
+
+def _separations(index: Index, named: dict[Case, str]) -> Table | None:
+    rows = [
+        [
+            label,
+            ", ".join(filter(None, (arm.objective, arm.variant.replace(",", ", ")))),
+            fold(_cost(index, arm)),
+            *(column.cell(arm) for column in _SEPARATIONS),
+        ]
+        for case, label in named.items()
+        for arm in _arms(index, case.model)
+    ]
+    return table(
+        "repair",
+        "Separation by kind of false triple",
+        "Cost is the test reconstruction error over the unconstrained model's. Redrawn triples "
+        "keep no true edge; matched ones keep the recording, the first pair and the step's size. "
+        "No model trained on these draws. A gap that shows only in the means comes from a few tiny "
+        "normalisers.",
+        ["Model", "Arm", "Cost", *(column.heading for column in _SEPARATIONS)],
+        rows,
+        labels=2,
+    )
+
+
+def repair_section(index: Index) -> Section | None:
+    named = names(Case(arm.model, "", "") for arm in index.arms("repair") if arm.runs("separation"))
+    panels = [
+        _panel(index, case.model, label, split)
+        for case, label in named.items()
+        if index.baseline(case).runs("reconstruction")
+        for split in _SPLITS
+    ]
+    cases = [case for case in index.cases if case.objective == "repair" and case not in index.main]
+    return section(
+        "The violation-contrastive repair",
+        "The repair asks the algebra to fail on false triples. Separation is the median additivity "
+        "error on false triples minus that on real ones. The repair works where it rises above "
+        "both baselines, on test triples, without passing twice the unconstrained reconstruction "
+        "error.",
+        figure(
+            "repair",
+            "Separation against the reconstruction budget",
+            "Each point is one configuration trained on real pairings: the mean over seeds, with "
+            "their range. False triples are those of the swap.",
+            panels,
+            columns=2,
+        ),
+        _separations(index, named),
+        pairing_table(index, cases, "repair_pairings", "The repair under the retraining control"),
+    )

@@ -1,0 +1,106 @@
+"""Win rates of the true successor, and of the forward direction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
+from lamaudit.core.formatting import percent
+from lamaudit.study.exhibits.index import Arm, Case, Index
+from lamaudit.study.exhibits.layout import Heading, figure, names, section, seed_dots, table
+
+STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}
+CHANCE = Guide(50, "chance")
+TASKS = {
+    "succession": "the true successor against an equally distant impostor",
+    "direction": "a forward pair against its reverse",
+}
+
+
+def rate_dots(index: Index, case: Case, label: str, measure: str) -> list[Dots]:
+    """A win rate in percent: of the model, its twin, and their references."""
+    arms: list[tuple[str, Colour, Arm]] = [
+        ("trained on real pairings", "black", index.own(case)),
+        ("twin, on destroyed pairings", "red", index.own(case, "destroyed")),
+        ("untrained", "grey", index.untrained(case)),
+        ("input features", "green", index.features(case.model)),
+    ]
+    return [
+        seed_dots(label, series, colour, win_rates(arm, measure))
+        for series, colour, arm in arms
+        if arm
+    ]
+
+
+def win_rates(arm: Arm, measure: str) -> list[float]:
+    """Each seed's win rate, in percent."""
+    return [100 * rate for rate in arm.by_seed(measure, on="real").values()]
+
+
+def rates_figure(task: str, dots_of: Callable[[str], list[Dots]], name: str) -> Figure | None:
+    """One panel a statistic, on a common axis, from the dots of each measure."""
+    found = {title: dots_of(f"{task}_{statistic}") for statistic, title in STATISTICS.items()}
+    rates = [rate for dots in found.values() for line in dots for rate in line.values]
+    panels = [
+        DotPanel("Win rate (%)", dots, title, [CHANCE], include=(min(45, *rates), max(60, *rates)))
+        for title, dots in found.items()
+        if any(line.values for line in dots)
+    ]
+    caption = f"Of {TASKS[task]}. Each dot is a seed, and the mark their mean."
+    return figure(name, f"Win rates for {task}", caption, panels, columns=3)
+
+
+def _rate_row(details: Mapping[str, Any]) -> list[str]:
+    statistics = [details.get("statistics", {}).get(name, {}) for name in STATISTICS]
+    return [percent(found.get(rate)) for found in statistics for rate in ("rate", "twin_rate")]
+
+
+def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
+    rows = []
+    for case, label in names(cases).items():
+        found = index.finding("succession", case)
+        assert found is not None
+        if task == "succession":
+            rows.append(
+                [
+                    label,
+                    *_rate_row(found.details),
+                    percent(found.details["coverage"]),
+                    found.verdict,
+                ]
+            )
+        else:
+            direction = found.details["direction"]
+            rows.append([label, *_rate_row(direction), "", direction["verdict"]])
+    rates: list[Heading] = [
+        (title, arm) for title in STATISTICS.values() for arm in ("model", "twin")
+    ]
+    caption = f"Mean win rates of {TASKS[task]}; chance is 50%."
+    if task == "succession":
+        caption += " Coverage is the share of test transitions that have an impostor."
+    return table(
+        task, f"Verdicts on {task}", caption, ["Model", *rates, "Coverage", "Verdict"], rows
+    )
+
+
+def succession_section(index: Index) -> Section | None:
+    cases = [case for case in index.cases_of("succession") if index.own(case, "destroyed")]
+    drawn = [case for case in cases if case in index.main or case.objective == "repair"]
+
+    def dots_of(measure: str) -> list[Dots]:
+        named = names(drawn).items()
+        return [dots for case, label in named for dots in rate_dots(index, case, label, measure)]
+
+    return section(
+        "Succession",
+        "The code has learned succession if it picks the true successor more often than its twin, "
+        "which was trained on destroyed pairings. The input features show whether the data holds a "
+        "cue at all, and the untrained model what comes free. Learned succession is not action "
+        "content: a drifting background earns it too.",
+        *(
+            exhibit
+            for task in TASKS
+            for exhibit in (rates_figure(task, dots_of, task), _rates_table(index, cases, task))
+        ),
+    )

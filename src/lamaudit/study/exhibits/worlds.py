@@ -1,0 +1,80 @@
+"""The demo's exhibits: two outcomes side by side, and three exact codes."""
+
+from __future__ import annotations
+
+from lamaudit.core.exhibits import DotPanel, Section
+from lamaudit.core.formatting import decimals
+from lamaudit.study.exhibits.index import Index
+from lamaudit.study.exhibits.layout import ERRORS, Column, figure, section, seed_dots, table
+from lamaudit.study.exhibits.succession import CHANCE, STATISTICS, rate_dots
+
+EXACT = {
+    "controllable-difference": "what the agent controls",
+    "nuisance-difference": "a nuisance",
+    "mixture-difference": "both",
+}
+
+
+def outcomes_section(index: Index) -> Section | None:
+    errors, rates, deciding = [], [], []
+    for case in index.main if index.results.kind == "demo" else ():
+        found = index.finding("succession", case)
+        if found is None or "statistic" not in found.details:
+            continue
+        statistic = found.details["statistic"]
+        label = f"{case.model.dataset}: {found.verdict}"
+        deciding.append(f"{STATISTICS[statistic].lower()} in {case.model.dataset}")
+        pair = rate_dots(index, case, label, f"succession_{statistic}")[:2]
+        rates += pair
+        for dots, on in zip(pair, ("real", "destroyed"), strict=True):
+            values = index.own(case, on).by_seed("additivity").values()
+            errors.append(seed_dots(label, dots.series, dots.colour, values))
+    panels = [
+        DotPanel("Additivity error", errors, "The algebraic error", log=True),
+        DotPanel("True successor picked (%)", rates, "The succession test", [CHANCE]),
+    ]
+    return section(
+        "Two worlds, side by side",
+        "The left panel shows the error that papers report. The right one shows whether the code "
+        "can tell which frame follows which: it has learned that only where black is above red. "
+        "Compare how the two panels rank the worlds.",
+        figure(
+            "outcomes",
+            "A low error and learned succession are separate questions",
+            "Each dot is a seed, and the mark their mean. Each world's label gives its succession "
+            f"verdict. The win rate is of the statistic that decided it: {', '.join(deciding)}.",
+            panels if rates else [],
+            columns=2,
+        ),
+        main=True,
+    )
+
+
+def exact_section(index: Index) -> Section | None:
+    columns = [
+        *(
+            Column((error.capitalize(), on), error, on=on)
+            for error in ERRORS
+            for on in ("real", "destroyed")
+        ),
+        Column("Action R²", "action_r2_code", decimals),
+    ]
+    exact = [arm for arm in index.arms("reference") if arm.model.family in EXACT]
+    return section(
+        "Three exact codes",
+        "Each of these hand-built codes is the difference of some coordinates of the simulated "
+        "world. Compare what the errors say about them with what they know about the action.",
+        table(
+            "exact_codes",
+            "Exact difference codes",
+            "Errors of Eq. (1) on real and destroyed pairings, and the action that a ridge probe "
+            "reads from the code.",
+            ["World", "Difference of", *(column.heading for column in columns)],
+            [
+                [arm.model.dataset, EXACT[arm.model.family], *(c.cell(arm) for c in columns)]
+                for arm in exact
+            ],
+            labels=2,
+        ),
+        main=True,
+    )
