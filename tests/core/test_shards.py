@@ -5,7 +5,9 @@ from support.jobs import Bench, until
 
 from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.jobs import Unfinished, run_jobs
+from lamaudit.core.results import Results
 from lamaudit.core.store import Store
+from lamaudit.study.protocol import each_part
 
 STAGES = ("features", "cell")
 
@@ -63,5 +65,20 @@ def test_a_failure_shows_in_its_own_shard_and_in_the_last(bench, tmp_path):
     (bench.root / f"break-{broken[5:]}").touch()
     with pytest.raises(Unfinished, match="shard 1/2 has ended with failures") as raised:
         bench.run(8, shard="1/2")
-    assert raised.value.failed
+    assert raised.value.exit_status == 1
     assert list(bench.run(8, shard="2/2")) == [broken]
+
+
+def test_a_shard_that_ends_last_reports_a_data_set_that_it_had_left_unfinished(bench):
+    def part(stage, shard):
+        settings = ExecutionSettings(workers=1, shard=shard)
+        run_jobs(bench.jobs(8, stage=stage), Store(bench.out), settings, stage)
+        return Results("run", stage)
+
+    def overtaken():
+        with pytest.raises(Unfinished):
+            each_part([lambda: part("a", "2/2"), lambda: part("b", "2/2")])
+        return part("b", "1/2")
+
+    parts = each_part([lambda: part("a", "1/2"), overtaken])
+    assert [each.subject for each in parts] == ["a", "b"] and len(bench.started()) == 16

@@ -61,14 +61,22 @@ def departures(settings: StudySettings, parts: Sequence[Results]) -> list[str]:
     return found
 
 
+def _attempt(audit: Callable[[], Results]) -> Results | Unfinished:
+    try:
+        return audit()
+    except Unfinished as error:
+        return error
+
+
 def each_part(audits: Iterable[Callable[[], Results]]) -> list[Results]:
     """Run every data set's audit. A shard or a detached run does its share of all of them."""
-    parts, unfinished = [], None
-    for audit in audits:
-        try:
-            parts.append(audit())
-        except Unfinished as error:
-            unfinished = error
-    if unfinished is not None:
-        raise unfinished
-    return parts
+    attempts = [(audit, _attempt(audit)) for audit in audits]
+    # Other shards may have ended the earlier parts meanwhile, and the last to end must report.
+    look_again = bool(attempts) and isinstance(attempts[-1][1], Results)
+    outcomes = [
+        _attempt(audit) if look_again and isinstance(outcome, Unfinished) else outcome
+        for audit, outcome in attempts
+    ]
+    if unfinished := [outcome for outcome in outcomes if isinstance(outcome, Unfinished)]:
+        raise max(unfinished, key=lambda error: error.exit_status)
+    return [outcome for outcome in outcomes if isinstance(outcome, Results)]

@@ -36,12 +36,12 @@ class Job:
 class Unfinished(LamauditError):
     """A detached or sharded run has done its part, and other work is outstanding.
 
-    ``failed`` says that a job of this shard's own share failed.
+    Its exit status is 0, unless a job of this shard's own share ``failed``.
     """
 
     def __init__(self, message: str, failed: bool = False) -> None:
         super().__init__(message)
-        self.failed = failed
+        self.exit_status = int(failed)
 
 
 def failure_reason(error: BaseException) -> str:
