@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Tests run side by side, so each keeps to one thread.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: setup demo test lint test-system test-libero release-check
+
+setup: $(VENV)/.all
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.all: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[all]'
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.all
+	$(PIP) --editable '.[all,dev]'
+	touch $@
+
+$(VENV)/.system: $(VENV)/.dev
+	$(PIP) --editable '.[all,dev,metaworld]'
+	touch $@
+
+demo: $(VENV)/.all
+	$(BIN)/lamaudit demo
+
+test: $(VENV)/.dev
+	$(PYTEST)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs the Debian packages that .ci/run names. A missing part fails.
+test-system: $(VENV)/.system
+	$(PYTEST) -m system
+
+# Clean installs, the lowest declared versions, and comparisons with upstream code.
+release-check: $(VENV)/.system
+	$(BIN)/pytest -m release
