@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from lamaudit.measures.references import exact_potentials
 from lamaudit.study.audit import audit_reference
 from lamaudit.study.conclude import combine
 from lamaudit.study.prepare import prepare
-from lamaudit.study.protocol import departures, note_seeds, seed_warnings
+from lamaudit.study.protocol import departures, each_part, note_seeds, seed_warnings
 from lamaudit.study.settings import AuditSettings, DemoSettings
 
 _SUBJECT = (
@@ -25,7 +26,7 @@ _SUBJECT = (
     "turns on a circle, and the repair objective can learn that."
 )
 _SMALL = {"batch": 128, "hidden_width": 64, "state_width": 8, "code_width": 8, "stack": 12}
-_SHUFFLED = {"states": ("learned",), "learning_rate": 3e-3}
+_SHUFFLED = {"states": ("learned",)}
 _CLOCK = {
     "states": ("fixed",),
     "objectives": ("repair",),
@@ -34,6 +35,7 @@ _CLOCK = {
     "algebra_weight": 1.0,
     "learning_rate": 1e-2,
 }
+_CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts on each triple."
 
 
 def demo(
@@ -48,19 +50,23 @@ def demo(
     chosen = resolve(DemoSettings, settings, config)
     shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
     worlds = (
-        (replace(shuffled.dataset, name="shuffled"), _SHUFFLED, exact_potentials(shuffled)),
-        (clock.dataset, _CLOCK, None),
+        (replace(shuffled.dataset, name="shuffled"), exact_potentials(shuffled)),
+        (clock.dataset, None),
     )
+    audits = [
+        resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()})
+        for own in (_SHUFFLED, _CLOCK)
+    ]
     with open_run_folder(out, chosen) as folder:
-        planned, parts = note_seeds(folder.path, chosen.seeds), []
-        for dataset, own, potentials in worlds:
-            audit = resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()})
-            prepared = prepare(dataset, audit, folder.store)
-            parts.append(audit_reference(prepared, audit, folder.store, potentials))
+        planned, store = note_seeds(folder.path, chosen.seeds), folder.store
+        parts = each_part(
+            partial(audit_reference, prepare(dataset, audit, store), audit, store, potentials)
+            for (dataset, potentials), audit in zip(worlds, audits, strict=True)
+        )
         results = combine(parts, "demo", _SUBJECT)
         results.warnings += seed_warnings(chosen.seeds, planned)
         results.provenance = {
             **provenance(["demo", "--out", out], chosen),
-            "departures": departures(audit, parts),
+            "departures": [*departures(audits[0], parts), _CLOCK_DEPARTURE],
         }
         return publish(results, folder.path)

@@ -11,7 +11,7 @@ from lamaudit.study.subjects import Subject, arm_mean
 from lamaudit.study.wording import what_would_help, with_contrast
 
 PROBES = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}
-_VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
+_VERDICTS = {"above": "raises", "below": "lowers", "unresolved": "unresolved"}
 _TREATMENTS = {"repair": "the repair objective", "anchor": "anchoring"}
 
 
@@ -43,7 +43,8 @@ def action_findings(
                     (treated, f"{probe}_gain"),
                 )
             )
-            verdict = _VERDICTS[found.decision(margin)]
+            # A change that is sure to lie within the margin is level, however consistent it is.
+            verdict = "level" if found.is_within(margin) else _VERDICTS[found.decision()]
             what = f"what a linear probe reads from the {level}"
             opening = {
                 "level": f"{treatment.capitalize()} leaves {what} level, within {margin:g}",
@@ -51,7 +52,7 @@ def action_findings(
             }.get(verdict, f"{treatment.capitalize()} {verdict} {what}")
             note = what_would_help(found, margin) if verdict == "unresolved" else ""
             if verdict in ("raises", "lowers") and abs(found.effect.mean) < margin:
-                note = f"The change is consistent, but smaller than the margin of {margin:g}."
+                note = f"The change is consistent, but may be within the margin of {margin:g}."
             finding = Finding(
                 "action",
                 verdict,

@@ -87,10 +87,19 @@ class Contrast:
     effect: PairedEffect
     recording_interval: Interval | None
 
-    def decision(self, margin: float | None = None) -> Decision:
-        """What both intervals agree on. With one seed it is conditional on those runs."""
+    @property
+    def _intervals(self) -> list[Interval | None]:
+        """With one seed there is only the one over recordings, conditional on those runs."""
         by_seed = [self.effect.interval] if self.effect.n > 1 else []
-        return decide([*by_seed, self.recording_interval], margin)
+        return [*by_seed, self.recording_interval]
+
+    def decision(self) -> Decision:
+        """The side of zero that both intervals agree on."""
+        return decide(self._intervals)
+
+    def is_within(self, margin: float) -> bool:
+        """The equivalence test: whether both intervals lie within plus or minus ``margin``."""
+        return all(ends and -margin < ends[0] and ends[1] < margin for ends in self._intervals)
 
 
 def contrast(one: Arm, other: Arm, statistic: Statistic, groups: float) -> Contrast | None:
