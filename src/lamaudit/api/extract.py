@@ -21,7 +21,9 @@ def _members(path: Path) -> dict[str, tuple[int, int]]:
     """The size and checksum of each array in an .npz file; nothing, for any other file."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return {member.filename: (member.file_size, member.CRC) for member in archive.infolist()}
+            return {
+                member.filename: (member.file_size, member.CRC) for member in archive.infolist()
+            }
     except (OSError, zipfile.BadZipFile):
         return {}
 

@@ -136,12 +136,16 @@ def _run(path: Path, files: list[Path]) -> ModuleType:
     return module
 
 
-def load_object(spec: str) -> Any:
-    """The object called NAME in FILE.py. The file runs once a process, and again if edited."""
+def load_object(spec: str, inputs: str = "") -> Any:
+    """The object called NAME in FILE.py.
+
+    The file runs once a process, and again if it is edited or ``inputs`` changes: a hash of
+    whatever else it reads as it runs, such as weights.
+    """
     path, name = split_spec(spec)
     files = source_files(spec)
-    version = digest([file.read_bytes() for file in files])
-    if path not in _modules or _modules[path][0] != version:
+    version = digest(inputs, [file.read_bytes() for file in files])
+    if fresh or path not in _modules or _modules[path][0] != version:
         _modules[path] = version, _run(path, files)
     found: Any = _modules[path][1]
     for part in name.split("."):

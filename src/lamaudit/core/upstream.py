@@ -69,7 +69,9 @@ def borrowed(
         sys.modules.update(modules)
         sys.dont_write_bytecode = True
         yield
-    except (ImportError, SyntaxError, AttributeError, TypeError) as error:
+    except InputError:
+        raise
+    except Exception as error:
         raise InputError(
             f"this checkout's model cannot be built ({type(error).__name__}: {error})",
             "Install what is missing, or use the commit that the documentation names.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,11 @@ def _blocks(store: Store, shards: Sequence[Shard], width: int, encoder: str) -> 
         yield block
 
 
+def _mapped(path: Path) -> Floats:
+    table: Floats = np.load(path, mmap_mode="r")
+    return table
+
+
 def assemble(store: Store, shards: Sequence[Shard], encoder: str) -> Floats:
     """The shards' features, one after another; a large table is a read-only map of a file."""
     width = store.read(shards[0].key).arrays["features"].shape[1]
@@ -31,15 +37,12 @@ def assemble(store: Store, shards: Sequence[Shard], encoder: str) -> Floats:
     if 4 * shape[0] * width <= MAPPED_ABOVE_BYTES:
         return np.concatenate(list(_blocks(store, shards, width, encoder)))
     path = store.root / "tables" / f"{digest([shard.key for shard in shards])}.npy"
-    table: Floats
     with suppress(OSError, ValueError, EOFError):
-        table = np.load(path, mmap_mode="r")
-        if table.shape == shape:
+        if (table := _mapped(path)).shape == shape:
             return table
     with atomic_path(path) as partial, partial.open("wb") as stream:
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(stream, header)
         for block in _blocks(store, shards, width, encoder):
             stream.write(block.astype("<f4").tobytes())
-    table = np.load(path, mmap_mode="r")
-    return table
+    return _mapped(path)

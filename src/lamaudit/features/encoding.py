@@ -12,6 +12,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.core.hashing import digest
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Frames, Image
 from lamaudit.features.clips import Clips
@@ -22,9 +23,18 @@ Clip = tuple[int, ...]
 _BAD_INPUT = "\nbad input: "
 
 
+def file_stamps(encoder: Encoder) -> str:
+    """A hash that changes when one of the encoder's files is written."""
+    found = [file.stat() for file in encoder.files if file.exists()]
+    return digest([(status.st_size, status.st_mtime_ns) for status in found])
+
+
 @lru_cache(maxsize=1)
-def loaded(encoder: Encoder, device: str) -> Loaded:
+def loaded(encoder: Encoder, stamps: str, device: str) -> Loaded:
     """The encoder, loaded once for all the jobs of a worker."""
+    # A job may wait for hours, and must not store new weights' features under the old key.
+    if file_stamps(encoder) != stamps:
+        raise InputError("changed after extraction began", "Repeat the command.", encoder.label)
     return encoder.load(device)
 
 
@@ -80,6 +90,7 @@ class Extraction:
     frames: Frames
     clips: Clips
     encoder: Encoder
+    stamps: str
     shards: dict[str, Shard]
 
     def __call__(
@@ -97,7 +108,7 @@ class Extraction:
         clips = [tuple(clip) for clip in numbers.tolist()]
         known = already_encoded(store, shard, set(clips))
         if missing := sorted(set(clips) - known.keys()):
-            known.update(self._encode(shard, missing, loaded(self.encoder, device)))
+            known.update(self._encode(shard, missing, loaded(self.encoder, self.stamps, device)))
         require_one_width({len(row) for row in known.values()}, self.encoder.label)
         return Entry({"clips": numbers, "features": np.stack([known[clip] for clip in clips])})
 

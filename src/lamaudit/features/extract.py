@@ -16,7 +16,7 @@ from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
 from lamaudit.features.encoders.protocol import Encoder
-from lamaudit.features.encoding import Extraction, failure, loaded
+from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, plan_shards
 
@@ -40,7 +40,12 @@ def _grouped(shards: Sequence[Shard]) -> Iterator[dict[str, Shard]]:
 
 
 def _encoded(
-    dataset: Dataset, encoder: Encoder, stride: int, store: Store, execution: ExecutionSettings
+    dataset: Dataset,
+    encoder: Encoder,
+    stamps: str,
+    stride: int,
+    store: Store,
+    execution: ExecutionSettings,
 ) -> Dataset:
     assert dataset.frames is not None
     clips = Clips.of(dataset, encoder.clip_length, stride)
@@ -49,7 +54,7 @@ def _encoded(
         Job(
             tuple(group),
             f"recording {next(iter(group.values())).name}",
-            Extraction(dataset.frames, clips, encoder, group),
+            Extraction(dataset.frames, clips, encoder, stamps, group),
             cost=sum(shard.stop - shard.start for shard in group.values()),
         )
         for group in _grouped(shards)
@@ -88,4 +93,8 @@ def with_features(
     if not settings.encoder:
         say(f"Encoder: {encoders[0].label} (the default; choose another with --encoder).")
     store = Store(cache / "features")
-    return [_encoded(dataset, each, settings.clip_stride, store, execution) for each in encoders]
+    stamped = {encoder: file_stamps(encoder) for encoder in encoders}
+    return [
+        _encoded(dataset, encoder, stamps, settings.clip_stride, store, execution)
+        for encoder, stamps in stamped.items()
+    ]

@@ -56,6 +56,10 @@ class CheckoutEncoder:
     pooling: Pooling
     precision: Precision
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.checkpoint, self.checkout / FAMILIES[self.family].marker
+
     def load(self, device: str) -> Loaded:
         from lamaudit.features.encoders.checkout_networks import load_videomaev2, load_vjepa21
         from lamaudit.features.encoders.network import freeze

@@ -25,7 +25,7 @@ class HubEncoder:
     label: str
     identity: str
     clip_length: int
-    folder: Path
+    files: tuple[Path, ...]
     preprocessing: Preprocessing
     pooling: Pooling
     precision: Precision
@@ -34,7 +34,7 @@ class HubEncoder:
         from lamaudit.features.encoders.hub_networks import load_network
         from lamaudit.features.encoders.network import freeze
 
-        network = load_network(self.folder, self.clip_length)
+        network = load_network(self.files[0].parent, self.clip_length)
         return freeze(
             network, self.preprocessing, self.clip_length, self.pooling, self.precision, device
         )
@@ -79,8 +79,9 @@ def hub_encoder(name: str, settings: EncoderSettings, cache: Path) -> HubEncoder
         tubelet = config.get("tubelet_size", 2)
         usual = config.get("num_frames", 16) if kind == "videomae" else tubelet
         length = video_clip_length(name, settings, usual, tubelet)
-    weights = [weights_digest(file, cache) for file in fetch_weights(name, folder)]
+    files = tuple(fetch_weights(name, folder))
+    weights = [weights_digest(file, cache) for file in files]
     preprocessing = _preprocessing(folder, config)
     pooling, precision = settings.pooling, settings.encoder_precision
     identity = digest(weights, config, astuple(preprocessing), length, pooling, precision)
-    return HubEncoder(name, identity, length, folder, preprocessing, pooling, precision)
+    return HubEncoder(name, identity, length, files, preprocessing, pooling, precision)

@@ -35,31 +35,46 @@ class Network:
     norm: nn.Module | None = None
 
 
-class _OneDnnLinear(nn.Module):
-    """The same float32 product through oneDNN: on AMD processors, twice as quick as through MKL."""
+class _PackedLinear(nn.Module):
+    """The same float32 product, with the frozen weights laid out for the CPU once, not each call.
+
+    These are the two operators that torch.compile uses for it, without the wait for a compiler.
+    """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._weight = layer.weight.detach().to_mkldnn()
-        bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach()
-        self._bias = bias.to_mkldnn()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), None)
+        self.bias = layer.bias
 
     @property
     def weight(self) -> Tensor:
-        return self._weight.to_dense()
+        dense: Tensor = self._packed.to_dense()
+        return dense
 
     def forward(self, values: Tensor) -> Tensor:
-        rows = values.reshape(-1, values.shape[-1]).to_mkldnn()
-        product = nn.functional.linear(rows, self._weight, self._bias).to_dense()
-        return product.reshape(*values.shape[:-1], -1)
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(
+            values, self._packed, self.bias, "none", [], ""
+        )
+        return product
 
 
-def _use_onednn(module: nn.Module) -> None:
+def _packing_works() -> bool:
+    """The operators are not public, so they are tried before they are trusted."""
+    layer, values = nn.utils.skip_init(nn.Linear, 3, 2), torch.arange(12.0).reshape(2, 2, 3)
+    layer.load_state_dict({"weight": values[1], "bias": values[0, 0, 1:]})
+    try:
+        with torch.no_grad():
+            return torch.equal(_PackedLinear(layer)(values), layer(values))
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def _pack(module: nn.Module) -> None:
     for name, child in module.named_children():
         if type(child) is nn.Linear:
-            setattr(module, name, _OneDnnLinear(child))
+            setattr(module, name, _PackedLinear(child))
         else:
-            _use_onednn(child)
+            _pack(child)
 
 
 def pool(tokens: Tensor, pooling: Pooling, leading: int, side: int) -> Tensor:
@@ -86,9 +101,8 @@ def freeze(
     network.module.float().eval().requires_grad_(False).to(device)
     kind = torch.device(device).type
     reduced = precision == "bfloat16"
-    x86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    if kind == "cpu" and x86 and not reduced:
-        _use_onednn(network.module)
+    if kind == "cpu" and not reduced and torch.backends.mkl.is_available() and _packing_works():
+        _pack(network.module)
     mean = torch.tensor(preprocessing.mean, device=device)[:, None, None]
     std = torch.tensor(preprocessing.std, device=device)[:, None, None]
 

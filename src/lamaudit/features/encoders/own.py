@@ -38,6 +38,7 @@ class OwnEncoder:
     label: str
     identity: str
     clip_length: int
+    files: tuple[Path, ...]
     spec: str
 
     def load(self, device: str) -> Loaded:
@@ -46,7 +47,7 @@ class OwnEncoder:
         # Seeded, so that every worker draws the same weights for a random projection.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            found = load_object(self.spec)
+            found = load_object(self.spec, self.identity)
             function = found() if isinstance(found, type) else found
         if not callable(function):
             raise InputError("is not callable", _CONTRACT, self.label)
@@ -70,7 +71,7 @@ class OwnEncoder:
         return Loaded(np.asarray, encode, batch)
 
 
-def _named_weights(spec: str) -> list[Path]:
+def named_weights(spec: str) -> list[Path]:
     """The files of weights that the source names in a string, beside it or in this folder."""
     return [
         path
@@ -89,6 +90,8 @@ def own_encoder(spec: str, settings: EncoderSettings, cache: Path) -> OwnEncoder
     """The encoder for ``FILE.py:NAME``. Its identity covers the source and the weights it names."""
     path, name = split_spec(spec)
     length = settings.clip_length or 1
-    weights = sorted({weights_digest(file, cache) for file in _named_weights(spec)})
-    identity = digest(source_digest(spec), weights, length)
-    return OwnEncoder(f"{path.name}:{name}", identity, length, absolute_spec(spec))
+    weights = named_weights(spec)
+    contents = list(dict.fromkeys(weights_digest(file, cache) for file in weights))
+    identity = digest(source_digest(spec), contents, length)
+    files = (*source_files(spec), *weights)
+    return OwnEncoder(f"{path.name}:{name}", identity, length, files, absolute_spec(spec))

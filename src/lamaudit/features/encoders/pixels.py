@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -18,7 +19,7 @@ def _shrink(image: Image) -> Floats:
     # In floating point, since rounding to 8 bits would erase small movements.
     bands = [band.convert("F") for band in PIL.Image.fromarray(image).split()]
     small = [np.asarray(band.resize((SIDE, SIDE), PIL.Image.Resampling.BOX)) for band in bands]
-    return np.stack(small, axis=-1) / np.float32(255)
+    return np.asarray(np.stack(small, axis=-1) / 255, np.float32)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class PixelEncoder:
     label: str = "pixels"
     identity: str = f"pixels-{SIDE}"
     clip_length: int = 1
+    files: tuple[Path, ...] = ()
 
     def load(self, device: str) -> Loaded:
         return Loaded(_shrink, lambda clips: clips.reshape(len(clips), -1))

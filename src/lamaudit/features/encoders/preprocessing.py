@@ -8,10 +8,14 @@ from typing import Literal
 import numpy as np
 import PIL.Image
 
+from lamaudit.core.arrays import Indices
 from lamaudit.data.dataset import Image
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+
+Taps = tuple[Indices, Indices]
+"""Along one axis, the (2, n) pixels that each output pixel lies between, and their weights."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,32 @@ class Preprocessing:
         """One frame, resized and cropped, still in bytes."""
         height, width = (int(self.short_side * n / min(image.shape[:2])) for n in image.shape[:2])
         # The two sources also round an odd margin differently.
-        if self.resample == "bicubic":
-            picture = PIL.Image.fromarray(image)
-            resized = np.asarray(picture.resize((width, height), PIL.Image.Resampling.BICUBIC))
-            top, left = (height - self.crop) // 2, (width - self.crop) // 2
-        else:
-            resized = _resize_linear(image, height, width)
-            top, left = round((height - self.crop) / 2), round((width - self.crop) / 2)
-        return resized[top : top + self.crop, left : left + self.crop]
+        if self.resample == "linear":
+            return _resize_linear(image, self._taps(image, 0, height), self._taps(image, 1, width))
+        picture = PIL.Image.fromarray(image).resize((width, height), PIL.Image.Resampling.BICUBIC)
+        top, left = (height - self.crop) // 2, (width - self.crop) // 2
+        return np.asarray(picture)[top : top + self.crop, left : left + self.crop]
+
+    def _taps(self, image: Image, axis: int, resized: int) -> Taps:
+        size = image.shape[axis]
+        kept = round((resized - self.crop) / 2) + np.arange(self.crop)
+        place = ((kept + 0.5) * (size / resized) - 0.5).astype(np.float32)
+        before = np.floor(place)
+        weights = np.rint(np.stack([1 - (place - before), place - before]) * 2048).astype(np.int32)
+        return np.clip(np.stack([before, before + 1]), 0, size - 1).astype(np.intp), weights
 
 
-def _resize_linear(image: Image, height: int, width: int) -> Image:
-    import torch
+def _resize_linear(image: Image, rows: Taps, columns: Taps) -> Image:
+    """Bilinear in 11-bit fixed point, truncating where OpenCV does.
 
-    colours = torch.from_numpy(image.astype(np.float32)).permute(2, 0, 1)[None]
-    resized = torch.nn.functional.interpolate(colours, (height, width), mode="bilinear")
-    return resized[0].permute(1, 2, 0).round().to(torch.uint8).numpy()
+    Floating point differs by one grey level at most, but that moves V-JEPA 2's features by 5%.
+    """
+    total = np.full((1, 1, 1), 2, np.int32)
+    for row, row_weight in zip(*rows, strict=True):
+        lines = image[row]
+        left, right = (
+            lines.take(column, axis=1) * weight[:, None]
+            for column, weight in zip(*columns, strict=True)
+        )
+        total = total + ((((left + right) >> 4) * row_weight[:, None, None]) >> 16)
+    return (total >> 2).astype(np.uint8)

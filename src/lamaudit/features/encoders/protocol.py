@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from lamaudit.core.arrays import Array, Floats
@@ -42,6 +43,12 @@ class Encoder(Protocol):
     @property
     def clip_length(self) -> int:
         """How many frames it sees of a state."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files behind ``identity``, which must not change while jobs wait."""
+
+    def __hash__(self) -> int: ...
 
     def load(self, device: str) -> Loaded:
         """Read the weights from local files."""

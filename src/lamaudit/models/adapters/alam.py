@@ -39,7 +39,7 @@ class Alam(PublishedModel):
         }
 
 
-def _heads(path: Path, width: int) -> int:
+def attention_heads(path: Path, width: int) -> int:
     """The number of attention heads, which leaves no trace in the weights."""
     config = path.with_name("config.yaml")
     if config.is_file():
@@ -76,7 +76,7 @@ def build(code: Path, path: Path, image_size: int) -> Alam:
             patch_size=patch,
             enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
             dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
-            num_heads=_heads(path, width),
+            num_heads=attention_heads(path, width),
             action_num_codes=tokens,
             loss_config=None,
         )

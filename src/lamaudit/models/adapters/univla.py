@@ -33,7 +33,7 @@ class Univla(PublishedModel):
 
 def _normaliser(mean: Sequence[float], std: Sequence[float]) -> Callable[[Tensor], Tensor]:
     def normalise(frames: Tensor) -> Tensor:
-        centre, scale = frames.new_tensor([mean, std])[:, :, None, None]
+        centre, scale = (frames.new_tensor(values)[:, None, None] for values in (mean, std))
         return (frames - centre) / scale
 
     return normalise

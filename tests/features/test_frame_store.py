@@ -1,0 +1,51 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support.footage import noise, windows
+
+from lamaudit.core.errors import InputError
+from lamaudit.features.frame_store import FrameStore
+
+
+def test_any_states_come_back_resized_and_are_decoded_once(tmp_path):
+    footage = noise(cameras=2)
+    dataset = windows(footage, 4)
+    store, states = FrameStore(dataset, (10, 20), tmp_path), np.array([11, 0, 9, 11, 2])
+    for state, found in zip(states, store[states], strict=True):
+        views = footage.videos[dataset.state_recording[state]][dataset.state_frame[state]]
+        expected = torch.nn.functional.interpolate(
+            torch.tensor(views).permute(0, 3, 1, 2).float(),
+            (10, 20),
+            mode="bilinear",
+            antialias=True,
+        )
+        assert np.abs(found - expected.permute(0, 2, 3, 1).numpy()).max() <= 1
+    assert {recording for recording, _ in footage.reads} == {0, 2}
+    store.fill()
+    assert len(footage.reads) == len(store) == 12
+    footage.broken = (0, 1, 2)
+    assert np.array_equal(pickle.loads(pickle.dumps(store))[states], store[states])
+    assert store[[]].shape == (0, 2, 10, 20, 3)
+
+
+def test_states_out_of_frame_order_and_truncated_files(tmp_path):
+    footage = noise(1)
+    dataset = replace(windows(footage, 4), state_frame=np.array([8, 0, 8, 3]))
+    store, expected = FrameStore(dataset, (32, 48), tmp_path), footage.videos[0][[8, 0, 8, 3]]
+    assert np.array_equal(store[range(4)], expected)
+    (file,) = tmp_path.rglob("*.rgb")
+    file.write_bytes(b"short")
+    assert np.array_equal(store[range(4)], expected)
+    with pytest.raises(IndexError):
+        store[[-1]]
+
+
+def test_missing_frames_and_a_small_disk_are_bad_input(tmp_path):
+    dataset = windows(noise(1), 4)
+    with pytest.raises(InputError, match="takes frames"):
+        FrameStore(replace(dataset, frames=None), (8, 8), tmp_path)
+    with pytest.raises(InputError, match="GB are free"):
+        FrameStore(dataset, (10**8, 10**8), tmp_path).fill()
