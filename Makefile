@@ -43,3 +43,17 @@ test-system: $(VENV)/.system
 # Clean installs, the lowest declared versions, and comparisons with upstream code.
 release-check: $(VENV)/.system
 	$(BIN)/pytest -m release
+
+# LIBERO pins old numpy and MuJoCo (Python 3.10 or 3.11), so it has an environment of its own.
+LIBERO_VENV ?= .venv-libero
+
+$(LIBERO_VENV)/.ready: pyproject.toml tests/libero-requirements.txt tests/libero-simulator.txt
+	$(PYTHON) -m venv $(LIBERO_VENV)
+	$(LIBERO_VENV)/bin/pip install --quiet $$(grep '^torch==' constraints.txt) \
+		--requirement tests/libero-requirements.txt --editable .
+	$(LIBERO_VENV)/bin/pip install --quiet --no-deps --require-hashes \
+		--requirement tests/libero-simulator.txt
+	touch $@
+
+test-libero: $(LIBERO_VENV)/.ready
+	OMP_NUM_THREADS=1 $(LIBERO_VENV)/bin/pytest -m libero tests/policy/test_libero.py

@@ -51,10 +51,14 @@ def policy(
     from lamaudit.policy.design import design_study
     from lamaudit.policy.results import gather_results
     from lamaudit.policy.stages import run_stages
+    from lamaudit.study.protocol import note_seeds, seed_warnings
 
     devices(chosen)
     study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)
     with open_run_folder(folder_path, chosen) as folder:
+        planned = note_seeds(folder.path, chosen.seeds)
         results = gather_results(study, folder.store, run_stages(study, folder.store))
+        results.warnings += seed_warnings(chosen.seeds, planned)
+        results.provenance["planned_seeds"] = planned
         results.provenance |= provenance(["policy", typed, "--out", out], chosen, presets)
         return publish(results, folder.path)

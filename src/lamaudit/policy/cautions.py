@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lamaudit.core.formatting import counted, number, percent
+from lamaudit.core.formatting import number, percent
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Row
 from lamaudit.policy.arms import Arm
@@ -15,11 +15,10 @@ from lamaudit.policy.benchmarks.metaworld import MetaWorld
 from lamaudit.policy.cells import Study
 from lamaudit.policy.contrasts import BLIND
 from lamaudit.policy.settings import BENCHMARK_PRESETS
+from lamaudit.study.degeneracy import COLLAPSED_RANK
 
-_FULL_SEEDS = 6
 _NO_ROOM = 0.05
 _SOUND_EXPERT = 0.8
-_COLLAPSED_SHARE = 0.1
 _PROTOCOL = ("demos", "epochs", "policy_rate", "checkpoint", "episodes", "max_steps", "seeds")
 
 
@@ -55,7 +54,7 @@ def _collapse_warnings(study: Study, rows: Sequence[Row]) -> Iterator[Notice]:
     width, collapsed = study.settings.state_width, []
     for arm in study.arms:
         ranks = [r.value for r in rows if r.measure == "state_effective_rank" and _arm(r) == arm]
-        if ranks and (rank := float(np.mean(ranks))) < _COLLAPSED_SHARE * width:
+        if ranks and (rank := float(np.mean(ranks))) < min(COLLAPSED_RANK, width / 2):
             collapsed.append(f"{number(rank)} ({arm.label.lower()})")
     if collapsed:
         yield Notice(
@@ -69,10 +68,6 @@ def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Findin
     """Everything that limits what the verdicts show."""
     settings = study.settings
     notices = [*_success_warnings(rows, findings), *_collapse_warnings(study, rows)]
-    seeds = min((found.seeds for found in findings), default=settings.seeds)
-    if seeds < _FULL_SEEDS:
-        text = f"With {counted(seeds, 'seed')} this is a pilot: the exact test needs six."
-        notices.append(Notice("pilot", text))
     if settings.checkpoint == "best-rollouts":
         text = (
             "Each policy is the checkpoint that did best on initial states that also score it, as "

@@ -20,7 +20,7 @@ from lamaudit.policy.contrasts import (
 from lamaudit.stats.budget import seeds_needed
 from lamaudit.stats.decision import Decision, decide
 from lamaudit.stats.exact import holm
-from lamaudit.stats.paired import PairedEffect, paired_effect, subset_ranges
+from lamaudit.stats.paired import Interval, PairedEffect, paired_effect, subset_ranges, t_quantile
 
 SUCCESS = "difference of success rates"
 _VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
@@ -61,13 +61,22 @@ def _finding(
     )
 
 
-def _remedy(seeds: PairedEffect, episodes: PairedEffect, margin: float) -> str:
+def _over_states(differences: Floats) -> Interval | None:
+    """The t interval with each initial state as one draw."""
+    by_state = differences.mean(axis=0).round(_DIGITS)
+    if len(by_state) < 2:
+        return None
+    half = t_quantile(1 - _ALPHA, len(by_state) - 1) * by_state.std(ddof=1) / len(by_state) ** 0.5
+    return float(by_state.mean() - half), float(by_state.mean() + half)
+
+
+def _remedy(seeds: PairedEffect, states: Interval | None, margin: float) -> str:
     if seeds.n < 2:
         return "One seed gives no interval: run at least six."
     if not seeds.sd:
         return "Every seed gave the same difference, so its spread is unknown: run more episodes."
     if decide([seeds.interval], margin) != "unresolved":
-        interval = span(episodes.interval, points)
+        interval = span(states, points)
         return f"The seeds agree, but the initial states ({interval}) do not: run more episodes."
     needed = seeds_needed(margin, seeds.sd)
     budget = "millions of seeds" if needed is None else f"about {counted(needed, 'seed')}"
@@ -82,14 +91,13 @@ def _success_finding(
 ) -> Finding:
     """From the (seeds, episodes) differences. Both intervals must agree on a verdict."""
     values = differences.mean(axis=1).round(_DIGITS)
-    seeds, episodes = paired_effect(values), paired_effect(differences.mean(axis=0).round(_DIGITS))
-    decision = decide([seeds.interval, episodes.interval], margin)
-    if decision == "level" and not (seeds.sd and episodes.sd):
-        decision = "unresolved"  # Arms that always fail, or always succeed, are not shown equal.
+    seeds, states = paired_effect(values), _over_states(differences)
+    # Arms that always fail, or always succeed, are not shown equal by that.
+    decision = decide([seeds.interval, states], margin if seeds.sd else None)
     found = _finding(contrast, key, values, decision)
     interval = f" (95% interval {span(seeds.interval, points)})" if seeds.interval else ""
     notes = {
-        "unresolved": _remedy(seeds, episodes, margin),
+        "unresolved": _remedy(seeds, states, margin),
         "level": f"Both intervals lie within {100 * margin:g} points of zero.",
     }
     return replace(
@@ -98,7 +106,7 @@ def _success_finding(
         f"{seeds.positive} of {counted(seeds.n, 'seed')}.",
         note=notes.get(decision, ""),
         estimate_name=SUCCESS,
-        details={**found.details, "episode_interval": episodes.interval},
+        details={**found.details, "episode_interval": states},
     )
 
 

@@ -66,7 +66,7 @@ class CloningSettings(Settings):
 class RolloutSettings(Settings):
     """Rollouts."""
 
-    episodes: int = Field(80, ge=1, description="Evaluation episodes a task, alike for all arms.")
+    episodes: int = Field(50, ge=1, description="Evaluation episodes a task, alike for all arms.")
     first_episode: int = Field(
         0, ge=0, description="The first initial state; give a pilot other states than the study."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from lamaudit.core.errors import InputError
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 _ANCHOR = "conv1.weight"
+_BLOCK = re.compile(r"layer\d+\.\d+\.$")
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,16 @@ class Transfer:
     fresh: list[str]
 
 
-def _local_names(weights: Mapping[str, Tensor]) -> dict[str, str]:
-    """Each name without the prefix that stands before the first convolution's."""
-    prefixes = [name.removesuffix(_ANCHOR) for name in weights if name.endswith(_ANCHOR)]
-    prefix = min(prefixes, key=len, default="")
-    return {name: name.removeprefix(prefix) for name in weights if name.startswith(prefix)}
+def _prefixes(weights: Mapping[str, Tensor]) -> list[str]:
+    """What stands before each backbone's own names. A residual block has a conv1 too."""
+    found = (name.removesuffix(_ANCHOR) for name in weights if name.endswith(_ANCHOR))
+    return sorted((prefix for prefix in found if not _BLOCK.search(prefix)), key=len)
 
 
 def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> Transfer:
     """Copy every tensor whose name and shape fit into each of some identical backbones."""
-    places, local = backbones[0].state_dict(), _local_names(weights)
+    places, prefix = backbones[0].state_dict(), "".join(_prefixes(weights)[:1])
+    local = {name: name.removeprefix(prefix) for name in weights if name.startswith(prefix)}
     fitting, left = {}, {}
     for name, tensor in weights.items():
         place = places.get(local.get(name, ""))
@@ -67,12 +69,9 @@ def read_backbone(path: Path, backbone: nn.Module) -> dict[str, Tensor]:
         weights = load_file(path)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot be read as safetensors ({error})", remedy, path) from error
-    local = _local_names(weights)
-    prefixes = [name.removesuffix(_ANCHOR) for name in weights if name.endswith(_ANCHOR)]
-    rivals = [p for p in prefixes if p + _ANCHOR not in local]
-    if rivals:
+    if len(prefixes := _prefixes(weights)) > 1:
         raise InputError(
-            f"holds more than one backbone (another is under {rivals[0]!r})",
+            f"holds more than one backbone, under {prefixes[0]!r} and {prefixes[1]!r}",
             "Save only the one to transfer.",
             path,
         )

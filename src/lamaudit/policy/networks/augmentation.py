@@ -50,7 +50,7 @@ def turn_hue(images: Tensor, amount: float) -> Tensor:
     return value - chroma * torch.minimum(phase, 4 - phase).clamp(0, 1)
 
 
-_COLOUR_CHANGES = (brighten, add_contrast, saturate, turn_hue)
+COLOUR_CHANGES = (brighten, add_contrast, saturate, turn_hue)
 
 
 def augment(samples: Tensor) -> Tensor:
@@ -59,8 +59,8 @@ def augment(samples: Tensor) -> Tensor:
     augmented = []
     for images in samples:
         if torch.rand(()) < _JITTER_SHARE:
-            for change in torch.randperm(len(_COLOUR_CHANGES)).tolist():
-                images = _COLOUR_CHANGES[change](images, _JITTER * (2 * torch.rand(()).item() - 1))
+            for change in torch.randperm(len(COLOUR_CHANGES)).tolist():
+                images = COLOUR_CHANGES[change](images, _JITTER * (2 * torch.rand(()).item() - 1))
         top, left = torch.randint(2 * _SHIFT, (2,)).tolist()
         padded = functional.pad(images, (_SHIFT,) * 4, mode="replicate")
         augmented.append(padded[..., top : top + height, left : left + width])

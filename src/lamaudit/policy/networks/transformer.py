@@ -44,6 +44,16 @@ _OFFICIAL_NAMES = {
 }
 
 
+def from_official_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors of LIBERO's ``BCTransformerPolicy``, under our names."""
+    return {
+        re.sub(theirs, ours, name): tensor
+        for name, tensor in weights.items()
+        for theirs, ours in _OFFICIAL_NAMES.items()
+        if re.search(theirs, name)
+    }
+
+
 class TransformerPolicy(Policy):
     """A causal transformer over ten steps of tokens: instruction, proprioception and cameras.
 
@@ -77,12 +87,7 @@ class TransformerPolicy(Policy):
 
     def load_official(self, weights: Mapping[str, Tensor]) -> None:
         """Take every weight from the state dict of LIBERO's ``BCTransformerPolicy``."""
-        renamed = {}
-        for name, tensor in weights.items():
-            for theirs, ours in _OFFICIAL_NAMES.items():
-                if re.search(theirs, name):
-                    renamed[re.sub(theirs, ours, name)] = tensor
-        self.load_state_dict({**renamed, "language": self.language})
+        self.load_state_dict({**from_official_names(weights), "language": self.language})
 
     def _tokens(self, images: Tensor, proprio: Tensor) -> Tensor:
         """(B, T, tokens, width) from uint8 (B, T, cameras, H, W, 3) and (B, T, P)."""

@@ -1,0 +1,111 @@
+import colorsys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from lamaudit.core.errors import InputError
+from lamaudit.policy.networks.augmentation import augment, turn_hue
+from lamaudit.policy.networks.backbones import resnet_backbone, small_backbone
+from lamaudit.policy.networks.policy import Episode
+from lamaudit.policy.networks.transformer import TransformerPolicy
+from lamaudit.policy.pretraining import StateEncoder
+from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.transfer import read_backbone, transfer
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    torch.manual_seed(0)
+    return TransformerPolicy(torch.randn(768), 2, (16, 16), (7, 2), 7).eval()
+
+
+def observations(steps):
+    return torch.randint(256, (1, steps, 2, 16, 16, 3), dtype=torch.uint8), torch.randn(1, steps, 9)
+
+
+def test_the_transformer_has_liberos_size(transformer):
+    assert sum(parameter.numel() for parameter in transformer.parameters()) == 5_383_307
+
+
+@torch.no_grad()
+def test_a_rollout_sees_what_training_sees_and_nothing_later(transformer):
+    images, proprio = observations(12)
+    episodes = [Episode(None)]
+    stepwise = [transformer.predict(images[:, t], proprio[:, t], episodes).mean for t in range(12)]
+    assert torch.allclose(
+        torch.stack(stepwise[:10], 1), transformer(images[:, :10], proprio[:, :10]).mean, atol=1e-5
+    )
+    last = transformer(images[:, 2:], proprio[:, 2:]).mean[:, -1]
+    assert torch.allclose(stepwise[-1], last, atol=1e-5)
+
+
+@torch.no_grad()
+def test_actions_are_drawn_from_the_mixture():
+    torch.manual_seed(0)
+    blind = TransformerPolicy(torch.randn(768), 0, (16, 16), (9,), 7).eval()
+    blind.head.means.bias.normal_(0, 2)
+    blind.head.logits.bias.normal_(0, 2)
+    images, proprio = (part[:, 0].expand(1500, *part.shape[2:]) for part in observations(1))
+    drawn = blind.act(images, proprio, [Episode(np.random.default_rng(n)) for n in range(1500)])
+    mixture = blind.predict(images[:1], proprio[:1], [Episode(None)])
+    assert torch.allclose(drawn.mean(0), mixture.mean, atol=0.08)
+    assert torch.allclose(drawn.std(0), mixture.stddev, atol=0.08)
+
+
+@pytest.mark.parametrize("amount", [-0.3, 0.0, 0.17])
+def test_hue_turns_as_in_the_standard_library(amount):
+    pixels = torch.cat([torch.rand(50, 3), torch.eye(3), torch.ones(1, 3), torch.zeros(1, 3)])
+    hsv = [colorsys.rgb_to_hsv(*pixel) for pixel in pixels.tolist()]
+    expected = torch.tensor([colorsys.hsv_to_rgb((h + amount) % 1, s, v) for h, s, v in hsv])
+    assert torch.allclose(turn_hue(pixels[..., None, None], amount)[..., 0, 0], expected, atol=1e-5)
+
+
+def test_one_augmentation_serves_all_frames_of_a_sample():
+    torch.manual_seed(0)
+    augmented = augment(torch.rand(3, 16, 16).expand(2, 4, -1, -1, -1))
+    assert torch.allclose(augmented[0, 0], augmented[0, 3])
+    assert not torch.allclose(augmented[0], augmented[1])
+
+
+def test_29_of_32_tensors_move_into_each_camera():
+    policy = TransformerPolicy(torch.zeros(768), 2, (16, 16), (7, 2), 7)
+    encoder = StateEncoder(np.zeros((1, 2, 16, 16, 3)), PolicySettings(policy="transformer"))
+    pretrained = {name: torch.full_like(t, 3) for name, t in encoder.state_dict().items()}
+    before = {name: tensor.clone() for name, tensor in policy.state_dict().items()}
+    record = transfer(pretrained, policy.backbones())
+    assert len(record.moved) == 29
+    assert set(record.left) == {"backbone.conv1.weight", "head.weight", "head.bias"}
+    assert record.fresh == ["conv1.weight"]
+    for name, tensor in policy.state_dict().items():
+        copied = ".backbone." in name and not name.endswith("backbone.conv1.weight")
+        assert (tensor == 3).all() if copied else torch.equal(tensor, before[name]), name
+
+
+@pytest.mark.parametrize("prefix", ["", "module.encoder."])
+def test_a_users_resnet_fills_the_whole_backbone(tmp_path, prefix):
+    weights = {prefix + k: v.bfloat16() for k, v in resnet_backbone(3).state_dict().items()}
+    weights[prefix + "layer3.0.conv1.weight"] = torch.zeros(2, 2, 3, 3)
+    save_file(weights, tmp_path / "mine.safetensors")
+    backbone = resnet_backbone(3)
+    record = transfer(read_backbone(tmp_path / "mine.safetensors", resnet_backbone(3)), [backbone])
+    assert (len(record.moved), record.fresh) == (30, [])
+    assert list(record.left) == [prefix + "layer3.0.conv1.weight"]
+    assert torch.equal(backbone.conv1.weight, weights[prefix + "conv1.weight"].float())
+
+
+def test_backbones_that_cannot_be_used_are_refused(tmp_path):
+    def refusal(weights, save=save_file):
+        save(weights, tmp_path / "file")
+        with pytest.raises(InputError) as caught:
+            read_backbone(tmp_path / "file", small_backbone(3))
+        return str(caught.value)
+
+    good = small_backbone(3).state_dict()
+    assert "pickles are not read" in refusal(good, torch.save)
+    assert "conv2.weight (32, 16, 3, 3)" in refusal(resnet_backbone(3).state_dict())
+    assert "not finite" in refusal({**good, "conv2.weight": good["conv2.weight"] / 0})
+    for owners in (("student.", "teacher."), ("", "ema.")):
+        two = {owner + name: t.clone() for owner in owners for name, t in good.items()}
+        assert "more than one backbone" in refusal(two)

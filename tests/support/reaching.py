@@ -1,0 +1,45 @@
+"""The example benchmark, and ways in which a benchmark goes wrong."""
+
+import os
+import runpy
+import time
+from pathlib import Path
+
+from lamaudit.policy.demonstrations import Demonstrations
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "reaching_benchmark.py"
+_example = runpy.run_path(str(EXAMPLE))
+Table = _example["Table"]
+
+
+class Reaching(_example["Reaching"]):
+    def __init__(self, table=None, tasks=("reach",)):
+        self.table, self.tasks = table or Table, tasks
+
+    def simulator(self, task):
+        return self.table()
+
+
+class Hanging(Table):
+    def step(self, action):
+        time.sleep(600)
+
+
+class Crashing(Table):
+    def step(self, action):
+        os._exit(7)
+
+
+class Raising(Table):
+    def step(self, action):
+        raise RuntimeError("the table tipped over")
+
+
+class Cropped(Table):
+    def observe(self):
+        images, proprio = super().observe()
+        return images[:, 1:], proprio
+
+
+def demonstrations(count):
+    return Demonstrations.gather(Reaching().demonstrations("reach", count), count, "reach")
