@@ -61,6 +61,8 @@ def test_a_file_runs_once_and_again_after_an_edit_to_a_sibling(write):
     write("edited_helper.py", "VALUE = 1")
     write("model.py", "import edited_helper\nfound = [edited_helper.VALUE]")
     assert load_object("model.py:found") is load_object("model.py:found")
+    load_object("model.py:found").append("changed")
+    assert load_object("model.py:found", fresh=True) == [1]
     write("edited_helper.py", "VALUE = 2")
     assert load_object("model.py:found") == [2]
 

@@ -136,11 +136,11 @@ def _run(path: Path, files: list[Path]) -> ModuleType:
     return module
 
 
-def load_object(spec: str, inputs: str = "") -> Any:
+def load_object(spec: str, inputs: str = "", *, fresh: bool = False) -> Any:
     """The object called NAME in FILE.py.
 
     The file runs once a process, and again if it is edited or ``inputs`` changes: a hash of
-    whatever else it reads as it runs, such as weights.
+    whatever else it reads as it runs, such as weights. With ``fresh`` it runs again in any case.
     """
     path, name = split_spec(spec)
     files = source_files(spec)
