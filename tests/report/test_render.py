@@ -105,6 +105,13 @@ def test_the_page_names_a_subject_that_disagrees():
     assert "raises</span> for the model on surgery." in page
 
 
+def test_a_long_table_continues_in_further_floats():
+    rows = [["model", f"row{number}", "1"] for number in range(70)]
+    tex = table_tex(Table("long", "Title", "", ["a", "b", "c"], rows, labels=2))
+    assert (tex.count(r"\begin{table}"), tex.count("model &"), tex.count(r"\label")) == (3, 3, 1)
+    assert all(f"& row{number} &" in tex for number in range(70))
+
+
 def test_latex_escapes():
     assert escape(r"5% a_b & \x") == r"5\% a\_b \& \textbackslash{}x"
     assert escape("e\u0301 λ Δ a--b 机") == r"\'{e} $\lambda$ $\Delta$ a-{}-b {[}U+673A{]}"

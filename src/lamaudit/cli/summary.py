@@ -45,8 +45,7 @@ def print_summary(results: Results) -> int:
         open_question = found.verdict in ("unresolved", "not-tested")
         lines.append(_wrapped(f"{found.summary} {found.note if open_question else ''}", "  "))
         for verdict, subjects in answer.dissent.items():
-            more = f" and {len(subjects) - 1} more" if len(subjects) > 1 else ""
-            lines.append(_wrapped(f"But {verdict} for {subjects[0]}{more}.", "  "))
+            lines.append(_wrapped(f"But {verdict} for {subjects}.", "  "))
     lines.append("")
     if codes := dict.fromkeys(notice.code for notice in results.warnings):
         lines.append(_wrapped(f"Warnings, explained in the report: {', '.join(codes)}"))

@@ -18,7 +18,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
-from lamaudit.core.exhibits import DotPanel, Figure, Guide, Panel, PlotPanel, Series
+from lamaudit.core.arrays import Array
+from lamaudit.core.exhibits import DotPanel, Figure, Guide, ImagePanel, Panel, PlotPanel, Series
 from lamaudit.core.formatting import MINUS, one_line
 
 # After Okabe and Ito, so that readers with colour blindness can tell them apart.
@@ -54,7 +55,7 @@ _STYLE = {
     "svg.hashsalt": "lamaudit",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
 }
-_WIDTH = 7.4
+_WIDTH, _PLOT_HEIGHT = 7.4, 2.35
 _CHARACTERS_ACROSS = 104
 _LABEL_GAP = 0.55
 
@@ -136,7 +137,7 @@ def _draw_series(axes: Axes, series: Series) -> Line2D:
         "line": {"marker": "o", "ms": 2.5, "lw": 1.4},
         "dashed": {"linestyle": "--", "lw": 1.2},
         "points": {"marker": "o", "ms": 4.5, "lw": 0, "alpha": 0.85},
-        "open points": {"marker": "o", "ms": 4.5, "lw": 0, "mfc": "none"},
+        "open points": {"marker": "o", "ms": 6.5, "lw": 0, "mfc": "none", "zorder": 3},
     }
     if len(series.low) and series.style.endswith("points"):
         axes.vlines(series.x, series.low, series.high, color=colour, linewidth=0.8, alpha=0.6)
@@ -166,9 +167,16 @@ def _draw_plot(axes: Axes, panel: PlotPanel, legend: Legend) -> None:
         axes.set_ylim(low - 0.01 * abs(high), high + 0.01 * abs(high))
 
 
-def _height(panel: Panel) -> float:
-    if not isinstance(panel, DotPanel):
-        return 2.35
+def _pixels(panel: ImagePanel) -> Array:
+    return matplotlib.image.imread(io.BytesIO(panel.png))
+
+
+def _height(panel: Panel, columns: int) -> float:
+    if isinstance(panel, PlotPanel):
+        return _PLOT_HEIGHT
+    if isinstance(panel, ImagePanel):
+        high, wide = _pixels(panel).shape[:2]
+        return 0.25 + min(_PLOT_HEIGHT, _WIDTH / columns * float(high / wide))
     lines = _lines(panel)
     pitch = max(
         0.135 * (_wrap(label, 34).count("\n") + 1.4) / (dots + _LABEL_GAP)
@@ -187,14 +195,14 @@ def _draw_panel(axes: Axes, panel: Panel, before: Panel | None, legend: Legend) 
     elif isinstance(panel, PlotPanel):
         _draw_plot(axes, panel, legend)
     else:
-        axes.imshow(matplotlib.image.imread(io.BytesIO(panel.png)), interpolation="none")
+        axes.imshow(_pixels(panel), interpolation="none")
         axes.set_axis_off()
 
 
 def _compose(figure: Figure) -> matplotlib.figure.Figure:
     columns = min(figure.columns, len(figure.panels))
     grid = [figure.panels[at : at + columns] for at in range(0, len(figure.panels), columns)]
-    heights = [max(map(_height, row)) for row in grid]
+    heights = [max(_height(panel, columns) for panel in row) for row in grid]
     canvas = matplotlib.figure.Figure(layout="constrained")
     places = canvas.add_gridspec(len(grid), columns, height_ratios=heights)
     legend: Legend = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from dataclasses import replace
 
 from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import one_line
@@ -62,6 +63,7 @@ _GREEK = re.compile(
     r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)|CAPITAL LETTER (DELTA|SIGMA|PHI|OMEGA))"
 )
 _WRAP_BEYOND = 45
+_ROWS_A_PAGE = 32
 
 
 def _character(character: str) -> str:
@@ -129,15 +131,12 @@ def _alignment(table: Table, column: int) -> str:
     return "l" if column < table.labels else "r"
 
 
-def table_tex(table: Table) -> str:
-    """A ``table`` float. Where graphicx is loaded, a table wider than the line is scaled down."""
+def _float(table: Table, caption: list[str]) -> list[str]:
     alignment = "".join(_alignment(table, column) for column in range(len(table.columns)))
-    lines = [
-        r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width.",
+    return [
         r"\begin{table}",
         r"  \centering\small",
-        f"  \\caption{{{escape(table.title)}. {escape(table.caption)}}}",
-        f"  \\label{{tab:{table.name}}}\\smallskip",
+        *caption,
         f"  \\sbox0{{\\begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
         *_header(table),
@@ -150,4 +149,16 @@ def table_tex(table: Table) -> str:
         r"  \fi\fi\usebox0",
         r"\end{table}",
     ]
+
+
+def table_tex(table: Table) -> str:
+    """A ``table`` float, continued in further floats where it would overflow a page."""
+    lines = [r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width."]
+    caption = [
+        f"  \\caption{{{escape(table.title)}. {escape(table.caption)}}}",
+        f"  \\label{{tab:{table.name}}}\\smallskip",
+    ]
+    for start in range(0, max(1, len(table.rows)), _ROWS_A_PAGE):
+        lines += _float(replace(table, rows=table.rows[start : start + _ROWS_A_PAGE]), caption)
+        caption = [f"  Table~\\ref{{tab:{table.name}}}, continued.\\par\\smallskip"]
     return "\n".join(lines) + "\n"

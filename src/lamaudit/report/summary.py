@@ -38,7 +38,6 @@ _CLAIMS = {
     "action content of the code as it is.",
 }
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
-_DISSENTERS_NAMED = 3
 
 
 def escape(text: str) -> str:
@@ -51,15 +50,12 @@ def _result(answer: Answer | None) -> str:
     if answer is None:
         return "Not run."
     found = answer.primary
+    told = escape(f"{found.summary} {found.note}")
     if found.verdict == "not-tested":
-        return "Not run. " + escape(f"{found.summary} {found.note}")
-    text = f"`{found.verdict}`. {escape(found.summary)}"
-    if found.verdict == "unresolved" and found.note:
-        text += " " + escape(found.note)
+        return f"Not run. {told}"
+    text = f"`{found.verdict}`. {told}"
     for verdict, subjects in answer.dissent.items():
-        few = len(subjects) <= _DISSENTERS_NAMED
-        named = escape("; ".join(subjects)) if few else f"{len(subjects)} others in the report"
-        text += f" The verdict is `{verdict}` for {named}."
+        text += f" But `{verdict}` for {escape(subjects)}."
     return text
 
 

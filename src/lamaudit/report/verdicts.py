@@ -13,6 +13,14 @@ _ASKED = {
     "certificate": "Can the low error be read as evidence of succession?",
     "succession": "Did the code learn which frame follows which?",
     "action": "What does the constraint do to decodable action content?",
+    "policy-constraint": "Does the constraint change the policy's success?",
+    "policy-gain-from-pairing": "Does the constraint's gain depend on the real pairing?",
+    "policy-pairing": "Does pretraining on real pairings change success?",
+    "policy-repair": "Does the repair add to the constraint?",
+    "policy-anchoring": "Does anchoring on action labels change success?",
+    "policy-pretraining": "Does pretraining change success, against a random start?",
+    "policy-images": "Do the images help the policy?",
+    "policy-decodability": "What does the constraint do to decodable action content?",
 }
 _COUNTED = {"constraint": "fold above 1", "certificate": "ratio above 1"}
 
@@ -29,13 +37,16 @@ class Answer:
         return _ASKED.get(self.primary.question, "")
 
     @property
-    def dissent(self) -> dict[str, list[str]]:
-        """The subjects whose verdict is another, by that verdict."""
+    def dissent(self) -> dict[str, str]:
+        """For each verdict other than the primary one, the subjects that have it, in brief."""
         subjects: dict[str, list[str]] = {}
         for other in self.others:
             if other.verdict != self.primary.verdict:
                 subjects.setdefault(other.verdict, []).append(other.subject)
-        return subjects
+        return {
+            verdict: first + (f", and {len(rest)} more" if rest else "")
+            for verdict, (first, *rest) in subjects.items()
+        }
 
 
 def answers(findings: Sequence[Finding]) -> list[Answer]:
@@ -65,7 +76,7 @@ def sign_count(finding: Finding) -> tuple[str, str]:
 
 
 def evidence(finding: Finding) -> list[tuple[str, str]]:
-    """The finding's numbers, each with its name."""
+    """The finding's numbers, each with its name; none if there is only the bare estimate."""
     facts = []
     if finding.estimate is not None:
         facts.append((finding.estimate_name or "estimate", number(finding.estimate)))
@@ -73,6 +84,6 @@ def evidence(finding: Finding) -> list[tuple[str, str]]:
         facts.append(("interval over seeds", span(finding.seed_interval)))
     if finding.recording_interval is not None:
         facts.append(("interval over recordings", span(finding.recording_interval)))
-    if finding.positive is not None and finding.seeds:
+    if finding.positive is not None and finding.seeds > 1:
         facts.append(sign_count(finding))
-    return facts
+    return facts if len(facts) > 1 else []

@@ -6,8 +6,8 @@ import math
 
 from lamaudit.core.exhibits import Colour, PlotPanel, Section, Series, Strong, Table
 from lamaudit.core.formatting import decimals, number, signed
-from lamaudit.study.exhibits.index import Arm, Case, Index
-from lamaudit.study.exhibits.layout import ERRORS, Column, data_name, figure, names, section, table
+from lamaudit.study.exhibits.index import GIVEN, Arm, Case, Index
+from lamaudit.study.exhibits.layout import ERRORS, Column, data_name, figure, section, table
 
 _PROBES = {"action_r2": "Action R²", "balanced_accuracy": "Balanced accuracy"}
 _COLOURS: dict[str, Colour] = {
@@ -16,7 +16,6 @@ _COLOURS: dict[str, Colour] = {
     "repair": "orange",
     "anchor": "green",
     "algebra+anchor": "purple",
-    "given": "black",
 }
 
 Arms = dict[Case, list[Arm]]
@@ -25,9 +24,9 @@ Arms = dict[Case, list[Arm]]
 def _probed(index: Index, probe: str) -> Arms:
     """For each model, the real-trained arms that its action findings compare."""
     arms: Arms = {}
-    models = {case.model for case in index.main} or None
+    models = {case.model for case in index.main}
     for case in index.cases_of("action"):
-        if models is None or case.model in models:
+        if case.model in models:
             listed = arms.setdefault(Case(case.model, "", ""), [])
             for arm in (index.baseline(case), index.own(case)):
                 if arm.runs(f"{probe}_code") and all(arm is not other for other in listed):
@@ -39,7 +38,7 @@ def _arm_name(arm: Arm) -> str:
     return ", ".join(filter(None, (arm.objective, arm.variant)))
 
 
-def probe_columns() -> list[Column]:
+def _probe_columns() -> list[Column]:
     """The scores of whichever probe the data allows."""
     return [
         column
@@ -53,16 +52,10 @@ def probe_columns() -> list[Column]:
     ]
 
 
-PROBE_CAPTION = (
-    "A ridge probe, scored on test recordings, reads the code, both states, or the source frame's "
-    "features alone. Gain is what the code adds to the source frame."
-)
-
-
-def _table_5(arms: Arms) -> Table | None:
-    columns = [*(Column(("Error", error), error, number) for error in ERRORS), *probe_columns()]
+def _table_5(index: Index, arms: Arms) -> Table | None:
+    columns = [*(Column(("Error", error), error, number) for error in ERRORS), *_probe_columns()]
     rows = []
-    for case, label in names(arms).items():
+    for case, label in index.names(arms).items():
         block = [[label, _arm_name(arm), *(c.cell(arm) for c in columns)] for arm in arms[case]]
         for place, column in enumerate(columns, 2):
             values = [arm.mean(column.measure) for arm in arms[case]]
@@ -76,8 +69,9 @@ def _table_5(arms: Arms) -> Table | None:
     return table(
         "table5_action",
         "Algebraic errors against action content (the paper's Table V, without policy success)",
-        f"All arms are trained on real pairings. {PROBE_CAPTION} Each model's lowest errors and "
-        "highest scores are in bold.",
+        "All arms are trained on real pairings. A ridge probe, scored on test recordings, reads "
+        "the code, both states, or the source frame's features alone. Gain is what the code adds "
+        "to the source frame. Each model's lowest errors and highest scores are in bold.",
         ["Model", "Objective", *(column.heading for column in columns)],
         rows,
         labels=2,
@@ -104,14 +98,14 @@ def _scatter(arms: list[Arm], probe: str, title: str) -> PlotPanel:
     )
 
 
-def dimensions_table(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | None:
+def _dimensions(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | None:
     """Action R-squared in each dimension, from (row label, column heading, arm)."""
     prefix, headings = "action_r2_code[", list(dict.fromkeys(heading for _, heading, _ in arms))
     cells: dict[tuple[str, str], dict[str, float]] = {}
     for label, heading, arm in arms:
         for measure in (name for name in arm.rows if name.startswith(prefix)):
             dimension = measure[len(prefix) : -1]
-            source = index.features(arm.model).mean(f"action_r2_source[{dimension}]")
+            source = index.features(arm).mean(f"action_r2_source[{dimension}]")
             cells.setdefault((label, dimension), {"": source})[heading] = arm.mean(measure)
     return table(
         "action_dimensions",
@@ -126,7 +120,7 @@ def dimensions_table(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | 
     )
 
 
-def features_table(index: Index) -> Table | None:
+def _baselines(index: Index) -> Table | None:
     """What the probe reads from the input features, with no model."""
     inputs = {"source": "source frame", "difference": "difference", "features": "both frames"}
     columns = [
@@ -148,20 +142,20 @@ def features_table(index: Index) -> Table | None:
 def action_section(index: Index) -> Section | None:
     by_probe = {probe: _probed(index, probe) for probe in _PROBES}
     arms = {case: listed for found in by_probe.values() for case, listed in found.items()}
-    if not arms:
-        return None
-    named = names(arms)
+    named = index.names(arms)
     panels = [
         _scatter(listed, probe, named[case])
         for probe, found in by_probe.items()
         for case, listed in found.items()
     ]
+    trained = [(named[case], _arm_name(arm), arm) for case in arms for arm in arms[case]]
+    scored = [(name, GIVEN, index.own(case)) for case, name in index.names(index.scored).items()]
     return section(
         "Action content",
-        "If a low error went with useful codes, the arms with the lowest errors would also score "
-        "highest here. A probe can read pose in place of action, so look at the gain over the "
-        "source frame as well as at the score.",
-        _table_5(arms),
+        "How much of the action a linear probe can read. A probe can read pose in place of action, "
+        "so look at the gain over the source frame as well as at the score. If a low error went "
+        "with useful codes, the models with the lowest errors would score highest.",
+        _table_5(index, arms),
         figure(
             "action",
             "Action content against additivity",
@@ -169,8 +163,6 @@ def action_section(index: Index) -> Section | None:
             panels,
             3 if len(panels) % 3 == 0 else 2,
         ),
-        features_table(index),
-        dimensions_table(
-            index, [(named[case], _arm_name(arm), arm) for case in arms for arm in arms[case]]
-        ),
+        _baselines(index),
+        _dimensions(index, trained + scored),
     )

@@ -1,36 +1,23 @@
-"""Proposition 1 on the trained models, and signs of collapse."""
+"""Proposition 1 on the trained models."""
 
 from __future__ import annotations
 
 from lamaudit.core.exhibits import Section
-from lamaudit.core.formatting import count, percent
+from lamaudit.core.formatting import percent
 from lamaudit.study.exhibits.index import Index
 from lamaudit.study.exhibits.layout import ERRORS, Column, arm_table, section
 
-COLLAPSE = [
-    Column(("State", "rank"), "state_effective_rank"),
-    Column(("State", "width"), "state_width", count),
-    Column(("Code", "rank"), "code_effective_rank"),
-    Column(("Code", "width"), "code_width", count),
-    Column(("Code", "zero"), "code_zero_share", percent),
-    Column(("Code", "offset"), "code_offset_share", percent),
-    Column("Tiny norms", "tiny_normaliser_share", percent),
-]
-COLLAPSE_CAPTION = (
-    "Rank is the effective number of directions that vary. Zero is the share of codes that vanish, "
-    "and offset the share of the code's energy in a constant. Tiny norms is the share of triples "
-    "whose normaliser is under a tenth of a typical step's."
-)
-
 
 def bounds_section(index: Index) -> Section | None:
-    arms = index.compared(index.main)
+    arms = index.compared(index.described)
     bounds = arm_table(
+        index,
         "bounds",
         "Reconstruction residuals and the bounds that they imply",
-        "The residual ε is relative to the step's norm; two-step pairs are never reconstructed in "
-        "training. The cap is the bound (3ε or 2ε) as an error on the decoded transition. Holds is "
-        "the share of test triples within it, and used the median share of it that they take up.",
+        "The residual ε is relative to the step's norm; the reference models never reconstruct a "
+        "two-step pair in training. The cap is the bound (3ε or 2ε) as an error on the decoded "
+        "transition. Holds is the share of test triples within it, and used the median share of it "
+        "that they take up.",
         arms,
         [
             Column(("Residual ε", "1 step"), "residual_one_step", percent),
@@ -47,6 +34,7 @@ def bounds_section(index: Index) -> Section | None:
         ],
     )
     decoder = arm_table(
+        index,
         "decoder",
         "The linear decoder and the bounds on the code",
         "These bounds divide 3ε and 2ε by the decoder's least singular value, so they exist only "
@@ -64,6 +52,7 @@ def bounds_section(index: Index) -> Section | None:
         ],
     )
     coordinates = arm_table(
+        index,
         "coordinates",
         "The errors in other coordinates",
         "On the code z, on its decoded transition, and the largest relative change under five "
@@ -93,20 +82,4 @@ def bounds_section(index: Index) -> Section | None:
         bounds,
         decoder,
         coordinates,
-    )
-
-
-def collapse_section(index: Index) -> Section | None:
-    return section(
-        "Collapse",
-        "A state of one or two directions is easy to reconstruct and to compose, and carries "
-        "little. A constant code scores exactly 1 and 2, and a zero code a perfect 0. Read the "
-        "errors only where these numbers look healthy.",
-        arm_table(
-            "collapse",
-            "Effective ranks and degenerate codes",
-            COLLAPSE_CAPTION + " Centred is additivity with the offset removed.",
-            index.compared(index.main),
-            [*COLLAPSE, Column("Centred", "additivity_centred")],
-        ),
     )

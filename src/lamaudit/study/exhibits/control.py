@@ -8,7 +8,7 @@ from lamaudit.core.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
 from lamaudit.core.formatting import MISSING, change, fold, number, percent, span
 from lamaudit.core.results import Finding
 from lamaudit.study.exhibits.index import Case, Index, ratio
-from lamaudit.study.exhibits.layout import ERRORS, Heading, figure, names, section, table
+from lamaudit.study.exhibits.layout import ERRORS, Heading, figure, section, table
 
 _PAIRINGS = ("real", "destroyed")
 
@@ -39,7 +39,7 @@ def _destroyed_dots(label: str, certificate: Finding, real: Dots | None) -> Dots
 
 def _figure_1b(index: Index) -> Figure | None:
     dots = []
-    for case, label in names(index.main).items():
+    for case, label in index.names(index.main).items():
         constraint = index.finding("constraint", case, "additivity")
         real = _real_dots(label, constraint) if constraint and constraint.seeds else None
         dots += [real] if real else []
@@ -60,7 +60,7 @@ def _figure_1b(index: Index) -> Figure | None:
 
 def _table_1(index: Index) -> Table | None:
     rows = []
-    for case, label in names(index.main).items():
+    for case, label in index.names(index.main).items():
         for error in ERRORS:
             if found := index.finding("constraint", case, error):
                 told = found.details
@@ -70,7 +70,7 @@ def _table_1(index: Index) -> Table | None:
                 folds = [
                     fold(told.get("raw_fold")),
                     fold(found.estimate),
-                    span(found.seed_interval),
+                    span(found.seed_interval or found.recording_interval),
                 ]
                 rows.append([label, error, *levels, *folds, percent(told.get("share"))])
     columns: list[Heading] = [
@@ -85,8 +85,9 @@ def _table_1(index: Index) -> Table | None:
         "Fold reduction (the paper's Table I)",
         "Errors are medians over test triples, averaged over seeds. The raw fold is against the "
         "untrained model. The corrected fold is against the trained, unconstrained one: the "
-        "geometric mean of the seeds' ratios, with its interval over seeds. The share is the part "
-        "of the whole reduction that the constraint accounts for.",
+        "geometric mean of the seeds' ratios, with its interval over seeds (with one seed, over "
+        "test recordings). The share is the part of the whole reduction that the constraint "
+        "accounts for.",
         columns,
         rows,
         labels=2,
@@ -96,7 +97,7 @@ def _table_1(index: Index) -> Table | None:
 def pairing_table(index: Index, cases: Sequence[Case], name: str, title: str) -> Table | None:
     """Both errors with and without the constraint, on real and destroyed pairings."""
     rows = []
-    for case, label in names(cases).items():
+    for case, label in index.names(cases).items():
         arms = [index.baseline(case, on) for on in _PAIRINGS] + [
             index.own(case, on) for on in _PAIRINGS
         ]

@@ -14,8 +14,9 @@ from lamaudit.study.exhibits.layout import Heading, section, table
 _SPLITS = ("train", "val", "test")
 
 
-def _name(described: Mapping[str, Any]) -> str:
-    return ", ".join(filter(None, (described["name"], described.get("encoder"))))
+def _name(described: Mapping[str, Any], several_gaps: bool) -> str:
+    gap = f"gap={described['facts']['gap']}" if several_gaps and "gap" in described["facts"] else ""
+    return ", ".join(filter(None, (described["name"], described.get("encoder"), gap)))
 
 
 def _fact(value: Any) -> str:
@@ -28,14 +29,16 @@ def _fact(value: Any) -> str:
 
 def data_section(index: Index) -> Section | None:
     sizes, facts = [], []
+    several_gaps = any("gap=" in case.variant for case in index.scored)
     for described in index.results.datasets:
+        label = _name(described, several_gaps)
         splits = [described["splits"][split] for split in _SPLITS]
         counts = [split[kind] for kind in ("recordings", "transitions") for split in splits]
         counts += [sum(described["dropped"].values()), described["feature_size"]]
-        sizes.append([_name(described), *map(count, counts)])
+        sizes.append([label, *map(count, counts)])
         dropped = {f"dropped: {reason}": amount for reason, amount in described["dropped"].items()}
         for name, value in {**described["facts"], **dropped}.items():
-            facts.append([_name(described), name.replace("_", " "), _fact(value)])
+            facts.append([label, name.replace("_", " "), _fact(value)])
     columns: list[Heading] = [
         (kind, split) for kind in ("Recordings", "Transitions") for split in _SPLITS
     ]

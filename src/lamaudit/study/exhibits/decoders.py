@@ -1,11 +1,11 @@
-"""Model families side by side (Table III), their code levels, and the choice of learning rate."""
+"""Model families side by side (Table III), and the choice of learning rate."""
 
 from __future__ import annotations
 
 from lamaudit.core.exhibits import Section, Strong, Table
-from lamaudit.core.formatting import count, fold, number, percent
+from lamaudit.core.formatting import fold, number
 from lamaudit.study.exhibits.index import Arm, Case, Index, average, ratio
-from lamaudit.study.exhibits.layout import ERRORS, Column, arm_table, names, section, table
+from lamaudit.study.exhibits.layout import ERRORS, section, table
 
 _PAIRINGS = ("real", "destroyed")
 _RATE = "learning_rate="
@@ -31,7 +31,7 @@ def _table_3(index: Index) -> Table | None:
     groups = pooled([case for case in index.main if case.model[:2] in shared])
     rows = []
     for error in ERRORS:
-        for group, label in names(groups).items():
+        for group, label in index.names(groups).items():
             levels = [
                 average(arm_of(case, on).mean(error) for case in groups[group])
                 for arm_of in (index.baseline, index.own)
@@ -44,33 +44,9 @@ def _table_3(index: Index) -> Table | None:
         "Errors by model family (the paper's Table III)",
         "Each run's median, averaged over realisations, seeds and the data sets that all families "
         "share. The fold is the ratio of the two real columns.",
-        ["Error", "Family", *arms, "Fold"],
+        ["Error", "Model", *arms, "Fold"],
         rows,
         labels=2,
-    )
-
-
-def _levels(index: Index) -> Table | None:
-    entries = [
-        (case, f"{role} ({other.model.level})" if other.model.level else role, other)
-        for case, role, arm in index.compared(index.main)
-        if case.model.level or arm.runs("distinct_codes")
-        for other in index.arms(arm.objective)
-        if (other.model[:-1], other.variant, other.trained_on)
-        == (arm.model[:-1], arm.variant, arm.trained_on)
-    ]
-    return arm_table(
-        "code_levels",
-        "Code levels and codebook use",
-        "Verdicts rest on a model's first level. Used is the share of codebook entries that occur "
-        "on test pairs, and the perplexity their effective number, both averaged over tokens.",
-        entries,
-        [
-            *(Column(error.capitalize(), error) for error in ERRORS),
-            Column(("Codebook", "used"), "code_usage", percent),
-            Column(("Codebook", "perplexity"), "code_perplexity"),
-            Column(("Codebook", "distinct codes"), "distinct_codes", count),
-        ],
     )
 
 
@@ -80,7 +56,6 @@ def decoders_section(index: Index) -> Section | None:
         "A fold depends on how far the unconstrained architecture starts from an identity that it "
         "was never trained to satisfy. Compare errors across families, and folds only within one.",
         _table_3(index),
-        _levels(index),
     )
 
 
@@ -89,11 +64,11 @@ def selection_table(index: Index) -> Table | None:
     tried: dict[Case, dict[str, Arm]] = {}
     for arm in index.arms("unconstrained"):
         if arm.variant.startswith(_RATE):
-            case = Case(arm.model._replace(level=""), "", "")
+            case = Case(arm.model, "", "")
             tried.setdefault(case, {})[arm.variant.removeprefix(_RATE)] = arm
     rates = sorted({rate for arms in tried.values() for rate in arms}, key=float)
     rows = []
-    for case, label in names(tried).items():
+    for case, label in index.names(tried).items():
         errors = {
             rate: arm.mean("reconstruction", split="val") for rate, arm in tried[case].items()
         }

@@ -6,7 +6,7 @@ from lamaudit.core.exhibits import Section, Table
 from lamaudit.core.formatting import MISSING, change, decimals, number, percent
 from lamaudit.study.exhibits.control import pairing_table
 from lamaudit.study.exhibits.index import Arm, Index, ratio
-from lamaudit.study.exhibits.layout import Column, Heading, data_name, names, section, table
+from lamaudit.study.exhibits.layout import Column, Heading, data_name, section, table
 
 _PAIRINGS = ("real", "destroyed")
 _SWAP = [
@@ -55,7 +55,7 @@ def _rises(real: Arm, twin: Arm) -> str:
 
 def _cross(index: Index) -> Table | None:
     rows = []
-    for case, label in names(index.main).items():
+    for case, label in index.names(index.main).items():
         for role, arm_of in (("unconstrained", index.baseline), ("constrained", index.own)):
             real, twin = (arm_of(case, on) for on in _PAIRINGS)
             levels = [arm.mean("additivity", on=on) for arm in (real, twin) for on in _PAIRINGS]

@@ -6,7 +6,7 @@ from lamaudit.core.exhibits import Section, Table
 from lamaudit.core.formatting import MISSING, fold, number, signed, span
 from lamaudit.core.results import QUESTIONS, Finding
 from lamaudit.study.exhibits.index import Index, ratio
-from lamaudit.study.exhibits.layout import Heading, names, section, table
+from lamaudit.study.exhibits.layout import Heading, section, table
 
 _DEFINITIONS = {
     "additivity": "Eq. (1)",
@@ -33,9 +33,9 @@ def effects_section(index: Index) -> Section | None:
         (case, found)
         for case in index.cases_of(*QUESTIONS)
         for question in QUESTIONS
-        if (found := index.finding(question, case)) and found.positive is not None
+        if (found := index.finding(question, case)) and found.positive is not None and found.seeds
     ]
-    named = names(case for case, _ in tested)
+    named = index.names(case for case, _ in tested)
     intervals = [("Interval", over) for over in ("seeds", "recordings")]
     return section(
         "Intervals and sign counts",
@@ -60,7 +60,7 @@ def effects_section(index: Index) -> Section | None:
 
 def _definitions(index: Index) -> Table | None:
     rows = []
-    for case, label in names(index.main).items():
+    for case, label in index.names(index.main).items():
         arms = (index.baseline(case), index.own(case), index.own(case, "destroyed"))
         for measure, definition in _DEFINITIONS.items():
             row = [label, definition, *(number(arm.mean(measure)) for arm in arms)]
@@ -83,7 +83,7 @@ def _definitions(index: Index) -> Table | None:
 
 def _factors(index: Index) -> Table | None:
     rows = []
-    for case, label in names(index.main).items():
+    for case, label in index.names(index.main).items():
         without, with_it = index.baseline(case), index.own(case)
         fall, growth = (
             ratio(top.mean(measure), bottom.mean(measure))

@@ -1,15 +1,15 @@
-"""How the errors vary with the shape of a triple (Fig. 2), and with the length of a span."""
+"""How the errors vary with the shape of a triple (Fig. 2)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from statistics import median
 
-from lamaudit.core.exhibits import Colour, Figure, PlotPanel, Section, Series, Table
+from lamaudit.core.exhibits import Figure, PlotPanel, Section, Series, Table
 from lamaudit.core.formatting import count, fold
 from lamaudit.study.exhibits.decoders import pooled
-from lamaudit.study.exhibits.index import ROLES, Arm, Case, Index, average, ratio
-from lamaudit.study.exhibits.layout import ROLE_COLOURS, Heading, figure, names, section, table
+from lamaudit.study.exhibits.index import GIVEN, Arm, Case, Index, average, ratio
+from lamaudit.study.exhibits.layout import ROLE_COLOURS, Heading, section, table
 
 _BINS = range(1, 6)
 _MIDDLE = 3
@@ -18,6 +18,8 @@ _AXES = {
     "bend": ("additivity", "Bend angle (degrees)"),
     "displacement": ("reversibility", "Displacement, relative to its median"),
 }
+
+_ANCHORS = ("constrained", GIVEN)
 
 Pairs = Sequence[tuple[Arm, Arm]]
 """For each data set, an arm and the constrained real-pair arm that sets its scale."""
@@ -45,14 +47,14 @@ def _panels(by_role: dict[str, Pairs], axis: str) -> tuple[PlotPanel, PlotPanel]
     for role, pairs in by_role.items():
         x, colour = _curve(pairs, axis, "position"), ROLE_COLOURS[role]
         low, high = (
-            _curve(pairs, axis, f"error_q{q}") if role == ROLES[1] else [] for q in (25, 75)
+            _curve(pairs, axis, f"error_q{q}") if role in _ANCHORS else [] for q in (25, 75)
         )
         errors.append(Series(role, x, _curve(pairs, axis, "error"), low, high, colour=colour))
         parts.append(Series(role, x, _curve(pairs, axis, "numerator"), colour=colour))
         norms = _curve(pairs, axis, "normaliser")
         parts.append(
             Series(
-                "normaliser" if role == ROLES[1] else "", x, norms, style="dashed", colour=colour
+                "normaliser" if role in _ANCHORS else "", x, norms, style="dashed", colour=colour
             )
         )
     error, x_label = _AXES[axis]
@@ -72,12 +74,13 @@ def _figure_2(index: Index, cases: list[Case], suffix: str, label: str) -> Figur
         if arm.runs("bend_error_1"):
             by_role.setdefault(role, []).append((arm, index.own(case)))
     bend, displacement = (_panels(dict(by_role), axis) for axis in _AXES)
+    anchor = "scored" if GIVEN in by_role else "constrained"
     data = ", ".join(dict.fromkeys(case.model.dataset for case in cases))
     return Figure(
         f"fig2_geometry{suffix}",
         f"Error, numerator and normaliser{label and ': '}{label} (the paper's Fig. 2)",
         f"Medians in five bins of test triples, averaged over seeds and data ({data}), relative to "
-        "the median of the constrained model on real pairings. Above, the error, shaded by that "
+        f"the median of the {anchor} model on real pairings. Above, the error, shaded by that "
         "model's interquartile range. Below, its numerator (solid) and its normaliser (dashed).",
         [bend[0], displacement[0], bend[1], displacement[1]],
         columns=2,
@@ -85,8 +88,8 @@ def _figure_2(index: Index, cases: list[Case], suffix: str, label: str) -> Figur
 
 
 def _extremes(index: Index) -> Table | None:
-    named, rows = names(index.main), []
-    for case, role, arm in index.compared(index.main):
+    named, rows = index.names(index.described), []
+    for case, role, arm in index.compared(index.described):
         curves = [_binned(arm, axis, part) for axis in _AXES for part in _PARTS]
         folds = [fold(ratio(curve[-1], curve[0])) for curve in curves]
         rows.append([named[case], role, count(arm.mean(f"bend_position_{_MIDDLE}")), *folds])
@@ -106,10 +109,10 @@ def _extremes(index: Index) -> Table | None:
 
 
 def geometry_section(index: Index) -> Section | None:
-    bends = {case: _binned(index.own(case), "bend", "position") for case in index.main}
+    bends = {case: _binned(index.own(case), "bend", "position") for case in index.described}
     # Where every triple has the same shape, there is no curve to draw.
     groups = pooled([case for case, bend in bends.items() if bend[-1] - bend[0] > 1])
-    labels = names(pooled(index.main))
+    labels = index.names(pooled(index.described))
     figures = [
         _figure_2(index, cases, f"_{place}" if place > 1 else "", labels[group])
         for place, (group, cases) in enumerate(groups.items(), 1)
@@ -121,75 +124,4 @@ def geometry_section(index: Index) -> Section | None:
         "how well its codes compose.",
         *figures,
         _extremes(index),
-    )
-
-
-def horizon_curve(arm: Arm, label: str, colour: Colour, on: str = "") -> list[Series]:
-    """Additivity against the length of the span, shaded by the range of the seeds."""
-    spans = sorted({int(row.horizon) for row in arm.rows.get("additivity", ()) if row.horizon})
-    seeds = {k: list(arm.by_seed("additivity", on=on, horizon=str(k)).values()) for k in spans}
-    seeds = {k: values for k, values in seeds.items() if values}
-    middle, low, high = ([of(values) for values in seeds.values()] for of in (average, min, max))
-    return [Series(label, list(seeds), middle, low, high, colour=colour)] if seeds else []
-
-
-def horizon_panel(curves: list[Series], title: str) -> list[PlotPanel]:
-    """A panel of such curves, if there are any."""
-    return (
-        [PlotPanel("Steps in the span", "Additivity error", curves, title, log_y=True)]
-        if curves
-        else []
-    )
-
-
-def _unnormalised_folds(index: Index) -> Table | None:
-    measure = "additivity_expectation"
-    spans = sorted({row.horizon for row in index.results.rows if row.horizon}, key=int)
-    rows = [
-        [
-            label,
-            *(
-                fold(
-                    ratio(
-                        index.baseline(case).mean(measure, horizon=k),
-                        index.own(case, on).mean(measure, horizon=k),
-                    )
-                )
-                for on in ("real", "destroyed")
-                for k in spans
-            ),
-        ]
-        for case, label in names(index.main).items()
-    ]
-    columns = [(f"Constrained, {on}", f"{k} steps") for on in ("real", "destroyed") for k in spans]
-    return table(
-        "horizons",
-        "Folds over longer spans, as ALAM reports them",
-        "The mean unnormalised residual of the unconstrained model on real pairings, over that of "
-        "the constrained model.",
-        ["Model", *columns],
-        rows,
-    )
-
-
-def horizons_section(index: Index) -> Section | None:
-    panels = []
-    for case, label in names(index.main).items():
-        arms = index.compared([case])
-        curves = [c for _, role, arm in arms for c in horizon_curve(arm, role, ROLE_COLOURS[role])]
-        panels += horizon_panel(curves, label)
-    return section(
-        "Longer spans",
-        "The code of a span of several steps is set against the composition of those steps. A low "
-        "error on long spans speaks for temporal structure only if the model trained on destroyed "
-        "pairings fails to match it.",
-        figure(
-            "horizons",
-            "Additivity by length of span",
-            "Medians over test spans, each arm on its own pairing: the mean over seeds, shaded by "
-            "their range.",
-            panels,
-            columns=3 if len(panels) % 3 == 0 else 2,
-        ),
-        _unnormalised_folds(index),
     )

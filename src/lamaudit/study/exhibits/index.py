@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lamaudit.core.results import Finding, Results, Row
+from lamaudit.core.results import QUESTIONS, Finding, Results, Row
+
+GIVEN = "as given"
+ROLES = ("unconstrained", "constrained", "constrained, destroyed", GIVEN)
 
 
 class Model(NamedTuple):
@@ -80,12 +83,29 @@ class Case(NamedTuple):
         return cls(model, key.get("objective", ""), key.get("variant", ""))
 
 
+_MODEL_PARTS = 4
+
+
+def _name_parts(case: Case) -> tuple[str, ...]:
+    """First those that name the model, and then those that name its training."""
+    model = case.model
+    state, rule = (
+        model.state and f"{model.state} state",
+        model.triple_rule and f"{model.triple_rule} rule",
+    )
+    objective = "" if case.objective == "given" else case.objective
+    variant = case.variant.replace(",", ", ")
+    return model.dataset, model.encoder, model.family, state, rule, objective, variant
+
+
 class Index:
     """The results of an audit, ready for look-up.
 
     Attributes:
         cases: Every constrained objective that has a ``constraint`` or ``certificate`` finding.
         main: Of those, each model's first objective under its data set's main triple rule.
+        scored: The trained models that were scored as given.
+        described: The main and the scored cases.
     """
 
     def __init__(self, results: Results) -> None:
@@ -112,6 +132,8 @@ class Index:
             if case.objective == first[case.model]
             and case.model.triple_rule == rules[case.model[:4]]
         ]
+        self.scored = [case for case in self.cases_of(*QUESTIONS) if case.objective == "given"]
+        self.described = self.main + self.scored
 
     def cases_of(self, *questions: str) -> list[Case]:
         """What these questions were asked of, in the order of the findings."""
@@ -140,7 +162,8 @@ class Index:
 
     def own(self, case: Case, trained_on: str = "real") -> Arm:
         """The case's objective, trained on a pairing."""
-        return self.arm(case.model, case.objective, trained_on, case.variant)
+        unknown = case.objective == "given" and trained_on == "real"
+        return self.arm(case.model, case.objective, "" if unknown else trained_on, case.variant)
 
     def baseline(
         self, case: Case, trained_on: str = "real", objective: str = "unconstrained"
@@ -152,24 +175,35 @@ class Index:
     def untrained(self, case: Case) -> Arm:
         return self.baseline(case, "", "untrained")
 
-    def features(self, model: Model) -> Arm:
-        """What the input features of a model's data set give by themselves."""
-        return self.arm(
-            Model(model.dataset, model.encoder, "input-features", "", "", ""), "reference"
-        )
+    def features(self, arm: Arm) -> Arm:
+        """What the input features give by themselves, at the frame gap of an arm."""
+        model = Model(arm.model.dataset, arm.model.encoder, "input-features", "", "", "")
+        gap = next((part for part in arm.variant.split(",") if part.startswith("gap=")), "")
+        return self.arm(model, "reference", variant=gap)
 
     def compared(self, cases: Sequence[Case]) -> list[tuple[Case, str, Arm]]:
-        """The three arms on which each case's verdicts rest, each with its role."""
-        roles = [
-            (case, role, arm)
-            for case in cases
-            for role, arm in zip(
-                ROLES,
-                (self.baseline(case), self.own(case), self.own(case, "destroyed")),
-                strict=True,
+        """The arms on which each case's verdicts rest, each with its role."""
+        entries = []
+        for case in cases:
+            arms = (self.baseline(case), self.own(case), self.own(case, "destroyed"))
+            roles = (
+                {GIVEN: arms[1]} if case in self.scored else dict(zip(ROLES, arms, strict=False))
             )
+            entries += [(case, role, arm) for role, arm in roles.items() if arm]
+        return entries
+
+    def names(self, cases: Iterable[Case]) -> dict[Case, str]:
+        """A short name for each case: what tells it from the report's models and these cases."""
+        parts = {case: _name_parts(case) for case in cases}
+        others = [_name_parts(case) for case in self.described]
+        differing = [
+            at
+            for at in range(_MODEL_PARTS + 3)
+            if len({own[at] for own in [*parts.values(), *others * (at < _MODEL_PARTS)]}) > 1
         ]
-        return [entry for entry in roles if entry[2]]
-
-
-ROLES = ("unconstrained", "constrained", "constrained, destroyed")
+        if not any(at < _MODEL_PARTS for at in differing):
+            differing.insert(0, 2 if self.scored else 0)
+        return {
+            case: ", ".join(filter(None, (own[at] for at in differing)))
+            for case, own in parts.items()
+        }

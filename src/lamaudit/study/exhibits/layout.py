@@ -8,41 +8,17 @@ from typing import NamedTuple
 
 from lamaudit.core.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
 from lamaudit.core.formatting import MISSING, Format, number
-from lamaudit.study.exhibits.index import ROLES, Arm, Case, average
+from lamaudit.study.exhibits.index import ROLES, Arm, Case, Index, average
 
 ERRORS = ("additivity", "reversibility")
-ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red"), strict=True))
+ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red", "black"), strict=True))
 
 Heading = str | tuple[str, str]
 
 
-def names(cases: Iterable[Case]) -> dict[Case, str]:
-    """A short name for each case, made of the parts in which they differ."""
-    parts = {
-        case: (
-            case.model.dataset,
-            case.model.encoder,
-            case.model.family,
-            case.model.state and f"{case.model.state} state",
-            case.model.triple_rule and f"{case.model.triple_rule} rule",
-            case.objective,
-            case.variant,
-            case.model.level,
-        )
-        for case in cases
-    }
-    differing = [
-        at for at, values in enumerate(zip(*parts.values(), strict=True)) if len(set(values)) > 1
-    ]
-    return {
-        case: ", ".join(filter(None, (own[at] for at in differing))) or case.model.dataset
-        for case, own in parts.items()
-    }
-
-
 def data_name(arm: Arm) -> str:
-    """The data set, with its encoder if it has one."""
-    return ", ".join(filter(None, (arm.model.dataset, arm.model.encoder)))
+    """The data set, with its encoder and its frame gap where they are named."""
+    return ", ".join(filter(None, (arm.model.dataset, arm.model.encoder, arm.variant)))
 
 
 def table(
@@ -80,6 +56,7 @@ class Column(NamedTuple):
 
 
 def arm_table(
+    index: Index,
     name: str,
     title: str,
     caption: str,
@@ -87,7 +64,7 @@ def arm_table(
     columns: Sequence[Column],
 ) -> Table | None:
     """One row an arm, under the name of its case."""
-    named = names(case for case, _, _ in arms)
+    named = index.names(case for case, _, _ in arms)
     rows = [[named[case], role, *(c.cell(arm) for c in columns)] for case, role, arm in arms]
     return table(name, title, caption, ["Model", "Arm", *(c.heading for c in columns)], rows, 2)
 

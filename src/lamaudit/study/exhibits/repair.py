@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lamaudit.core.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
 from lamaudit.core.formatting import fold, signed
 from lamaudit.study.exhibits.control import pairing_table
 from lamaudit.study.exhibits.index import Arm, Case, Index, Model, ratio
-from lamaudit.study.exhibits.layout import Column, figure, names, section, table
+from lamaudit.study.exhibits.layout import Column, figure, section, table
 
 _BUDGET = 2.0
 _SPLITS = ("train", "test")
@@ -58,7 +60,10 @@ def _panel(index: Index, model: Model, label: str, split: str) -> PlotPanel:
             middle = [arm.mean("separation", split=split) for arm in arms]
             low, high = ([end(values) for values in seeds] for end in (min, max))
             costs = [_cost(index, arm) for arm in arms]
-            series.append(Series(kind, costs, middle, low, high, "points", colour))
+            point = Series(kind, costs, middle, low, high, "points", colour)
+            series.append(
+                point if kind.startswith("repair") else replace(point, style="open points")
+            )
     return PlotPanel(
         "Reconstruction error / unconstrained",
         "Separation",
@@ -74,7 +79,7 @@ def _separations(index: Index, named: dict[Case, str]) -> Table | None:
     rows = [
         [
             label,
-            ", ".join(filter(None, (arm.objective, arm.variant.replace(",", ", ")))),
+            arm.variant.replace("weight=", "λ=").replace(",margin=", ", m=") or arm.objective,
             fold(_cost(index, arm)),
             *(column.cell(arm) for column in _SEPARATIONS),
         ]
@@ -84,9 +89,10 @@ def _separations(index: Index, named: dict[Case, str]) -> Table | None:
     return table(
         "repair",
         "Separation by kind of false triple",
-        "Cost is the test reconstruction error over the unconstrained model's. Redrawn triples "
-        "keep no true edge; matched ones keep the recording, the first pair and the step's size. "
-        "No model trained on these draws. A gap that shows only in the means comes from a few tiny "
+        "Arms named by a setting are forms of the repair, with weight λ and margin m. Cost is the "
+        "test reconstruction error over the unconstrained model's. Redrawn triples keep no true "
+        "edge; matched ones keep the recording, the first pair and the step's size. No model "
+        "trained on these draws. A gap that shows only in the means comes from a few tiny "
         "normalisers.",
         ["Model", "Arm", "Cost", *(column.heading for column in _SEPARATIONS)],
         rows,
@@ -95,7 +101,9 @@ def _separations(index: Index, named: dict[Case, str]) -> Table | None:
 
 
 def repair_section(index: Index) -> Section | None:
-    named = names(Case(arm.model, "", "") for arm in index.arms("repair") if arm.runs("separation"))
+    named = index.names(
+        Case(arm.model, "", "") for arm in index.arms("repair") if arm.runs("separation")
+    )
     panels = [
         _panel(index, case.model, label, split)
         for case, label in named.items()

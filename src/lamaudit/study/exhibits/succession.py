@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
 from lamaudit.core.formatting import percent
-from lamaudit.study.exhibits.index import Arm, Case, Index
-from lamaudit.study.exhibits.layout import Heading, figure, names, section, seed_dots, table
+from lamaudit.study.exhibits.index import GIVEN, Arm, Case, Index
+from lamaudit.study.exhibits.layout import Heading, figure, section, seed_dots, table
 
 STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}
 CHANCE = Guide(50, "chance")
@@ -21,26 +21,30 @@ TASKS = {
 def rate_dots(index: Index, case: Case, label: str, measure: str) -> list[Dots]:
     """A win rate in percent: of the model, its twin, and their references."""
     arms: list[tuple[str, Colour, Arm]] = [
-        ("trained on real pairings", "black", index.own(case)),
+        (GIVEN if case in index.scored else "trained on real pairings", "black", index.own(case)),
         ("twin, on destroyed pairings", "red", index.own(case, "destroyed")),
         ("untrained", "grey", index.untrained(case)),
-        ("input features", "green", index.features(case.model)),
+        ("input features", "green", index.features(index.own(case))),
     ]
     return [
-        seed_dots(label, series, colour, win_rates(arm, measure))
+        seed_dots(label, series, colour, _win_rates(arm, measure))
         for series, colour, arm in arms
         if arm
     ]
 
 
-def win_rates(arm: Arm, measure: str) -> list[float]:
+def _win_rates(arm: Arm, measure: str) -> list[float]:
     """Each seed's win rate, in percent."""
     return [100 * rate for rate in arm.by_seed(measure, on="real").values()]
 
 
-def rates_figure(task: str, dots_of: Callable[[str], list[Dots]], name: str) -> Figure | None:
-    """One panel a statistic, on a common axis, from the dots of each measure."""
-    found = {title: dots_of(f"{task}_{statistic}") for statistic, title in STATISTICS.items()}
+def _rates_figure(index: Index, cases: list[Case], task: str) -> Figure | None:
+    """One panel a statistic, on a common axis."""
+    named = index.names(cases).items()
+    found = {
+        title: [d for case, label in named for d in rate_dots(index, case, label, f"{task}_{name}")]
+        for name, title in STATISTICS.items()
+    }
     rates = [rate for dots in found.values() for line in dots for rate in line.values]
     panels = [
         DotPanel("Win rate (%)", dots, title, [CHANCE], include=(min(45, *rates), max(60, *rates)))
@@ -48,7 +52,7 @@ def rates_figure(task: str, dots_of: Callable[[str], list[Dots]], name: str) -> 
         if any(line.values for line in dots)
     ]
     caption = f"Of {TASKS[task]}. Each dot is a seed, and the mark their mean."
-    return figure(name, f"Win rates for {task}", caption, panels, columns=3)
+    return figure(task, f"Win rates for {task}", caption, panels, columns=3)
 
 
 def _rate_row(details: Mapping[str, Any]) -> list[str]:
@@ -58,7 +62,7 @@ def _rate_row(details: Mapping[str, Any]) -> list[str]:
 
 def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
     rows = []
-    for case, label in names(cases).items():
+    for case, label in index.names(cases).items():
         found = index.finding("succession", case)
         assert found is not None
         if task == "succession":
@@ -87,11 +91,7 @@ def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
 def succession_section(index: Index) -> Section | None:
     cases = [case for case in index.cases_of("succession") if index.own(case, "destroyed")]
     drawn = [case for case in cases if case in index.main or case.objective == "repair"]
-
-    def dots_of(measure: str) -> list[Dots]:
-        named = names(drawn).items()
-        return [dots for case, label in named for dots in rate_dots(index, case, label, measure)]
-
+    drawn += index.scored
     return section(
         "Succession",
         "The code has learned succession if it picks the true successor more often than its twin, "
@@ -101,6 +101,6 @@ def succession_section(index: Index) -> Section | None:
         *(
             exhibit
             for task in TASKS
-            for exhibit in (rates_figure(task, dots_of, task), _rates_table(index, cases, task))
+            for exhibit in (_rates_figure(index, drawn, task), _rates_table(index, cases, task))
         ),
     )

@@ -1,0 +1,129 @@
+"""A trained model that was only scored, beside hand-built codes that say what is normal."""
+
+from __future__ import annotations
+
+from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
+from lamaudit.core.formatting import decimals, number, percent, signed, span
+from lamaudit.study.exhibits.index import Arm, Index
+from lamaudit.study.exhibits.layout import ERRORS, Column, Heading, figure, section, table
+from lamaudit.study.exhibits.succession import STATISTICS
+
+_REFERENCES = {
+    "constant": "a constant code",
+    "difference": "the feature difference",
+    "quantised-difference": "that difference, quantised",
+}
+_PAIRINGS: dict[str, Colour] = {"real": "black", "destroyed": "red"}
+
+
+def _codes(index: Index) -> list[tuple[str, Arm]]:
+    """Each scored model and then each reference, with its name."""
+    several_data = len({case.model[:2] for case in index.scored}) > 1
+
+    def name(what: str, arm: Arm) -> str:
+        data = arm.model[:2] if several_data else ()
+        return ", ".join(
+            filter(None, (*data, what, arm.model.level, arm.variant.replace(",", ", ")))
+        )
+
+    references = [arm for arm in index.arms("reference") if arm.model.family in _REFERENCES]
+    return [
+        *((name(case.model.family, index.own(case)), index.own(case)) for case in index.scored),
+        *((name(_REFERENCES[arm.model.family], arm), arm) for arm in references),
+    ]
+
+
+def _interval(arm: Arm, measure: str, on: str = "") -> tuple[float, float]:
+    return arm.mean(f"{measure}_low", on=on), arm.mean(f"{measure}_high", on=on)
+
+
+def _figure(codes: list[tuple[str, Arm]]) -> Figure | None:
+    panels = []
+    for error in ERRORS if codes else ():
+        dots = [
+            Dots(
+                label,
+                [],
+                arm.mean(error, on=on),
+                _interval(arm, error, on),
+                f"{on} pairings",
+                colour,
+            )
+            for label, arm in codes
+            for on, colour in _PAIRINGS.items()
+        ]
+        panels.append(DotPanel(f"{error.capitalize()} error", dots, include=(0,)))
+    return figure(
+        "score",
+        "Errors of the model and of reference codes",
+        "Medians over test triples, with 95% intervals over test recordings.",
+        panels,
+        columns=2,
+    )
+
+
+def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
+    moved = "additivity_destroyed_over_real"
+    rows = [
+        [
+            error,
+            label,
+            number(arm.mean(error)),
+            span(_interval(arm, error)),
+            number(arm.mean(f"{error}_centred")),
+            number(arm.mean(error, on="destroyed")),
+            number(arm.mean(moved)) if error == "additivity" else "",
+            span(_interval(arm, moved)) if error == "additivity" else "",
+        ]
+        for error in ERRORS
+        for label, arm in codes
+    ]
+    columns: list[Heading] = [
+        *("Error", "Code"),
+        *(("Real pairings", part) for part in ("median", "interval", "centred")),
+        "Destroyed",
+        *(("Destroyed / real", part) for part in ("ratio", "interval")),
+    ]
+    caption = (
+        "Eq. (1), with 95% intervals over test recordings. Centred is the error once the code's "
+        "constant offset is removed."
+    )
+    return table("score", "Errors on both pairings", caption, columns, rows, labels=2)
+
+
+def _contents(codes: list[tuple[str, Arm]]) -> Table | None:
+    columns = [
+        Column("Rank", "code_effective_rank"),
+        Column(("Action R²", "code"), "action_r2_code", decimals),
+        Column(("Action R²", "gain"), "action_r2_gain", signed),
+        Column(("Balanced accuracy", "code"), "balanced_accuracy_code", decimals),
+        Column(("Balanced accuracy", "gain"), "balanced_accuracy_gain", signed),
+        *(
+            Column(("True successor picked", name), f"succession_{name}", percent)
+            for name in STATISTICS
+        ),
+    ]
+    return table(
+        "score_contents",
+        "What the codes carry",
+        "Rank is the code's effective number of directions. Gain is what the code adds to a probe "
+        "of the source frame. The true successor is set against an equally distant impostor, by "
+        "two probes and by the additivity error; chance is 50%.",
+        ["Code", *(column.heading for column in columns)],
+        [[label, *(column.cell(arm) for column in columns)] for label, arm in codes],
+    )
+
+
+def scored_section(index: Index) -> Section | None:
+    codes = _codes(index)
+    return section(
+        "The model beside reference codes",
+        "A constant code scores exactly 1 and 2, and a plain difference of features 0, without any "
+        "training. The gap between real and destroyed pairings shows whether this model's error "
+        "responds to the order of frames. It does not test the certificate, which needs "
+        "retraining.",
+        _figure(codes),
+        _errors(codes),
+        _contents(codes),
+        main=True,
+    )

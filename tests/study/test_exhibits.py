@@ -1,0 +1,187 @@
+"""The exhibits of a real run, against numbers worked out from results.csv alone."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.paper_run import paper_run
+
+from lamaudit.core.exhibits import Strong, Table
+from lamaudit.core.formatting import MINUS
+from lamaudit.core.results import Results, Row
+from lamaudit.report.grid import column_titles
+from lamaudit.report.merge import merge
+from lamaudit.study.exhibits.index import Index
+from lamaudit.study.exhibits.sections import sections
+
+PAIRINGS = ("real", "destroyed")
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lamaudit.api.publish.render", lambda *_: None)
+        return paper_run(tmp_path_factory.mktemp("paper"))
+
+
+@pytest.fixture(scope="module")
+def values(results):
+    """The values in results.csv under a key, by default those of the additive model."""
+    with (results.folder / "results.csv").open(newline="") as stream:
+        lines = list(csv.DictReader(stream))
+
+    def under(measure, objective, trained_on="real", **key):
+        plain = {"family": "additive", "triple_rule": "post", "variant": "", "horizon": ""}
+        own = {"measure": measure, "objective": objective, "trained_on": trained_on}
+        wanted = {**plain, "split": "test", "scored_on": trained_on or "real", **own, **key}
+        found = [float(line["value"]) for line in lines if wanted.items() <= line.items()]
+        assert found
+        return np.array(found)
+
+    return under
+
+
+def exhibits(results):
+    found = [exhibit for section in sections(results) for exhibit in section.exhibits]
+    tables = {exhibit.name: exhibit for exhibit in found if isinstance(exhibit, Table)}
+    return tables, {exhibit.name: exhibit for exhibit in found if not isinstance(exhibit, Table)}
+
+
+def numbers(results, name, *labels):
+    """The numeric cells of one row of a table."""
+    (row,) = [row for row in exhibits(results)[0][name].rows if tuple(row[: len(labels)]) == labels]
+    cells = [cell.replace(MINUS, "-").replace(",", "") for cell in row[len(labels) :]]
+    cells = [cell.rstrip("%\N{MULTIPLICATION SIGN}") for cell in cells]
+    return [float(cell) for cell in cells if cell[-1:].isdigit() and " " not in cell]
+
+
+def shown(expected, decimals=None):
+    return pytest.approx(expected, rel=6e-3, abs=decimals and 0.6 * 10**-decimals)
+
+
+def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
+    tables, figures = exhibits(results)
+    assert set(tables) >= {
+        *("table1_folds", "table2_pairings", "table3_decoders", "table5_action", "effects"),
+        *("definitions", "ratio_factors", "swap_quality", "cross", "triple_rules", "horizons"),
+        *("bounds", "decoder", "coordinates", "geometry", "repair", "repair_pairings"),
+        *("collapse", "code_levels", "selection", "action_baselines", "action_dimensions"),
+    }
+    assert set(figures) >= {"fig1b_retraining", "fig2_geometry", "repair", "action", "horizons"}
+    assert [s.title for s in sections(results) if s.main] == ["The retraining control"]
+
+
+def test_figure_1b_draws_each_seed_relative_to_its_own_baseline(results, values):
+    (panel,) = exhibits(results)[1]["fig1b_retraining"].panels
+    real, destroyed = (dots for dots in panel.dots if dots.label == "additive")
+    baseline = values("additivity", "unconstrained")
+    twins = [values("additivity", "algebra", "destroyed", seed=seed) for seed in "01"]
+    assert real.values == pytest.approx(values("additivity", "algebra") / baseline, rel=1e-5)
+    assert destroyed.values == pytest.approx(np.sqrt(np.prod(twins, axis=1)) / baseline, rel=1e-5)
+    for dots in (real, destroyed):
+        assert dots.centre == pytest.approx(np.sqrt(np.prod(dots.values)))
+        assert dots.interval[0] < dots.centre < dots.interval[1]
+
+
+@pytest.mark.parametrize("error", ["additivity", "reversibility"])
+def test_tables_1_to_3(results, values, error):
+    rand, rec, alg = (
+        values(error, *arm).mean() for arm in (("untrained", ""), ("unconstrained",), ("algebra",))
+    )
+    first = numbers(results, "table1_folds", "additive", error)
+    assert first[:5] == shown([rand, rec, alg, rand / alg, rec / alg])
+    for family, level in (("additive", ""), ("quantised", "hard")):
+        four = [
+            values(error, objective, on, family=family, level=level).mean()
+            for objective in ("unconstrained", "algebra")
+            for on in PAIRINGS
+        ]
+        assert numbers(results, "table2_pairings", family, error) == shown(four)
+        assert numbers(results, "table3_decoders", error, family) == shown(
+            [*four, four[0] / four[2]]
+        )
+
+
+def test_the_cross_and_the_other_triple_rule(results, values):
+    cross = [
+        values("additivity", "algebra", trained, scored_on=on).mean()
+        for trained in PAIRINGS
+        for on in PAIRINGS
+    ]
+    assert numbers(results, "cross", "additive", "constrained")[:4] == shown(cross)
+    other = values("additivity", "algebra", "destroyed", triple_rule="pre").mean()
+    assert numbers(results, "triple_rules", "additive, pre rule", "additivity")[3] == shown(other)
+
+
+def test_the_two_factors_explain_the_fold_of_the_ratio(results, values):
+    fold = values("additivity_ratio", "unconstrained") / values("additivity_ratio", "algebra")
+    assert numbers(results, "ratio_factors", "additive")[2] == pytest.approx(fold.mean(), rel=0.02)
+
+
+def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
+    train, test = exhibits(results)[1]["repair"].panels
+    key = {"variant": "weight=1,margin=0.3"}
+    cost = values("reconstruction", "repair", **key).mean()
+    cost /= values("reconstruction", "unconstrained").mean()
+    for panel, split in ((train, "train"), (test, "test")):
+        (sweep,) = [series for series in panel.series if series.label == "repair, Eq. (5)"]
+        gap = values("separation", "repair", scored_on="", split=split, **key).mean()
+        assert len(sweep.x) == 1 + 12
+        assert pytest.approx((cost, gap)) in list(zip(sweep.x, sweep.y, strict=True))
+
+
+def test_figure_2_is_relative_to_the_constrained_real_median(results, values):
+    panel = exhibits(results)[1]["fig2_geometry"].panels[0]
+    curve = next(series for series in panel.series if series.label == "unconstrained")
+    binned = np.array([values(f"bend_error_{at}", "unconstrained").mean() for at in range(1, 6)])
+    assert curve.y == pytest.approx(binned / values("additivity", "algebra").mean())
+
+
+def test_table_5_marks_the_lowest_error_and_the_highest_score(results, values):
+    table = exhibits(results)[0]["table5_action"]
+    score = values("action_r2_code", "anchor", scored_on="").mean()
+    assert numbers(results, "table5_action", "additive", "anchor")[2] == shown(score, 3)
+    for title, best in (("additivity", min), ("code", max)):
+        at = column_titles(table).index(title)
+        cells = [row[at] for row in table.rows if row[0] == "additive"]
+        bold = {cell for cell in cells if isinstance(cell, Strong)}
+        assert bold == {best(cells, key=lambda cell: float(cell.replace(MINUS, "-")))}
+
+
+def test_realisations_are_averaged_within_a_seed_first():
+    cell = Row(objective="algebra", trained_on="destroyed", scored_on="destroyed", split="test")
+    runs = [("0", "0", 1.0), ("0", "1", 1.0), ("0", "2", 1.0), ("1", "0", 3.0)]
+    rows = [cell._replace(measure="m", seed=s, realisation=r, value=v) for s, r, v in runs]
+    rows.append(rows[0]._replace(horizon="4", value=100.0))
+    (arm,) = Index(Results("run", "", rows)).arms("algebra")
+    assert arm.mean("m") == 2.0
+
+
+def test_several_data_sets_get_a_row_each(results):
+    doubled = replace(results, rows=[row._replace(value=2 * row.value) for row in results.rows])
+    merged = merge({"a": results, "b": doubled}, "merged")
+    one = np.array(numbers(results, "table2_pairings", "additive", "additivity"))
+    assert numbers(merged, "table2_pairings", "random-walk (b), additive", "additivity") == shown(
+        2 * one, 2
+    )
+    assert numbers(merged, "table3_decoders", "additivity", "additive")[:4] == shown(1.5 * one, 2)
+
+
+@given(
+    st.randoms(use_true_random=False),
+    st.sampled_from(["objective", "measure", "seed", "trained_on"]),
+)
+def test_missing_rows_leave_every_table_whole_and_named_once(results, random, column):
+    kept = {
+        name
+        for name in sorted({getattr(row, column) for row in results.rows})
+        if random.random() < 0.6
+    }
+    rows = [row for row in results.rows if getattr(row, column) in kept]
+    for table in exhibits(replace(results, rows=rows))[0].values():
+        assert {len(row) for row in table.rows} == {len(table.columns)}
+        assert len({tuple(row[: table.labels]) for row in table.rows}) == len(table.rows)
+        assert not any("nan" in cell.split() for row in table.rows for cell in row)
