@@ -99,7 +99,7 @@ def test_holoassist(shared_data, tmp_path):
 def test_assembly101(tmp_path):
     coarse = tmp_path / "coarse-annotations"
     write(coarse / "coarse_labels/assembly_s1.txt", "000000010\t000000020\tattach the wheel\t\n")
-    write(coarse / "coarse_labels/disassembly_s1.txt", "000000000\t000000005\tdetach wheel\n")
+    write(coarse / "coarse_labels/disassembly_s1.txt", '"0";"5";"detach wheel"\r\n')
     write(coarse / "coarse_splits/val_coarse_assembly.txt", "assembly_s1.txt\tshared\ta30\tsuv\n")
     write(coarse / "coarse_splits/test_coarse_disassembly.txt", "disassembly_s1.txt\tshared\n")
     rows = [f"0,s1/{view}.mp4,3,9,clap hand" for view in ("C10404_rgb", "HMC_21176875_mono10bit")]

@@ -40,6 +40,8 @@ def cut(videos, tmp_path):
         ("recording,start,end\n1_7,12:00:01.5 AM,12:00:04 AM", {}),
         ("recording,start,end\n1_7,1.5 s,4s", {}),
         ("recording,start,end\n1_7,00:00:01:15,00:00:04:00", {"segment_fps": 30}),
+        ('recording,start_frame,end_frame\n1_7,"1,500","4,000.0"', {"segment_fps": 1000}),
+        ("recording;start_frame;end_frame\n1_7;1.515;4.040", {"segment_fps": 1010}),
         ("recording,start_ms,end_ms\n1_7,1500,4000", {}),
         ("recording,start_frame,stop_frame\n1_7,15,40", {}),
         ("recording,start,end\n1_7,15,40", {"segment_unit": "frames"}),

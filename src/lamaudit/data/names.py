@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.text import clean
 from lamaudit.data.ledger import some
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".wmv")
@@ -30,9 +30,14 @@ def subset(names: Iterable[str], limit: int | None, seed: int) -> list[str]:
     return sorted(chosen, key=natural)
 
 
+def folded(name: str) -> str:
+    """A typed name without its case and typography."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def _tails(name: str) -> Iterator[str]:
     """The ends of a path, longest first, without case or a video's suffix."""
-    plain = clean(name).replace("\\", "/").strip("/").casefold()
+    plain = folded(name).replace("\\", "/").strip("/")
     parts = (plain.rpartition(".")[0] if plain.endswith(VIDEO_SUFFIXES) else plain).split("/")
     return ("/".join(parts[start:]) for start in range(len(parts)))
 

@@ -42,6 +42,11 @@ class Segment(NamedTuple):
     end: float
     label: str = ""
 
+    @property
+    def skipped(self) -> bool:
+        """Whether negative times mark it as a step that was never performed."""
+        return self.start < 0 and self.end < 0
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from lamaudit.core.errors import InputError
@@ -67,6 +68,16 @@ def _stated_unit(table: Table, suffixes: set[str], asked: str | None) -> str | N
     return next(iter(stated), None)
 
 
+def frame_numbers(table: Table, column: str) -> list[float]:
+    """A column of frames. Being whole numbers, they settle what ``1,040`` means."""
+    whole = []
+    for decimal in ".,":
+        with suppress(InputError):
+            numbers = table.numbers(column, decimal)
+            whole += [numbers] if all(number.is_integer() for number in numbers) else []
+    return whole[0] if len(whole) == 1 else table.numbers(column)
+
+
 def read_times(
     table: Table, unit: str | None, fps: float | None, ledger: Ledger
 ) -> tuple[list[tuple[float, float]], bool]:
@@ -97,8 +108,9 @@ def read_times(
     )
     if plain and both.is_percent("time"):
         raise InputError("the times are percentages", "Write seconds or frames.", table.path)
-    numbers = dict(zip(plain, both.numbers("time") if plain else (), strict=True))
     unit = _stated_unit(table, suffixes, unit) if plain else "seconds"
+    read = frame_numbers if unit == "frames" else Table.numbers
+    numbers = dict(zip(plain, read(both, "time") if plain else (), strict=True))
     if clocks and unit not in (None, "seconds"):
         place = next(iter(clocks))
         cause = f"{cells[place]!r} is a clock time, but other times are in {unit}"

@@ -30,12 +30,12 @@ def label_runs(labels: Iterable[str]) -> list[Segment]:
 
 
 def _tidy(segments: Sequence[Segment], settings: DataSettings, ledger: Ledger) -> list[Segment]:
-    performed = [segment for segment in segments if max(segment.start, segment.end) >= 0]
+    performed = [segment for segment in segments if not segment.skipped]
     ledger.drop("skipped steps", len(segments) - len(performed))
     background = {label.casefold() for label in settings.background if label}
     labelled = [segment for segment in performed if segment.label.casefold() not in background]
     ledger.drop("background segments", len(performed) - len(labelled))
-    forward = [segment for segment in labelled if 0 <= segment.start <= segment.end]
+    forward = [segment for segment in labelled if 0 <= segment.start <= segment.end < np.inf]
     ledger.drop("segments with impossible times", len(labelled) - len(forward))
     ledger.count("unsorted_recordings", any(a.start > b.start for a, b in pairwise(forward)))
     return sorted(forward)

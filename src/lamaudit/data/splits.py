@@ -11,7 +11,7 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.data.held_out import named_for_test
 from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.names import natural, shuffled
+from lamaudit.data.names import folded, natural, shuffled
 from lamaudit.data.settings import SplitSettings
 
 SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
@@ -30,7 +30,7 @@ _MORE = (
 
 def known_split(text: str) -> str:
     """``train``, ``val`` or ``test`` for their usual spellings, else the empty text."""
-    return _SPELLINGS.get(text.strip().casefold(), "")
+    return _SPELLINGS.get(folded(text).rstrip("."), "")
 
 
 def parse_split(text: str, where: object) -> str:

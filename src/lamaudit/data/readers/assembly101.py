@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
@@ -11,6 +12,7 @@ from lamaudit.data.footage import find_footage, join_footage
 from lamaudit.data.ledger import Ledger
 from lamaudit.data.readers.published import choose, split_of
 from lamaudit.data.recording import Collection, Recording, Segment
+from lamaudit.data.segment_times import frame_numbers
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.signals import choose_cameras
 from lamaudit.data.splits import known_split
@@ -47,10 +49,19 @@ def recognises(path: Path) -> bool:
     return bool(_folders(path))
 
 
+def _cells(line: str) -> list[str]:
+    """The makers part cells by tabs; an editor or a spreadsheet may have changed that."""
+    separator = re.search(r"[\t,;]", line.partition(" ")[0])
+    if separator is None:
+        return line.split(None, 2)
+    # A line whose cells are all quoted arrives without its outer quotes.
+    return [cell.strip(' "') for cell in line.split(separator[0])]
+
+
 def _coarse_segments(path: Path) -> list[Segment]:
     segments = []
     for line, text in read_lines(path):
-        start, end, label = (*text.split(None, 2), "", "")[:3]
+        start, end, label = (*_cells(text), "", "")[:3]
         first, last = parse_number(start), parse_number(end)
         if first is None or last is None:
             remedy = "A line holds a start frame, an end frame and a label, parted by tabs."
@@ -62,7 +73,7 @@ def _coarse_segments(path: Path) -> list[Segment]:
 def _coarse(folder: Path, views: tuple[str, ...]) -> dict[str, Recording]:
     lists: dict[str, list[str]] = {}
     for path in find(folder / "coarse_splits", "*_coarse_*.txt"):
-        names = [text.split()[0].removesuffix(".txt") for _, text in read_lines(path)]
+        names = [_cells(text)[0].removesuffix(".txt") for _, text in read_lines(path)]
         lists.setdefault(known_split(path.name.split("_")[0]), []).extend(names)
     splits = split_of(lists)
     annotations = {}
@@ -88,7 +99,7 @@ def _fine(folder: Path, views: tuple[str, ...]) -> dict[str, Recording]:
         check_annotation(path)
         table = read_table(path, ["video", "start_frame", "end_frame"], ["action_cls"])
         labels = table.texts("action_cls", True) if "action_cls" in table else [""] * len(table)
-        columns = table.numbers("start_frame"), table.numbers("end_frame"), labels
+        columns = frame_numbers(table, "start_frame"), frame_numbers(table, "end_frame"), labels
         for video, *segment in zip(table.texts("video"), *columns, strict=True):
             sequence, _, file = video.removesuffix(".mp4").rpartition("/")
             if (view := _VIEW_OF.get(file, file)) in views:

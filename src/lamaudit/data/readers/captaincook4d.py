@@ -44,7 +44,9 @@ def _steps(path: Path) -> dict[str, list[Segment]]:
         return {
             name: [
                 Segment(
-                    float(step["start_time"]), float(step["end_time"]), str(step["description"])
+                    float(step["start_time"]),
+                    float(step["end_time"]),
+                    str(step["description"] or "").strip(),
                 )
                 for step in recording["steps"]
             ]

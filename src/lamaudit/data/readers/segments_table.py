@@ -11,7 +11,7 @@ from lamaudit.core.tables import Table, read_table
 from lamaudit.data.files import check_annotation
 from lamaudit.data.footage import annotations_alone, with_annotation
 from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.names import NameIndex
+from lamaudit.data.names import NameIndex, folded
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.segment_times import END, START, read_times
 from lamaudit.data.settings import DataSettings
@@ -38,7 +38,7 @@ def _annotations(
     rows: dict[str, list[int]] = {}
     for row, (start, end) in enumerate(times):
         rows.setdefault(names[row], []).append(row)
-        if max(start, end) >= 0 and not 0 <= start <= end:
+        if not Segment(start, end).skipped and not 0 <= start <= end:
             cause = f"the segment runs from {start:g} to {end:g}"
             remedy = "It must start at 0 or later and then end; mark a skipped step by -1 in both."
             raise InputError(cause, remedy, table.where(row))
@@ -51,7 +51,7 @@ def _annotations(
             raise InputError(cause, f"Give all its rows one {column}.", where)
         return next(iter(given), "")
 
-    groups = _optional(table, "group")
+    groups = [folded(group) for group in _optional(table, "group")]
     return {
         name: Recording(
             segments=[Segment(*times[row], labels[row]) for row in members],
