@@ -83,7 +83,7 @@ def test_the_report_has_every_exhibit(study):
         for name in ("success", "gains", "content", "transfer", "dissociation", "rollout")
     }
     page = (results.folder / "report.html").read_text()
-    assert "8 of 11" in page
+    assert "9 of 11" in page  # With one camera, the first convolution fits too.
     assert "9 of 9" in page
     assert "The checkpoint is the last" in page
     assert "&lt;b&gt;mine_$" in page

@@ -82,4 +82,5 @@ class Demonstrations:
     def windows(self, length: int) -> Indices:
         """(T, length) the steps from each step on; a demonstration's last repeats to fill them."""
         last = np.repeat(np.cumsum(self.lengths) - 1, self.lengths)
-        return np.minimum(np.arange(len(last))[:, None] + np.arange(length), last[:, None])
+        steps = np.arange(len(last))[:, None] + np.arange(length)
+        return np.asarray(np.minimum(steps, last[:, None]))
