@@ -101,6 +101,9 @@ def test_changed_and_incomplete_weights_are_noticed(tmp_path):
     file.rename(tmp_path / "model-00001-of-00002.safetensors")
     with pytest.raises(InputError, match="no weights"):
         last_feature(tmp_path)
+    (tmp_path / "config.json").write_text('{"model_type": "vjepa2", "tubelet_size": "two"}')
+    with pytest.raises(InputError, match="not a number"):
+        last_feature(tmp_path)
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     with pytest.raises(InputError, match="'bert', not DINOv2"):
         last_feature(tmp_path)

@@ -43,7 +43,7 @@ def test_alams_heads_are_read_and_not_guessed(tmp_path):
     assert attention_heads(file, 768) == 12
     with pytest.raises(InputError, match="num_heads"):
         attention_heads(file, 384)
-    config.write_bytes(b"\xef\xbb\xbfmodel:\r\n  # num_heads: 2\r\n  num_heads: 8  # wider\r\n")
+    config.write_bytes(b"\xef\xbb\xbfmodel:\r\n  # num_heads: 2\r\n  num_heads: '8'  # wider\r\n")
     assert attention_heads(file, 768) == 8
     for text in ("num_heads: 7", "num_heads: 8\ndecoder:\n  num_heads: 4", "num_heads: ${heads}"):
         config.write_text(text)

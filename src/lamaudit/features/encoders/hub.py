@@ -74,14 +74,16 @@ def hub_encoder(name: str, settings: EncoderSettings, cache: Path) -> HubEncoder
             "Wrap it in a function, and pass --encoder FILE.py:NAME.",
             name,
         )
-    length = 1
-    if kind in VIDEO_MODELS:
-        tubelet = config.get("tubelet_size", 2)
-        usual = config.get("num_frames", 16) if kind == "videomae" else tubelet
-        length = video_clip_length(name, settings, usual, tubelet)
+    try:
+        preprocessing = _preprocessing(folder, config)
+        tubelet = int(config.get("tubelet_size", 2))
+        usual = int(config.get("num_frames", 16)) if kind == "videomae" else tubelet
+    except (TypeError, ValueError, OverflowError) as error:
+        cause = f"its configuration has a size that is not a number ({error})"
+        raise InputError(cause, "Correct it, or download the model again.", folder) from error
+    length = video_clip_length(name, settings, usual, tubelet) if kind in VIDEO_MODELS else 1
     files = tuple(fetch_weights(name, folder))
     weights = [weights_digest(file, cache) for file in files]
-    preprocessing = _preprocessing(folder, config)
     pooling, precision = settings.pooling, settings.encoder_precision
     identity = digest(weights, config, astuple(preprocessing), length, pooling, precision)
     return HubEncoder(name, identity, length, files, preprocessing, pooling, precision)

@@ -27,33 +27,32 @@ def _quiet(logging: Any) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _pretrained(maker: Any, folder: Path, config: Any) -> Any:
-    remedy = "Download the model again."
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model, report = maker.from_pretrained(
-                folder, config=config, local_files_only=True, output_loading_info=True
-            )
-    except Exception as error:  # Each format of weights has errors of its own.
-        raise InputError(f"the weights cannot be loaded ({error})", remedy, folder) from error
-    # transformers fills what is missing with random numbers.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("predictor.")):
-        raise InputError(f"lacks {len(missing)} weights, such as {missing[0]}", remedy, folder)
-    return model
+def _pretrained(transformers: Any, folder: Path, clip_length: int) -> tuple[Any, dict[str, Any]]:
+    config = transformers.AutoConfig.from_pretrained(folder, local_files_only=True)
+    maker = transformers.AutoModel
+    if config.model_type == "videomae":
+        # Its positions are computed, not learned, so it can be built for any length.
+        config.num_frames = clip_length
+        if "VideoMAEForVideoClassification" in (config.architectures or ()):
+            maker = transformers.VideoMAEForVideoClassification
+    model, report = maker.from_pretrained(
+        folder, config=config, local_files_only=True, output_loading_info=True
+    )
+    return model, report
 
 
 def load_network(folder: Path, clip_length: int) -> Network:
     """The model in a folder."""
-    transformers = require("transformers", "encoders")
-    with _quiet(transformers.logging):
-        config = transformers.AutoConfig.from_pretrained(folder, local_files_only=True)
-        maker = transformers.AutoModel
-        if config.model_type == "videomae":
-            # Its positions are computed, not learned, so it can be built for any length.
-            config.num_frames = clip_length
-            if "VideoMAEForVideoClassification" in (config.architectures or ()):
-                maker = transformers.VideoMAEForVideoClassification
-        model = _pretrained(maker, folder, config)
+    transformers, remedy = require("transformers", "encoders"), "Download the model again."
+    try:
+        with _quiet(transformers.logging), torch.random.fork_rng(devices=[]):
+            model, report = _pretrained(transformers, folder, clip_length)
+    except Exception as error:  # Each format of weights has errors of its own.
+        raise InputError(f"the model cannot be loaded ({error})", remedy, folder) from error
+    # transformers fills what is missing with random numbers.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("predictor.")):
+        raise InputError(f"lacks {len(missing)} weights, such as {missing[0]}", remedy, folder)
+    config = model.config
     patch = config.patch_size
     if config.model_type == "vjepa2":
         encoder = model.encoder

@@ -43,8 +43,8 @@ def attention_heads(path: Path, width: int) -> int:
     """The number of attention heads, which leaves no trace in the weights."""
     config = path.with_name("config.yaml")
     if config.is_file():
-        text = read_text(config)
-        given = set(re.findall(r"""^\s*["']?num_heads["']?\s*:\s*(\d+)\s*(?:#.*)?$""", text, re.M))
+        text = re.sub("[\"']", "", read_text(config))
+        given = set(re.findall(r"^\s*num_heads\s*:\s*(\d+)\s*(?:#.*)?$", text, re.MULTILINE))
         heads = int(given.pop()) if len(given) == 1 else 0
         if heads and width % heads == 0:
             return heads

@@ -35,8 +35,7 @@ class _Block(nn.Module):
         mixed = functional.scaled_dot_product_attention(*packed.transpose(1, 3).unbind(2))
         tokens = tokens + self.ls1["gamma"] * self.attn["proj"](mixed.transpose(1, 2).flatten(2))
         hidden = functional.gelu(self.mlp["fc1"](self.norm2(tokens)))
-        step: Tensor = self.ls2["gamma"] * self.mlp["fc2"](hidden)
-        return tokens + step
+        return torch.add(tokens, self.ls2["gamma"] * self.mlp["fc2"](hidden))
 
 
 class Backbone(nn.Module):
