@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,15 @@ from torch import Tensor
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.measures.codes import Codes, flatten
+from lamaudit.models.compositions import (
+    OWN,
+    Composition,
+    composed,
+    composition_of,
+    named_composition,
+)
 from lamaudit.models.protocol import Model
+from lamaudit.models.stored_codes import require_finite
 
 Observe = Callable[[Indices], Tensor]
 """Gives a batch of the model's inputs, on its device, for state indices."""
@@ -23,12 +32,14 @@ def observe_features(features: Floats, device: str = "cpu") -> Observe:
     return lambda states: torch.from_numpy(np.array(features[states], np.float32)).to(device)
 
 
-def _array(values: Tensor) -> Array:
+def to_array(values: Tensor) -> Array:
+    """A tensor's values on the host, with half precision widened to float32."""
     values = values.detach().cpu()
     return (values.float() if values.dtype in (torch.bfloat16, torch.half) else values).numpy()
 
 
-def _levels(output: object, batch: int) -> dict[str, Tensor]:
+def code_levels(output: object, batch: int) -> dict[str, Tensor]:
+    """What a model returned, by level: the deciding one first, and ``ids`` last."""
     levels = dict(output) if isinstance(output, Mapping) else {"": output}
     remedy = "Return one tensor with the batch on its first axis, or a dict of named ones."
     for name, code in levels.items():
@@ -40,28 +51,62 @@ def _levels(output: object, batch: int) -> dict[str, Tensor]:
             raise InputError(f"the model returned shape {shape}{named} for {batch} pairs", remedy)
     if not set(levels) - {"ids"}:
         raise InputError("the model returned no code", remedy)
-    return levels
+    return {str(name): levels[name] for name in sorted(levels, key=lambda name: name == "ids")}
 
 
-def on_arrays(function: Callable[..., Tensor], device: str = "cpu") -> Callable[..., Floats]:
-    """A function of float32 tensors, such as a model's own composition, as one of arrays."""
-
+def _on_arrays(function: Callable[..., Tensor], device: str) -> Callable[..., Floats]:
     def call(*codes: Floats) -> Floats:
         with torch.no_grad():
             tensors = [torch.tensor(code, dtype=torch.float32, device=device) for code in codes]
-            return _array(function(*tensors)).astype(np.float64)
+            return to_array(function(*tensors)).astype(np.float64)
 
     return call
 
 
-@torch.no_grad()
+def array_composition(model: object, device: str = "cpu") -> Composition:
+    """A model's composition, as functions of arrays."""
+    found = composition_of(model)
+    if found.name == OWN:
+        return Composition(OWN, _on_arrays(found.compose, device), _on_arrays(found.invert, device))
+    if found.identity is None:
+        return found
+    return named_composition(found.name, to_array(torch.as_tensor(found.identity)).copy())
+
+
+@contextmanager
+def evaluating(model: object) -> Iterator[None]:
+    """Evaluation mode for the block alone, since the model's training may go on afterwards."""
+    modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+    modes = [module.training for module in modules]
+    try:
+        if modules:
+            modules[0].eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.training = mode
+
+
 def encode(
     model: Model, observe: Observe, pairs: Indices, batch: int = 4096, device: str = "cpu"
 ) -> dict[str, Codes]:
     """The codes of ``pairs`` (from ``distinct_pairs``) at each level, the deciding one first."""
-    if isinstance(model, torch.nn.Module):
-        model.eval()
-    embed, decode = getattr(model, "embed", None), getattr(model, "decode", None)
+    with evaluating(model):
+        levels = _encode(model, observe, pairs, batch)
+    return composed(levels, array_composition(model, device))
+
+
+def _hook(model: Model, name: str) -> Any:
+    """A method of the protocol. A layer that happens to have its name is not one."""
+    found = getattr(model, name, None)
+    if isinstance(model, torch.nn.Module) and isinstance(found, torch.nn.Module):
+        return None
+    return found
+
+
+def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[str, Codes]:
+    embed, decode = _hook(model, "embed"), _hook(model, "decode")
     known = np.unique(pairs)
     states = None
     if callable(embed):
@@ -73,21 +118,23 @@ def encode(
     decoded = []
     for first in range(0, len(pairs), batch):
         source, target = pairs[first : first + batch].T
-        levels = _levels(model(observe(source), observe(target)), len(source))
+        levels = code_levels(model(observe(source), observe(target)), len(source))
         for name, code in levels.items():
             # A copy, since a model may hand out a buffer that it fills again.
-            parts.setdefault(name, []).append(_array(code).copy())
+            parts.setdefault(name, []).append(to_array(code).copy())
         if states is not None and callable(decode):
-            deciding = next(code for name, code in levels.items() if name != "ids")
+            deciding = next(iter(levels.values()))
             source_state = states[np.searchsorted(known, source)].to(deciding.device)
-            decoded.append(flatten(_array(decode(deciding, source_state))))
+            decoded.append(flatten(to_array(decode(deciding, source_state))))
+            if decoded[-1].size != source_state.numel():
+                raise InputError(
+                    "the model's `decode` does not return the shape of its `embed`",
+                    "Make it return the change of state that it predicts, or rename it.",
+                )
 
     arrays = {name: np.concatenate(blocks) for name, blocks in parts.items()}
-    shared: dict[str, Any] = {"states": None if states is None else _array(states)}
-    for name in ("compose", "invert"):
-        if callable(own := getattr(model, name, None)):
-            shared[name] = on_arrays(own, device)
-    deciding_only = {
+    embedded = None if states is None else to_array(states)
+    deciding_only: dict[str, Any] = {
         "ids": flatten(arrays.pop("ids")) if "ids" in arrays else None,
         "codebook_size": getattr(model, "codebook_size", None),
         "decoded": np.concatenate(decoded) if decoded else None,
@@ -95,7 +142,6 @@ def encode(
     }
     codes: dict[str, Codes] = {}
     for name, values in arrays.items():
-        if not np.isfinite(values).all():
-            raise FloatingPointError("the model's codes hold NaN or infinity")
-        codes[name] = Codes(pairs, values, **shared, **({} if codes else deciding_only))
+        codes[name] = Codes(pairs, values, states=embedded, **({} if codes else deciding_only))
+    require_finite(codes)
     return codes

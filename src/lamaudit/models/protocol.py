@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from numbers import Integral
+from typing import TYPE_CHECKING, Literal, Protocol, get_args, get_type_hints
+
+from lamaudit.core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,6 +31,25 @@ class Pixels:
     scale: Literal["unit", "signed", "imagenet", "byte"] = "unit"
     cameras: Literal["channels", "stacked"] = "channels"
 
+    def __post_init__(self) -> None:
+        sides = self.size if isinstance(self.size, tuple | list) else ()
+        if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+            remedy = "Give (height, width), as in Pixels((224, 224))."
+            raise InputError(f"the frame size cannot be {self.size!r}", remedy)
+        object.__setattr__(self, "size", tuple(map(int, sides)))
+        for name, kind in get_type_hints(Pixels).items():
+            if name != "size" and getattr(self, name) not in get_args(kind):
+                raise unknown_name(f"pixel {name}", str(getattr(self, name)), get_args(kind))
+
+
+def pixels_of(owner: object) -> Pixels | None:
+    """The frames that a model or recipe asks for; None if it takes features."""
+    pixels = getattr(owner, "pixels", None)
+    if pixels is not None and not isinstance(pixels, Pixels):
+        remedy = "Set it to lamaudit.Pixels((height, width)), or give it another name."
+        raise InputError(f"the attribute `pixels` is a {type(pixels).__name__}", remedy)
+    return pixels
+
 
 class Model(Protocol):
     """A callable ``(source, target) -> code`` on batches of tensors.
@@ -41,8 +63,9 @@ class Model(Protocol):
     - ``pixels``: a :class:`Pixels`, to receive frames in place of features.
     - ``embed(observation) -> state``: its state embedding.
     - ``decode(code, source_state) -> step``: the change of state that it predicts.
-    - ``compose(z_ab, z_bc) -> z_ac`` and ``invert(z_ab) -> z_ba``: its algebra, where that is not
-      addition and negation.
+    - ``composition``: ``additive`` (the default), ``scaled-additive`` or ``rotation``; with the
+      last, ``rotation_identity`` is the code of no motion, where that is not the unit matrix.
+    - ``compose(z_ab, z_bc) -> z_ac`` and ``invert(z_ab) -> z_ba``: any other algebra.
     - ``codebook_size``: the number of entries that each token chooses from.
     """
 

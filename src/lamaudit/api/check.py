@@ -1,0 +1,93 @@
+"""``lamaudit check``."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError
+from lamaudit.core.execution import ExecutionSettings, devices
+from lamaudit.core.executors.threads import confined_to
+from lamaudit.core.progress import say
+from lamaudit.core.settings import resolve
+from lamaudit.models.protocol import Pixels, pixels_of
+from lamaudit.study.routes.checks import Check, model_checks, recipe_checks
+from lamaudit.study.routes.encoding import Encoder
+from lamaudit.study.routes.recipe import UserRecipe
+from lamaudit.study.routes.settings import CheckSettings
+from lamaudit.study.routes.trained import Trained, trained_models
+from lamaudit.study.routes.trained_audit import trying
+from lamaudit.study.routes.trial_data import Trial, likely_widths, make_trial
+from lamaudit.study.routes.user_code import parameters
+
+
+def _is_recipe(found: Any) -> bool:
+    named = parameters(found) if callable(found) and not inspect.isclass(found) else {}
+    return sum(named.values()) >= 3 or (len(named) >= 3 and "objective" in named)
+
+
+def _tried(
+    checks: Callable[[Trial], Iterable[Check]],
+    label: str,
+    pixels: Pixels | None,
+    model: object,
+    settings: CheckSettings,
+) -> list[Check]:
+    """The checks at the first width of features that runs."""
+    known = pixels or settings.data or settings.feature_size
+    widths = [settings.feature_size or 0] if known else likely_widths(model)
+    errors = []
+    for width in widths:
+        trial = make_trial(settings, pixels, width)
+        try:
+            with trying(
+                label, f"on inputs shaped {tuple(trial.observations(trial.pairs[0]).shape[1:])}, it"
+            ):
+                return list(checks(trial))
+        except InputError as error:
+            errors.append(error)
+    # The error that is not about the width, if there is one, is the one to show.
+    shown = next((each for each in errors if "shapes cannot" not in each.cause), errors[0])
+    hint = "" if known else f" Feature sizes tried: {widths}; set yours with --feature-size."
+    raise InputError(shown.cause, shown.remedy + hint, shown.where) from shown.__cause__
+
+
+def _checks(trained: Trained, settings: CheckSettings, device: str) -> list[Check]:
+    code, label = trained.source, trained.label
+    if not isinstance(code, str) and trained.checkpoint is None and _is_recipe(code.load()):
+        recipe = UserRecipe.of(code)
+        if "steps" not in recipe.takes:
+            say(f"{label} has no `steps` parameter, so it trains in full, five times.")
+        return _tried(
+            lambda trial: recipe_checks(recipe, trial, device), label, recipe.pixels, None, settings
+        )
+    with trying(label, "loading it"):
+        model, where = trained.load(device)
+        pixels = pixels_of(model)
+
+    def checks(trial: Trial) -> Iterable[Check]:
+        return model_checks(Encoder(model, trial.observations, where), trial)
+
+    return _tried(checks, label, pixels, model, settings)
+
+
+def check(target: str | Any, *, config: str | Path | None = None, **settings: Any) -> list[Check]:
+    """Try a model or a recipe on tiny data, and return what passed and what did not.
+
+    Args:
+        target: ``FILE.py:NAME``, an adapter's name, or the model or recipe itself.
+        config: A TOML file of settings.
+        settings: Any flag of ``lamaudit check``, such as ``feature_size=384``.
+
+    Raises:
+        InputError: It cannot be loaded, it raises, or what it returns is no batch of codes.
+    """
+    chosen = resolve(CheckSettings, settings, config)
+    trained, *others = trained_models(target, chosen)
+    if others:
+        raise InputError("several checkpoints were given", "Check one at a time.")
+    device = devices(resolve(ExecutionSettings, {"device": chosen.device}))[0]
+    with confined_to(device):
+        return _checks(trained, chosen, device)

@@ -1,0 +1,51 @@
+"""``lamaudit plan``."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from lamaudit.api.datasets import source_words
+from lamaudit.api.own_data import prepare_own, read_own
+from lamaudit.api.provenance import provenance
+from lamaudit.core.folder import open_run_folder
+from lamaudit.core.settings import resolve
+from lamaudit.data.load import Source
+from lamaudit.study.routes.plan import Plan
+from lamaudit.study.routes.planning import write_plan
+from lamaudit.study.routes.scoring import family_name
+from lamaudit.study.routes.settings import OWN_PRESETS, PlanSettings
+
+
+def _located(data: Source) -> str | None:
+    """The source, named so that a job in another folder finds it."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path = Path(data).expanduser()
+    return str(path.absolute() if path.exists() else data)
+
+
+def plan(
+    data: Source, *, out: str | Path, config: str | Path | None = None, **settings: Any
+) -> Plan:
+    """Write which frames pair with which in each run, and which pairs to encode afterwards.
+
+    Train anywhere, put each cell's codes in ``out/codes``, and finish with ``collect``.
+
+    Args:
+        data: A features file, a folder of recordings, a Hub id, or an iterable of episodes.
+        config: A TOML file of settings.
+        settings: Any flag of ``lamaudit plan``, such as ``questions="certificate"``.
+    """
+    chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
+    family_name(chosen.name, "")
+    datasets = read_own([data], chosen)
+    with open_run_folder(out, chosen) as folder:
+        (prepared,) = prepare_own(datasets, chosen, folder.store, on_frames=True)
+        made = provenance(["plan", *source_words([data]), "--out", out], chosen, OWN_PRESETS)
+        origin = {"source": _located(data), "command": made["command"], "made": made["versions"]}
+        paths = {name: getattr(chosen, name) for name in ("videos", "segments")}
+        located = {name: path.absolute() for name, path in paths.items() if path}
+        write_plan(prepared, chosen.model_copy(update=located), folder.path, origin)
+    return Plan(folder.path, None if origin["source"] else datasets[0])

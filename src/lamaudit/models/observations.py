@@ -1,0 +1,69 @@
+"""What a user's model receives for a state: its features as stored, or its frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.hashing import digest
+from lamaudit.data.dataset import Dataset
+from lamaudit.models.protocol import Pixels
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_SD = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def arrange(frames: Array, pixels: Pixels) -> Array:
+    """uint8 frames (B, cameras, height, width, 3), scaled and laid out as ``pixels`` says."""
+    if pixels.scale != "byte":
+        frames = frames / np.float32(255)
+    if pixels.scale == "signed":
+        frames = 2 * frames - 1
+    if pixels.scale == "imagenet":
+        frames = (frames - _IMAGENET_MEAN) / _IMAGENET_SD
+    if pixels.cameras == "channels":
+        frames = np.concatenate(list(frames.swapaxes(0, 1)), axis=-1)
+    return np.ascontiguousarray(np.moveaxis(frames, -1, -3) if pixels.layout == "chw" else frames)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A model's inputs by state. ``table[states]`` gives features or, with ``pixels``, frames."""
+
+    table: Any
+    pixels: Pixels | None = None
+
+    def __call__(self, states: Indices, device: str = "cpu") -> Tensor:
+        import torch
+
+        rows = self.table[states]
+        batch = arrange(rows, self.pixels) if self.pixels else np.array(rows, np.float32)
+        return torch.from_numpy(batch).to(device)
+
+
+def frames_digest(dataset: Dataset) -> str:
+    """A hash of the picture of every state."""
+    frames = dataset.frames
+    assert frames is not None
+    contents = [frames.fingerprint(recording) for recording in range(len(dataset.recordings))]
+    return digest(contents, dataset.state_recording, dataset.state_frame)
+
+
+def observations(
+    dataset: Dataset, pixels: Pixels | None, cache_dir: Path | None = None
+) -> tuple[Observations, str]:
+    """The inputs of a model on a data set, and a hash of them. Frames are decoded to disk now."""
+    if pixels is None:
+        return Observations(dataset.features), digest(dataset.features)
+    from lamaudit.features.frame_store import FrameStore
+
+    store = FrameStore(dataset, pixels.size, cache_dir)
+    store.fill()
+    return Observations(store, pixels), digest(frames_digest(dataset), vars(pixels))

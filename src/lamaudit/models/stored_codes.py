@@ -1,0 +1,102 @@
+"""A model's codes as named arrays, which is how they are stored and how they come back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices, pair_numbers
+from lamaudit.measures.codes import Codes, flatten
+
+Levels = Mapping[str, Codes]
+"""A model's codes by level, the deciding one first."""
+
+EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder")
+_CODES = "codes"
+
+
+def require_finite(levels: Levels) -> None:
+    """No error can be computed from a NaN, and leaving those pairs out would bias the rest."""
+    for codes in levels.values():
+        parts = {"codes": codes.values, "states": codes.states, "decoded steps": codes.decoded}
+        for name, values in parts.items():
+            if values is not None and not np.isfinite(values).all():
+                raise FloatingPointError(f"the model's {name} hold NaN or infinity")
+
+
+def level_key(level: str) -> str:
+    """``codes`` for the only level, and ``codes.NAME`` for a named one."""
+    return f"{_CODES}.{level}" if level else _CODES
+
+
+def level_names(keys: Sequence[str]) -> list[str]:
+    """The levels that these keys hold, in their order."""
+    return [name for base, _, name in (key.partition(".") for key in keys) if base == _CODES]
+
+
+def to_arrays(levels: Levels) -> dict[str, Array]:
+    """Everything but the pairs and the composition."""
+    first = next(iter(levels.values()))
+    extras = {name: getattr(first, name) for name in EXTRAS}
+    return {
+        **{level_key(level): codes.values for level, codes in levels.items()},
+        **{name: np.asarray(part) for name, part in extras.items() if part is not None},
+    }
+
+
+def from_arrays(arrays: Mapping[str, Array], levels: Sequence[str], pairs: Indices) -> Levels:
+    """The inverse of ``to_arrays``."""
+    extras: dict[str, Any] = {name: arrays[name] for name in EXTRAS if name in arrays}
+    if "codebook_size" in extras:
+        extras["codebook_size"] = int(extras["codebook_size"].item())
+    if "ids" in extras:
+        extras["ids"] = flatten(extras["ids"])
+    others = {"states": arrays.get("states")}
+    return {
+        level: Codes(pairs, arrays[level_key(level)], **(others if place else extras))
+        for place, level in enumerate(levels)
+    }
+
+
+def lacking(parts: Sequence[Levels], pairs: Indices) -> Indices:
+    """Those of ``pairs`` that no part holds."""
+    held = [pair_numbers(*next(iter(part.values())).pairs.T) for part in parts]
+    return pairs[~np.isin(pair_numbers(*pairs.T), np.concatenate(held))] if held else pairs
+
+
+def _places(held: Sequence[Indices], wanted: Indices) -> Indices:
+    distinct, first = np.unique(np.concatenate(held), return_index=True)
+    return np.asarray(first[np.searchsorted(distinct, wanted)])
+
+
+def select(parts: Sequence[Levels], pairs: Indices) -> dict[str, Codes]:
+    """The codes of exactly ``pairs``, from parts that hold them all, in any order."""
+    held = [next(iter(part.values())).pairs for part in parts]
+    rows = _places([pair_numbers(*each.T) for each in held], pair_numbers(*pairs.T))
+    states = _places([np.unique(each) for each in held], np.unique(pairs))
+    places = {"values": rows, "ids": rows, "decoded": rows, "states": states}
+    selected = {}
+    for level, first in parts[0].items():
+        taken: dict[str, Any] = {
+            name: np.concatenate([getattr(part[level], name) for part in parts])[where]
+            for name, where in places.items()
+            if getattr(first, name) is not None
+        }
+        selected[level] = replace(first, pairs=pairs, **taken)
+    return selected
+
+
+def agree(one: Levels, other: Levels, tolerance: float = 1e-3) -> bool:
+    """Whether two encodings of the same pairs are equal, up to rounding."""
+    if list(one) != list(other):
+        return False
+    for level, codes in one.items():
+        first, second = codes.values.astype(np.float64), other[level].values
+        if first.shape != second.shape:
+            return False
+        if np.linalg.norm(first - second) > tolerance * np.linalg.norm(first):
+            return False
+    return True

@@ -1,0 +1,121 @@
+"""The files of codes that come back to a plan. They are never unpickled."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices, pair_numbers
+from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.files import atomic_path
+from lamaudit.measures.algebra import norms
+from lamaudit.models.stored_codes import EXTRAS, Levels, from_arrays, level_key, level_names
+
+SUFFIXES = (".npy", ".npz")
+_SCALARS = {"steps": "iu", "codebook_size": "iu", "composition": "U", "saved_as": "U"}
+_KNOWN = {*EXTRAS, *_SCALARS, "rotation_identity"}
+_ONE_ROW_A_QUERY = "Save one row for each line of the cell's queries, in their order."
+
+
+@dataclass(frozen=True, eq=False)
+class Returned:
+    """One file's codes, and what it says about them."""
+
+    arrays: Mapping[str, Array]
+    levels: Levels
+
+    def told(self, name: str) -> Any:
+        """One of the single values, or None."""
+        return self.arrays[name].item() if name in self.arrays else None
+
+
+def _load(path: Path) -> dict[str, Array]:
+    try:
+        with path.open("rb") as stream:
+            found = np.load(stream, allow_pickle=False)
+            return {"codes": found} if isinstance(found, np.ndarray) else dict(found)
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})", "Check the file.", path) from error
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            "is cut short, is not a numpy file, or holds Python objects, which are never unpickled",
+            "Save a plain array of numbers with numpy.save, or copy the file again.",
+            path,
+        ) from error
+
+
+def _check_shapes(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> None:
+    rows = {"states": len(np.unique(pairs))}
+    for name, values in arrays.items():
+        if name not in _KNOWN and not level_names([name]):
+            raise unknown_name("array", name, ["codes", "codes.LEVEL", *_KNOWN], path)
+        # A member of a zip file that is no array comes back as bytes.
+        kinds = _SCALARS.get(name, "biuf") if isinstance(values, np.ndarray) else ""
+        if not kinds or values.dtype.kind not in kinds or (name in _SCALARS and values.size != 1):
+            wanted = "one whole number or text" if name in _SCALARS else "real numbers"
+            raise InputError(f"{name!r} is of the wrong kind", f"Save it as {wanted}.", path)
+        if name in (*_SCALARS, "decoder", "rotation_identity"):
+            continue
+        if values.shape[:1] != (count := rows.get(name, len(pairs)),) or not values.size:
+            cause = f"{name!r} has the shape {values.shape}, and needs {count:,} rows"
+            raise InputError(cause, _ONE_ROW_A_QUERY, path)
+    if not level_names(list(arrays)):
+        raise InputError("has no array named 'codes'", "Save the codes under that name.", path)
+
+
+def _check_order(values: Array, pairs: Indices, path: Path) -> None:
+    """Rows that ask for the same pair must be far more alike than those that do not."""
+    _, first, place = np.unique(pair_numbers(*pairs.T), return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[place] != np.arange(len(pairs)))
+    again, before = (values[rows].astype(np.float64) for rows in (repeats, first[place[repeats]]))
+    if not (np.isfinite(again).all() and np.isfinite(before).all()):
+        return
+    same, unrelated = (norms(again - other).mean() for other in (before, np.roll(before, 1, 0)))
+    if same > max(unrelated / 2, 1e-4 * norms(before).mean()):
+        raise InputError(
+            "gives different codes where the queries repeat a pair: its rows are out of order, "
+            "it answers other queries, or the model is random",
+            f"{_ONE_ROW_A_QUERY} Turn off shuffling, dropout and sampling.",
+            path,
+        )
+
+
+def _checked(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> Returned:
+    _check_shapes(arrays, pairs, path)
+    names = level_names(list(arrays))
+    returned = Returned(arrays, from_arrays(arrays, names, pairs))
+    if (saved_as := returned.told("saved_as")) not in (None, path.stem):
+        remedy = "A file belongs to the plan and cell that it was encoded for. Encode this one."
+        raise InputError(f"was saved as {saved_as!r}, and renamed", remedy, path)
+    _check_order(arrays[level_key(names[0])], pairs, path)
+    return returned
+
+
+def read_codes(path: Path, pairs: Indices) -> Returned:
+    """The codes of a cell whose queries are ``pairs``."""
+    return _checked(_load(path), pairs, path)
+
+
+def _plain(values: Any) -> Array:
+    if hasattr(values, "detach"):
+        from lamaudit.models.encode import to_array
+
+        return to_array(values)
+    return np.asarray(values)
+
+
+def save_codes(planned: Path, given: Mapping[str, Any], pairs: Indices) -> Path:
+    """Check a cell's codes while its model is still at hand, and write them as ``.npz``."""
+    path = planned.with_suffix(".npz")
+    named = {**given, "saved_as": path.stem}
+    arrays: dict[str, Any] = {key: _plain(part) for key, part in named.items() if part is not None}
+    _checked(arrays, pairs, path)
+    with atomic_path(path) as temporary:
+        np.savez(temporary, **arrays)
+    return path
