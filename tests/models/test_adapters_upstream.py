@@ -13,7 +13,7 @@ from lamaudit.models.adapters.load import adapter_digest, load_adapter
 pytestmark = pytest.mark.release
 
 
-@pytest.mark.parametrize("case", ["lapa", "lapa_2_tokens", "lapa_16_tokens", "alam", "univla"])
+@pytest.mark.parametrize("case", ["lapa", "lapa_2_tokens", "lapa_16_tokens", "univla"])
 def test_codes_equal_the_makers(case, shared_data, tmp_path):
     name, file = case.partition("_")[0], tmp_path / "weights.pt"
     checkout = given_path(f"LAMAUDIT_{name.upper()}_CHECKOUT")
@@ -29,7 +29,7 @@ def test_codes_equal_the_makers(case, shared_data, tmp_path):
     store = FrameStore(as_states(frames, [(t, t + 1) for t in range(5)]), model.pixels.size)
     images = torch.from_numpy(store[range(6)][:, 0]).permute(0, 3, 1, 2) / 255
     found = {level: code.numpy() for level, code in model(images[:-1], images[1:]).items()}
-    assert next(iter(found)) == ("continuous" if name == "alam" else "quantised")
+    assert next(iter(found)) == "quantised"
     assert np.array_equal(found["ids"], expected["ids"])
     assert found["ids"].max() < model.codebook_size
     for level in ("continuous", "quantised"):

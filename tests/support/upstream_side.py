@@ -79,25 +79,6 @@ def lapa_16_tokens(checkout, frames, file):
     return lapa(checkout, frames, file, tokens=16, patch=16)
 
 
-def alam(checkout, frames, file):
-    # The real LPIPS downloads VGG. Like it, this layer puts weights into the checkpoint.
-    sys.modules["lpips"] = types.SimpleNamespace(LPIPS=lambda net: torch.nn.Linear(2, 2))
-    sys.modules["IPython"] = types.SimpleNamespace(embed=None)
-    from Algebraic_latent_action_model.latent_action_model.models import (
-        ctl_latent_action_tokenizer_v3 as module,
-    )
-
-    model = shaken(module.LatentActionTokenizer(3, 48, 16, 32, 14, 2, 1, 3, 7, None))
-    videos = frame_pairs(frames, 224)
-    first = model.vq_encode(videos)["physical_latent_action"]
-    spread_codebook(model.vector_quantizer.embedding.weight, first)
-    found = model.vq_encode(videos)
-    torch.save(model.get_state_dict_to_save(), file)
-    file.with_name("config.yaml").write_text("model_dim: 48\nnum_heads: 3\n")
-    codes = {"continuous": found["physical_latent_action"][:, 0], "quantised": found["z_q"][:, 0]}
-    return {"ids": found["indices"], **codes}
-
-
 def univla(checkout, frames, file):
     sys.path.append(os.environ["LAMAUDIT_DINOV2_CHECKOUT"])
     from dinov2.hub import backbones

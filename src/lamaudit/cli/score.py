@@ -10,9 +10,7 @@ from lamaudit.study.routes.settings import ScoreSettings
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="A features file, or recordings.")
-    parser.add_argument(
-        "--model", required=True, help="Your FILE.py:NAME, or one of lapa, alam and univla."
-    )
+    parser.add_argument("--model", required=True, help="Your FILE.py:NAME, or lapa, or univla.")
     parser.add_argument("--out", required=True, metavar="DIR", help="The folder for the results.")
     add_settings(parser, ScoreSettings)
 

@@ -51,7 +51,7 @@ class PublishedModel(nn.Module, ABC):
 class AddedPositions(nn.Module):
     """Adds a fixed table along the token axis, on whatever device the model is.
 
-    It replaces a layer of UniVLA and ALAM that moves the same table to CUDA at each call.
+    It replaces a layer of UniVLA that moves the same table to CUDA at each call.
     """
 
     table: Tensor

@@ -26,17 +26,8 @@ ADAPTERS = {
     "lapa": Adapter(
         "LatentActionPretraining/LAPA", "laq/laq_model", "latent_action_quantization.py", 256
     ),
-    "alam": Adapter(
-        "Mark-zjtang/ALAM",
-        "Algebraic_latent_action_model",
-        "latent_action_model/models/ctl_latent_action_tokenizer_v3.py",
-        224,
-    ),
     "univla": Adapter("OpenDriveLab/UniVLA", "latent_action_model", "genie/modules/lam.py", 224),
 }
-
-# ALAM's releases are folders that hold this file beside a config.yaml.
-_FILE_IN_A_FOLDER = "pytorch_model.bin"
 
 
 def _locate(name: str, checkout: str | Path, checkpoint: str | Path) -> tuple[Path, Path]:
@@ -45,8 +36,6 @@ def _locate(name: str, checkout: str | Path, checkpoint: str | Path) -> tuple[Pa
     adapter, file = ADAPTERS[name], Path(checkpoint).expanduser().absolute()
     marker = f"{adapter.code}/{adapter.marker}"
     folder = find_checkout([Path(checkout)], marker, adapter.project, "--checkout")
-    if (file / _FILE_IN_A_FOLDER).is_file():
-        file /= _FILE_IN_A_FOLDER
     if not file.is_file():
         raise InputError("is not a file", "Give the model's weights with --checkpoint.", checkpoint)
     return folder, file
@@ -57,12 +46,8 @@ def adapter_digest(
 ) -> str:
     """A hash of all that decides the codes. It checks the paths, and imports no torch."""
     folder, file = _locate(name, checkout, checkpoint)
-    config = file.with_name("config.yaml")
-    files = [file, config] if name == "alam" and config.is_file() else [file]
     code = code_digest(folder, [ADAPTERS[name].code])
-    return digest(
-        name, code, list(map(file_digest, files)), image_size or ADAPTERS[name].image_size
-    )
+    return digest(name, code, file_digest(file), image_size or ADAPTERS[name].image_size)
 
 
 def load_adapter(
@@ -75,10 +60,10 @@ def load_adapter(
     """A published model, frozen, that takes frames and returns named code levels and ids.
 
     Args:
-        name: ``lapa``, ``alam`` or ``univla``.
+        name: ``lapa`` or ``univla``.
         checkout: The top folder of your clone of that project.
         image_size: The side of the frames it was trained on, which no checkpoint records.
-            Default: 256 for LAPA, 224 for the others.
+            Default: 256 for LAPA, 224 for UniVLA.
 
     The model's classes are not importable afterwards, so load it in the process that uses it.
     """

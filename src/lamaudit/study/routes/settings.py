@@ -101,7 +101,7 @@ class LoadingSettings(Settings):
     checkpoint: tuple[Path, ...] = Field(
         (), description="Weights for an adapter, or for your NAME(path); several are compared."
     )
-    checkout: Path | None = Field(None, description="Your clone of lapa, alam or univla.")
+    checkout: Path | None = Field(None, description="Your clone of lapa or univla.")
     image_size: int | None = Field(
         None, ge=1, description="The side of an adapter's frames, if it is not the usual one."
     )
