@@ -197,3 +197,11 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
     for source in (saved(tmp_path, chain([11])), [{"frames": np.ones((99, 2)), "fps": 1}]):
         with pytest.raises(InputError, match="past the limit of 10"):
             load(source)
+
+
+def test_shuffled_rows_are_pointed_out_unless_they_carry_times(tmp_path):
+    arrays, order = chain([30] * 4), np.random.default_rng(0).permutation(120)
+    plain = load(saved(tmp_path, arrays))
+    mixed = {key: value[order] for key, value in arrays.items()}
+    assert codes(load(saved(tmp_path, mixed))) - codes(plain) == {"rows-out-of-order"}
+    assert_same(plain, load(saved(tmp_path, {**mixed, "start": order % 30, "end": order % 30 + 1})))

@@ -59,3 +59,8 @@ def test_torch_is_not_loaded(tmp_path):
     path = saved(tmp_path, chain([5] * 5))
     done = subprocess.run([sys.executable, "-c", script, "inspect", path], capture_output=True)
     assert done.returncode == 0 and b"25 transitions" in done.stdout
+
+
+def test_the_config_of_a_run_is_accepted(tmp_path):
+    config = write(tmp_path / "run.toml", "seeds = 3\nmax_recordings = 4")
+    assert inspect(saved(tmp_path, chain([5] * 9)), config=config)["recordings"] == 4

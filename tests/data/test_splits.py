@@ -8,6 +8,7 @@ from support.recordings import chain, codes, load, saved, write
 
 from lamaudit.core.errors import InputError
 from lamaudit.data.ledger import Ledger
+from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.settings import SplitSettings
 from lamaudit.data.splits import assign_splits, require_auditable
 
@@ -92,3 +93,10 @@ def test_copies_of_a_recording_are_pointed_out(tmp_path):
     for key in ("pre", "post"):
         arrays[key][70:] = arrays[key][:10]
     assert "r7 = r0" in load(saved(tmp_path, arrays)).warnings[0].message
+
+
+def test_one_extracted_recording_can_still_be_cut_into_blocks(tmp_path):
+    write_features(load(saved(tmp_path, chain([400]))), tmp_path / "f.npz")
+    dataset = load(tmp_path / "f.npz", block_transitions=20)
+    assert Counter(dataset.recording_split.tolist()) == {"train": 12, "val": 3, "test": 5}
+    assert "too-small-to-audit" not in codes(dataset)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.inspect_settings import InspectSettings
 from lamaudit.core.settings import resolve
 from lamaudit.data.idle import idle_share, pixel_changes
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.summary import describe
 from lamaudit.pairing.pairings import Pairings
+from lamaudit.study.settings import PRESETS, AuditSettings
 
 
 def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) -> dict[str, Any]:
@@ -18,15 +18,15 @@ def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) 
 
     Args:
         data: A path, a Hub id, or an iterable of episodes.
-        config: A TOML file of settings.
-        **settings: The data and pairing settings of ``run``.
+        config: A TOML file of settings, such as a run's.
+        **settings: Those of ``run``; the data and pairing settings have an effect.
 
     Returns:
         JSON values: ``recordings``, ``transitions``, ``triples``, ``dropped`` (reason to count),
         ``warnings``, ``splits``, ``test_names`` and ``facts``. Where the data has features,
         ``pairing`` tells what the successor swap keeps, and ``dropped`` includes the rest.
     """
-    chosen = resolve(InspectSettings, settings, config)
+    chosen = resolve(AuditSettings, settings, config, PRESETS)
     dataset = load_dataset(data, chosen)
     summary = describe(dataset)
     splits = zip(dataset.recordings, dataset.recording_split, strict=True)

@@ -7,18 +7,23 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lamaudit.api.inspect_settings import InspectSettings
 from lamaudit.cli.options import add_settings, given_settings
 from lamaudit.core.formatting import counted, one_line, percent
+from lamaudit.data.settings import DataSettings
+from lamaudit.pairing.settings import PairingSettings
 
 _SHOWN_APART = ("format", "idle_share", "idle_measured_on", "test_set", "recordings_left_out")
+
+
+class _Flags(DataSettings, PairingSettings):
+    """The settings of ``run`` that change what is read."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument("data", metavar="DATA", help="A folder, a file, or a Hub id.")
     parser.add_argument("--json", action="store_true", help="Print JSON.")
-    add_settings(parser, InspectSettings)
+    add_settings(parser, _Flags)
 
 
 def _sizes(part: dict[str, Any]) -> str:
@@ -52,7 +57,7 @@ def execute(arguments: argparse.Namespace) -> int:
     """Print what the data holds."""
     from lamaudit.api.inspect import inspect
 
-    summary = inspect(arguments.data, **given_settings(arguments, InspectSettings))
+    summary = inspect(arguments.data, **given_settings(arguments, _Flags))
     if arguments.json:
         print(json.dumps(summary, indent=2))
         return 0

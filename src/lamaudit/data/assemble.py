@@ -52,6 +52,7 @@ def assemble(
     start, end = np.ascontiguousarray(rows.times.T, float)
     if frames is not None:
         frames = replace(frames, tracks=tuple(frames.tracks[index] for index in rows.origin))
+    action = None if payload.action is None else np.asarray(payload.action[rows.row])
     dataset = Dataset(
         name=name,
         recordings=tuple(rows.names),
@@ -64,7 +65,9 @@ def assemble(
         start=start,
         end=end,
         following=find_following(rows.recording, start, end),
-        action=None if payload.action is None else np.asarray(payload.action[rows.row]),
+        action=None
+        if action is None
+        else action.astype(action.dtype.newbyteorder("="), copy=False),
         action_names=payload.action_names if payload.action is not None else (),
         label=None if payload.label is None else np.asarray(payload.label[rows.row]),
         features=_state_features(payload, rows.row, (source, target), len(states)),

@@ -60,3 +60,11 @@ def _chained(recording: Indices, source: Indices, target: Indices, lag: int) -> 
     eligible = (recording[:-lag] == recording[lag:]) & (source != target)[:-lag]
     # The added constant keeps a single coincidence from counting as a pattern.
     return float(np.sum(eligible & (target[:-lag] == source[lag:])) / (eligible.sum() + 1.5))
+
+
+def points_back(source: Indices, target: Indices) -> int:
+    """How many rows end in a state that only earlier rows start from, as when rows are shuffled."""
+    rows = np.arange(len(source))
+    last_start = np.full(max(source.max(), target.max()) + 1, -1)
+    np.maximum.at(last_start, source, rows)
+    return int(np.sum((last_start[target] >= 0) & (last_start[target] < rows)))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
+from collections.abc import Generator
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -21,6 +24,7 @@ from lamaudit.data.settings import DataSettings
 from lamaudit.data.windows import cut_windows
 
 _WINDOWS_IN_A_SHORT_RECORDING = 4
+_QUIET_SECONDS = 3.0
 FEWER = "Use --max-recordings, or a larger --stride."
 
 
@@ -62,6 +66,18 @@ def cut_all(
     raise InputError(f"gives no transition ({counts or 'no recordings'})", remedy, name)
 
 
+def _showing_progress(title: str, names: list[str]) -> Generator[str, None, None]:
+    """The names, with a bar from the moment that going through them turns out to be slow."""
+    rest, patience = deque(names), time.monotonic() + _QUIET_SECONDS
+    while rest and time.monotonic() < patience:
+        yield rest.popleft()
+    if rest:
+        with progress(title, len(rest)) as bar:
+            for name in rest:
+                yield name
+                bar.advance(1)
+
+
 def _cut_each(
     name: str, collection: Collection, offset: int, settings: DataSettings, ledger: Ledger
 ) -> tuple[dict[str, Cut], int]:
@@ -70,8 +86,8 @@ def _cut_each(
     cuts: dict[str, Cut] = {}
     skipped: list[str] = []
     total = longest = 0
-    with progress(f"Reading {name}", len(chosen)) as bar:
-        for key in chosen:
+    with closing(_showing_progress(f"Reading {name}", chosen)) as keys:
+        for key in keys:
             try:
                 cut = _cut(key, collection.recordings[key](), offset, settings, ledger)
             except Unreadable as error:
@@ -85,7 +101,6 @@ def _cut_each(
                 check_limit("transitions", total, name, FEWER)
                 if len(cut.frames):
                     cuts[key] = cut
-            bar.advance(1)
     ledger.drop("unreadable recordings", len(skipped))
     ledger.drop("recordings without a transition", len(chosen) - len(skipped) - len(cuts))
     ledger.count("recordings_left_out", len(collection.recordings) - len(cuts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,12 +69,15 @@ def cut_blocks(rows: Rows, size: int, ledger: Ledger) -> Rows:
         for name, count in zip(rows.names, parts, strict=True)
         for part in range(count)
     ]
+    # A group of one recording only says that the recording stays whole, which no longer holds.
+    members = Counter(rows.groups)
+    groups = [group if members[group] > 1 else "" for group in rows.groups]
     used, recording = np.unique(block[keep], return_inverse=True)
     return replace(
         rows,
         names=[names[index] for index in used],
         splits=[rows.splits[index] for index in parent[used]],
-        groups=[rows.groups[index] for index in parent[used]],
+        groups=[groups[index] for index in parent[used]],
         origin=rows.origin[parent[used]],
         recording=recording,
         frames=rows.frames[keep],

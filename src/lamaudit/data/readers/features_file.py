@@ -16,7 +16,7 @@ from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
 from lamaudit.core.settings import flag
 from lamaudit.data.assemble import assemble
-from lamaudit.data.chains import infer_spans
+from lamaudit.data.chains import infer_spans, points_back
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.equal_rows import number_states
 from lamaudit.data.files import laid_out_as
@@ -105,6 +105,12 @@ def _rows(file: FeatureArrays, settings: DataSettings, ledger: Ledger) -> Rows:
     states = number_states(file.pre, file.post, row, recording)
     opening = np.searchsorted(recording, recording)
     if file.times is None:
+        if (back := points_back(*states.T)) > max(len(row) / 4, len(names)):
+            ledger.warn(
+                "rows-out-of-order",
+                f"{back} of {len(row)} rows end in a state that only earlier rows start from. "
+                "Triples need the rows of a recording in time order, or 'start' and 'end'.",
+            )
         start = np.arange(len(row)) - opening
         times = np.stack([start, start + infer_spans(recording, *states.T)], 1).astype(float)
     else:

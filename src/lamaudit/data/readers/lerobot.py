@@ -91,18 +91,20 @@ def read(
     )
     splits = _splits(info.get("splits"), present)
 
+    numbered = {name: number for number, name in data.by_episode.items()}
+
     @lru_cache(maxsize=1)
     def table(name: str) -> tuple[Any, dict[Any, Indices]]:
         wanted = ("episode_index", "frame_index", *signals.numeric)
         content = read_columns(root / name, wanted)
         if data.by_episode:
-            return content, {}
+            return content, {numbered[name]: np.arange(len(content))}
         return content, rows_by_value(column_array(content, "episode_index", root / name).ravel())
 
     def episode(number: int) -> Recording:
         content, members = table(places[number])
         path = root / places[number]
-        rows, frames = _ordered(content, members.get(number, np.arange(len(content))), path)
+        rows, frames = _ordered(content, members.get(number, np.arange(0)), path)
         where = f"{path}, episode {number}"
         length = declared.get(number, {}).get("length")
         if length is not None and length != len(rows):

@@ -83,7 +83,11 @@ def _descriptions(store: Path, files: tuple[tuple[Path, object], ...]) -> dict[s
                 names = [name for name in archive.namelist() if name.endswith(_DESCRIPTIONS)]
                 texts = {name: archive.read(name) for name in names}
         parsed = {name.rpartition("/")[0]: json.loads(text) for name, text in texts.items()}
-        return {key: parsed[key] for key in sorted(parsed, key=natural) if "shape" in parsed[key]}
+        return {
+            key: parsed[key]
+            for key in sorted(parsed, key=natural)
+            if isinstance(parsed[key].get("shape"), list)
+        }
 
 
 def _arrays(store: Path) -> dict[str, dict[str, Any]]:
@@ -117,14 +121,16 @@ class _Resampled:
         return self.video.read([min(math.ceil(n * self.step - 1e-3), last) for n in numbers])
 
 
-def _whole(store: Path, key: str) -> Array:
-    with _ZarrArray(store, key).opened() as array:
+def _whole(store: Path, key: str, ledger: Ledger) -> Array:
+    with _checked(store, key, ledger).opened() as array:
         check_limit("action values", math.prod(array.shape), f"{store}/{key}", "Choose another.")
         return np.asarray(array[:])
 
 
-def _episode_edges(store: Path, lengths: dict[str, int]) -> Indices:
-    edges = np.concatenate([[0], _whole(store, "meta/episode_ends").ravel()]).astype(np.int64)
+def _episode_edges(store: Path, lengths: dict[str, int], ledger: Ledger) -> Indices:
+    edges = np.concatenate([[0], _whole(store, "meta/episode_ends", ledger).ravel()]).astype(
+        np.int64
+    )
     remedy = "It holds the running, exclusive end of each episode in every array under data."
     if (np.diff(edges) < 0).any():
         raise InputError("meta/episode_ends does not increase", remedy, store)
@@ -137,16 +143,20 @@ def _episode_edges(store: Path, lengths: dict[str, int]) -> Indices:
     return edges
 
 
-def _frame_array(store: Path, key: str, ledger: Ledger) -> _ZarrArray:
+def _checked(store: Path, key: str, ledger: Ledger) -> _ZarrArray:
+    """An array whose chunks are there, or are warned of."""
     array = _ZarrArray(store, key)
+    files = array.files()
+    for path in files[-1:]:
+        check_content(path)
     with array.opened() as opened:
         absent = opened.nchunks - opened.nchunks_initialized
     if absent:
         ledger.warn(
             "missing-chunks",
-            f"{array} lacks {absent} chunks, which read as blank frames. Is the download whole?",
+            f"{array} lacks {absent} chunks, which read as zeros. Is the download whole?",
         )
-    return _ZarrArray(store, key, digest([stamp(path) for path in array.files()]))
+    return _ZarrArray(store, key, digest([stamp(path) for path in files]))
 
 
 def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
@@ -164,13 +174,17 @@ def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     usual = umi if set(umi) <= set(numeric) else ()
     signals = choose_signals(cameras, numeric, settings, ledger, store, usual)
     stored = [name for name in signals.cameras if name in shapes]
-    edges = _episode_edges(store, {name: shapes[name][0] for name in (*stored, *signals.numeric)})
-    columns = {name: _whole(store, f"data/{name}") for name in signals.numeric}
-    arrays = {name: _frame_array(store, f"data/{name}", ledger) for name in stored}
+    edges = _episode_edges(
+        store, {name: shapes[name][0] for name in (*stored, *signals.numeric)}, ledger
+    )
+    columns = {name: _whole(store, f"data/{name}", ledger) for name in signals.numeric}
+    arrays = {name: _checked(store, f"data/{name}", ledger) for name in stored}
     fps = settings.fps
     if fps is None and "timestamp" in numeric:
         with suppress(ZeroDivisionError, ValueError):
-            fps = round(1 / float(np.median(np.diff(_whole(store, "data/timestamp").ravel()))), 3)
+            fps = round(
+                1 / float(np.median(np.diff(_whole(store, "data/timestamp", ledger).ravel()))), 3
+            )
 
     def track(name: str, number: int, first: int, length: int) -> Track:
         if name in arrays:
