@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 from support.gallery import AWKWARD_NAMES, awkward_results, awkward_sections
+from support.tiny_runs import paper_run, score_run
 
+from lamaudit.cli.main import main
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.render import render
 
@@ -17,7 +19,18 @@ def folders(tmp_path_factory):
     awkward = tmp_path_factory.mktemp("awkward")
     with Outputs(awkward) as outputs:
         render(awkward_results(), awkward_sections(), outputs)
-    return {"awkward": awkward}
+    table = awkward / "scores.csv"
+    scores = [
+        f"{arm},{seed},{len(arm) * seed % 7}" for arm in ("a_b", "c&d 5%") for seed in range(6)
+    ]
+    table.write_text("\n".join(["arm,seed,score", *scores]))
+    made = {name: tmp_path_factory.mktemp(name) for name in ("paper", "score", "seeds")}
+    paper_run(made["paper"])
+    score_run(made["score"])
+    assert (
+        main(["seeds", str(table), "--compare", "a_b", "c&d 5%", "--out", str(made["seeds"])]) == 0
+    )
+    return {"awkward": awkward, **made}
 
 
 @pytest.fixture(scope="module")
@@ -64,5 +77,8 @@ def test_tables_and_figures_compile(folders, tmp_path, graphicx):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
-    assert f"({len(body)} page" in done.stdout.replace("\n", "")
+    assert (tmp_path / "paper.aux").read_text().count("newlabel{tab:") == sum(
+        "input" in line for line in body
+    )
+    assert "Float too large" not in done.stdout
     assert not graphicx or r"Overfull \hbox" not in done.stdout

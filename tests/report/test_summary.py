@@ -19,9 +19,11 @@ def line_with(text, words):
 
 
 def test_each_check_has_its_result_or_was_not_run():
-    text = summary(finding(), finding("certificate", "not-tested", positive=None, note="Retrain."))
+    note = "See `lamaudit plan`, with --seeds 6, on my_*data*."
+    text = summary(finding(), finding("certificate", "not-tested", positive=None, note=note))
     assert "`lowers`. The constraint came out lowers." in line_with(text, "Corrected fold")
-    assert "Not run." in line_with(text, "Retraining on") and "Retrain." in text
+    assert "Not run." in line_with(text, "Retraining on")
+    assert r"See `lamaudit plan`, with `--seeds` 6, on my\_\*data\*." in text
     assert "- constraint: fold above 1 (p = 0.0625) in 5 of 6 seeds" in text
     assert "Not run" in line_with(summary(finding(seeds=1, positive=1)), "sign counts")
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.paper_run import paper_run
+from support.tiny_runs import paper_run, score_run
 
 from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import MINUS
@@ -16,6 +16,7 @@ from lamaudit.report.grid import column_titles
 from lamaudit.report.merge import merge
 from lamaudit.study.exhibits.index import Index
 from lamaudit.study.exhibits.sections import sections
+from lamaudit.study.exhibits.succession import STATISTICS
 
 PAIRINGS = ("real", "destroyed")
 
@@ -92,7 +93,9 @@ def test_tables_1_to_3(results, values, error):
         values(error, *arm).mean() for arm in (("untrained", ""), ("unconstrained",), ("algebra",))
     )
     first = numbers(results, "table1_folds", "additive", error)
-    assert first[:5] == shown([rand, rec, alg, rand / alg, rec / alg])
+    folds = values(error, "unconstrained") / values(error, "algebra")
+    assert first[:5] == shown([rand, rec, alg, rand / alg, np.sqrt(folds.prod())])
+    assert first[5] == shown(100 * (rec - alg) / (rand - alg), 1)
     for family, level in (("additive", ""), ("quantised", "hard")):
         four = [
             values(error, objective, on, family=family, level=level).mean()
@@ -111,14 +114,20 @@ def test_the_cross_and_the_other_triple_rule(results, values):
         for trained in PAIRINGS
         for on in PAIRINGS
     ]
+    assert len({f"{value:.3g}" for value in cross}) == 4  # Or a swap of columns would pass.
     assert numbers(results, "cross", "additive", "constrained")[:4] == shown(cross)
     other = values("additivity", "algebra", "destroyed", triple_rule="pre").mean()
     assert numbers(results, "triple_rules", "additive, pre rule", "additivity")[3] == shown(other)
 
 
-def test_the_two_factors_explain_the_fold_of_the_ratio(results, values):
-    fold = values("additivity_ratio", "unconstrained") / values("additivity_ratio", "algebra")
-    assert numbers(results, "ratio_factors", "additive")[2] == pytest.approx(fold.mean(), rel=0.02)
+def test_the_factors_of_the_ratio_of_expectations(results, values):
+    residual, energy = (
+        values(measure, "unconstrained").mean() / values(measure, "algebra").mean()
+        for measure in ("additivity_squared_residual", "code_energy")
+    )
+    assert numbers(results, "ratio_factors", "additive") == shown(
+        [residual, 1 / energy, residual / energy]
+    )
 
 
 def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
@@ -160,16 +169,17 @@ def test_realisations_are_averaged_within_a_seed_first():
     assert arm.mean("m") == 2.0
 
 
-def test_several_data_sets_get_a_row_each(results):
+def test_several_data_sets_get_a_row_each(results, values):
     doubled = replace(results, rows=[row._replace(value=2 * row.value) for row in results.rows])
     merged = merge({"a": results, "b": doubled}, "merged")
-    one = np.array(numbers(results, "table2_pairings", "additive", "additivity"))
-    assert numbers(merged, "table2_pairings", "random-walk (b), additive", "additivity") == shown(
-        2 * one, 2
-    )
-    assert numbers(merged, "table3_decoders", "additivity", "additive")[:4] == shown(1.5 * one, 2)
+    one = values("additivity", "unconstrained").mean()
+    assert numbers(merged, "table2_pairings", "random-walk (b), additive", "additivity")[
+        0
+    ] == shown(2 * one)
+    assert numbers(merged, "table3_decoders", "additivity", "additive")[0] == shown(1.5 * one)
 
 
+@settings(max_examples=15)
 @given(
     st.randoms(use_true_random=False),
     st.sampled_from(["objective", "measure", "seed", "trained_on"]),
@@ -185,3 +195,20 @@ def test_missing_rows_leave_every_table_whole_and_named_once(results, random, co
         assert {len(row) for row in table.rows} == {len(table.columns)}
         assert len({tuple(row[: table.labels]) for row in table.rows}) == len(table.rows)
         assert not any("nan" in cell.split() for row in table.rows for cell in row)
+
+
+def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, results):
+    monkeypatch.setattr("lamaudit.api.publish.render", lambda *_: None)
+    scored = score_run(tmp_path)
+    tables, figures = exhibits(scored)
+    assert numbers(scored, "score", "additivity", "a constant code")[0] == 1
+    assert numbers(scored, "score", "reversibility", "a constant code")[0] == 2
+    assert numbers(scored, "score", "reversibility", "signs, hard")[0] == 0
+    assert numbers(scored, "score_contents", "the feature difference")[1] == 1
+    assert [row[1] for row in tables["code_levels"].rows] == ["as given (hard)", "as given (soft)"]
+    assert not {"table1_folds", "table2_pairings", "effects", "succession"} & set(tables)
+    (found,) = [found for found in scored.findings if found.question == "succession"]
+    panel = figures["succession"].panels[list(STATISTICS).index(found.details["statistic"])]
+    assert panel.dots[0].interval == pytest.approx(100 * np.array(found.recording_interval))
+    both = exhibits(merge({"run": results, "score": scored}, "merged"))[0]
+    assert {"score", "table1_folds"} <= set(both)

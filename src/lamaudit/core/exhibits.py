@@ -28,6 +28,8 @@ class Table:
         columns: A heading each, or ``(group, heading)``; neighbours of one group share a rule.
         labels: How many leading columns name the row. The others are aligned as numbers. Of
             several, the first is shown once for each run of rows that share it.
+        counterpart: The paper's exhibit that it repeats, such as ``Table II``. Only the page names
+            it, since the caption may go into another paper.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Table:
     columns: Sequence[str | tuple[str, str]]
     rows: Sequence[Sequence[str]]
     labels: int = 1
+    counterpart: str = ""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Figure:
     caption: str
     panels: Sequence[Panel]
     columns: int = 1
+    counterpart: str = ""
 
 
 Exhibit = Table | Figure

@@ -78,9 +78,7 @@ def _flat(finding: Finding) -> dict[str, Any]:
     if unknown := set(finding.key) - set(KEY_COLUMNS):
         raise ValueError(f"a finding's key names no column of {ROWS_FILE}: {sorted(unknown)}")
     rest = asdict(finding)
-    return (
-        {"question": rest.pop("question"), "verdict": rest.pop("verdict")} | rest.pop("key") | rest
-    )
+    return {"question": finding.question, "verdict": finding.verdict, **rest.pop("key"), **rest}
 
 
 def report_text(results: Results, rows: str) -> str:

@@ -97,7 +97,8 @@ def _lines(panel: DotPanel) -> dict[str, int]:
 
 
 def _draw_dots(axes: Axes, panel: DotPanel, legend: Legend, labelled: bool) -> None:
-    height, ticks, shown = 0.0, [], [guide.value for guide in panel.guides]
+    ticks: list[float] = []
+    height, shown = 0.0, [guide.value for guide in panel.guides]
     for label, lines in _lines(panel).items():
         if ticks:
             axes.axhline(height - (1 + _LABEL_GAP) / 2, color="#dfe2e6", linewidth=0.6, zorder=0)

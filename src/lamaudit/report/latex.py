@@ -80,7 +80,7 @@ def _character(character: str) -> str:
             + (greek[2] or "").title()
             + "$"
         )
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and marks and all(mark in _ACCENTS for mark in marks):
         for mark in marks:
             base = f"\\{_ACCENTS[mark]}{{{base}}}"
@@ -135,7 +135,7 @@ def _float(table: Table, caption: list[str]) -> list[str]:
     alignment = "".join(_alignment(table, column) for column in range(len(table.columns)))
     return [
         r"\begin{table}",
-        r"  \centering\small",
+        r"  \centering\small\setlength{\tabcolsep}{4pt}",
         *caption,
         f"  \\sbox0{{\\begin{{tabular}}{{{alignment}}}",
         r"    \toprule",

@@ -13,7 +13,7 @@ from lamaudit import __version__
 from lamaudit.core.exhibits import Section, Strong, Table
 from lamaudit.core.results import QUESTIONS, Results
 from lamaudit.report.grid import column_groups, column_titles, row_groups
-from lamaudit.report.verdicts import answers, evidence, overview
+from lamaudit.report.verdicts import answers, evidence, overview, prose_and_code
 
 _TITLES = {
     "demo": "Audit of simulated worlds",
@@ -55,6 +55,7 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
         column_titles=column_titles,
         row_groups=row_groups,
         evidence=evidence,
+        prose_and_code=prose_and_code,
         in_words=_in_words,
         slug=lambda text: re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"),
     )

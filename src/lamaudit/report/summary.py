@@ -6,7 +6,7 @@ import re
 
 from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.results import QUESTIONS, Results
-from lamaudit.report.verdicts import Answer, answers, sign_count
+from lamaudit.report.verdicts import Answer, answers, prose_and_code, sign_count
 
 _CLAIMS = {
     (
@@ -38,21 +38,27 @@ _CLAIMS = {
     "action content of the code as it is.",
 }
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_QUOTED = r"\\\g<0>"
 
 
 def escape(text: str) -> str:
     """Plain text as one line of Markdown."""
-    escaped = _MARKUP.sub(r"\\\g<0>", one_line(text))
+    escaped = _MARKUP.sub(_QUOTED, one_line(text))
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
 
 
-def _result(answer: Answer | None) -> str:
+def _message(text: str) -> str:
+    pieces = prose_and_code(one_line(text))
+    return "".join(f"`{piece}`" if code else _MARKUP.sub(_QUOTED, piece) for piece, code in pieces)
+
+
+def _result(answer: Answer | None, untested: str = "Not run.") -> str:
     if answer is None:
-        return "Not run."
+        return untested
     found = answer.primary
-    told = escape(f"{found.summary} {found.note}")
+    told = " ".join(filter(None, (escape(found.summary), _message(found.note))))
     if found.verdict == "not-tested":
-        return f"Not run. {told}"
+        return f"{untested} {told}"
     text = f"`{found.verdict}`. {told}"
     for verdict, subjects in answer.dissent.items():
         text += f" But `{verdict}` for {escape(subjects)}."
@@ -100,8 +106,8 @@ def _audit(found: list[Answer]) -> list[str]:
         "",
         "## Further tests",
         "",
-        "- **Succession.** " + _result(by_question.get("succession")),
-        "- **Action content.** " + _result(by_question.get("action")),
+        "- **Succession.** " + _result(by_question.get("succession"), "Not tested."),
+        "- **Action content.** " + _result(by_question.get("action"), "Not tested."),
         "",
         "## What may be claimed",
         "",

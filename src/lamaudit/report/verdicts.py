@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _ASKED = {
     "policy-images": "Do the images help the policy?",
     "policy-decodability": "What does the constraint do to decodable action content?",
 }
+_CODE = re.compile(r"(`lamaudit [\w .=-]+`|(?<![^\s(])--[a-z][a-z-]*\b)")
 _COUNTED = {"constraint": "fold above 1", "certificate": "ratio above 1"}
 
 
@@ -66,6 +68,14 @@ def overview(findings: Sequence[Finding]) -> dict[str, dict[str, Finding]]:
             key = frozenset(item for item in finding.key.items() if item[0] != "measure")
             by_key.setdefault(key, {}).setdefault(finding.question, finding)
     return {next(iter(row.values())).subject: row for row in by_key.values() if len(row) > 1}
+
+
+def prose_and_code(text: str) -> list[tuple[str, bool]]:
+    """A message in pieces, each with whether it is a flag or a command in backticks."""
+    pieces = _CODE.split(text)
+    return [
+        (piece.strip("`"), True) if at % 2 else (piece, False) for at, piece in enumerate(pieces)
+    ]
 
 
 def sign_count(finding: Finding) -> tuple[str, str]:

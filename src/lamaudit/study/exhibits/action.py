@@ -68,13 +68,14 @@ def _table_5(index: Index, arms: Arms) -> Table | None:
         rows += block
     return table(
         "table5_action",
-        "Algebraic errors against action content (the paper's Table V, without policy success)",
+        "Algebraic errors against action content",
         "All arms are trained on real pairings. A ridge probe, scored on test recordings, reads "
         "the code, both states, or the source frame's features alone. Gain is what the code adds "
         "to the source frame. Each model's lowest errors and highest scores are in bold.",
         ["Model", "Objective", *(column.heading for column in columns)],
         rows,
         labels=2,
+        counterpart="Table V, without policy success",
     )
 
 

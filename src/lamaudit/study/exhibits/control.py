@@ -48,13 +48,14 @@ def _figure_1b(index: Index) -> Figure | None:
     axis = "Additivity error, relative to the unconstrained model on real pairings"
     return figure(
         "fig1b_retraining",
-        "Additivity after retraining on destroyed pairings (the paper's Fig. 1b)",
+        "Additivity after retraining on destroyed pairings",
         "Each dot is a seed. The mark is their geometric mean, and the bar its 95% interval over "
         "seeds (with one seed, over test recordings). The red label is the change from the black "
         "mark to the red one.",
         [DotPanel(axis, dots, guides=[Guide(1, "unconstrained, real pairings")], log=True)]
         if dots
         else [],
+        counterpart="Fig. 1b",
     )
 
 
@@ -82,7 +83,7 @@ def _table_1(index: Index) -> Table | None:
     ]
     return table(
         "table1_folds",
-        "Fold reduction (the paper's Table I)",
+        "Fold reduction",
         "Errors are medians over test triples, averaged over seeds. The raw fold is against the "
         "untrained model. The corrected fold is against the trained, unconstrained one: the "
         "geometric mean of the seeds' ratios, with its interval over seeds (with one seed, over "
@@ -91,10 +92,13 @@ def _table_1(index: Index) -> Table | None:
         columns,
         rows,
         labels=2,
+        counterpart="Table I",
     )
 
 
-def pairing_table(index: Index, cases: Sequence[Case], name: str, title: str) -> Table | None:
+def pairing_table(
+    index: Index, cases: Sequence[Case], name: str, title: str, counterpart: str = ""
+) -> Table | None:
     """Both errors with and without the constraint, on real and destroyed pairings."""
     rows = []
     for case, label in index.names(cases).items():
@@ -116,6 +120,7 @@ def pairing_table(index: Index, cases: Sequence[Case], name: str, title: str) ->
         ["Model", "Error", *arm_columns, ("Certificate", "verdict")],
         rows,
         labels=2,
+        counterpart=counterpart,
     )
 
 
@@ -132,7 +137,8 @@ def control_section(index: Index) -> Section | None:
             index,
             index.main,
             "table2_pairings",
-            "Real and destroyed pairings (the paper's Table II)",
+            "Real and destroyed pairings",
+            "Table II",
         ),
         main=True,
     )

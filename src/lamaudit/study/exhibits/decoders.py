@@ -41,12 +41,13 @@ def _table_3(index: Index) -> Table | None:
     arms = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in _PAIRINGS]
     return table(
         "table3_decoders",
-        "Errors by model family (the paper's Table III)",
+        "Errors by model family",
         "Each run's median, averaged over realisations, seeds and the data sets that all families "
         "share. The fold is the ratio of the two real columns.",
         ["Error", "Model", *arms, "Fold"],
         rows,
         labels=2,
+        counterpart="Table III",
     )
 
 

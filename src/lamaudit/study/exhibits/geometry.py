@@ -78,12 +78,13 @@ def _figure_2(index: Index, cases: list[Case], suffix: str, label: str) -> Figur
     data = ", ".join(dict.fromkeys(case.model.dataset for case in cases))
     return Figure(
         f"fig2_geometry{suffix}",
-        f"Error, numerator and normaliser{label and ': '}{label} (the paper's Fig. 2)",
+        f"Error, numerator and normaliser{label and ': '}{label}",
         f"Medians in five bins of test triples, averaged over seeds and data ({data}), relative to "
         f"the median of the {anchor} model on real pairings. Above, the error, shaded by that "
         "model's interquartile range. Below, its numerator (solid) and its normaliser (dashed).",
         [bend[0], displacement[0], bend[1], displacement[1]],
         columns=2,
+        counterpart="Fig. 2",
     )
 
 

@@ -202,7 +202,8 @@ class Index:
             if len({own[at] for own in [*parts.values(), *others * (at < _MODEL_PARTS)]}) > 1
         ]
         if not any(at < _MODEL_PARTS for at in differing):
-            differing.insert(0, 2 if self.scored else 0)
+            # One model in all: a reference model goes by its data, and the user's by its own name.
+            differing.insert(0, 0 if any(case.model.state for case in self.described) else 2)
         return {
             case: ", ".join(filter(None, (own[at] for at in differing)))
             for case, own in parts.items()

@@ -28,6 +28,7 @@ def table(
     columns: Sequence[Heading],
     rows: Iterable[Sequence[str]],
     labels: int = 1,
+    counterpart: str = "",
 ) -> Table | None:
     """A table without its empty rows and columns, or None if nothing is left."""
     filled = [row for row in rows if any(cell not in (MISSING, "") for cell in row[labels:])]
@@ -39,7 +40,7 @@ def table(
         if at < labels or any(row[at] not in (MISSING, "") for row in filled)
     ]
     shown = [[row[at] for at in kept] for row in filled]
-    return Table(name, title, caption, [columns[at] for at in kept], shown, labels)
+    return Table(name, title, caption, [columns[at] for at in kept], shown, labels, counterpart)
 
 
 class Column(NamedTuple):
@@ -76,10 +77,15 @@ def seed_dots(label: str, series: str, colour: Colour, values: Iterable[float]) 
 
 
 def figure(
-    name: str, title: str, caption: str, panels: Sequence[Panel], columns: int = 1
+    name: str,
+    title: str,
+    caption: str,
+    panels: Sequence[Panel],
+    columns: int = 1,
+    counterpart: str = "",
 ) -> Figure | None:
     """A figure, or None if it has no panel."""
-    return Figure(name, title, caption, panels, columns) if panels else None
+    return Figure(name, title, caption, panels, columns, counterpart) if panels else None
 
 
 def section(title: str, text: str, *exhibits: Exhibit | None, main: bool = False) -> Section | None:

@@ -86,7 +86,7 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
     ]
     caption = (
         "Eq. (1), with 95% intervals over test recordings. Centred is the error once the code's "
-        "constant offset is removed."
+        "constant offset is removed, which leaves nothing of a constant code."
     )
     return table("score", "Errors on both pairings", caption, columns, rows, labels=2)
 
@@ -99,8 +99,8 @@ def _contents(codes: list[tuple[str, Arm]]) -> Table | None:
         Column(("Balanced accuracy", "code"), "balanced_accuracy_code", decimals),
         Column(("Balanced accuracy", "gain"), "balanced_accuracy_gain", signed),
         *(
-            Column(("True successor picked", name), f"succession_{name}", percent)
-            for name in STATISTICS
+            Column(("True successor picked", title), f"succession_{name}", percent)
+            for name, title in STATISTICS.items()
         ),
     ]
     return table(
@@ -118,10 +118,9 @@ def scored_section(index: Index) -> Section | None:
     codes = _codes(index)
     return section(
         "The model beside reference codes",
-        "A constant code scores exactly 1 and 2, and a plain difference of features 0, without any "
-        "training. The gap between real and destroyed pairings shows whether this model's error "
-        "responds to the order of frames. It does not test the certificate, which needs "
-        "retraining.",
+        "Without any training, a constant code scores exactly 1 and 2, and a plain difference of "
+        "features scores 0. A higher error on destroyed pairings may only mean that the model "
+        "never saw such pairs: testing the certificate takes retraining.",
         _figure(codes),
         _errors(codes),
         _contents(codes),

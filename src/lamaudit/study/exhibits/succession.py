@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
@@ -38,20 +39,46 @@ def _win_rates(arm: Arm, measure: str) -> list[float]:
     return [100 * rate for rate in arm.by_seed(measure, on="real").values()]
 
 
+def _lines(index: Index, case: Case, label: str, task: str, statistic: str) -> list[Dots]:
+    """A scored model has no seeds to show its spread, so it gets its interval over recordings."""
+    lines = rate_dots(index, case, label, f"{task}_{statistic}")
+    over_chance = _details(index, case, task).get("statistics", {}).get(statistic, {})
+    ends = over_chance.get("recording_interval")
+    if case in index.scored and ends and index.own(case):
+        low, high = (min(100, max(0, CHANCE.value + 100 * end)) for end in ends)
+        lines[0] = replace(lines[0], interval=(low, high))
+    return lines
+
+
+def _details(index: Index, case: Case, task: str) -> Mapping[str, Any]:
+    found = index.finding("succession", case)
+    if found is None:
+        return {}
+    details = {**found.details, "verdict": found.verdict}
+    return details if task == "succession" else found.details.get("direction", {})
+
+
 def _rates_figure(index: Index, cases: list[Case], task: str) -> Figure | None:
     """One panel a statistic, on a common axis."""
     named = index.names(cases).items()
     found = {
-        title: [d for case, label in named for d in rate_dots(index, case, label, f"{task}_{name}")]
+        title: [d for case, label in named for d in _lines(index, case, label, task, name)]
         for name, title in STATISTICS.items()
     }
-    rates = [rate for dots in found.values() for line in dots for rate in line.values]
+    rates = [
+        rate
+        for dots in found.values()
+        for line in dots
+        for rate in (*line.values, *(line.interval or ()))
+    ]
     panels = [
         DotPanel("Win rate (%)", dots, title, [CHANCE], include=(min(45, *rates), max(60, *rates)))
         for title, dots in found.items()
         if any(line.values for line in dots)
     ]
     caption = f"Of {TASKS[task]}. Each dot is a seed, and the mark their mean."
+    if index.scored:
+        caption += " A model as given has its interval over test recordings."
     return figure(task, f"Win rates for {task}", caption, panels, columns=3)
 
 
@@ -63,20 +90,15 @@ def _rate_row(details: Mapping[str, Any]) -> list[str]:
 def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
     rows = []
     for case, label in index.names(cases).items():
-        found = index.finding("succession", case)
-        assert found is not None
-        if task == "succession":
-            rows.append(
-                [
-                    label,
-                    *_rate_row(found.details),
-                    percent(found.details["coverage"]),
-                    found.verdict,
-                ]
-            )
-        else:
-            direction = found.details["direction"]
-            rows.append([label, *_rate_row(direction), "", direction["verdict"]])
+        details = _details(index, case, task)
+        rows.append(
+            [
+                label,
+                *_rate_row(details),
+                percent(details.get("coverage")),
+                details.get("verdict", ""),
+            ]
+        )
     rates: list[Heading] = [
         (title, arm) for title in STATISTICS.values() for arm in ("model", "twin")
     ]
@@ -97,7 +119,12 @@ def succession_section(index: Index) -> Section | None:
         "The code has learned succession if it picks the true successor more often than its twin, "
         "which was trained on destroyed pairings. The input features show whether the data holds a "
         "cue at all, and the untrained model what comes free. Learned succession is not action "
-        "content: a drifting background earns it too.",
+        "content: a drifting background earns it too."
+        + (
+            " A model that was only scored has no twin, and earns no verdict."
+            if index.scored
+            else ""
+        ),
         *(
             exhibit
             for task in TASKS
