@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -142,6 +143,21 @@ def test_a_script_needs_no_main_guard(tmp_path):
     done = subprocess.run([sys.executable, "script/audit.py"], cwd=tmp_path, capture_output=True)
     assert done.stdout.decode().splitlines() == ["top level", "{}"]
     assert Store(tmp_path / "out").read("b").meta == {"answer": 42}
+
+
+def test_code_loaded_from_a_file_off_the_import_path_reaches_workers(tmp_path, monkeypatch):
+    (tmp_path / "far.py").write_text(
+        "from lamaudit.core.store import Entry\n"
+        "def answer(): return 42\n"
+        "class Work:\n"
+        "    def __call__(self, store, keys, device): yield keys[0], Entry({}, {'n': answer()})\n"
+    )
+    spec = importlib.util.spec_from_file_location("far", tmp_path / "far.py")
+    monkeypatch.setitem(sys.modules, "far", far := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(far)
+    jobs = [Job((key,), key, far.Work()) for key in "ab"]
+    assert run_jobs(jobs, store := Store(tmp_path / "out"), TWO, "cells") == {}
+    assert store.read("b").meta == {"n": 42}
 
 
 def test_slurm_tasks_get_even_loads(bench):

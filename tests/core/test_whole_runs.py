@@ -8,7 +8,7 @@ import sys
 import av
 import numpy as np
 import pytest
-from support.jobs import until
+from support.jobs import TESTS, until
 from support.slurm import queue_is_empty, submissions
 
 from lamaudit.api.status import status
@@ -48,6 +48,7 @@ def plain(data, tmp_path_factory):
     return out
 
 
+@pytest.mark.system  # It loads torch in five processes.
 def test_two_workers_killed_and_resumed_equal_one_uninterrupted(data, plain, tmp_path):
     words = command(data, tmp_path, f"{REFERENCE} --workers 2")
     run = subprocess.Popen([sys.executable, "-m", "lamaudit", *words], stderr=subprocess.PIPE)
@@ -99,6 +100,17 @@ def test_a_detached_slurm_run_equals_a_local_one(data, plain, tmp_path):
     until(queue_is_empty, 300)
     assert main(words) == 0 and len(submissions() - before) == 1
     assert weights(tmp_path) == weights(plain) and numbers(tmp_path) == numbers(plain)
+
+
+@pytest.mark.system
+@pytest.mark.usefixtures("cluster")
+def test_a_recipe_on_slurm_equals_a_local_one(data, tmp_path):
+    recipe = ["--recipe", f"{TESTS.parent / 'examples' / 'recipe.py'}:train"]
+    for name, options in {"local": "--workers 1", "slurm": "--executor slurm --max-jobs 2"}.items():
+        assert main(command(data, tmp_path / name, f"{SMALL} --steps 10 {options}") + recipe) == 0
+    assert list(tmp_path.glob("slurm/store/.jobs/*/submitted.json"))
+    assert weights(tmp_path / "slurm") == weights(tmp_path / "local") != {}
+    assert numbers(tmp_path / "slurm") == numbers(tmp_path / "local")
 
 
 def write_video(path, seed):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import io
 import pickle
+import sys
+from contextlib import ExitStack
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -21,6 +24,17 @@ _SHARED_FROM_BYTES = 1 << 20
 def _mapped(path: Path) -> Array:
     # Copy-on-write: workers share the pages, and none sees another's writes.
     return np.asarray(np.load(path, mmap_mode="c"))
+
+
+def _out_of_reach(name: str) -> ModuleType | None:
+    """A module, if it was loaded from a file that no import would find."""
+    module = sys.modules.get(name)
+    if name == "__main__" or not str(getattr(module, "__file__", "")).endswith(".py"):
+        return None
+    package = name.partition(".")[0]
+    # Last first: the path finder answers for most, and import hooks may act on being asked.
+    finders = (finder for finder in reversed(sys.meta_path) if hasattr(finder, "find_spec"))
+    return None if any(finder.find_spec(package, None) for finder in finders) else module
 
 
 class Packer:
@@ -41,18 +55,25 @@ class Packer:
 
     def pack(self, job: Job) -> bytes:
         """The bytes that ``unpack`` turns back into the job."""
-        save = self._save
+        save, registrations, checked = self._save, ExitStack(), set()
 
         class SharingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             def reducer_override(self, value: Any) -> Any:
                 plain = type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biuf"
                 if plain and value.nbytes >= _SHARED_FROM_BYTES:
                     return _mapped, (save(value),)
+                if isinstance(value, FunctionType | type) and value.__module__ not in checked:
+                    checked.add(name := value.__module__)
+                    registered = name in cloudpickle.list_registry_pickle_by_value()
+                    if not registered and (module := _out_of_reach(name)):
+                        cloudpickle.register_pickle_by_value(module)
+                        registrations.callback(cloudpickle.unregister_pickle_by_value, module)
                 return super().reducer_override(value)
 
         stream = io.BytesIO()
         try:
-            SharingPickler(stream).dump(job)
+            with registrations:
+                SharingPickler(stream).dump(job)
         except StorageError:
             raise
         except Exception as error:

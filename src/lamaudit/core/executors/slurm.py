@@ -151,6 +151,6 @@ def run_on_slurm(
         raise
     _close([Ledger(store, job.keys) for job in jobs if not failures.keys() & job.keys], store)
     # Failures stand until a report has shown them, or detached calls would retry them for ever.
-    failed = [Ledger(store, job.keys) for job in jobs if failures.keys() & job.keys]
-    when_run_is_over(lambda: _close(failed, store))
+    standing = [Ledger(store, job.keys) for job in jobs if failures.keys() & job.keys]
+    when_run_is_over(lambda: _close(standing, store))
     return failures
