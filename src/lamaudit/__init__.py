@@ -30,6 +30,7 @@ _HOMES = {
     "Pixels": "models.protocol",
     "TrainingData": "models.training_data",
     "Plan": "study.routes.plan",
+    "load_adapter": "models.adapters.load",
     "impostor": "pairing.sampler",
     "constraint_loss": "models.losses",
     "additivity_error": "models.objectives",

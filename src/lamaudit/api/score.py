@@ -92,6 +92,9 @@ def score(
         results = combine(parts, "score", SUBJECT.format(name=family))
         if not (chosen.test_recordings or chosen.held_out):
             note_unknown_overlap(results, "the model was")
+        if {"seeds", "realisations"} & settings.keys():
+            message = "Nothing is trained, so --seeds and --realisations did nothing."
+            results.warnings.append(Notice("unused-settings", message))
         named = model if isinstance(model, str) else "FILE.py:NAME"
         words = ["score", *source_words([data]), "--model", named, "--out", out]
         results.provenance = {

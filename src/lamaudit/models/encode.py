@@ -40,7 +40,7 @@ def to_array(values: Tensor) -> Array:
 
 def code_levels(output: object, batch: int) -> dict[str, Tensor]:
     """What a model returned, by level: the deciding one first, and ``ids`` last."""
-    levels = dict(output) if isinstance(output, Mapping) else {"": output}
+    levels: dict[str, Any] = dict(output) if isinstance(output, Mapping) else {"": output}
     remedy = "Return one tensor with the batch on its first axis, or a dict of named ones."
     for name, code in levels.items():
         named = f" for {name!r}" if name else ""

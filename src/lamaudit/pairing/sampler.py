@@ -43,7 +43,8 @@ def impostor(
     """
     t, gap = operator.index(t), operator.index(gap)
     name = str(episode.item() if hasattr(episode, "item") else episode)
-    settings = settings or PairingSettings(swap="uniform" if features is None else "matched")
+    swap = "uniform" if features is None else "matched"
+    settings = settings or PairingSettings.model_validate({"swap": swap})
     if features is None and (length is None or settings.swap == "matched"):
         remedy = "Pass features= to match step sizes, or length= alone for a uniform swap."
         raise InputError(f"a {settings.swap} impostor cannot be drawn from this", remedy, name)
@@ -60,7 +61,7 @@ def impostor(
     block = min(t // gap // _BLOCK, last)
     grid = grid[block * _BLOCK : None if block == last else (block + 1) * _BLOCK + 1]
     # Without features, time itself is the space in which the guards keep their distance.
-    points = grid if features is None else np.asarray(features[grid])
+    points = np.asarray(grid if features is None else features[grid], np.float32)
     windows = sequences_dataset(name, points.reshape(1, len(grid), -1))
     pairings = Pairings(replace(windows, recordings=(f"{name}/{gap}/{grid[0]}",)), settings)
     drawn = pairings.draw("destroyed", (int(seed), name, gap, int(grid[0])))

@@ -84,7 +84,7 @@ def _note_repeats(part: Results, sets: Sequence[Sequence[Scored]]) -> None:
         message = (
             f"The arms '{arms[0]}' and '{arms[1]}' gave identical codes. Unless the model is meant "
             "to be the same in both, its training ignores the objective, the data or the steps "
-            "that it is given, and the verdicts do not hold. Try: lamaudit check."
+            "that it is given, and the verdicts do not hold. Try `lamaudit check`."
         )
         caveat = "Some arms gave identical codes: check that each was trained as planned."
         qualify(part, Notice("identical-arms", message), caveat)

@@ -63,7 +63,7 @@ def _require_alike(arrivals: Sequence[Arrival]) -> None:
     """Runs of one plan are one architecture. An existing run may differ in size, and is flagged."""
     new = [each for each in arrivals if not each.cell.existing]
     for group, part in ((arrivals, "levels"), (arrivals, "composition"), (new, "code shape")):
-        described = [
+        described: list[object] = [
             {
                 "levels": list(each.shapes),
                 "composition": each.composition,

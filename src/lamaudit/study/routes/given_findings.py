@@ -20,7 +20,7 @@ from lamaudit.study.contrasts import Resampling, log_error
 from lamaudit.study.evaluation import Evaluation, Scored
 from lamaudit.study.subjects import Subject, subjects
 
-_HOW = "Audit the training with `lamaudit run --recipe`, or `lamaudit plan` and `collect`."
+_HOW = "Audit the training with `lamaudit run --recipe`, or with `lamaudit plan`."
 UNTESTED = {
     "constraint": f"It needs the model trained with and without the algebraic loss. {_HOW}",
     "certificate": "A higher error on destroyed pairings tests nothing, since the model never "

@@ -16,6 +16,7 @@ from lamaudit.study.routes.settings import RecipeOptions
 from lamaudit.study.routes.user_code import UserCode, parameters, seeded
 
 OPTIONS = ("steps", *RecipeOptions.model_fields)
+_DEFAULTS = {name: TrainingSettings.model_fields[name].default for name in OPTIONS}
 _CONTRACT = "A recipe is `def train(data, objective, seed)`, and returns a model."
 
 
@@ -25,23 +26,29 @@ class UserRecipe:
 
     Attributes:
         pixels: The frames that it trains on; None for features.
-        takes: Its parameters after the first three, and whether each must be given.
+        takes: Its further parameters, and whether each must be given.
+        by_name: Whether it names ``objective`` and ``seed``, which may then stand in any order.
     """
 
     code: UserCode
     pixels: Pixels | None
     takes: Mapping[str, bool]
+    by_name: bool
 
     @classmethod
     def of(cls, code: UserCode) -> UserRecipe:
         function = code.load()
-        if not callable(function) or len(named := parameters(function)) < 3:
+        named, known = parameters(function), (*OPTIONS, "checkpoints", "device")
+        rest = list(named)[1:]
+        by_name = {"objective", "seed"} <= set(rest)
+        arm = {"objective", "seed"} if by_name else set(rest[:2])
+        if len(arm) < 2 or arm & set(known):
             raise InputError("does not take data, an objective and a seed", _CONTRACT, code.label)
-        takes, known = dict(list(named.items())[3:]), (*OPTIONS, "checkpoints", "device")
+        takes = {name: named[name] for name in rest if name not in arm}
         if unknown := [name for name, needed in takes.items() if needed and name not in known]:
             remedy = f"Give it a default. The others that lamaudit can pass: {', '.join(known)}."
             raise InputError(f"needs the parameter {unknown[0]!r}", remedy, code.label)
-        return cls(code, pixels_of(function), takes)
+        return cls(code, pixels_of(function), takes, by_name)
 
     def options(self, given: Mapping[str, Any], checkpoints: Sequence[int] = ()) -> dict[str, Any]:
         """Its keyword arguments: what was set, and a default for what it cannot do without."""
@@ -50,12 +57,12 @@ class UserRecipe:
             raise InputError("does not take `checkpoints`", remedy, self.code.label)
         values = {**given, "steps": given.get("steps") or max(checkpoints, default=None)}
         options = {
-            name: TrainingSettings.model_fields[name].default if value is None else value
+            name: _DEFAULTS[name] if value is None else value
             for name in OPTIONS
             if name in self.takes and ((value := values.get(name)) is not None or self.takes[name])
         }
         if checkpoints or self.takes.get("checkpoints"):
-            last = options.get("steps", TrainingSettings().steps)
+            last = options.get("steps", _DEFAULTS["steps"])
             options["checkpoints"] = tuple(sorted(set(checkpoints))) or (last,)
         return options
 
@@ -97,9 +104,13 @@ class UserRecipe:
         import torch
 
         function = self.code.load()
-        where = {"device": device} if "device" in self.takes else {}
+        keywords = {**options, **({"device": device} if "device" in self.takes else {})}
+        arm = {"objective": objective, "seed": seed}
         with seeded(seed if global_seed is None else global_seed, device), torch.enable_grad():
-            result = function(data, objective, seed, **options, **where)
+            if self.by_name:
+                result = function(data, **arm, **keywords)
+            else:
+                result = function(data, *arm.values(), **keywords)
             if not inspect.isgenerator(result):
                 yield self._checked(result)
                 return

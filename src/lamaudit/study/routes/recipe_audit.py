@@ -36,8 +36,8 @@ from lamaudit.study.routes.scoring import announce, cell_scores, cell_task, own_
 from lamaudit.study.routes.settings import RecipeSettings
 
 _NO_ANCHOR = (
-    "The recipe has no `steps` parameter, so there is no untrained model (the recipe at steps=0), "
-    "and no raw fold or share. The verdicts do not need one."
+    "The recipe has no parameter named steps, so there is no untrained model (the recipe at "
+    "steps=0), and no raw fold or share. The verdicts do not need one."
 )
 
 
@@ -138,7 +138,8 @@ def audit_recipe(
     inputs, inputs_hash = observations(dataset, recipe.pixels, settings.cache_dir)
     evaluation = own_evaluation(prepared, settings)
     trained = recipe.options(dict(settings), settings.checkpoints)
-    tasks, jobs, weights, warnings = [], [], {}, list(recipe.unused(dict(settings)))
+    weights: dict[str, str] = {}
+    tasks, jobs, warnings = [], [], list(recipe.unused(dict(settings)))
     for cell in design_cells(settings, family, "", pairings.rule):
         options = recipe.untrained(trained) if cell.objective == "untrained" else trained
         if options is None:

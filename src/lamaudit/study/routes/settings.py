@@ -47,13 +47,18 @@ class EncodingSettings(Settings):
     )
 
 
-class ScheduleSettings(Settings):
-    """Training your model."""
+class CheckpointSettings(Settings):
+    """Checkpoints of your model."""
 
-    steps: int | None = Field(None, ge=1, description="The steps that every arm trains for.")
     checkpoints: tuple[PositiveInt, ...] = Field(
         (), description="Score every arm of your model at these steps; the last one decides."
     )
+
+
+class ScheduleSettings(CheckpointSettings):
+    """Training your model."""
+
+    steps: int | None = Field(None, ge=1, description="The steps that every arm trains for.")
     repair_negatives: Literal["redrawn", "matched"] = Field(
         "redrawn", description="Negatives with no true pair left, or that share (a, b)."
     )
@@ -85,7 +90,7 @@ class RecipeSettings(ScheduleSettings, RecipeOptions, EncodingSettings, OwnSetti
     """``lamaudit run --recipe``."""
 
 
-class RunFlags(AuditSettings, RecipeSettings):
+class RunFlags(AuditSettings, NameSettings, CheckpointSettings, EncodingSettings):
     """Every flag of ``lamaudit run``, with or without a recipe."""
 
 

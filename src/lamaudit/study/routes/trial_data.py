@@ -94,6 +94,6 @@ def make_trial(settings: CheckSettings, pixels: Pixels | None, width: int) -> Tr
     pairings, states = Pairings(dataset), {}
     for pairing in ("real", "destroyed"):
         cell = Cell("", "", "algebra", pairing, pairings.rule, 0, 0)
-        every = training_states(pairings, cell, ScheduleSettings())[1]
+        every = training_states(pairings, cell, ScheduleSettings.model_validate({}))[1]
         states[pairing] = {name: column[:_ITEMS] for name, column in every.items()}
     return Trial(inputs, states)

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+import torch
+from support.own_models import bent, value, warning_codes, world
+
+import lamaudit
+from lamaudit.cli.main import main
+from lamaudit.core.errors import InputError
+from lamaudit.data.readers.features_file import write_features
+
+pytestmark = pytest.mark.usefixtures("no_rendering")
+CHEAP = {"questions": "certificate", "workers": 1}
+GIVEN = {"objective": "given", "scored_on": "real"}
+
+BUILDER = """
+import pathlib, torch
+
+def load(checkpoint):
+    amount = float(checkpoint.read_text())
+
+    def model(source, target):
+        with open(pathlib.Path(__file__).with_name("pairs"), "a") as log:
+            print(len(source), file=log)
+        return target - source + amount
+
+    return model
+"""
+
+
+def test_errors_match_a_plain_calculation_and_nothing_gets_a_verdict(tmp_path):
+    dataset, model = world(), bent(0.4)
+    results = lamaudit.score(dataset, model=model, out=tmp_path, workers=1)
+    frames = torch.from_numpy(dataset.features).reshape(24, 12, -1)[18:]
+    a, b, c = frames[:, :-2], frames[:, 1:-1], frames[:, 2:]
+    errors = (model(a, c) - model(a, b) - model(b, c)).norm(dim=-1) / model(a, c).norm(dim=-1)
+    error = value(results, "additivity", **GIVEN)
+    assert error == pytest.approx(np.median(errors), rel=1e-5)
+    assert (
+        value(results, "additivity_low", **GIVEN)
+        < error
+        < value(results, "additivity_high", **GIVEN)
+    )
+    assert set(results.verdicts.values()) == {"not-tested"} and len(results.verdicts) == 4
+    findings = {found.question: found for found in results.findings}
+    assert "lamaudit plan" in findings["certificate"].note
+    assert set(findings["succession"].details["references"]) == {"input features", "difference"}
+    assert "training-overlap-unknown" in warning_codes(results)
+    for family, expected in (("constant", (1, 2)), ("difference", (0, 0))):
+        found = [
+            value(results, name, family=family, scored_on="real")
+            for name in ("additivity", "reversibility")
+        ]
+        assert found == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_collapsed_quantiser_is_warned_of_and_set_beside_a_healthy_one(tmp_path):
+    def model(source, target):
+        return {"code": torch.ones(len(source), 4, 2), "ids": torch.zeros(len(source), 4).long()}
+
+    model.codebook_size = 8
+    results = lamaudit.score(world(), model=model, out=tmp_path, **CHEAP)
+    assert {"constant-code", "low-code-usage"} <= warning_codes(results)
+    reference = {"family": "quantised-difference", "variant": "codebook=4x8"}
+    assert 0.2 < value(results, "additivity", scored_on="real", **reference) < 0.95
+    assert value(results, "code_usage", **reference) > 0.7
+
+
+def test_checkpoints_are_compared_on_the_named_recordings_and_encoded_once(tmp_path):
+    dataset = world()
+    write_features(dataset, tmp_path / "f.npz")
+    (tmp_path / "mine.py").write_text(BUILDER)
+    (tmp_path / "unseen.txt").write_text("\n".join(dataset.recordings[:5]))
+    for name, amount in (("early", "1"), ("late", "0.01"), ("broken", "nan")):
+        (tmp_path / name).write_text(amount)
+
+    def score(**more):
+        (tmp_path / "pairs").write_text("")
+        results = lamaudit.score(
+            tmp_path / "f.npz",
+            model=f"{tmp_path / 'mine.py'}:load",
+            checkpoint=[tmp_path / name for name in ("early", "late", "broken")],
+            test_recordings=tmp_path / "unseen.txt",
+            out=tmp_path / "out",
+            **CHEAP,
+            **more,
+        )
+        return results, sum(map(int, (tmp_path / "pairs").read_text().split()))
+
+    first, encoded = score()
+    early, late = (
+        value(first, "additivity", variant=f"checkpoint={n}", **GIVEN) for n in ("early", "late")
+    )
+    assert late < 0.02 < early and len(first.failures) == 1
+    assert first.datasets[0]["test_recordings"] == 5
+    assert "training-overlap-unknown" not in warning_codes(first)
+    (tmp_path / "broken").write_text("0.5")
+    score()
+    assert score()[1] == 3 * 4 < score(horizons=[4])[1] < encoded / 2
+    (tmp_path / "late").write_text("1")
+    assert value(score()[0], "additivity", variant="checkpoint=late", **GIVEN) == early
+
+
+def test_weights_that_no_hash_of_files_sees_are_noticed(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import os\ndef model(a, b):\n    return b - a + float(os.environ['AMOUNT'])\n"
+    )
+    errors = []
+    for amount in ("1", "0"):
+        monkeypatch.setenv("AMOUNT", amount)
+        spec = f"{tmp_path / 'mine.py'}:model"
+        results = lamaudit.score(world(), model=spec, out=tmp_path / "out", **CHEAP)
+        errors.append(value(results, "additivity", **GIVEN))
+    assert errors[1] < 1e-6 < 0.1 < errors[0]
+
+
+def test_rotations_are_scored_by_their_product(tmp_path):
+    def turn(angle):
+        rows = [angle.cos(), -angle.sin(), angle.sin(), angle.cos()]
+        return torch.stack(rows, dim=-1).unflatten(-1, (2, 2))
+
+    def model(source, target):
+        return turn(target[:, 0] - source[:, 0] + 0.7)
+
+    model.composition, model.rotation_identity = "rotation", turn(torch.tensor(0.7))
+    # The second call scores the stored codes, which must have kept their composition.
+    for triples in (500, 20):
+        results = lamaudit.score(world(), model=model, out=tmp_path, max_triples=triples, **CHEAP)
+        assert value(results, "additivity", **GIVEN) < 1e-6
+        assert value(results, "reversibility", **GIVEN) < 1e-6
+
+
+def test_gaps_are_compared_on_real_frames(tmp_path, shared_data):
+    def model(source, target):
+        assert source.shape[1:] == (6, 8, 3) and source.dtype == torch.uint8
+        return (target.float() - source).flatten(1)
+
+    model.pixels = lamaudit.Pixels((6, 8), "hwc", "byte")
+    data = shared_data / "pusht_zarr"
+    settings = {"gaps": [10, 15], "max_recordings": 12, **CHEAP}
+    results = lamaudit.score(data, model=model, out=tmp_path, **settings)
+    assert [facts["facts"]["gap"] for facts in results.datasets] == [10, 15]
+    assert {row.variant for row in results.rows} == {"gap=10", "gap=15"}
+    assert {row.encoder for row in results.rows} == {"pixels"}
+    assert "pixel-space" in warning_codes(results) and not results.failures
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ("def model(a, b):\n    return a @ b", [], "line 2: encoding inputs shaped (4, 8) raised"),
+        ("def model(a, b):\n    return (b - a).sum()", [], "returned shape ()"),
+        ("def model(a, b):\n    return a, b", [], "returned a tuple"),
+        ("def model(path):\n    pass", [], "needs the arguments path"),
+        ("model = 3", [], "is a int"),
+        ("def model(a, b):\n    return a\nmodel.pixels = (8, 8)", [], "lamaudit.Pixels"),
+        ("def model(a, b):\n    return a", ["--gaps", "2", "4"], "already cut"),
+        ("def model(a, b):\n    return a", ["--checkpoint", "absent.pt"], "does not exist"),
+        ("", ["--model", "lapa"], "--checkout"),
+        ("", ["--model", "lappa"], "Did you mean 'lapa'"),
+    ],
+)
+def test_a_model_that_cannot_run_is_bad_input(tmp_path, capsys, source, flags, message):
+    write_features(world(), tmp_path / "f.npz")
+    (tmp_path / "mine.py").write_text(source)
+    model = ["--model", f"{tmp_path / 'mine.py'}:model", "--device", "cpu"]
+    assert (
+        main(["score", str(tmp_path / "f.npz"), "--out", str(tmp_path / "o"), *model, *flags]) == 2
+    )
+    assert message in capsys.readouterr().err
+
+
+def test_a_loaded_data_set_cannot_pretend_to_be_split_again(tmp_path):
+    with pytest.raises(InputError, match="already loaded"):
+        lamaudit.score(world(), model=bent(0), out=tmp_path, test_recordings=tmp_path / "list")
