@@ -119,8 +119,6 @@ def join_footage(
             remedy = f"Keep the makers' file names, such as {expected}."
             raise InputError(f"holds no video of {kind}", remedy, settings.videos)
         return annotations_alone(kind, annotations, ledger)
-    if absent := [name for name in annotations if name not in openers]:
-        ledger.drop("recordings without video", len(absent))
-        ledger.count("recordings_left_out", len(absent))
-        ledger.warn("missing-videos", f"{len(absent)} recordings have no video: {some(absent)}.")
+    absent = [name for name in annotations if name not in openers]
+    ledger.leave_out(absent, "video", "missing-videos")
     return Collection(kind, openers, cameras=("video",))

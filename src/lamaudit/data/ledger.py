@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
@@ -27,6 +27,13 @@ class Ledger:
         """Count items that were odd, but kept."""
         if count:
             self.facts[fact] = int(self.facts.get(fact, 0)) + int(count)
+
+    def leave_out(self, names: Sequence[str], lacking: str, code: str) -> None:
+        """Count and name the recordings that lack something."""
+        if names:
+            self.drop(f"recordings without {lacking}", len(names))
+            self.count("recordings_left_out", len(names))
+            self.warn(code, f"{len(names)} recordings have no {lacking}: {some(names)}.")
 
     def skip_file(self, error: InputError) -> None:
         """Count and name a damaged file that is left out."""

@@ -13,7 +13,7 @@ from lamaudit.core.tables import read_text
 from lamaudit.core.text import clean
 from lamaudit.data.files import check_annotation, check_content, decoding, find
 from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.ledger import Ledger
 from lamaudit.data.readers.published import choose, execution, read_bundles
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
 from lamaudit.data.segments import label_runs
@@ -83,10 +83,8 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     features = {path.stem: path for path in find(root / "features", "*.npy")}
     if not features or settings.videos:
         return join_footage(_FORMAT, annotations, lambda name: [name], root, settings, ledger)
-    if absent := [name for name in annotations if name not in features]:
-        ledger.drop("recordings without features", len(absent))
-        ledger.count("recordings_left_out", len(absent))
-        ledger.warn("missing-features", f"{len(absent)} recordings lack features: {some(absent)}.")
+    absent = [name for name in annotations if name not in features]
+    ledger.leave_out(absent, "features", "missing-features")
     ledger.drop("recordings without labels", len(features.keys() - annotations.keys()))
     openers = {
         name: partial(_with_features, annotation, features[name], ledger)

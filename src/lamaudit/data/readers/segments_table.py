@@ -86,15 +86,14 @@ def apply_segments(
                 remedy = f"{error.remedy} --skip-unreadable leaves out those that are absent."
                 raise InputError(error.cause, remedy, error.where)
     annotations = _annotations(table, [found[name] or name for name in written], settings, ledger)
-    if absent := [name for name, match in found.items() if match is None]:
-        ledger.drop("recordings without video", len(absent))
-        ledger.warn("missing-videos", f"{len(absent)} recordings have no video: {some(absent)}.")
+    absent = [name for name, match in found.items() if match is None]
+    ledger.leave_out(absent, "video", "missing-videos")
     openers = {
         name: partial(with_annotation, annotation, footage.recordings[name])
         for name, annotation in annotations.items()
         if name in footage.recordings
     }
     ledger.drop("recordings without segments", len(footage.recordings) - len(openers))
-    ledger.count("recordings_left_out", len(absent) + len(footage.recordings) - len(openers))
+    ledger.count("recordings_left_out", len(footage.recordings) - len(openers))
     official = footage.official and "split" not in table
     return replace(footage, recordings=openers, official=official)
