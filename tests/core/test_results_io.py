@@ -77,8 +77,8 @@ def test_a_repeated_key_is_never_written():
         ("report.json", '"format": 1', '"format": 2', "newer lamaudit .format 2"),
         ("report.json", '"findings"', '"other"', "is not a lamaudit report"),
         ("report.json", "}\n", "", "is not a lamaudit report"),
-        ("results.csv", ",", ";", "line 1: .*header"),
-        ("results.csv", "1.25", "1,25", "line 3: .*18 columns"),
+        ("results.csv", "horizon", "other", "horizon.*Repeat the command"),
+        ("results.csv", "1.25", "1,25", "line 3: .*more cells"),
         ("results.csv", "1.25", "many", "line 3: .*many"),
         ("results.csv", ",1,", ",0,", "share the key"),
     ],
@@ -90,9 +90,10 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, name, old, new, message):
         read_results(tmp_path)
 
 
-def test_changed_values_are_flagged_but_changed_line_ends_are_not(tmp_path):
+def test_changed_values_are_flagged_but_a_spreadsheets_format_is_not(tmp_path):
     path = store(small_results(), tmp_path) / "results.csv"
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    saved = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n")
+    path.write_bytes(saved.encode("utf-8-sig"))
     assert [notice.code for notice in read_results(tmp_path).warnings] == ["pilot"]
-    path.write_bytes(path.read_bytes().replace(b"1.25", b"1.3"))
+    path.write_bytes(path.read_bytes().replace(b"1,25", b"1,3"))
     assert read_results(tmp_path).warnings[0].code == "results-changed"

@@ -18,6 +18,7 @@ from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.page import page_html
 from lamaudit.report.render import render
+from lamaudit.report.verdicts import answers, overview
 
 
 def dots(*values):
@@ -103,6 +104,28 @@ def test_the_page_names_a_subject_that_disagrees():
     page = page_html(results, [], {})
     assert "About: the model on kitchen" in page
     assert "raises</span> for the model on surgery." in page
+
+
+def test_the_overview_has_a_row_a_subject_and_dissent_names_the_same_measure_first():
+    def found(question, verdict, state, measure="additivity"):
+        key = {"dataset": "d", "state": state, "objective": "algebra", "measure": measure}
+        return finding(question, verdict, key=key, subject=f"{state} {measure}", primary=False)
+
+    findings = [
+        found("certificate", "refuted", "learned"),
+        found("certificate", "survives", "learned", "ratio"),
+        found("certificate", "survives", "fixed"),
+        finding("action", "not-tested", key={"dataset": "d"}),
+        finding("constraint", "not-tested", key={"dataset": "another"}),
+    ]
+    rows = {
+        name: {q: f.verdict for q, f in row.items()} for name, row in overview(findings).items()
+    }
+    assert rows == {
+        "learned additivity": {"certificate": "refuted", "action": "not-tested"},
+        "fixed additivity": {"certificate": "survives", "action": "not-tested"},
+    }
+    assert answers(findings)[1].dissent == {"survives": "fixed additivity, and 1 more"}
 
 
 def test_a_long_table_continues_in_further_floats():

@@ -39,7 +39,7 @@ def test_each_check_has_its_result_or_was_not_run():
 def test_the_claim_follows_the_verdict(verdict, claim):
     claims = summary(finding("certificate", verdict)).split("## What may be claimed")[1]
     assert claim in claims.split("##")[0]
-    assert claims.split("##")[0].count("\n- ") == 1
+    assert claims.split("##")[0].count("\n- ") == 2 and "only as a pilot" in claims
 
 
 def test_disagreement_limits_the_claim():

@@ -18,6 +18,7 @@ from lamaudit.core.files import refuse_newer
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
+from lamaudit.core.tables import read_table
 
 FORMAT = 1
 ROWS_FILE = "results.csv"
@@ -105,29 +106,27 @@ def _finding(flat: dict[str, Any]) -> Finding:
     return Finding(key={name: flat[name] for name in flat if name in KEY_COLUMNS}, **own)
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         remedy = "Name a folder that a lamaudit command has finished writing."
         raise InputError(f"cannot be read ({error.strerror})", remedy, path) from error
-    except UnicodeDecodeError as error:
-        raise InputError("is no longer UTF-8 text", _RESTORE, path) from error
 
 
-def _parse_rows(text: str, path: Path) -> list[Row]:
-    lines = csv.reader(io.StringIO(text, newline=""))
-    rows = []
+def _rows_as_written(text: str) -> list[Row]:
+    _, *lines = csv.reader(io.StringIO(text, newline=""))
+    return [Row._make([*map(_text, line[:-1]), float(line[-1])]) for line in lines]
+
+
+def _rows_saved_again(path: Path) -> list[Row]:
+    """The rows of a file that has been through a spreadsheet or an editor."""
     try:
-        if next(lines, None) != list(Row._fields):
-            raise ValueError(f"the header is not {','.join(Row._fields)}")
-        for line in filter(any, lines):
-            if len(line) != len(Row._fields):
-                raise ValueError(f"it has {len(line)} columns, not {len(Row._fields)}")
-            rows.append(Row._make([*map(_text, line[:-1]), float(line[-1])]))
-    except (ValueError, csv.Error) as error:
-        where = f"{path}, line {max(1, lines.line_num)}"
-        raise InputError(f"is not as lamaudit wrote it: {error}", _RESTORE, where) from error
+        table = read_table(path, Row._fields)
+        keys = [map(_text, table.texts(name, allow_blank=True)) for name in KEY_COLUMNS]
+        rows = list(map(Row._make, zip(*keys, table.numbers("value"), strict=True)))
+    except InputError as error:
+        raise InputError(error.cause, _RESTORE, error.where) from error
     if repeated := _repeated_key(rows):
         raise InputError(f"two rows share the key {repeated}", _RESTORE, path)
     return rows
@@ -153,9 +152,10 @@ def read_results(folder: str | Path) -> Results:
     except (ValueError, KeyError, TypeError) as error:
         cause = f"is not a lamaudit report ({type(error).__name__}: {error})"
         raise InputError(cause, _RESTORE, path) from error
-    text = _read(rows_path)
-    results.rows = _parse_rows(text, rows_path)
-    if digest(text) != written and digest(rows_text(results.rows)) != written:
+    text = _read(rows_path).decode(errors="replace")
+    intact = digest(text) == written
+    results.rows = _rows_as_written(text) if intact else _rows_saved_again(rows_path)
+    if not intact and digest(rows_text(results.rows)) != written:
         message = (
             f"{ROWS_FILE} changed after the verdicts were computed, so the tables and figures may "
             f"disagree with them. {_RESTORE}"

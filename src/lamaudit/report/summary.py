@@ -58,7 +58,7 @@ def _result(answer: Answer | None, untested: str = "Not run.") -> str:
     found = answer.primary
     told = " ".join(filter(None, (escape(found.summary), _message(found.note))))
     if found.verdict == "not-tested":
-        return f"{untested} {told}"
+        return f"{untested} {_message(found.note) if found.estimate is None else told}"
     text = f"`{found.verdict}`. {told}"
     for verdict, subjects in answer.dissent.items():
         text += f" But `{verdict}` for {escape(subjects)}."
@@ -124,6 +124,8 @@ def summary_markdown(results: Results) -> str:
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
     if any(answer.primary.question in QUESTIONS for answer in found):
         lines += _audit(found)
+        if any(notice.code == "pilot" for notice in results.warnings):
+            lines.append("- All of this only as a pilot, with few seeds.")
     else:
         lines += ["## Results", ""]
         lines += [f"- **{escape(a.primary.question)}.** {_result(a)}" for a in found]

@@ -42,7 +42,8 @@ class Answer:
     def dissent(self) -> dict[str, str]:
         """For each verdict other than the primary one, the subjects that have it, in brief."""
         subjects: dict[str, list[str]] = {}
-        for other in self.others:
+        measure = self.primary.key.get("measure")
+        for other in sorted(self.others, key=lambda found: found.key.get("measure") != measure):
             if other.verdict != self.primary.verdict:
                 subjects.setdefault(other.verdict, []).append(other.subject)
         return {
@@ -61,13 +62,23 @@ def answers(findings: Sequence[Finding]) -> list[Answer]:
 
 
 def overview(findings: Sequence[Finding]) -> dict[str, dict[str, Finding]]:
-    """For each subject of several of the audit's questions, its first finding on each."""
-    by_key: dict[object, dict[str, Finding]] = {}
-    for finding in findings:
-        if finding.question in QUESTIONS:
-            key = frozenset(item for item in finding.key.items() if item[0] != "measure")
-            by_key.setdefault(key, {}).setdefault(finding.question, finding)
-    return {next(iter(row.values())).subject: row for row in by_key.values() if len(row) > 1}
+    """For each subject, its first finding on each question.
+
+    Where some subjects have several verdicts, those with only one are left out.
+    """
+    asked = [found for found in findings if found.question in QUESTIONS]
+    rows: dict[frozenset[tuple[str, str]], dict[str, Finding]] = {}
+    for found in (found for found in asked if "objective" in found.key):
+        key = frozenset(item for item in found.key.items() if item[0] != "measure")
+        rows.setdefault(key, {}).setdefault(found.question, found)
+    least = min(2, max(map(len, rows.values()), default=0))
+    shown = {}
+    for key, row in rows.items():
+        # A question that was not tested has one finding for its whole data set.
+        shared = {found.question: found for found in asked if set(found.key.items()) < key}
+        if len(row) >= least:
+            shown[next(iter(row.values())).subject] = shared | row
+    return shown
 
 
 def prose_and_code(text: str) -> list[tuple[str, bool]]:
