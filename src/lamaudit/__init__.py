@@ -9,7 +9,39 @@ from __future__ import annotations
 import importlib
 import sys
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lamaudit.api.check import check as check
+    from lamaudit.api.collect import collect as collect
+    from lamaudit.api.demo import demo as demo
+    from lamaudit.api.extract import extract as extract
+    from lamaudit.api.inspect import inspect as inspect
+    from lamaudit.api.plan import plan as plan
+    from lamaudit.api.policy import policy as policy
+    from lamaudit.api.report import report as report
+    from lamaudit.api.run import run as run
+    from lamaudit.api.score import score as score
+    from lamaudit.api.seeds import seeds as seeds
+    from lamaudit.api.status import status as status
+    from lamaudit.core.errors import InputError as InputError
+    from lamaudit.core.errors import LamauditError as LamauditError
+    from lamaudit.core.results import Finding as Finding
+    from lamaudit.core.results import Results as Results
+    from lamaudit.models.adapters.load import load_adapter as load_adapter
+    from lamaudit.models.losses import constraint_loss as constraint_loss
+    from lamaudit.models.objectives import additivity_error as additivity_error
+    from lamaudit.models.objectives import algebra_loss as algebra_loss
+    from lamaudit.models.objectives import anchor_loss as anchor_loss
+    from lamaudit.models.objectives import repair_loss as repair_loss
+    from lamaudit.models.objectives import reversibility_error as reversibility_error
+    from lamaudit.models.objectives import variance_hinge as variance_hinge
+    from lamaudit.models.protocol import Model as Model
+    from lamaudit.models.protocol import Pixels as Pixels
+    from lamaudit.models.training_data import TrainingData as TrainingData
+    from lamaudit.pairing.sampler import impostor as impostor
+    from lamaudit.policy.benchmarks.protocol import Benchmark as Benchmark
+    from lamaudit.study.routes.plan import Plan as Plan
 
 __version__ = "0.1.0"
 
@@ -26,6 +58,10 @@ _HOMES = {
     "policy": "api.policy",
     "report": "api.report",
     "status": "api.status",
+    "Results": "core.results",
+    "Finding": "core.results",
+    "InputError": "core.errors",
+    "LamauditError": "core.errors",
     "Model": "models.protocol",
     "Pixels": "models.protocol",
     "TrainingData": "models.training_data",
