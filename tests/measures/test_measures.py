@@ -239,3 +239,17 @@ def test_the_classifiers_find_a_swap_that_shows():
     drift = WORLD.dataset.features + 3.0 * WORLD.dataset.state_frame[:, None]
     careless = Pairings(replace(WORLD.dataset, features=drift), PairingSettings(swap="uniform"))
     assert table(destruction(Queries(careless)))["mlp_classifier_accuracy destroyed"] > 0.85
+
+
+def test_codes_around_another_identity_are_no_offset():
+    found = measured(Collapse(QUERIES), lambda a, b: 1 + 1e-3 * bent(a, b), invert=np.reciprocal)
+    assert "code_offset_share" not in found
+    assert found["code_effective_rank"] > 5
+
+
+def test_unlabelled_transitions_are_no_class():
+    label = np.where(WORLD.dataset.action[:, 0] > 0, "right", "left")
+    label[WORLD.dataset.recording % 2 == 0] = ""
+    probe = Probe(Queries(Pairings(replace(WORLD.dataset, action=None, label=label))))
+    found = table(probe.score(difference_code(WORLD.controllable, probe.pairs())))
+    assert found["balanced_accuracy_code"] > 0.9

@@ -42,7 +42,7 @@ def constant(pairs, cell):
 
 @pytest.fixture
 def audit(tmp_path):
-    def run(baseline, real, twin, dataset=WORLD.dataset, **chosen):
+    def run(baseline, real, twin, dataset=WORLD.dataset, lost=None, **chosen):
         settings = AuditSettings(**{"questions": QUESTIONS, "bootstrap_draws": 200, **chosen})
         prepared = prepare(dataset, settings, Store(tmp_path))
         evaluation = Evaluation(prepared, settings, ("algebra", "collapse", "probe"))
@@ -53,11 +53,16 @@ def audit(tmp_path):
             ("algebra", "destroyed"): twin,
         }
         scored, exams = [], cache(evaluation.exam)
-        for cell in design_cells(settings, "by-hand", "", "post"):
+        cells = design_cells(settings, "by-hand", "", "post")
+        for cell in cells:
             exam = exams(cell.realisation, "post")
             values = codes[cell.objective, cell.trained_on](exam.pairs, cell)
             scored.append(Scored(cell.key, exam.score({"": Codes(exam.pairs, values)})[""]))
-        return combine([conclude(scored, evaluation, settings.questions)], "run", "")
+        planned = [cell.key for cell in cells]
+        if lost:
+            planned.insert(0, cells[-1].key._replace(family=lost, objective="algebra"))
+        part = conclude(scored, evaluation, settings.questions, planned=planned)
+        return combine([part], "run", "")
 
     return run
 
@@ -157,3 +162,16 @@ def test_one_seed_is_conditional(audit):
     finding = primary(audit(noisy(0.1), noisy(0.01), noisy(0.01), seeds=1), "certificate")
     assert (finding.verdict, finding.seed_interval) == ("refuted", None)
     assert "conditional" in finding.note
+
+
+def test_no_other_model_stands_in_for_a_primary_one_that_failed(audit):
+    results = audit(noisy(0.1), noisy(0.01), noisy(0.01), lost="failed", seeds=2)
+    assert set(results.verdicts.values()) == {"not-tested"}
+    assert "failed" in primary(results, "certificate").subject
+    assert "refuted" in {finding.verdict for finding in results.findings}
+
+
+def test_a_refutation_by_a_zero_code_says_so(audit):
+    finding = primary(audit(noisy(0.1), noisy(0.01), zero, seeds=2), "certificate")
+    assert finding.verdict == "refuted"
+    assert "are zero" in finding.details["degenerate"]

@@ -130,6 +130,7 @@ def test_diverged_cells_fail_by_name_and_the_rest_is_reported(features, tmp_path
         (["--seeds", "many"], "--seeds cannot be 'many'"),
         (["--preset", "papr"], "Did you mean 'paper'"),
         (["--objectives", "anchor"], "algebra or repair"),
+        (["--preset", "paper", "--learning-rate", "1e-5"], "no effect"),
         (["--config", "absent.toml"], "absent.toml"),
         (["--swap-min-distance", "50"], "usable triples"),
     ],
@@ -161,3 +162,14 @@ def test_the_demo_finds_the_truth_of_both_worlds(tmp_path):
     assert verdicts["clock", "repair"] == "learned"
     assert results.verdicts["certificate"] == "refuted"
     assert (tmp_path / "report.html").stat().st_size > 10_000
+
+
+def test_one_large_feature_does_not_excuse_a_collapsed_code(tmp_path):
+    ranks = []
+    for scale in (1, 1000):
+        scaled = replace(DATASET, features=DATASET.features * np.float32([scale] + [1] * 7))
+        rows = lamaudit.run(scaled, out=tmp_path, seeds=1, questions="certificate", **TINY).rows
+        wanted = ("input-features", "code_effective_rank")
+        ranks += [row.value for row in rows if (row.family, row.measure) == wanted]
+    assert ranks[0] > 3
+    assert ranks[1] == pytest.approx(ranks[0], rel=1e-4)

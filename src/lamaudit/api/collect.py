@@ -48,6 +48,6 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
             record["planned_seeds"] = note_seeds(opened.path, planned.seeds)
             record["departures"] = departures(planned, [part])
             record["departures"] += [_OWN_SAMPLER] if planned.own_sampler else []
-            results.warnings += seed_warnings(planned.seeds, record["planned_seeds"])
+            results.warnings += seed_warnings(results, planned.seeds, record["planned_seeds"])
         results.provenance = record
         return publish(results, opened.path)

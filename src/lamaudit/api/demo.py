@@ -64,7 +64,7 @@ def demo(
             for (dataset, potentials), audit in zip(worlds, audits, strict=True)
         )
         results = combine(parts, "demo", _SUBJECT)
-        results.warnings += seed_warnings(chosen.seeds, planned)
+        results.warnings += seed_warnings(results, chosen.seeds, planned)
         results.provenance = {
             **provenance(["demo", "--out", out], chosen),
             "departures": [*departures(audits[0], parts), _CLOCK_DEPARTURE],

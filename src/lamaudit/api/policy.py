@@ -58,7 +58,7 @@ def policy(
     with open_run_folder(folder_path, chosen) as folder:
         planned = note_seeds(folder.path, chosen.seeds)
         results = gather_results(study, folder.store, run_stages(study, folder.store))
-        results.warnings += seed_warnings(chosen.seeds, planned)
+        results.warnings += seed_warnings(results, chosen.seeds, planned)
         results.provenance["planned_seeds"] = planned
         results.provenance |= provenance(["policy", typed, "--out", out], chosen, presets)
         return publish(results, folder.path)

@@ -45,7 +45,7 @@ def _study(
         planned = note_seeds(folder.path, settings.seeds)
         parts = each_part(prepared)
         results = combine(parts, "run", subject)
-        results.warnings += seed_warnings(settings.seeds, planned)
+        results.warnings += seed_warnings(results, settings.seeds, planned)
         results.provenance = {
             **record,
             "planned_seeds": planned,

@@ -46,7 +46,10 @@ class Collapse:
         scores.add("code_width", forward.shape[1])
         scores.add("code_effective_rank", effective_rank(forward[self._sample]))
         scores.add("code_zero_share", float(np.mean(norms(forward) <= CLAMP)))
-        scores.add("code_offset_share", np.sum(both.mean(axis=0) ** 2) / energy if energy else 0)
+        # Under another algebra, healthy codes lie around its identity and not around zero.
+        if codes.invert is np.negative:
+            offset = np.sum(both.mean(axis=0) ** 2)
+            scores.add("code_offset_share", offset / energy if energy else 0)
         if codes.states is not None:
             states = codes.state(self._a[self._sample])
             scores.add("state_width", states.shape[1])

@@ -80,8 +80,9 @@ def destruction(queries: Queries) -> Scores:
     if dataset.label is not None:
         ending_at = np.zeros(len(dataset.state_recording), np.int64)
         ending_at[dataset.target] = np.arange(len(dataset.target))
-        changed = dataset.label[ending_at[impostor]] != dataset.label[chosen]
-        values["swap_label_changed_share"] = np.mean(changed)
+        new, old = dataset.label[ending_at[impostor]], dataset.label[chosen]
+        if (labelled := (new != "") & (old != "")).any():
+            values["swap_label_changed_share"] = np.mean((new != old)[labelled])
     scores = Scores()
     for name, value in values.items():
         scores.add(name, float(value), scored_on="destroyed")

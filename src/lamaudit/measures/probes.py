@@ -83,17 +83,20 @@ class Probe:
     def __init__(self, queries: Queries) -> None:
         dataset = queries.dataset
         chosen = {split: queries.transitions(split) for split in SPLITS}
-        self._steps = {split: queries.steps(split) for split in SPLITS}
+        if dataset.action is None and dataset.label is not None:
+            chosen = {split: part[dataset.label[part] != ""] for split, part in chosen.items()}
+        ends = np.stack([dataset.source, dataset.target], axis=1)
+        self._steps = {split: ends[part] for split, part in chosen.items()}
         self._features = dataset.features
-        options: list[_Actions | _Labels] = []
+        task: _Actions | _Labels | None = None
         if all(len(part) for part in chosen.values()):
             if dataset.action is not None:
                 actions = {split: dataset.action[part] for split, part in chosen.items()}
-                options.append(_Actions(actions, dataset.action_names))
-            if dataset.label is not None:
+                task = _Actions(actions, dataset.action_names)
+            elif dataset.label is not None:
                 labels = {split: dataset.label[part] for split, part in chosen.items()}
-                options.append(_Labels(labels))
-        self._task = next((task for task in options if task.usable), None)
+                task = _Labels(labels)
+        self._task = task if task and task.usable else None
 
     def pairs(self) -> Indices:
         return distinct_pairs(self._steps.values() if self._task else [])

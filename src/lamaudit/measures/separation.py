@@ -17,7 +17,7 @@ class Separation:
     """The median additivity error on false triples, minus that on real ones.
 
     ``separation`` uses the swap's triples, and ``separation_mean`` their means. The ``_redrawn``
-    and ``_matched`` forms use the repair's kinds of negatives, from draws that no cell trained on.
+    and ``_matched`` forms use the repair's kinds of negatives, drawn independently of training's.
     """
 
     def __init__(self, queries: Queries) -> None:

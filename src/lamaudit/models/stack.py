@@ -136,7 +136,9 @@ class Stack:
         if network.quantises:
             # Every gradient passes straight through the quantiser, beside its commitment loss.
             self.last_code, (code, self.last_ids) = code, network.quantise(code)
-            d_code = gradients.squared_error(self.last_code, code).mul_(COMMITMENT * self.pair_weight)
+            d_code = gradients.squared_error(self.last_code, code).mul_(
+                COMMITMENT * self.pair_weight
+            )
         else:
             d_code = torch.zeros_like(code)
         codes, d_codes = code.split(size, dim=1), d_code.split(size, dim=1)

@@ -27,7 +27,8 @@ def action_findings(
         treatment = "the constraint with anchoring"
     cells = [cell for arm in (treated, baseline) for of_seed in arm.values() for cell in of_seed]
     for probe, unit in PROBES.items():
-        for level in ("code", "states"):
+        # A fixed state is the same in every arm, so there is nothing to compare.
+        for level in ("code",) if subject.key.state == "fixed" else ("code", "states"):
             measure = f"{probe}_{level}"
             if not all(measure in cell.scores.items for cell in cells):
                 continue

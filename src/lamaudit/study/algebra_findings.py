@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from lamaudit.core.formatting import fold, number, percent
@@ -65,6 +65,13 @@ class _Case:
         found = (faults(cell, self.features) for cell in cells)
         return next((each[code] for each in found for code in DEGENERATE if code in each), None)
 
+    def _flagged(self, finding: Finding, *arms: Arm) -> Finding:
+        if not (fault := self._degenerate(*arms)):
+            return finding
+        caveat = f"A compared code is degenerate in at least one seed: {fault}."
+        details = {**finding.details, "degenerate": caveat}
+        return replace(finding, note=f"{finding.note} {caveat}".strip(), details=details)
+
     def constraint(self) -> Finding | None:
         if (gain := self.gain) is None:
             return None
@@ -85,13 +92,11 @@ class _Case:
                 f"{percent(details['share'])} of it, and training alone for the rest."
             )
         note = what_would_help(gain) if verdict == "unresolved" else ""
-        if fault := self._degenerate(self.real):
-            note += f" The constrained code is degenerate in at least one seed: {fault}."
         name = "corrected fold (unconstrained / constrained)"
         finding = self._finding(
             "constraint", verdict, summary, note=note, estimate_name=name, details=details
         )
-        return with_contrast(finding, gain, logarithms=True)
+        return with_contrast(self._flagged(finding, self.baseline, self.real), gain, True)
 
     def _why_it_cannot_survive(self) -> str | None:
         if self.gain is None:
@@ -139,6 +144,8 @@ class _Case:
             estimate_name="error ratio (constrained on destroyed / unconstrained on real)",
             details={"constrained_destroyed": twin, "unconstrained": rec, "constrained": alg},
         )
+        if verdict == "refuted":
+            finding = self._flagged(finding, self.baseline, self.twin)
         return with_contrast(finding, found, logarithms=True)
 
 

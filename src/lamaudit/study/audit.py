@@ -120,7 +120,7 @@ def audit_reference(
     failed = run_jobs(jobs, store, settings, f"Training and scoring on {dataset.name}")
     scored, failures = gather(tasks, failed, store, evaluation)
 
-    part = conclude(scored, evaluation, settings.questions)
+    part = conclude(scored, evaluation, settings.questions, planned=[c.key for c in cells])
     part.rows += [row for cell in tried for row in cell.rows() if row.split == "val"]
     part.warnings += warnings
     part.failures = failures

@@ -35,15 +35,21 @@ class Task:
     label: str
 
 
+def _standardised(sample: Floats, rows: Floats) -> Floats:
+    spread = sample.std(axis=0, dtype=np.float64)
+    return np.asarray(rows / np.where(np.ptp(sample, axis=0) > 0, spread, np.inf))
+
+
 def _feature_scores(evaluation: Evaluation) -> Scores:
     queries, scores = evaluation.queries(), Scores()
     features = queries.dataset.features
     assert features is not None
     steps = queries.steps("test")
     source, target = steps[at_most(np.arange(len(steps)), 1000, "rank")].T
-    states = features[source].astype(np.float64)
+    # In raw units one large column would make rich features look collapsed, and excuse any code.
+    states, after = (_standardised(features[source], features[end]) for end in (source, target))
     scores.add("state_effective_rank", effective_rank(states))
-    scores.add("code_effective_rank", effective_rank(features[target] - states))
+    scores.add("code_effective_rank", effective_rank(after - states))
     if "probe" in evaluation.measures:
         scores.extend(Probe(queries).baselines())
     if "succession" in evaluation.measures:

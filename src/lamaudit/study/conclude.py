@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import QUESTIONS, Finding, Results
+from lamaudit.core.results import QUESTIONS, Finding, Results, Row
 from lamaudit.core.store import Store
 from lamaudit.data.summary import describe
 from lamaudit.study import succession
@@ -18,8 +18,10 @@ from lamaudit.study.baselines import FEATURES, Task
 from lamaudit.study.cells import CONSTRAINED
 from lamaudit.study.contrasts import Resampling
 from lamaudit.study.evaluation import Evaluation, Scored, read_scores
-from lamaudit.study.subjects import Subject, subjects
+from lamaudit.study.subjects import Subject, subject_name, subjects
 from lamaudit.study.warnings import data_warnings, model_warnings
+
+_PRIMARY_COLUMNS = ("family", "state", "triple_rule", "objective", "variant")
 
 
 def gather(
@@ -101,11 +103,13 @@ def conclude(
     evaluation: Evaluation,
     questions: Sequence[str] = QUESTIONS,
     untested: Mapping[str, str] | None = None,
+    planned: Sequence[Row] = (),
 ) -> Results:
     """One data set's part of a report; ``combine`` makes the whole.
 
     Args:
         untested: The reason why a question has no finding, where the caller knows it.
+        planned: The keys of all cells, scored or not. The first constrained one is primary.
     """
     pairings = evaluation.prepared.pairings
     dataset = pairings.dataset
@@ -119,21 +123,34 @@ def conclude(
     for subject in found:
         part.findings += _findings(subject, features, evaluation, questions)
         part.warnings += model_warnings(subject, features)
+    lead = next((key for key in planned if key.objective in CONSTRAINED), None)
+    own = {name: getattr(lead, name) for name in _PRIMARY_COLUMNS} if lead else {}
+    # The primary subject is fixed by the plan. Where its cells are missing, no other stands in.
+    part.findings.sort(key=lambda finding: not own.items() <= finding.key.items())
     for question in QUESTIONS:
-        if not any(finding.question == question for finding in part.findings):
-            reason = (untested or {}).get(question) or _why_untested(
-                question, evaluation, questions
-            )
-            key = {"dataset": dataset.name, "encoder": dataset.encoder}
+        answers = (each for each in part.findings if each.question == question)
+        if not any(own.items() <= each.key.items() for each in answers):
+            reason = (untested or {}).get(question)
+            reason = reason or _why_untested(question, evaluation, questions)
+            key = {"dataset": dataset.name, "encoder": dataset.encoder, **own}
             whose = found[0].name if found else name
+            if lead:
+                unscored = lead._replace(dataset=dataset.name, encoder=dataset.encoder)
+                whose = Subject(lead, subject_name(unscored)).describe(lead.objective, lead.variant)
             summary = f"The {question} question was not tested."
-            part.findings.append(Finding(question, "not-tested", key, whose, summary, reason))
+            part.findings.insert(0, Finding(question, "not-tested", key, whose, summary, reason))
 
     test_groups = len(np.unique(dataset.group[pairings.starts("test")]))
-    part.warnings += data_warnings(name, scored, features, pairings.rule, test_groups)
+    part.warnings += data_warnings(name, scored, features, test_groups)
     if dropped := pairings.dropped():
         listed = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
         part.warnings.append(Notice("dropped", f"Left out of every arm on {name}: {listed}."))
+    if dataset.label is not None and (unlabelled := int((dataset.label == "").sum())):
+        message = (
+            f"In {name}, {unlabelled:,} transitions have no label. A probe of labels leaves them "
+            "out; anchoring to labels treats them as one more class."
+        )
+        part.warnings.append(Notice("unlabelled", message))
     facts = describe(dataset)
     facts["dropped"] |= dropped
     facts["facts"] |= {

@@ -24,12 +24,15 @@ def note_seeds(folder: Path, seeds: int) -> int:
     return int(record["planned"]) if record else seeds
 
 
-def seed_warnings(seeds: int, planned: int) -> Iterator[Notice]:
-    """Too few seeds, or a number that was changed after the first look."""
-    if seeds < FULL_SEEDS:
+def seed_warnings(results: Results, seeds: int, planned: int) -> Iterator[Notice]:
+    """Too few seeds behind the verdicts, or a number that was changed after the first look."""
+    used = min(
+        (found.seeds for found in results.findings if found.primary and found.seeds), default=seeds
+    )
+    if used < FULL_SEEDS:
         yield Notice(
             "pilot",
-            f"With {counted(seeds, 'seed')} this is a pilot: under {FULL_SEEDS}, the exact "
+            f"With {counted(used, 'seed')} this is a pilot: under {FULL_SEEDS}, the exact "
             "sign-flip p-value cannot reach 0.05.",
         )
     if seeds != planned:

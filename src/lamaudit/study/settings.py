@@ -116,6 +116,15 @@ class StudySettings(
 class AuditSettings(StudySettings, ReferenceSettings, TrainingSettings):
     """An audit that lamaudit trains."""
 
+    @model_validator(mode="after")
+    def _one_way_to_a_rate(self) -> AuditSettings:
+        if self.learning_rates and self.learning_rate != TrainingSettings().learning_rate:
+            raise ValueError(
+                "--learning-rate has no effect beside --learning-rates, which --preset paper "
+                "sets; give your rate to --learning-rates"
+            )
+        return self
+
 
 class DemoSettings(ExecutionSettings):
     """The demo."""

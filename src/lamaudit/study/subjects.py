@@ -52,7 +52,8 @@ class Subject:
         return f"{self.name} ({'; '.join(extras)})" if extras else self.name
 
 
-def _name(key: Row, several_rules: bool) -> str:
+def subject_name(key: Row, several_rules: bool = False) -> str:
+    """A model on its data, in words."""
     name = f"the {key.family} reference model with {key.state} state" if key.state else key.family
     name += f", on {key.dataset}" + (f" with {key.encoder}" if key.encoder else "")
     return name + (f", {key.triple_rule} triple rule" if several_rules else "")
@@ -66,7 +67,7 @@ def subjects(scored: Sequence[Scored]) -> list[Subject]:
     for cell in cells:
         key = cell.key
         identity = tuple(getattr(key, name) for name in _IDENTIFYING)
-        subject = found.setdefault(identity, Subject(key, _name(key, several_rules)))
+        subject = found.setdefault(identity, Subject(key, subject_name(key, several_rules)))
         arm = subject.arms.setdefault((key.objective, key.variant, key.trained_on), {})
         arm.setdefault(key.seed, []).append(cell)
     return list(found.values())

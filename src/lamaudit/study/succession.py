@@ -25,6 +25,7 @@ from lamaudit.study.succession_gains import (
     statistics_of,
     verdict,
 )
+from lamaudit.study.wording import seed_caveat
 
 FEATURES = "input features"
 _WORDS = {"linear": "linear probe", "mlp": "MLP probe", "additivity": "additivity error"}
@@ -162,7 +163,7 @@ def _adjacency(
         summary=f"{opening} The {_WORDS[name]} picks the true successor over an equally distant "
         f"impostor {percent(gain.rate)} of the time, against {percent(gain.rate - gain.gain)} for "
         f"the twin trained on destroyed pairings ({_points(gain.gain)} points).",
-        note=notes[outcome],
+        note=f"{notes[outcome]} {seed_caveat(effect.n)}".strip(),
         estimate=gain.gain,
         estimate_name=f"gain in win rate, {_WORDS[name]} ({100 * confidence:.3g}% intervals)",
         seed_interval=by_seed,

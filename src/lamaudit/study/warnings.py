@@ -60,12 +60,7 @@ def model_warnings(subject: Subject, features: Scored | None) -> Iterator[Notice
         yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
 
 
-def data_warnings(
-    name: str, scored: Sequence[Scored], features: Scored | None, rule: str, test_groups: int
-) -> Iterator[Notice]:
-    """What weakens the control, the probe or the intervals on this data set."""
-    swaps = [cell for cell in scored if (cell.key.family, cell.key.triple_rule) == (SWAP, rule)]
-
+def _swap_warnings(name: str, swaps: Sequence[Scored]) -> Iterator[Notice]:
     def swap_mean(measure: str) -> float:
         return float(np.mean([cell.value(measure, "destroyed") or 0 for cell in swaps] or [0]))
 
@@ -80,9 +75,19 @@ def data_warnings(
     if (edges := swap_mean("real_edge_share_any")) > 0.2:
         yield Notice(
             "real-edges",
-            f"In {name}, {percent(edges)} of destroyed triples keep a side that is a true "
-            "successor pair, forward or reversed. The destruction is partial.",
+            f"In {name}, under the {swaps[0].key.triple_rule} rule, {percent(edges)} of destroyed "
+            "triples keep a side that is a true successor pair, forward or reversed. The "
+            "destruction is partial.",
         )
+
+
+def data_warnings(
+    name: str, scored: Sequence[Scored], features: Scored | None, test_groups: int
+) -> Iterator[Notice]:
+    """What weakens the control, the probe or the intervals on this data set."""
+    swaps = [cell for cell in scored if cell.key.family == SWAP]
+    for rule in dict.fromkeys(cell.key.triple_rule for cell in swaps):
+        yield from _swap_warnings(name, [cell for cell in swaps if cell.key.triple_rule == rule])
     for probe, unit in PROBES.items() if features else ():
         assert features is not None
         source, step = features.value(f"{probe}_source"), features.value(f"{probe}_difference")

@@ -36,6 +36,13 @@ def what_would_help(found: Contrast, margin: float | None = None) -> str:
     return f"Both intervals leave it open: more of each would help, and more {wider} most."
 
 
+def seed_caveat(seeds: int) -> str:
+    """What few seeds mean for a verdict."""
+    if seeds == 1:
+        return "With one seed, this is conditional on these training runs."
+    return f"With {seeds} seeds, this is a pilot." if seeds < FULL_SEEDS else ""
+
+
 def with_contrast(finding: Finding, found: Contrast, logarithms: bool) -> Finding:
     """Fill in the estimate and its intervals, as ratios where the contrast is of logarithms."""
 
@@ -45,15 +52,11 @@ def with_contrast(finding: Finding, found: Contrast, logarithms: bool) -> Findin
     def ends(interval: Interval | None) -> Interval | None:
         return None if interval is None else (shown(interval[0]), shown(interval[1]))
 
-    effect, caveat = found.effect, ""
-    if effect.n == 1:
-        caveat = "With one seed, this is conditional on these training runs."
-    elif effect.n < FULL_SEEDS:
-        caveat = f"With {effect.n} seeds, this is a pilot."
+    effect = found.effect
     by_seed = dict(zip(found.seeds, map(shown, found.by_seed), strict=True))
     return replace(
         finding,
-        note=f"{finding.note} {caveat}".strip(),
+        note=f"{finding.note} {seed_caveat(effect.n)}".strip(),
         estimate=shown(effect.mean),
         seed_interval=ends(effect.interval),
         recording_interval=ends(found.recording_interval),

@@ -121,7 +121,7 @@ def audit_arms(
     failed = run_jobs([*jobs, *(job for _, job in baselines)], store, execution, title)
     ordered = [*sorted(tasks, key=_latest_first), *(task for task, _ in baselines)]
     scored, failures = gather(ordered, {**failed, **(missing or {})}, store, evaluation)
-    part = conclude(scored, evaluation, questions)
+    part = conclude(scored, evaluation, questions, planned=[task.key for task in ordered])
     part.failures = failures
     _note_repeats(part, _alike(scored))
     if len({task.key.variant for task in tasks} - {""}) > 1:
