@@ -6,6 +6,7 @@ from support.gallery import AWKWARD_NAMES, awkward_results, finding, small_resul
 
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.formatting import one_line
+from lamaudit.core.notices import Notice
 from lamaudit.report.summary import escape, summary_markdown
 
 
@@ -39,7 +40,19 @@ def test_each_check_has_its_result_or_was_not_run():
 def test_the_claim_follows_the_verdict(verdict, claim):
     claims = summary(finding("certificate", verdict)).split("## What may be claimed")[1]
     assert claim in claims.split("##")[0]
-    assert claims.split("##")[0].count("\n- ") == 2 and "only as a pilot" in claims
+    assert ("only as a pilot" in claims) == (verdict != "unresolved")
+
+
+@pytest.mark.parametrize("doubt", ["degenerate", "identical-arms", "mismatched-cells"])
+def test_a_degenerate_code_or_a_doubtful_arm_withholds_the_claim(doubt):
+    results, claim = small_results(), "Quote the corrected fold"
+    assert claim in summary_markdown(results)
+    if doubt == "degenerate":
+        results.findings = [finding(details={"degenerate": "every code is zero"})]
+    else:
+        results.warnings.append(Notice(doubt, "Details."))
+    claims = summary_markdown(results).split("## What may be claimed")[1].split("##")[0]
+    assert claim not in claims and doubt in claims
 
 
 def test_disagreement_limits_the_claim():

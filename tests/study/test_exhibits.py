@@ -212,3 +212,25 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert panel.dots[0].interval == pytest.approx(100 * np.array(found.recording_interval))
     both = exhibits(merge({"run": results, "score": scored}, "merged"))[0]
     assert {"score", "table1_folds"} <= set(both)
+
+
+def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):
+    code = Row("world", family="nuisance-difference", objective="reference", split="test")
+    exact = [
+        code._replace(measure="additivity", scored_on="real", value=1e-16),
+        code._replace(measure="additivity", scored_on="destroyed", value=2e-16),
+        code._replace(measure="action_r2_code", value=0.25),
+    ]
+    tables, figures = exhibits(replace(results, kind="demo", rows=results.rows + exact))
+    assert tables["exact_codes"].rows == [["world", "a nuisance", "1.0e-16", "2.0e-16", "0.250"]]
+    errors, rates = figures["outcomes"].panels
+    found = next(found for found in results.findings if found.question == "succession")
+    assert errors.dots[0].values == pytest.approx(values("additivity", "algebra"))
+    assert rates.dots[0].centre - rates.dots[1].centre == pytest.approx(100 * found.estimate)
+
+
+@pytest.mark.parametrize("question", ["succession", "action"])
+def test_one_question_alone_keeps_its_figure_and_the_signs_of_collapse(results, question):
+    findings = [found for found in results.findings if found.question == question]
+    tables, figures = exhibits(replace(results, findings=findings))
+    assert question in figures and "collapse" in tables and "table1_folds" not in tables

@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 
-from lamaudit import __version__
 from lamaudit.core.exhibits import Section, Strong, Table
 from lamaudit.core.results import QUESTIONS, Results
 from lamaudit.report.grid import column_groups, column_titles, row_groups
@@ -69,5 +68,4 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
         images={name: base64.b64encode(svg).decode() for name, svg in svgs.items()},
         warnings=_grouped([(notice.code, notice.message) for notice in results.warnings]),
         failures=_grouped([(reason, cell) for cell, reason in results.failures.items()]),
-        version=__version__,
     )

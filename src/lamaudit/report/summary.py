@@ -37,6 +37,7 @@ _CLAIMS = {
     ("action", "level"): "Within the stated margin, the constraint leaves the linearly decodable "
     "action content of the code as it is.",
 }
+_VOIDING = {"identical-arms", "mismatched-cells"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 _QUOTED = r"\\\g<0>"
 
@@ -77,21 +78,38 @@ def _seed_check(found: list[Answer]) -> str:
     return "The p-values are exact, from flipping signs." + "".join(lines)
 
 
-def _claims(found: list[Answer]) -> list[str]:
+def _claim(answer: Answer) -> str:
+    found = answer.primary
+    if fault := found.details.get("degenerate"):
+        return (
+            f"On {found.question}, only that the verdict is `{found.verdict}` for a degenerate "
+            f"code. {escape(fault)}"
+        )
+    scope = " Not for every subject: see above." if answer.dissent else ""
+    return _CLAIMS[found.question, found.verdict] + scope
+
+
+def _claims(found: list[Answer], warnings: set[str]) -> list[str]:
+    if voiding := sorted(warnings & _VOIDING):
+        return [
+            f"- Nothing yet: the arms may not be what they are named ({', '.join(voiding)}). "
+            "Settle that first; the report has the details."
+        ]
     lines, still_open = [], []
     for answer in found:
         question, verdict = answer.primary.question, answer.primary.verdict
         if (question, verdict) in _CLAIMS:
-            scope = " Not for every subject: see above." if answer.dissent else ""
-            lines.append(f"- {_CLAIMS[question, verdict]}{scope}")
+            lines.append(f"- {_claim(answer)}")
         else:
             still_open.append(f"{escape(question)} (`{verdict}`)")
+    if "pilot" in warnings and lines:
+        lines.append("- All of this only as a pilot, with few seeds.")
     if still_open:
         lines.append(f"- Nothing, either way, on: {', '.join(still_open)}.")
     return lines
 
 
-def _audit(found: list[Answer]) -> list[str]:
+def _audit(found: list[Answer], warnings: set[str]) -> list[str]:
     by_question = {answer.primary.question: answer for answer in found}
     subjects = dict.fromkeys(escape(answer.primary.subject) for answer in found)
     return [
@@ -111,7 +129,7 @@ def _audit(found: list[Answer]) -> list[str]:
         "",
         "## What may be claimed",
         "",
-        *_claims(found),
+        *_claims(found, warnings),
     ]
 
 
@@ -123,9 +141,7 @@ def summary_markdown(results: Results) -> str:
         failed = counted(len(results.failures), "cell")
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
     if any(answer.primary.question in QUESTIONS for answer in found):
-        lines += _audit(found)
-        if any(notice.code == "pilot" for notice in results.warnings):
-            lines.append("- All of this only as a pilot, with few seeds.")
+        lines += _audit(found, {notice.code for notice in results.warnings})
     else:
         lines += ["## Results", ""]
         lines += [f"- **{escape(a.primary.question)}.** {_result(a)}" for a in found]

@@ -102,7 +102,7 @@ class Index:
     """The results of an audit, ready for look-up.
 
     Attributes:
-        cases: Every constrained objective that has a ``constraint`` or ``certificate`` finding.
+        cases: Every constrained objective that has a finding.
         main: Of those, each model's first objective under its data set's main triple rule.
         scored: The trained models that were scored as given.
         described: The main and the scored cases.
@@ -120,9 +120,7 @@ class Index:
                 self._arms[key] = Arm(*key)
             self._arms[key].rows.setdefault(row.measure, []).append(row)
         self.cases = [
-            case
-            for case in self.cases_of("constraint", "certificate")
-            if case.objective in ("algebra", "repair")
+            case for case in self.cases_of(*QUESTIONS) if case.objective in ("algebra", "repair")
         ]
         first = {case.model: case.objective for case in reversed(self.cases)}
         rules = {case.model[:4]: case.model.triple_rule for case in reversed(self.cases)}

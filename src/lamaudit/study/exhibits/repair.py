@@ -91,9 +91,9 @@ def _separations(index: Index, named: dict[Case, str]) -> Table | None:
         "Separation by kind of false triple",
         "Arms named by a setting are forms of the repair, with weight λ and margin m. Cost is the "
         "test reconstruction error over the unconstrained model's. Redrawn triples keep no true "
-        "edge; matched ones keep the recording, the first pair and the step's size. No model "
-        "trained on these draws. A gap that shows only in the means comes from a few tiny "
-        "normalisers.",
+        "edge; matched ones keep the recording, the first pair and the step's size. Both are drawn "
+        "independently of the training's negatives, but on training triples many coincide with "
+        "them. A gap that shows only in the means comes from a few tiny normalisers.",
         ["Model", "Arm", "Cost", *(column.heading for column in _SEPARATIONS)],
         rows,
         labels=2,

@@ -36,8 +36,8 @@ def outcomes_section(index: Index) -> Section | None:
     return section(
         "Two worlds, side by side",
         "The left panel shows the error that papers report. The right one shows whether the code "
-        "can tell which frame follows which: it has learned that only where black is above red. "
-        "Compare how the two panels rank the worlds.",
+        "can tell which frame follows which: it has learned that only where black lies to the "
+        "right of red. Compare how the two panels rank the worlds.",
         figure(
             "outcomes",
             "A low error and learned succession are separate questions",
