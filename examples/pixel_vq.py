@@ -25,11 +25,18 @@ class PixelVQ(nn.Module):
         self.to_tokens = nn.Conv2d(WIDTH, CODE, 4, stride=4)
         self.codebook = nn.Parameter(torch.randn(ENTRIES, CODE))
         self.from_tokens = nn.ConvTranspose2d(CODE, WIDTH, 4, stride=4)
-        self.paint = nn.Sequential(nn.GELU(), nn.ConvTranspose2d(WIDTH, channels, 4, stride=4))
+        self.paint = nn.Sequential(
+            nn.Conv2d(WIDTH, WIDTH, 3, padding=1),
+            nn.GELU(),
+            nn.ConvTranspose2d(WIDTH, channels, 4, stride=4),
+        )
+
+    def see(self, frames):
+        return self.patches(4 * (frames - frames.mean(dim=(2, 3), keepdim=True)))
 
     def forward(self, source, target):
-        change = self.patches(target - 0.5) - self.patches(source - 0.5)
-        continuous = self.to_tokens(32 * change).flatten(2).transpose(1, 2)
+        change = self.see(target) - self.see(source)
+        continuous = self.to_tokens(8 * change).flatten(2).transpose(1, 2)
         ids = (continuous[:, :, None] - self.codebook).square().sum(dim=-1).argmin(dim=-1)
         # The entry's value, with a gradient for both the codebook and the encoder.
         quantised = self.codebook[ids] + (continuous - continuous.detach())
@@ -38,7 +45,7 @@ class PixelVQ(nn.Module):
     def reconstruction_loss(self, source, target):
         codes = self(source, target)
         tokens = codes["quantised"].transpose(1, 2).unflatten(2, (2, 2))
-        change = self.paint(self.patches(source - 0.5) + self.from_tokens(tokens))
+        change = self.paint(self.see(source) + self.from_tokens(tokens))
         commitment = functional.mse_loss(codes["continuous"], self.codebook[codes["ids"]])
         return functional.mse_loss(change, 16 * (target - source)) + 0.05 * commitment
 

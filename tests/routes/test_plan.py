@@ -263,3 +263,10 @@ def test_an_own_sampler_gets_the_plans_swap_and_no_test_recording(tmp_path):
     matched = lamaudit.plan(world(), out=tmp_path.with_name("matched"), own_sampler=True, **CHEAP)
     with pytest.raises(InputError, match="matched impostor"):
         matched.cell(TWIN).successor(name, 3, 2, length=12)
+
+
+def test_an_existing_run_stays_so_when_the_plan_is_made_again(tmp_path):
+    hand_in(lamaudit.plan(world(), out=tmp_path, existing="unconstrained", **CHEAP), REFUTED)
+    plan = lamaudit.plan(world(), out=tmp_path, questions="certificate", seeds=2)
+    assert [name for name, cell in plan.cells.items() if cell.existing] == [BASELINE]
+    assert {"existing-runs", "training-overlap-unknown"} <= warning_codes(collect(plan))

@@ -257,3 +257,28 @@ def test_checkpoints_are_variants_and_the_last_decides(tmp_path):
 def test_what_cannot_work_is_refused_before_training(tmp_path, recipe, settings, message):
     with pytest.raises(InputError, match=message):
         lamaudit.run(world(), recipe=recipe, out=tmp_path, workers=1, **settings)
+
+
+@pytest.mark.parametrize(("yields", "message"), [(3, "more models"), (1, "fewer models")])
+def test_checkpoints_that_cannot_be_told_apart_fail_the_cell(tmp_path, yields, message):
+    def recipe(data, objective, seed, checkpoints):
+        yield from map(bent, range(yields))
+        return bent(1)
+
+    # The second call must not take up what the first stored on its way.
+    for _ in range(2):
+        results = lamaudit.run(world(), recipe=recipe, out=tmp_path, checkpoints=[2, 5], **CHEAP)
+        assert len(results.failures) == 4
+        assert all(message in reason for reason in results.failures.values())
+        assert not [row for row in results.rows if row.seed]
+
+
+def test_a_repair_is_scored_with_its_reconstruction(tmp_path):
+    def recipe(data, objective, seed):
+        model = bent(0)
+        model.embed, model.decode = (lambda state: state), (lambda code, state: code + 0.5)
+        return model
+
+    results = lamaudit.run(world(), recipe=recipe, out=tmp_path, objectives="repair", **CHEAP)
+    key = {"objective": "repair", "split": "test", "scored_on": "real"}
+    assert value(results, "reconstruction", **key) == pytest.approx(0.25, rel=1e-4)

@@ -54,15 +54,15 @@ def _training_file(files: PlanFiles, prepared: Prepared, cell: Cell, settings: P
     return files.write_table(f"train/{name}.csv", {"transition": transition, **states})
 
 
-def _earlier_files(folder: Path, identity: str) -> PlanFiles:
+def _earlier_plan(folder: Path, identity: str) -> dict[str, Any]:
     """A plan may grow by seeds and arms. Any other change would orphan runs that have begun."""
     if not (folder / PLAN_FILE).exists():
-        return PlanFiles(folder)
+        return {}
     earlier = read_plan(folder)
     if earlier["identity"] != identity:
         remedy = "Give --out a new folder. Only seeds, arms and checkpoints can be added in place."
         raise InputError("holds a plan for other data, queries or settings", remedy, folder)
-    return PlanFiles(folder, earlier["files"])
+    return earlier
 
 
 def write_plan(
@@ -75,7 +75,10 @@ def write_plan(
     chosen = settings.model_dump(mode="json", include=_IDENTIFYING)
     identity = digest(evaluation.identity(0, rule), frames, chosen)[:10]
     anchors = anchors_for((cell.objective for cell in cells), dataset)
-    files = _earlier_files(folder, identity)
+    earlier = _earlier_plan(folder, identity)
+    files = PlanFiles(folder, earlier.get("files", {}))
+    # Once existing, always so: its codes may be there, and must keep their caveats.
+    declared = set(earlier.get("existing", ()))
     described = files.write_dataset(dataset)
     if anchors is not None:
         files.write("anchors.npy", lambda stream: np.save(stream, anchors))
@@ -92,9 +95,9 @@ def write_plan(
     listed, steps = [], settings.steps or max(settings.checkpoints, default=None)
     for cell in cells:
         name, untrained = _name(cell, settings.realisations > 0), cell.objective == "untrained"
-        existing = settings.queries_only or (
-            cell.trained_on == "real" and cell.objective in settings.existing
-        )
+        if cell.trained_on == "real" and cell.objective in settings.existing:
+            declared.add(name)
+        existing = settings.queries_only or name in declared
         from_lists = not (existing or settings.own_sampler)
         codes = {
             str(step or ""): f"{CODES_FOLDER}/{name}{f'-step{step}' if step else ''}.{identity}.npy"
@@ -113,4 +116,5 @@ def write_plan(
             }
         )
     record = {"identity": identity, "cells": listed, "dataset": described, "frames": frames}
+    record["existing"] = sorted(declared)
     files.write_plan({**record, **origin, "settings": settings.model_dump(mode="json")})

@@ -99,8 +99,9 @@ class UserRecipe:
         options: Mapping[str, Any],
         device: str = "cpu",
         global_seed: int | None = None,
+        and_returned: bool = False,
     ) -> Generator[Any, None, None]:
-        """Train: the model that it returns, or each that it yields and then any that it returns."""
+        """Train: the model that it returns, or else each that it yields."""
         import torch
 
         function = self.code.load()
@@ -118,15 +119,15 @@ class UserRecipe:
                 try:
                     model = next(result)
                 except StopIteration as end:
-                    if end.value is not None:
+                    if and_returned and end.value is not None:
                         yield self._checked(end.value)
                     return
                 yield self._checked(model)
 
     def model(self, *arguments: Any, **keywords: Any) -> Any:
-        """The last of ``models``."""
+        """Train, and give the last model that it yields or returns."""
         last = None
-        for model in self.models(*arguments, **keywords):
+        for model in self.models(*arguments, **{**keywords, "and_returned": True}):
             last = model
         if last is None:
             remedy = "End it with `return model`, after any `yield`."

@@ -93,40 +93,54 @@ class _Training:
                 return encoder
         return None
 
-    def _trained(self, device: str) -> Generator[object, None, None]:
-        call = (*self._arguments(), self.options, device)
-        if not self.settings.checkpoints or self.cell.objective == "untrained":
-            yield self.recipe.model(*call)
-            return
-        with closing(self.recipe.models(*call)) as models:
-            for count in range(len(self.stages)):
-                if (model := next(models, None)) is None:
-                    cause = f"gave {count} models for {len(self.stages)} checkpoints"
-                    remedy = "Yield the model after each step that is in `checkpoints`."
-                    raise InputError(cause, remedy, self.recipe.code.label)
+    def _at_checkpoints(self, device: str) -> Generator[object, None, None]:
+        """One model a stage. With one more or fewer, none is known to be of its step."""
+        count = 0
+        with closing(self.recipe.models(*self._arguments(), self.options, device)) as models:
+            for count, model in enumerate(models, start=1):
+                if count > len(self.stages):
+                    break
                 yield model
+        if count != len(self.stages):
+            amount = "more" if count > len(self.stages) else "fewer"
+            raise InputError(
+                f"yielded {amount} models than the {len(self.stages)} of --checkpoints",
+                "Yield the model after each step that is in `checkpoints`, and at no other.",
+                self.recipe.code.label,
+            )
+
+    def _trained(self, device: str) -> Generator[object, None, None]:
+        if self._has_checkpoints:
+            yield from self._at_checkpoints(device)
+        else:
+            yield self.recipe.model(*self._arguments(), self.options, device)
+
+    @property
+    def _has_checkpoints(self) -> bool:
+        return bool(self.settings.checkpoints) and self.cell.objective != "untrained"
 
     def __call__(
         self, store: Store, missing: tuple[str, ...], device: str
-    ) -> Iterator[tuple[str, Entry | Exception]]:
+    ) -> Iterator[tuple[str, Entry]]:
         exam = self.evaluation.exam(self.cell.realisation, self.cell.triple_rule)
-        to_train = set()
-        for identity, task in self.stages:
-            if task.store_key in missing:
+        wanted = {name: task.store_key for name, task in self.stages if task.store_key in missing}
+        # What was stored at a checkpoint counts only once its run has ended as it should.
+        ended, scores = f"ended/{digest([name for name, _ in self.stages])}", {}
+        if not self._has_checkpoints or store.intact(ended):
+            for identity, key in wanted.items():
                 restore = partial(self._restored, store, identity, device)
-                if (levels := CodeCache(store, identity).get(exam.pairs, restore)) is None:
-                    to_train.add(identity)
-                else:
-                    yield task.store_key, cell_scores(exam, levels)
-        if not to_train:
-            return
-        with closing(self._trained(device)) as models:
-            for model, (identity, task) in zip(models, self.stages, strict=True):
-                if identity in to_train:
-                    encoder = self._encoder(model, device)
-                    self._keep(store, identity, encoder, exam.pairs)
-                    levels = CodeCache(store, identity).complete(exam.pairs, encoder)
-                    yield task.store_key, cell_scores(exam, levels)
+                if (levels := CodeCache(store, identity).get(exam.pairs, restore)) is not None:
+                    scores[key] = cell_scores(exam, levels)
+        if len(scores) < len(wanted):
+            with closing(self._trained(device)) as models:
+                for model, (identity, task) in zip(models, self.stages, strict=True):
+                    if identity in wanted and task.store_key not in scores:
+                        encoder = self._encoder(model, device)
+                        self._keep(store, identity, encoder, exam.pairs)
+                        levels = CodeCache(store, identity).complete(exam.pairs, encoder)
+                        scores[task.store_key] = cell_scores(exam, levels)
+            store.write(ended, Entry())
+        yield from scores.items()
 
 
 def audit_recipe(
@@ -138,7 +152,7 @@ def audit_recipe(
     inputs, inputs_hash = observations(dataset, recipe.pixels, settings.cache_dir)
     evaluation = own_evaluation(prepared, settings)
     trained = recipe.options(dict(settings), settings.checkpoints)
-    weights: dict[str, str] = {}
+    weights: dict[Task, str] = {}
     tasks, jobs, warnings = [], [], list(recipe.unused(dict(settings)))
     for cell in design_cells(settings, family, "", pairings.rule):
         options = recipe.untrained(trained) if cell.objective == "untrained" else trained
@@ -158,15 +172,15 @@ def audit_recipe(
         cost = 1 if cell.objective == "untrained" else 10
         jobs.append(Job(tuple(task.store_key for _, task in stages), cell.label, work, cost))
         tasks += [task for _, task in stages]
-        weights |= {task.label: f"weights/{identity}" for identity, task in stages}
+        weights |= {task: f"weights/{identity}" for identity, task in stages}
 
     announce(tasks, "cell", evaluation, store)
     title = f"Training {family} on {dataset.name}"
     part = audit_arms(tasks, jobs, evaluation, settings.questions, store, settings, title)
     part.warnings += dict.fromkeys(warnings)
     part.datasets[0]["weights"] = {
-        label: store.path(key).relative_to(store.root.parent).as_posix()
-        for label, key in weights.items()
-        if store.has(key)
+        task.label: store.path(key).relative_to(store.root.parent).as_posix()
+        for task, key in weights.items()
+        if store.has(key) and store.has(task.store_key)
     }
     return part

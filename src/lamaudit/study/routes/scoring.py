@@ -35,7 +35,7 @@ def own_evaluation(prepared: Prepared, settings: StudySettings) -> Evaluation:
     if settings.horizons:
         measures.append("horizons")
     if "repair" in settings.objectives:
-        measures += ["training-algebra", "separation"]
+        measures += ["training-algebra", "separation", "reconstruction"]
     return Evaluation(prepared, settings, tuple(measures))
 
 
