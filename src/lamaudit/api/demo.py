@@ -25,10 +25,8 @@ _SUBJECT = (
     "'shuffled' every frame is drawn afresh, so there is no order to learn. In 'clock' a point "
     "turns on a circle, and the repair objective can learn that."
 )
-_SMALL = {"batch": 128, "hidden_width": 64, "state_width": 8, "code_width": 8, "stack": 12}
-_SHUFFLED = {"states": ("learned",)}
+_SMALL = {"batch": 128, "hidden_width": 64, "code_width": 8, "states": "fixed", "stack": 12}
 _CLOCK = {
-    "states": ("fixed",),
     "objectives": ("repair",),
     "swap": "uniform",
     "repair_hinge": "triple",
@@ -54,8 +52,7 @@ def demo(
         (clock.dataset, None),
     )
     audits = [
-        resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()})
-        for own in (_SHUFFLED, _CLOCK)
+        resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()}) for own in ({}, _CLOCK)
     ]
     with open_run_folder(out, chosen) as folder:
         planned, store = note_seeds(folder.path, chosen.seeds), folder.store

@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 
 def pair_numbers(source: Indices, target: Indices) -> Indices:
     """One integer for each ordered pair of indices, which sorts as the pairs do."""
-    return (source.astype(np.int64) << 32) | target.astype(np.int64)
+    return np.asarray((source.astype(np.int64) << 32) | target.astype(np.int64))
 
 
 def squared_distances(rows: Floats, columns: Floats) -> Floats:

@@ -36,12 +36,12 @@ def _exchangeable(rng: np.random.Generator, shape: Shape, cue: float) -> Floats:
 
 
 def _random_walk(rng: np.random.Generator, shape: Shape, cue: float) -> Floats:
-    return np.cumsum(rng.standard_normal(shape), axis=1) / np.sqrt(shape[1] / 2)
+    return np.asarray(np.cumsum(rng.standard_normal(shape), axis=1) / np.sqrt(shape[1] / 2))
 
 
 def _clock(rng: np.random.Generator, shape: Shape, cue: float) -> Floats:
     angle = rng.uniform(0, 2 * np.pi, (shape[0], 1)) + CLOCK_TURN * np.arange(shape[1])
-    return np.sqrt(2) * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+    return np.asarray(np.sqrt(2) * np.stack([np.cos(angle), np.sin(angle)], axis=-1))
 
 
 def _controlled(rng: np.random.Generator, shape: Shape, cue: float) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Algebra:
             found = residuals(codes, triples)
             step = found["reversibility"].normaliser
             energy = float(np.mean(step**2))
-            values = {
+            values: dict[str, SupportsFloat] = {
                 "code_energy": energy,
                 "tiny_normaliser_share": np.mean(
                     found["additivity"].normaliser <= max(TINY * float(np.median(step)), CLAMP)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import SupportsFloat
+
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
@@ -89,7 +91,7 @@ def _check(codes: Codes, triples: Triples, least_singular: float) -> dict[str, f
         "additivity": 3 * np.max([ab[0], bc[0], ac[0]], axis=0),
         "reversibility": 2 * np.maximum(ab[0], ba[0]),
     }
-    values = {
+    values: dict[str, SupportsFloat] = {
         "residual_one_step": np.median(ab[0] / np.maximum(ab[1], CLAMP)),
         "residual_two_step": np.median(ac[0] / np.maximum(ac[1], CLAMP)),
     }

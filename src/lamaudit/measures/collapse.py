@@ -57,7 +57,8 @@ class Collapse:
         if codes.ids is not None:
             ids = codes.ids[codes.rows(self._a, self._b)]
             counts = [np.unique(token, return_counts=True)[1] for token in ids.T]
-            scores.add("code_perplexity", np.mean([_perplexity(1.0 * used) for used in counts]))
+            perplexities = [_perplexity(1.0 * used) for used in counts]
+            scores.add("code_perplexity", float(np.mean(perplexities)))
             scores.add("distinct_codes", len(np.unique(ids, axis=0)))
             if codes.codebook_size:
                 used = np.mean([len(entries) for entries in counts])

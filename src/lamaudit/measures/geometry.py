@@ -27,7 +27,7 @@ def rank_correlation(one: Floats, other: Floats) -> float | None:
 
 
 def _binned(position: Floats, found: Residuals) -> dict[str, float]:
-    values = {}
+    values: dict[str, float] = {}
     for number, part in enumerate(np.array_split(np.argsort(position, kind="stable"), BINS), 1):
         low, middle, high = np.quantile(found.errors[part], [0.25, 0.5, 0.75])
         summary = {

@@ -83,7 +83,7 @@ class Network:
 
     def tokens(self, code: Tensor) -> Tensor:
         """A code cut into its tokens, shaped (K, tokens, items, token width)."""
-        return code.unflatten(-1, (self.weights["codebook"].shape[1], -1)).transpose(1, 2)
+        return torch.unflatten(code, -1, (self.weights["codebook"].shape[1], -1)).transpose(1, 2)
 
     def quantise(self, code: Tensor) -> tuple[Tensor, Tensor]:
         """The hard code, and the (K, tokens, items) indices of the nearest codebook entries."""

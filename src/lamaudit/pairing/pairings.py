@@ -78,7 +78,7 @@ class Pairings:
         single = (self.candidates >= 0).sum(axis=1) == 1
         only = self.candidates[:, 0]
         stuck = single[following[first]] & (only[first] == only[following[first]])
-        return first[~stuck]
+        return np.asarray(first[~stuck])
 
     def draw(self, pairing: str, realisation: object = 0) -> Indices:
         """(N,) each transition's target under ``real`` or ``destroyed``; -1 where it is dropped.
@@ -104,7 +104,7 @@ class Pairings:
         usable = (real.a != real.b) & (real.b != real.c) & (real.a != real.c)
         if split is not None:
             usable &= self.dataset.recording_split[self.dataset.recording[real.first]] == split
-        return real.first[usable]
+        return np.asarray(real.first[usable])
 
     def triples(self, target: Indices, starts: Indices, rule: TripleRule | None = None) -> Triples:
         """The triples that begin at the transitions ``starts``, under the pairing ``target``."""
