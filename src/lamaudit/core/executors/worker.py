@@ -26,6 +26,12 @@ _START = (
 )
 _SECONDS_TO_LEAVE = 5.0
 
+# glibc would hand a training step's buffers back to the system, and fault them in again each step.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+}
+
 
 class Worker:
     """A fresh process in a process group of its own, so that its children end with it."""
@@ -38,7 +44,7 @@ class Worker:
                 [sys.executable, "-u", "-c", _START, *arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, **ONE_THREAD},
+                env={**_KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD},
                 start_new_session=True,
             )
 
