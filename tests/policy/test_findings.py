@@ -63,6 +63,13 @@ def test_arms_at_the_floor_or_ceiling_are_not_shown_equal(rate):
     assert (found.verdict, found.positive) == ("unresolved", 0)
 
 
+@pytest.mark.parametrize(("seeds", "verdict"), [(2, "unresolved"), (6, "raises")])
+def test_seeds_that_tie_are_judged_by_their_signs(seeds, verdict):
+    algebra = np.tile(np.arange(50) < 20, (seeds, 1))
+    (found,) = findings({PLAIN: np.zeros((seeds, 50)), ALGEBRA: algebra})
+    assert (found.verdict, found.details["holm_p"]) == (verdict, 2 / 2**seeds)
+
+
 def test_a_gain_that_rests_on_one_initial_state_is_unresolved():
     plain, algebra = np.zeros((2, 6, 20))
     algebra[:, 0], algebra[0, 1] = 1, 1

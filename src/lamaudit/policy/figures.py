@@ -43,7 +43,8 @@ def success_figure(found: Summaries) -> Figure:
 
 
 def gains_figure(findings: Sequence[Finding]) -> Figure:
-    """Every seed of every contrast."""
+    """Every seed of every contrast; the gain from having images would dwarf the others."""
+    findings = [found for found in findings if found.question != "policy-images"] or findings
     dots = [
         Dots(
             found.subject,

@@ -55,7 +55,7 @@ def _finding(
         details={
             "values": values.tolist(),
             "sd": effect.sd if effect.n > 1 else None,
-            "t_p": effect.t_p(),
+            "p": effect.t_p() if effect.sd else effect.sign_p,
             "three_seed_range": few,
         },
     )
@@ -74,7 +74,7 @@ def _remedy(seeds: PairedEffect, states: Interval | None, margin: float) -> str:
     if seeds.n < 2:
         return "One seed gives no interval: run at least six."
     if not seeds.sd:
-        return "Every seed gave the same difference, so its spread is unknown: run more episodes."
+        return "Every seed gave the same difference, so its spread is unknown: run more of them."
     if decide([seeds.interval], margin) != "unresolved":
         interval = span(states, points)
         return f"The seeds agree, but the initial states ({interval}) do not: run more episodes."
@@ -92,8 +92,10 @@ def _success_finding(
     """From the (seeds, episodes) differences. Both intervals must agree on a verdict."""
     values = differences.mean(axis=1).round(_DIGITS)
     seeds, states = paired_effect(values), _over_states(differences)
-    # Arms that always fail, or always succeed, are not shown equal by that.
-    decision = decide([seeds.interval, states], margin if seeds.sd else None)
+    decision = decide([seeds.interval, states], margin)
+    # Rates tie by chance, and at the floor or ceiling. The t interval then has no width to trust.
+    if not seeds.sd and seeds.sign_p > _ALPHA:
+        decision = "unresolved"
     found = _finding(contrast, key, values, decision)
     interval = f" (95% interval {span(seeds.interval, points)})" if seeds.interval else ""
     notes = {
@@ -111,7 +113,7 @@ def _success_finding(
 
 
 def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
-    adjusted = holm([found.details["t_p"] for found in findings])
+    adjusted = holm([found.details["p"] for found in findings])
     caution = f"It does not survive Holm's correction for the {len(findings)} contrasts of success."
     return [
         replace(
