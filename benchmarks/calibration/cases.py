@@ -33,6 +33,7 @@ class Case:
     objective: str = "algebra"
     state: str = "fixed"
     swap: str = "matched"
+    negatives: str = "redrawn"
     recordings: int = 80
     cue: float | None = None
     has_direction: bool = False
@@ -113,6 +114,7 @@ CASES = (
     Case("nuisance independent over time", "null", independent_nuisance, "repair", "learned"),
     Case("random walk", "null", walk, has_direction=True),
     Case("random walk, repair", "null", walk, "repair", has_direction=True),
+    Case("random walk, learned state", "null", walk, state="learned", has_direction=True),
     Case("reversible walk in 3 dimensions", "null", reversible_walk, "repair"),
     Case("clock", "positive", clock, "repair", swap="uniform", has_direction=True),
     *(controlled(cue, recordings) for cue in CUES for recordings in RECORDINGS),

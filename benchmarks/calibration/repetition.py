@@ -5,11 +5,10 @@ from __future__ import annotations
 from lamaudit.core.results import Finding
 from lamaudit.measures.succession import Succession
 from lamaudit.models.encode import encode, observe_features
-from lamaudit.models.examples import training_examples
+from lamaudit.models.examples import Run, training_examples
 from lamaudit.models.inputs import fit_scaling
 from lamaudit.models.network import ReferenceModel
-from lamaudit.models.settings import TrainingSettings
-from lamaudit.models.stack import Recipe, Run
+from lamaudit.models.settings import Recipe, TrainingSettings
 from lamaudit.models.trainer import train
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.pairing.settings import PairingSettings
@@ -34,7 +33,7 @@ def audit(case: Case, repetition: int) -> Finding:
     """No two repetitions share a world, a starting point or a pairing realisation."""
     dataset = case.world(seed=repetition, recordings=case.recordings)
     pairings = Pairings(dataset, PairingSettings(swap=case.swap))
-    negatives = TINY.repair_negatives if case.objective == "repair" else None
+    negatives = case.negatives if case.objective == "repair" else None
     runs = [
         Run(
             seed,
