@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 
 # Needs the Debian packages that .ci/run names. A missing part fails.
 test-system: $(VENV)/.system
-	$(PYTEST) -m system
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m system
 
 # Clean installs, the lowest declared versions, and comparisons with upstream code.
 release-check: $(VENV)/.system
