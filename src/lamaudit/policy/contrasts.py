@@ -37,7 +37,13 @@ class Contrast:
 
 
 def _gain(question: str, arm: Arm, over: Arm) -> Contrast:
-    return Contrast(question, f"{arm.label} minus {over.label.lower()}", (arm,), (over,))
+    title = f"{arm.title} minus {over.title.lower()}"
+    if arm.title == over.title:
+        title = f"{arm.title}, {arm.trained_on} minus {over.trained_on}"
+    elif arm.trained_on == "destroyed":
+        title = f"{arm.title} on destroyed pairings minus {over.title.lower()}"
+        title += " on the same" if over.pretrained else ""
+    return Contrast(question, title, (arm,), (over,))
 
 
 def success_contrasts(arms: Sequence[Arm]) -> list[Contrast]:

@@ -20,7 +20,7 @@ from lamaudit.policy.contrasts import (
 from lamaudit.stats.budget import seeds_needed
 from lamaudit.stats.decision import Decision, decide
 from lamaudit.stats.exact import holm
-from lamaudit.stats.paired import Interval, PairedEffect, paired_effect, subset_ranges, t_quantile
+from lamaudit.stats.paired import Interval, PairedEffect, paired_effect, subset_ranges, t_interval
 
 SUCCESS = "difference of success rates"
 _VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
@@ -61,15 +61,6 @@ def _finding(
     )
 
 
-def _over_states(differences: Floats) -> Interval | None:
-    """The t interval with each initial state as one draw."""
-    by_state = differences.mean(axis=0).round(_DIGITS)
-    if len(by_state) < 2:
-        return None
-    half = t_quantile(1 - _ALPHA, len(by_state) - 1) * by_state.std(ddof=1) / len(by_state) ** 0.5
-    return float(by_state.mean() - half), float(by_state.mean() + half)
-
-
 def _remedy(seeds: PairedEffect, states: Interval | None, margin: float) -> str:
     if seeds.n < 2:
         return "One seed gives no interval: run at least six."
@@ -91,7 +82,7 @@ def _success_finding(
 ) -> Finding:
     """From the (seeds, episodes) differences. Both intervals must agree on a verdict."""
     values = differences.mean(axis=1).round(_DIGITS)
-    seeds, states = paired_effect(values), _over_states(differences)
+    seeds, states = paired_effect(values), t_interval(differences.mean(axis=0).round(_DIGITS))
     decision = decide([seeds.interval, states], margin)
     # Rates tie by chance, and at the floor or ceiling. The t interval then has no width to trust.
     if not seeds.sd and seeds.sign_p > _ALPHA:

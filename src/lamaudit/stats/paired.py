@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from lamaudit.core.arrays import Floats
 from lamaudit.stats.exact import sign_flip_p
 
 Interval = tuple[float, float]
@@ -54,19 +55,30 @@ def t_quantile(confidence: float, freedom: float) -> float:
     return float(special.stdtrit(freedom, (1 + confidence) / 2))
 
 
+def _mean_and_sd(values: Floats) -> tuple[float, float]:
+    # Equal values must have an SD of exactly zero, whatever their sum rounds to.
+    if np.ptp(values) == 0:
+        return float(values[0]), 0.0
+    return float(values.mean()), float(values.std(ddof=1))
+
+
+def t_interval(values: Floats, confidence: float = 0.95) -> Interval | None:
+    """mean +/- t(n - 1) sd / sqrt(n); None for fewer than two values."""
+    if (n := len(values)) < 2:
+        return None
+    mean, sd = _mean_and_sd(values)
+    half = t_quantile(confidence, n - 1) * sd / math.sqrt(n)
+    return mean - half, mean + half
+
+
 def paired_effect(differences: ArrayLike, confidence: float = 0.95) -> PairedEffect:
     """Summarise one finite difference a seed. Take logarithms first for errors and folds."""
     values = np.asarray(differences, dtype=np.float64).ravel()
     if not len(values) or not np.isfinite(values).all():
         raise ValueError("a paired effect needs at least one difference, and all of them finite")
-    n, constant = len(values), bool(np.ptp(values) == 0)
-    mean = float(values[0] if constant else values.mean())
-    sd = 0.0 if constant else float(values.std(ddof=1))
-    interval = None
-    if n > 1:
-        half = t_quantile(confidence, n - 1) * sd / math.sqrt(n)
-        interval = (mean - half, mean + half)
-    return PairedEffect(n, mean, sd, int((values > 0).sum()), interval, sign_flip_p(values))
+    (mean, sd), interval = _mean_and_sd(values), t_interval(values, confidence)
+    positive = int((values > 0).sum())
+    return PairedEffect(len(values), mean, sd, positive, interval, sign_flip_p(values))
 
 
 def subset_ranges(differences: ArrayLike) -> list[tuple[int, float, float]]:
