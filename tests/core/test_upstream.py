@@ -48,7 +48,7 @@ WRAPPED = {"model": {f"module.net.{key}": value for key, value in WEIGHTS.items(
 @pytest.mark.parametrize(
     ("name", "save"),
     [
-        ("a.pt", lambda path: torch.save({**WRAPPED, "args": argparse.Namespace(lr=1)}, path)),
+        ("a.pt", lambda path: torch.save({**WRAPPED, "epoch": 3}, path)),
         ("a.pth", lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False)),
         ("a.safetensors", lambda path: safetensors.torch.save_file(WEIGHTS, path)),
     ],
@@ -58,6 +58,16 @@ def test_usual_layouts_load(tmp_path, name, save):
     layer = Lenient(3, 2)
     Checkpoint.read(tmp_path / name, "a layer", ["model"], ["net."]).load_into(layer)
     assert layer(torch.ones(3)).tolist() == [7, 7]
+
+
+def test_saved_arguments_load_or_ask_for_a_newer_torch(tmp_path):
+    torch.save({**WRAPPED, "args": argparse.Namespace(lr=1)}, path := tmp_path / "a.pt")
+    if hasattr(torch.serialization, "safe_globals"):
+        Checkpoint.read(path, "a layer", ["model"], ["net."]).load_into(layer := Lenient(3, 2))
+        assert layer(torch.ones(3)).tolist() == [7, 7]
+    else:
+        with pytest.raises(InputError, match=r"PyTorch 2\.5"):
+            Checkpoint.read(path, "a layer", ["model"], ["net."])
 
 
 @pytest.mark.parametrize(

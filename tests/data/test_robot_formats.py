@@ -84,15 +84,19 @@ def test_push_t(shared_data):
     assert np.array_equal(relative.action[row], offsets.ravel()) and not codes(relative)
 
 
+ZARR_2 = zarr.__version__.startswith("2.")
+
+
 def write_buffer(path, version=2, **arrays):
-    group = zarr.open_group(path, mode="w", zarr_format=version)
-    group.create_group("meta").create_array("episode_ends", data=np.array([5, 12]))
-    for name, values in arrays.items():
-        group.require_group("data").create_array(name, data=values, chunks=(4, *values.shape[1:]))
+    group = zarr.open_group(str(path), mode="w", **({} if ZARR_2 else {"zarr_format": version}))
+    named = {"meta/episode_ends": np.array([5, 12]), **{f"data/{n}": arrays[n] for n in arrays}}
+    for name, values in named.items():
+        create = group.array if ZARR_2 else group.create_array
+        create(name, data=values, chunks=(4, *values.shape[1:]))
     return path
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2] if ZARR_2 else [2, 3])
 def test_a_zipped_umi_buffer(tmp_path, version):
     parts = {"eef_pos": 3, "eef_rot_axis_angle": 3, "gripper_width": 1}
     arrays = {f"robot0_{part}": np.full((12, size), size) for part, size in parts.items()}

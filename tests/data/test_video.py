@@ -134,19 +134,23 @@ def test_arrays_become_rgb_whatever_their_layout():
         to_rgb(frame / 127.5 - 1, "x")
 
 
-@pytest.mark.parametrize(("name", "first"), [("cut.mp4", 5), ("cut.mts", 12)])
-def test_a_video_trimmed_between_key_frames_starts_where_a_player_would(tmp_path, name, first):
+def test_frames_that_a_trimmed_mp4_hides_are_left_out(tmp_path):
+    times = range(-500, 3500, 100)
+    path = write_video(tmp_path / "cut.mp4", 40, times=times, bf="0", sc_threshold="0")
+    with av.open(str(path)) as container:
+        assert sum(packet.is_discard for packet in container.demux(video=0)) == 5
+    assert shown(load(path, gap=13), "cut") == [(5, 18), (18, 31)]
+
+
+def test_a_stream_cut_between_key_frames_starts_at_the_next_one(tmp_path):
     whole = write_video(tmp_path / "whole.mp4", 40, bf="0", sc_threshold="0")
-    with av.open(str(whole)) as source, av.open(str(tmp_path / name), "w") as target:
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "cut.mts"), "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0])
-        for place, packet in enumerate(list(source.demux(video=0))[:-1]):
-            # MP4 keeps the frames before the cut, and hides them; a transport stream loses them.
-            if name == "cut.mp4" or place >= 5:
-                packet.pts = packet.dts = packet.pts - 5 * packet.duration
-                packet.stream = stream
-                target.mux(packet)
-    pairs = shown(load(tmp_path / name, gap=13), "cut")
-    assert pairs == [(first, first + 13), (first + 13, first + 26)]
+        for packet in list(source.demux(video=0))[5:-1]:
+            packet.pts = packet.dts = packet.pts - 5 * packet.duration
+            packet.stream = stream
+            target.mux(packet)
+    assert shown(load(tmp_path / "cut.mts", gap=13), "cut") == [(12, 25), (25, 38)]
 
 
 def test_damage_that_the_decoder_would_paint_over_is_noticed(shared_data, tmp_path):

@@ -1,6 +1,7 @@
 """Small recordings whose frames carry their own number, in each format."""
 
 import json
+import struct
 from fractions import Fraction
 
 import av
@@ -57,8 +58,6 @@ def write_video(path, count, first=0, fps=10, codec="libx264", times=None, turns
         stream = container.add_stream(codec, rate=fps, options={"g": "12", **options})
         stream.height, stream.width = np.rot90(numbered(0), turns).shape[:2]
         stream.pix_fmt, stream.thread_count = "yuv420p", 1
-        if turns:
-            stream.set_display_rotation(-90 * turns)
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         for place in range(count):
@@ -67,7 +66,17 @@ def write_video(path, count, first=0, fps=10, codec="libx264", times=None, turns
             frame.pts = place if times is None else int(times[place])
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    if turns:
+        _mark_as_turned(path, turns)
     return path
+
+
+def _mark_as_turned(path, turns):
+    """Write the matrix of the MP4 track header (ISO 14496-12), which older PyAV cannot set."""
+    content = bytearray(path.read_bytes())
+    cos, sin = (round(part(turns * np.pi / 2)) << 16 for part in (np.cos, np.sin))
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, cos, sin, 0, -sin, cos)
+    path.write_bytes(content)
 
 
 def write_frames(folder, count, first=0, pattern="{:06d}.png"):

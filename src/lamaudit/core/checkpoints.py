@@ -26,7 +26,7 @@ def _load(path: Path) -> Any:
     # Training scripts save their arguments beside the weights; a Namespace is plain data.
     allow = getattr(torch.serialization, "safe_globals", nullcontext)
     with allow([argparse.Namespace]):
-        return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        return torch.load(str(path), "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
@@ -37,11 +37,12 @@ def _unreadable(path: Path, error: Exception) -> InputError:
             return InputError("is a Git LFS pointer, not the weights", "Run: git lfs pull", path)
     refused = re.search(r"GLOBAL (\S+)|Unsupported class (\S+)", str(error))
     if isinstance(error, pickle.UnpicklingError) and refused:
-        return InputError(
-            f"holds a {refused[1] or refused[2]}, and loading such objects can run any code",
-            "If you trust the file, load it yourself and save its state dict alone.",
-            path,
-        )
+        kind = refused[1] or refused[2]
+        remedy = "If you trust the file, load it yourself and save its state dict alone."
+        if kind == "argparse.Namespace":
+            remedy = f"PyTorch 2.5 and later can read it. {remedy}"
+        cause = f"holds a {kind}, and loading such objects can run any code"
+        return InputError(cause, remedy, path)
     return InputError("is not a whole PyTorch checkpoint", "Download it again.", path)
 
 
