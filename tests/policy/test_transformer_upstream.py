@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support.portable_dropout import dropout
 from support.upstream import given_path, relative_error
 
 from lamaudit.policy.networks import augmentation, transformer
@@ -85,6 +86,7 @@ def test_a_rollout_agrees_after_the_window_has_slid(official):
 def test_a_training_step_agrees_with_dropout_and_batch_statistics(official, monkeypatch):
     given, weights, expected = official
     monkeypatch.setattr(transformer, "augment", lambda images: images)
+    monkeypatch.setattr(torch.nn.functional, "dropout", dropout)
     policy = build(given, weights).train()
     torch.manual_seed(1)
     loss = policy.loss(*window(given))

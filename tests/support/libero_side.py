@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import yaml
 from easydict import EasyDict
+from portable_dropout import bernoulli_, dropout
 from torchvision.transforms import functional
 
 
@@ -76,6 +77,7 @@ def main(checkout, folder):
     hook.remove()
 
     policy.train()
+    torch.nn.functional.dropout, torch.Tensor.bernoulli_ = dropout, bernoulli_
     torch.manual_seed(1)
     found["train_loss"] = policy.compute_loss(batch(slice(10)))
     found["train_loss"].backward()
