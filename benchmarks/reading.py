@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from lamaudit.data.load import load_dataset
-from lamaudit.data.video import VideoTrack
+from lamaudit.data.media.video import VideoTrack
 
 WIDTH = 128
 

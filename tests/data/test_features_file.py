@@ -10,8 +10,8 @@ from support.recordings import chain, codes, load, saved, write_table
 
 from lamaudit.core.errors import InputError
 from lamaudit.data import large_arrays, limits
-from lamaudit.data.chains import find_following
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.transitions.chains import find_following
 
 
 def assert_same(one, other):

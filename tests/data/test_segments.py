@@ -10,7 +10,7 @@ from support.recordings import (
 )
 
 from lamaudit.core.errors import InputError
-from lamaudit.data.splits import require_auditable
+from lamaudit.data.transitions.splits import require_auditable
 
 
 @pytest.fixture(scope="module")

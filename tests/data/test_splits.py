@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from support.recordings import chain, codes, load, saved, write
 
 from lamaudit.core.errors import InputError
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.settings import SplitSettings
-from lamaudit.data.splits import assign_splits, require_auditable
+from lamaudit.data.transitions.splits import assign_splits, require_auditable
 
 NAMES = [f"take_{number:03d}" for number in range(100)]
 
@@ -38,18 +38,18 @@ def test_groups_stay_whole_in_any_order(labels, random):
 
 
 def test_a_missing_split_is_carved_out_of_train():
-    ledger, stated = Ledger(), ["train"] * 75 + ["test"] * 25
-    split, _ = assign_splits(NAMES, given=stated, ledger=ledger)
+    log, stated = ReadLog(), ["train"] * 75 + ["test"] * 25
+    split, _ = assign_splits(NAMES, given=stated, log=log)
     assert Counter(split[:75].tolist()) == {"train": 60, "val": 15} and set(split[75:]) == {"test"}
-    assert codes(ledger) == {"carved-split"} and ledger.facts["test_set"] == "given"
+    assert codes(log) == {"carved-split"} and log.facts["test_set"] == "given"
 
 
 def test_official_splits_that_straddle_are_repaired_and_counted():
-    ledger, stated = Ledger(), ["test", "train", "val"] + ["train"] * 97
+    log, stated = ReadLog(), ["test", "train", "val"] + ["train"] * 97
     groups = ["same", "same"] + [""] * 98
-    split, _ = assign_splits(NAMES, groups=groups, given=stated, official=True, ledger=ledger)
+    split, _ = assign_splits(NAMES, groups=groups, given=stated, official=True, log=log)
     assert split[:4].tolist() == ["test", "test", "val", "train"]
-    assert ledger.facts["recordings_moved_with_their_group"] == 1
+    assert log.facts["recordings_moved_with_their_group"] == 1
 
 
 def test_the_test_set_can_be_named(tmp_path):

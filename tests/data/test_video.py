@@ -12,9 +12,9 @@ from support.recordings import (
 )
 
 from lamaudit.core.errors import InputError
-from lamaudit.data import video
-from lamaudit.data.images import to_rgb
-from lamaudit.data.video import VideoTrack, video_index
+from lamaudit.data.media import video
+from lamaudit.data.media.images import to_rgb
+from lamaudit.data.media.video import VideoTrack, video_index
 
 CONTAINERS = [
     ("a.mp4", "libx264", {"bf": "3"}),

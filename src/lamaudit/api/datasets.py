@@ -11,7 +11,7 @@ from lamaudit.core.execution import devices
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
-from lamaudit.data.splits import require_auditable
+from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.features.extract import with_features
 from lamaudit.study.prepare import Prepared, prepare
 from lamaudit.study.settings import StudySettings

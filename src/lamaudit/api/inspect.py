@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.settings import resolve
-from lamaudit.data.idle import idle_share, pixel_changes
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.summary import describe
+from lamaudit.data.transitions.idle import idle_share, pixel_changes
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.study.settings import PRESETS, AuditSettings
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from lamaudit.core.errors import InputError
-from lamaudit.data import array_files
-from lamaudit.data.build import build
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import check_content, relative_files, subfolders
 from lamaudit.data.hub import hub_id, open_snapshot
-from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers import (
+    array_files,
     assembly101,
     captaincook4d,
     cholect50,
@@ -34,6 +33,7 @@ from lamaudit.data.readers import (
 from lamaudit.data.readers.features_file import read_features
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.build import build
 
 Source: TypeAlias = str | os.PathLike[str] | Dataset | Iterable[Any]
 """A path, a Hub id, an iterable of episodes, or a data set that is already loaded."""
@@ -45,7 +45,7 @@ class Reader(Protocol):
     def recognises(self, path: Path, /) -> bool:
         """Whether this very file or folder is in the format."""
 
-    def read(self, path: Path, settings: DataSettings, ledger: Ledger, /) -> Collection:
+    def read(self, path: Path, settings: DataSettings, log: ReadLog, /) -> Collection:
         """Its recordings."""
 
 
@@ -71,7 +71,7 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
     """Recognise the source, read it, and cut and split its recordings. Nothing is encoded."""
     if isinstance(source, Dataset):
         return source
-    settings, ledger = settings or DataSettings(), Ledger()
+    settings, log = settings or DataSettings(), ReadLog()
     collection: Collection | None
     if isinstance(source, str | os.PathLike):
         text = os.fspath(source)
@@ -80,12 +80,12 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
             name = Path(path.name.removesuffix(".zip")).stem if path.is_file() else path.name
             if text and path.exists():
                 if _is_features_file(path):
-                    return read_features(path, settings, ledger)
+                    return read_features(path, settings, log)
                 if path.suffix.lower() in segments_table.SUFFIXES and not _reader_of(path):
                     settings = settings.model_copy(update={"segments": path})
-                collection = _read_path(path, settings, ledger)
+                collection = _read_path(path, settings, log)
             elif repository := hub_id(text):
-                collection = _read_hub(repository, settings, ledger)
+                collection = _read_hub(repository, settings, log)
             else:
                 raise InputError("does not exist", "Check the path.", text or "''")
         except OSError as error:
@@ -94,14 +94,14 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
                 cause, "Check the path and its permissions.", error.filename
             ) from error
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        name, collection = "episodes", episodes.read(source, settings, ledger)
+        name, collection = "episodes", episodes.read(source, settings, log)
     else:
         remedy = "Give a path, a Hub id, or an iterable of episodes."
         raise InputError(f"a {type(source).__name__} is no source of recordings", remedy)
     if settings.segments is not None:
-        collection = segments_table.apply_segments(settings.segments, collection, settings, ledger)
+        collection = segments_table.apply_segments(settings.segments, collection, settings, log)
     assert collection is not None
-    return build(name, collection, settings, ledger)
+    return build(name, collection, settings, log)
 
 
 def _is_features_file(path: Path) -> bool:
@@ -132,15 +132,15 @@ def _locate(root: Path) -> tuple[Reader, Path] | None:
     return None
 
 
-def _read_path(path: Path, settings: DataSettings, ledger: Ledger) -> Collection | None:
+def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     """The recordings at a path; None if there are only the user's segments."""
     if located := _locate(path):
         reader, place = located
         # Annotations are often cloned into the folder that holds the videos.
         if place != path and reader in _ANNOTATIONS and not settings.videos:
             settings = settings.model_copy(update={"videos": path})
-        return reader.read(place, settings, ledger)
-    footage = videos.read(settings.videos or path, ledger)
+        return reader.read(place, settings, log)
+    footage = videos.read(settings.videos or path, log)
     if footage is not None or (settings.segments is not None and settings.videos is None):
         return footage
     if settings.videos is not None:
@@ -155,10 +155,10 @@ def _read_path(path: Path, settings: DataSettings, ledger: Ledger) -> Collection
     raise InputError(f"is in no known format (it holds: {some(files) or 'no files'})", _KNOWN, path)
 
 
-def _read_hub(repository: str, settings: DataSettings, ledger: Ledger) -> Collection | None:
+def _read_hub(repository: str, settings: DataSettings, log: ReadLog) -> Collection | None:
     root, remote = open_snapshot(repository, settings.revision)
-    ledger.facts.update(hub_id=repository, revision=root.name)
+    log.facts.update(hub_id=repository, revision=root.name)
     if lerobot.recognises(root):
-        return lerobot.read(root, settings, ledger, remote)
+        return lerobot.read(root, settings, log, remote)
     remote.fetch(remote.names)
-    return _read_path(root, settings, ledger)
+    return _read_path(root, settings, log)

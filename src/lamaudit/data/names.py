@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.data.ledger import some
+from lamaudit.data.read_log import some
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".wmv")
 

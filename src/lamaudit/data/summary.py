@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.data.idle import feature_changes, idle_share
+from lamaudit.data.transitions.idle import feature_changes, idle_share
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from pathlib import Path
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import parse_number, read_lines, read_table
 from lamaudit.data.files import check_annotation, find
-from lamaudit.data.footage import find_footage, join_footage
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import find_footage, join_footage
 from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.readers.segment_times import frame_numbers
+from lamaudit.data.readers.signals import choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment
-from lamaudit.data.segment_times import frame_numbers
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import choose_cameras
-from lamaudit.data.splits import known_split
+from lamaudit.data.transitions.splits import known_split
 
 _ANNOTATION_FPS = 30.0
 _FIXED_VIEWS = [f"C10{serial}_rgb" for serial in ("095", 115, 118, 119, 379, 390, 395, 404)]
@@ -123,13 +123,13 @@ def _videos(name: str) -> list[str]:
     return [f"{sequence}/{file}" for file in files]
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     folders = _folders(root)
-    level = choose("annotation_level", list(folders), settings, ledger, root)
+    level = choose("annotation_level", list(folders), settings, log, root)
     known = [*_FIXED_VIEWS, *_HEAD_VIEWS]
     files = {name.rpartition("/")[2] for name in find_footage(settings.videos or root)}
     present = [view for view in known if view in {_VIEW_OF.get(file, file) for file in files}]
-    views = choose_cameras(present or known, settings, ledger, root)
-    ledger.facts["camera"] = ", ".join(views)
+    views = choose_cameras(present or known, settings, log, root)
+    log.facts["camera"] = ", ".join(views)
     annotations = (_coarse if level == "coarse" else _fine)(folders[level], views)
-    return join_footage("Assembly101", annotations, _videos, root, settings, ledger)
+    return join_footage("Assembly101", annotations, _videos, root, settings, log)

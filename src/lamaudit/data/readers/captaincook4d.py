@@ -7,8 +7,8 @@ from pathlib import Path
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import read_table
 from lamaudit.data.files import check_annotation, laid_out_as, read_json
-from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import join_footage
 from lamaudit.data.readers.published import choose, split_of
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
@@ -54,10 +54,10 @@ def _steps(path: Path) -> dict[str, list[Segment]]:
         }
 
 
-def _splits(root: Path, settings: DataSettings, ledger: Ledger) -> dict[str, str]:
+def _splits(root: Path, settings: DataSettings, log: ReadLog) -> dict[str, str]:
     if settings.resplit or not (settings.official_split or (root / "data_splits").is_dir()):
         return {}
-    kind, _, normal = choose("official_split", _SPLITS, settings, ledger, root).partition("_")
+    kind, _, normal = choose("official_split", _SPLITS, settings, log, root).partition("_")
     path = root / "data_splits" / f"{kind}_data_split_{normal or 'combined'}.json"
     with laid_out_as("CaptainCook4D's splits", path):
         splits = split_of(read_json(path))
@@ -66,14 +66,14 @@ def _splits(root: Path, settings: DataSettings, ledger: Ledger) -> dict[str, str
     return splits
 
 
-def read(path: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
     if path.is_file():
         root = path.parents[1] if path.parent.name.startswith("annotation_") else path.parent
     else:
         root, path = path, next(path / name for name in _FILES if (path / name).exists())
-    steps, splits = _steps(path), _splits(root, settings, ledger)
-    if str(ledger.facts.get("official_split")).endswith("_normal"):
-        ledger.drop("recordings outside the official split", len(steps.keys() - splits.keys()))
+    steps, splits = _steps(path), _splits(root, settings, log)
+    if str(log.facts.get("official_split")).endswith("_normal"):
+        log.drop("recordings outside the official split", len(steps.keys() - splits.keys()))
         steps = {name: segments for name, segments in steps.items() if name in splits}
     annotations = {
         name: Recording(segments=segments, split=splits.get(name, ""))
@@ -83,4 +83,4 @@ def read(path: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     def videos(name: str) -> list[str]:
         return [f"{name}_360p", f"{name}_4K", name]
 
-    return join_footage("CaptainCook4D", annotations, videos, root, settings, ledger)
+    return join_footage("CaptainCook4D", annotations, videos, root, settings, log)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.data.files import find, laid_out_as, read_json
-from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger
 from lamaudit.data.limits import check_limit
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import join_footage
 from lamaudit.data.readers.published import choose
 from lamaudit.data.recording import Collection, Recording
-from lamaudit.data.segments import label_runs
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.segments import label_runs
 
 _POSITION = {"phase": 14, "triplet": 0}
 _ORIGINAL_VALIDATION = (8, 12, 29, 50, 78)
@@ -46,9 +46,9 @@ def _frame_labels(content: dict[str, Any], level: str, where: Path) -> list[str]
     return labels
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
-    level = choose("annotation_level", list(_POSITION), settings, ledger, root)
-    official = choose("official_split", list(_TEST_VIDEOS), settings, ledger, root)
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
+    level = choose("annotation_level", list(_POSITION), settings, log, root)
+    official = choose("official_split", list(_TEST_VIDEOS), settings, log, root)
     splits = dict.fromkeys(_ORIGINAL_VALIDATION if official == "original" else (), "val")
     splits.update(dict.fromkeys(_TEST_VIDEOS[official], "test"))
     annotations = {}
@@ -61,4 +61,4 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
                 segment_fps=None,
                 split=splits.get(int(path.stem[3:]), "train"),
             )
-    return join_footage("CholecT50", annotations, lambda name: [name], root, settings, ledger)
+    return join_footage("CholecT50", annotations, lambda name: [name], root, settings, log)

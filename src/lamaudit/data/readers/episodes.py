@@ -21,15 +21,15 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import writing
-from lamaudit.data.array_tracks import ArrayTrack
-from lamaudit.data.footage import open_footage
-from lamaudit.data.images import to_rgb, white_level
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.media.array_tracks import ArrayTrack
+from lamaudit.data.media.images import to_rgb, white_level
 from lamaudit.data.names import subset
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import open_footage
+from lamaudit.data.readers.signals import Signals, choose_signals
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import Signals, choose_signals
-from lamaudit.data.splits import parse_split
+from lamaudit.data.transitions.splits import parse_split
 
 _IN_ORDER = ("id", "frames", "actions", "fps")
 _FIELDS = (*_IN_ORDER, "state", "split", "group")
@@ -109,14 +109,14 @@ def _fields(episode: Any, number: int) -> dict[str, Any]:
     return {"id": f"episode_{number:06d}", **fields}
 
 
-def _signals(fields: dict[str, Any], settings: DataSettings, ledger: Ledger) -> Signals:
+def _signals(fields: dict[str, Any], settings: DataSettings, log: ReadLog) -> Signals:
     if "features" in fields and not settings.observation:
         settings = settings.model_copy(update={"observation": ("features",)})
     numeric = [name for name in ("features", "actions", "state") if name in fields]
-    return choose_signals(list(fields["cameras"]), numeric, settings, ledger, "the episodes")
+    return choose_signals(list(fields["cameras"]), numeric, settings, log, "the episodes")
 
 
-def _recording(fields: dict[str, Any], signals: Signals, folder: Path, ledger: Ledger) -> Recording:
+def _recording(fields: dict[str, Any], signals: Signals, folder: Path, log: ReadLog) -> Recording:
     where = f"episode {fields['id']}"
     absent = [name for name in signals.cameras if name not in fields["cameras"]]
     if absent := absent + [name for name in signals.numeric if name not in fields]:
@@ -124,14 +124,14 @@ def _recording(fields: dict[str, Any], signals: Signals, folder: Path, ledger: L
             f"has no {absent[0]!r}, unlike the first", "Give all the same parts.", where
         )
     if "actions" in fields and not signals.action:
-        ledger.count("episodes_with_unused_actions")
+        log.count("episodes_with_unused_actions")
     folder.mkdir()
     tracks: list[Track] = []
     filmed = Recording()
     for place, camera in enumerate(signals.cameras):
         frames = fields["cameras"][camera]
         if isinstance(frames, str | os.PathLike):
-            filmed = open_footage(Path(frames), ledger)
+            filmed = open_footage(Path(frames), log)
             tracks += filmed.tracks
         else:
             tracks += (_spool(frames, folder / str(place), where),)
@@ -150,7 +150,7 @@ def _raise(error: Exception) -> Recording:
     raise error
 
 
-def read(episodes: Iterable[Any], settings: DataSettings, ledger: Ledger) -> Collection:
+def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Collection:
     spool = Path(tempfile.mkdtemp(prefix="lamaudit-episodes-"))
     atexit.register(shutil.rmtree, spool, ignore_errors=True)
     recordings: dict[str, Callable[[], Recording]] = {}
@@ -163,7 +163,7 @@ def read(episodes: Iterable[Any], settings: DataSettings, ledger: Ledger) -> Col
             raise InputError(
                 f"two episodes have the id {name!r}", "Give each its own.", "the episodes"
             )
-        signals = signals or _signals(fields, settings, ledger)
+        signals = signals or _signals(fields, settings, log)
         recordings[name], folders[name] = Recording, spool / str(number)
         # The seeded subset is known only at the end, but one that falls out never comes back in.
         if settings.max_recordings and len(folders) > settings.max_recordings:
@@ -171,9 +171,7 @@ def read(episodes: Iterable[Any], settings: DataSettings, ledger: Ledger) -> Col
             shutil.rmtree(folders.pop((folders.keys() - kept).pop()), ignore_errors=True)
         if name in folders:
             try:
-                recordings[name] = partial(
-                    replace, _recording(fields, signals, folders[name], ledger)
-                )
+                recordings[name] = partial(replace, _recording(fields, signals, folders[name], log))
             except Unreadable as error:
                 if not settings.skip_unreadable:
                     raise

@@ -13,11 +13,11 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import refuse_newer
-from lamaudit.data.array_files import read_arrays
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import check_finite
-from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.signals import as_numbers
+from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.readers.array_files import read_arrays
+from lamaudit.data.readers.signals import as_numbers
 
 FORMAT = 1
 _REQUIRED = ("pre", "post", "recording")
@@ -42,7 +42,7 @@ class FeatureArrays:
     notes: dict[str, Any]
 
 
-def read_feature_arrays(path: Path, ledger: Ledger) -> FeatureArrays:
+def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
     """Read a features file, and refuse what does not fit its layout."""
     arrays, names = read_arrays(path, ("lamaudit_format", "lamaudit_notes", *_COLUMNS))
     with laid_out_as("a file from lamaudit extract", path):
@@ -55,7 +55,7 @@ def read_feature_arrays(path: Path, ledger: Ledger) -> FeatureArrays:
             )
     if ("start" in arrays) != ("end" in arrays):
         arrays.pop("start" if "start" in arrays else "end")
-    _warn_of_unused([n for n in names if n not in arrays and not n.startswith("lamaudit_")], ledger)
+    _warn_of_unused([n for n in names if n not in arrays and not n.startswith("lamaudit_")], log)
     _check_shapes(arrays, path)
     numbers = {
         key: _numbers(arrays[key], key, path)
@@ -92,13 +92,13 @@ def read_feature_arrays(path: Path, ledger: Ledger) -> FeatureArrays:
     )
 
 
-def _warn_of_unused(names: list[str], ledger: Ledger) -> None:
+def _warn_of_unused(names: list[str], log: ReadLog) -> None:
     def hinted(name: str) -> str:
         close = difflib.get_close_matches(name.lower(), set(_COLUMNS) - {name}, n=1, cutoff=0.75)
         return f"{name} (did you mean {close[0]}?)" if close else name
 
     if names:
-        ledger.warn("unused-keys", f"Not read from the file: {some(map(hinted, names), 12)}.")
+        log.warn("unused-keys", f"Not read from the file: {some(map(hinted, names), 12)}.")
 
 
 def _check_shapes(arrays: dict[str, Array], path: Path) -> None:

@@ -15,18 +15,18 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
 from lamaudit.core.settings import flag
-from lamaudit.data.assemble import assemble
-from lamaudit.data.chains import infer_spans, points_back
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.equal_rows import number_states
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import row_blocks
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.names import subset
+from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.readers.equal_rows import number_states
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
-from lamaudit.data.rows import Payload, Rows
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.splits import parse_split
+from lamaudit.data.transitions.assemble import assemble
+from lamaudit.data.transitions.chains import infer_spans, points_back
+from lamaudit.data.transitions.rows import Payload, Rows
+from lamaudit.data.transitions.splits import parse_split
 
 _FOR_FRAMES = ("gap", "stride", "segments", "camera", "observation", "action_offset")
 _SPLIT_NOTES = (
@@ -38,42 +38,42 @@ _SPLIT_NOTES = (
 _DRAW_NOTES = ("unusable-splits", "carved-split", "straddling-groups", "recordings-without-split")
 
 
-def read_features(path: Path, settings: DataSettings, ledger: Ledger) -> Dataset:
+def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     """The data set in a features file."""
-    file = read_feature_arrays(path, ledger)
-    ledger.facts["format"] = "features file"
+    file = read_feature_arrays(path, log)
+    log.facts["format"] = "features file"
     with laid_out_as("a file from lamaudit extract", path):
-        encoder, action_names = _restore(file.notes, settings, ledger)
+        encoder, action_names = _restore(file.notes, settings, log)
     if unused := [flag(name) for name in _FOR_FRAMES if getattr(settings, name)]:
-        ledger.warn(
+        log.warn(
             "unused-settings", f"A features file is already cut, so {some(unused)} did nothing."
         )
-    rows = _rows(file, settings, ledger)
+    rows = _rows(file, settings, log)
     action = None if settings.action == ("none",) else file.action
     if action is not None:
         action_names = _action_names(file, action_names, settings)
     payload = Payload(action, action_names, file.label, (file.pre, file.post))
-    dataset = assemble(path.stem, rows, payload, settings, ledger, official=False)
+    dataset = assemble(path.stem, rows, payload, settings, log, official=False)
     return replace(dataset, encoder=encoder)
 
 
 def _restore(
-    notes: dict[str, Any], settings: DataSettings, ledger: Ledger
+    notes: dict[str, Any], settings: DataSettings, log: ReadLog
 ) -> tuple[str, tuple[str, ...]]:
     """Carry over what was known of the source, unless it is about splits that are made anew."""
     anew = settings.resplit or settings.test_recordings is not None
     stale = _SPLIT_NOTES + (_DRAW_NOTES if anew else ())
     warnings = [Notice(**notice) for notice in notes.get("warnings", ())]
-    ledger.warnings += [notice for notice in warnings if notice.code not in stale]
+    log.warnings += [notice for notice in warnings if notice.code not in stale]
     facts = dict(notes.get("facts", {}))
     facts.pop("recordings_moved_with_their_group", None)
     if anew:
         facts.pop("test_set", None)
     if "format" in facts:
         facts.setdefault("extracted_from", facts["format"])
-    ledger.facts.update({**facts, **ledger.facts})
+    log.facts.update({**facts, **log.facts})
     for reason, count in notes.get("dropped", {}).items():
-        ledger.drop(reason, count)
+        log.drop(reason, count)
     return str(notes.get("encoder", "")), tuple(notes.get("action_names", ()))
 
 
@@ -91,11 +91,11 @@ def _action_names(
     return tuple(f"action_{index}" for index in range(size))
 
 
-def _rows(file: FeatureArrays, settings: DataSettings, ledger: Ledger) -> Rows:
+def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> Rows:
     distinct, inverse = np.unique(file.recording, return_inverse=True)
     names = subset(distinct.tolist(), settings.max_recordings, settings.split_seed)
-    ledger.drop("recordings past --max-recordings", len(distinct) - len(names))
-    ledger.count("recordings_left_out", len(distinct) - len(names))
+    log.drop("recordings past --max-recordings", len(distinct) - len(names))
+    log.count("recordings_left_out", len(distinct) - len(names))
     number = np.full(len(distinct), -1)
     number[np.searchsorted(distinct, names)] = np.arange(len(names))
     owner = number[inverse]
@@ -106,7 +106,7 @@ def _rows(file: FeatureArrays, settings: DataSettings, ledger: Ledger) -> Rows:
     opening = np.searchsorted(recording, recording)
     if file.times is None:
         if (back := points_back(*states.T)) > max(len(row) / 4, len(names)):
-            ledger.warn(
+            log.warn(
                 "rows-out-of-order",
                 f"{back} of {len(row)} rows end in a state that only earlier rows start from. "
                 "Triples need the rows of a recording in time order, or 'start' and 'end'.",

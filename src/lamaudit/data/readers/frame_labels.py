@@ -12,13 +12,13 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.tables import read_text
 from lamaudit.core.text import clean
 from lamaudit.data.files import check_annotation, check_content, decoding, find
-from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import join_footage
 from lamaudit.data.readers.published import choose, execution, read_bundles
+from lamaudit.data.readers.signals import as_numbers
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
-from lamaudit.data.segments import label_runs
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import as_numbers
+from lamaudit.data.transitions.segments import label_runs
 
 _FORMAT = "per-frame labels"
 _LENGTH_SLACK, _LENGTH_SLACK_FRAMES = 0.02, 16
@@ -45,7 +45,7 @@ def _runs(path: Path) -> list[Segment]:
     return runs
 
 
-def _with_features(annotation: Recording, path: Path, ledger: Ledger) -> Recording:
+def _with_features(annotation: Recording, path: Path, log: ReadLog) -> Recording:
     check_content(path)
     with decoding("an .npy array", path):
         array = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -61,16 +61,16 @@ def _with_features(annotation: Recording, path: Path, ledger: Ledger) -> Recordi
     if abs(len(features) - labelled) > max(_LENGTH_SLACK * labelled, _LENGTH_SLACK_FRAMES):
         raise unreadable(f"the lengths differ: shape {array.shape}, for {labelled} labels", path)
     length = min(len(features), labelled)
-    ledger.drop("frames with only a label or only features", max(len(features), labelled) - length)
+    log.drop("frames with only a label or only features", max(len(features), labelled) - length)
     segments = [run._replace(end=min(run.end, length)) for run in runs if run.start < length]
     return replace(annotation, length=length, features=features[:length], segments=segments)
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     levels = _levels(root)
-    folder = levels[choose("annotation_level", list(levels), settings, ledger, root)]
+    folder = levels[choose("annotation_level", list(levels), settings, log, root)]
     lists = (root / folder.name.replace("groundTruth", "splits"), root / "splits")
-    splits = read_bundles(next(filter(Path.is_dir, lists), root), settings, ledger)
+    splits = read_bundles(next(filter(Path.is_dir, lists), root), settings, log)
     annotations = {
         path.stem: Recording(
             segments=_runs(path),
@@ -82,12 +82,12 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     }
     features = {path.stem: path for path in find(root / "features", "*.npy")}
     if not features or settings.videos:
-        return join_footage(_FORMAT, annotations, lambda name: [name], root, settings, ledger)
+        return join_footage(_FORMAT, annotations, lambda name: [name], root, settings, log)
     absent = [name for name in annotations if name not in features]
-    ledger.leave_out(absent, "features", "missing-features")
-    ledger.drop("recordings without labels", len(features.keys() - annotations.keys()))
+    log.leave_out(absent, "features", "missing-features")
+    log.drop("recordings without labels", len(features.keys() - annotations.keys()))
     openers = {
-        name: partial(_with_features, annotation, features[name], ledger)
+        name: partial(_with_features, annotation, features[name], log)
         for name, annotation in annotations.items()
         if name in features
     }

@@ -16,16 +16,16 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError, require
-from lamaudit.data.array_tracks import ArrayTrack
 from lamaudit.data.files import check_content, decoding, find
-from lamaudit.data.images import looks_like_frames
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.limits import check_limit
+from lamaudit.data.media.array_tracks import ArrayTrack
+from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.readers.signals import Signals, choose_signals
 from lamaudit.data.recording import Collection, Recording, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import Signals, choose_signals
 
 _PATTERNS = ("*.hdf5", "*.h5")
 _LIBERO_FPS = 20.0
@@ -132,21 +132,21 @@ def _episode(path: Path, key: str, signals: Signals, fps: float | None, split: s
         return signals.recording(where, column, tracks, fps, split)
 
 
-def _masked(path: Path, file: _Contents, settings: DataSettings, ledger: Ledger) -> dict[str, str]:
+def _masked(path: Path, file: _Contents, settings: DataSettings, log: ReadLog) -> dict[str, str]:
     """Each demonstration in use with its split, by robomimic's ``mask/train`` and the like."""
     kinds = {key.rpartition("_")[0] or "default" for key in file.masks if key.endswith("train")}
     if not kinds:
         return dict.fromkeys(file.episodes, "")
     known = sorted(kinds, key=lambda kind: (kind != "default", kind))
-    kind = choose("official_split", known, settings, ledger, path)
+    kind = choose("official_split", known, settings, log, path)
     prefix = "" if kind == "default" else f"{kind}_"
     splits = split_of({k[len(prefix) :]: v for k, v in file.masks.items() if k.startswith(prefix)})
     used = [demo for demo in file.episodes if demo in splits or not settings.official_split]
-    ledger.drop("recordings outside the official split", len(file.episodes) - len(used))
+    log.drop("recordings outside the official split", len(file.episodes) - len(used))
     return {demo: splits.get(demo, "") for demo in used}
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     """A file, or all files under a folder. Recordings are named ``<file stem>/demo_N``."""
     root = root.absolute()
     files = {}
@@ -158,7 +158,7 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
         except Unreadable as error:
             if not settings.skip_unreadable:
                 raise
-            ledger.skip_file(error)
+            log.skip_file(error)
     if not files:
         raise InputError("holds no readable HDF5 file", "Download the data again.", root)
     kinds = {(tuple(f.cameras), f.libero, f.upside_down): path.name for path, f in files.items()}
@@ -166,11 +166,11 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
         cause = f"holds files with different cameras or conventions: {some(kinds.values())}"
         raise InputError(cause, "Name one file, or a folder of files that are alike.", root)
     first = next(iter(files.values()))
-    signals = choose_signals(first.cameras, list(first.widths), settings, ledger, root)
+    signals = choose_signals(first.cameras, list(first.widths), settings, log, root)
     recordings = {}
     for path, file in files.items():
         stem = path.stem if path == root else path.relative_to(root).with_suffix("").as_posix()
-        for demo, split in _masked(path, file, settings, ledger).items():
+        for demo, split in _masked(path, file, settings, log).items():
             opener = partial(_episode, path, file.episodes[demo], signals, file.fps, split)
             recordings[f"{stem}/{demo}" if demo else stem] = opener
     return Collection(

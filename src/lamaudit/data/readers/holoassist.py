@@ -9,8 +9,8 @@ from typing import Any
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import column_key, read_lines
 from lamaudit.data.files import decoding, find, laid_out_as, read_json
-from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import join_footage
 from lamaudit.data.readers.published import choose, split_of
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
@@ -46,13 +46,13 @@ def _segment(event: dict[str, Any]) -> Segment:
     return Segment(float(event["start"]), float(event["end"]), label)
 
 
-def read(path: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
     root = path.parent if path.is_file() else path
     files, splits = find(path, _LABELS, 1), _splits(root)
     if not files:
         cause = f"holds HoloAssist's split lists ({len(splits):,} recordings), but no annotations"
         raise InputError(cause, "Put data-annotation-trainval-v1_1.json beside them.", root)
-    level = choose("annotation_level", ("coarse", "fine"), settings, ledger, root)
+    level = choose("annotation_level", ("coarse", "fine"), settings, log, root)
     annotations = {}
     for file in files:
         with laid_out_as("HoloAssist's annotations", file):
@@ -61,9 +61,9 @@ def read(path: Path, settings: DataSettings, ledger: Ledger) -> Collection:
                 name = str(video["video_name"])
                 segments = [_segment(event) for event in events]
                 annotations[name] = Recording(segments=segments, split=splits.get(name, ""))
-    ledger.drop("listed recordings without annotations", len(splits.keys() - annotations.keys()))
+    log.drop("listed recordings without annotations", len(splits.keys() - annotations.keys()))
 
     def videos(name: str) -> list[str]:
         return [f"{name}/Export_py/Video_pitchshift", f"{name}/Export_py/Video_compress", name]
 
-    return join_footage("HoloAssist", annotations, videos, root, settings, ledger)
+    return join_footage("HoloAssist", annotations, videos, root, settings, log)

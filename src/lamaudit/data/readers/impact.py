@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.data.files import find, laid_out_as, read_json
-from lamaudit.data.footage import join_footage
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import join_footage
 from lamaudit.data.readers.published import choose, execution, read_bundles
+from lamaudit.data.readers.signals import choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import choose_cameras
 
 _STEPS, _FINE = "CV/annotations_CAS", "AF-S/Annotation"
 _LEVELS = {"coarse": _STEPS, "fine-right": _FINE, "fine-left": _FINE}
@@ -51,13 +51,13 @@ def _view(path: Path) -> str:
     return found[1] if found else path.parent.name
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     levels = [level for level, folder in _LEVELS.items() if (root / folder).is_dir()]
-    level = choose("annotation_level", levels, settings, ledger, root)
+    level = choose("annotation_level", levels, settings, log, root)
     files = find(root / _LEVELS[level], "*.json")
-    views = choose_cameras(sorted({_view(path) for path in files}), settings, ledger, root)
-    ledger.facts["camera"] = ", ".join(views)
-    splits = read_bundles(root / "CV" / "splits_CAS", settings, ledger)
+    views = choose_cameras(sorted({_view(path) for path in files}), settings, log, root)
+    log.facts["camera"] = ", ".join(views)
+    splits = read_bundles(root / "CV" / "splits_CAS", settings, log)
     annotations: dict[str, Recording] = {}
     for path in (path for path in files if _view(path) in views):
         with laid_out_as("IMPACT's annotations", path):
@@ -72,4 +72,4 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
                 split=splits.get(name, ""),
                 group=execution(name),
             )
-    return join_footage("IMPACT", annotations, lambda name: [name], root, settings, ledger)
+    return join_footage("IMPACT", annotations, lambda name: [name], root, settings, log)

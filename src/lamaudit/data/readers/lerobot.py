@@ -14,15 +14,8 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import laid_out_as, relative_files
 from lamaudit.data.hub import Remote
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.names import subset
-from lamaudit.data.parquet import (
-    ParquetTrack,
-    column_array,
-    column_kinds,
-    read_columns,
-    rows_by_value,
-)
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.lerobot_layout import (
     DATA_TEMPLATES,
     VIDEO_TEMPLATES,
@@ -34,10 +27,17 @@ from lamaudit.data.readers.lerobot_layout import (
     read_info,
 )
 from lamaudit.data.readers.lerobot_video import Camera
+from lamaudit.data.readers.parquet import (
+    ParquetTrack,
+    column_array,
+    column_kinds,
+    read_columns,
+    rows_by_value,
+)
+from lamaudit.data.readers.signals import Signals, choose_signals
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import Signals, choose_signals
-from lamaudit.data.splits import known_split
+from lamaudit.data.transitions.splits import known_split
 
 _MISSING_FRAMES_TOLERATED = 2
 
@@ -52,7 +52,7 @@ def episode_name(episode: int) -> str:
 
 
 def read(
-    root: Path, settings: DataSettings, ledger: Ledger, remote: Remote | None = None
+    root: Path, settings: DataSettings, log: ReadLog, remote: Remote | None = None
 ) -> Collection:
     """With a ``remote``, only the chosen cameras and episodes are fetched into ``root``."""
     info, declared = read_info(root), read_episodes(root)
@@ -66,21 +66,21 @@ def read(
     places = _remote_places(data, declared) if remote.repository else {}
     if not places:
         remote.fetch(data.shared.values())
-        places = _places(root, data, settings, ledger)
+        places = _places(root, data, settings, log)
     remote.fetch(list(places.values())[:1])
     kinds = _kinds([root / name for name in places.values()], settings)
-    signals = _choose(root, info, kinds, videos, settings, ledger)
+    signals = _choose(root, info, kinds, videos, settings, log)
     cameras = {
         name: Camera(root, name, videos[name], declared)
         for name in signals.cameras
         if name in videos
     }
     present = [number for number in places if all(c.file(number) for c in cameras.values())]
-    ledger.drop("episodes without video", len(places) - len(present))
-    ledger.drop("declared episodes without files", len(declared.keys() - places.keys()))
+    log.drop("episodes without video", len(places) - len(present))
+    log.drop("declared episodes without files", len(declared.keys() - places.keys()))
     if absent := sorted((declared.keys() | places.keys()) - set(present)):
-        ledger.count("recordings_left_out", len(absent))
-        ledger.warn("missing-episodes", f"{len(absent)} episodes lack files: {some(absent)}.")
+        log.count("recordings_left_out", len(absent))
+        log.warn("missing-episodes", f"{len(absent)} episodes lack files: {some(absent)}.")
     if not present:
         remedy = "Check the videos, and the file_index columns under meta/episodes."
         raise InputError(f"no episode has a video from {some(cameras)}", remedy, root)
@@ -109,10 +109,10 @@ def read(
         length = declared.get(number, {}).get("length")
         if length is not None and length != len(rows):
             cause = f"Episode {number} declares {length} frames, but has {len(rows)} rows"
-            ledger.warn("wrong-declared-length", f"{cause}; others may too. The rows were used.")
+            log.warn("wrong-declared-length", f"{cause}; others may too. The rows were used.")
         with laid_out_as("LeRobot's table of episodes", root / "meta"):
             tracks: list[Track] = [
-                cameras[name].track(number, frames, info["fps"], ledger)
+                cameras[name].track(number, frames, info["fps"], log)
                 if name in cameras
                 else ParquetTrack(path, name, rows, root)
                 for name in signals.cameras
@@ -120,7 +120,7 @@ def read(
         usable = min((track.length for track in tracks), default=len(rows))
         if usable < len(rows) - _MISSING_FRAMES_TOLERATED:
             raise unreadable(f"the lengths differ: {len(rows)} rows, {usable} video frames", where)
-        ledger.drop("rows past the end of their video", len(rows) - usable)
+        log.drop("rows past the end of their video", len(rows) - usable)
         taken = content.take(rows[:usable])
         tracks = [_shortened(track, usable) for track in tracks]
         column = partial(column_array, taken, where=where)
@@ -147,7 +147,7 @@ def _remote_places(data: Files, declared: Episodes) -> dict[int, str]:
     return {number: str(name) for number, name in sorted(places.items())} if whole else {}
 
 
-def _places(root: Path, data: Files, settings: DataSettings, ledger: Ledger) -> dict[int, str]:
+def _places(root: Path, data: Files, settings: DataSettings, log: ReadLog) -> dict[int, str]:
     """Each episode's data file. Shared files are asked, since row ranges go wrong in merges."""
     places = dict(data.by_episode)
     for name in data.shared.values():
@@ -157,7 +157,7 @@ def _places(root: Path, data: Files, settings: DataSettings, ledger: Ledger) -> 
         except Unreadable as error:
             if not settings.skip_unreadable:
                 raise
-            ledger.skip_file(error)
+            log.skip_file(error)
             continue
         with laid_out_as("LeRobot's data", root / name):
             for number in map(int, np.unique(numbers)):
@@ -183,7 +183,7 @@ def _choose(
     kinds: dict[str, str],
     videos: dict[str, Files],
     settings: DataSettings,
-    ledger: Ledger,
+    log: ReadLog,
 ) -> Signals:
     declared = [n for n, f in info["features"].items() if f.get("dtype") in ("video", "image")]
     stored = [*videos, *(name for name, kind in kinds.items() if kind == "image")]
@@ -193,9 +193,9 @@ def _choose(
             cause = f"has no files for the camera {some(absent)} at {info.get('video_path')}"
             remedy = "Download the videos, or use another --camera, or --observation COLUMN."
             raise InputError(cause, remedy, root)
-        ledger.warn("missing-camera", f"Declared, but without files: {some(absent)}.")
+        log.warn("missing-camera", f"Declared, but without files: {some(absent)}.")
     numeric = [name for name, kind in kinds.items() if kind == "numbers"]
-    return choose_signals(cameras, numeric, settings, ledger, root)
+    return choose_signals(cameras, numeric, settings, log, root)
 
 
 def _ordered(content: Any, rows: Indices, path: Path) -> tuple[Indices, Indices]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.data.files import find, laid_out_as, read_json
-from lamaudit.data.parquet import open_parquet
+from lamaudit.data.readers.parquet import open_parquet
 
 DATA_TEMPLATES = (
     "data/chunk-{episode_chunk}/episode_{episode_index}.parquet",

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.media.video import VideoIndex, VideoTrack, video_index
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.lerobot_layout import Episodes, Files, column_name
 from lamaudit.data.recording import unreadable
-from lamaudit.data.video import VideoIndex, VideoTrack, video_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Camera:
         """The video that holds an episode, if it is there."""
         return self.files.holding(episode, self.episodes.get(episode, {}), f"videos/{self.name}")
 
-    def track(self, episode: int, frames: Indices, fps: float | None, ledger: Ledger) -> VideoTrack:
+    def track(self, episode: int, frames: Indices, fps: float | None, log: ReadLog) -> VideoTrack:
         """The episode's frames; fewer than its rows, ``frames``, if the video ends early."""
         path = self.root / str(self.file(episode))
         index = video_index(path)
@@ -43,8 +43,8 @@ class Camera:
         if not unbroken or abs(index.fps / (fps or index.fps) - 1) > 0.01:
             cause = f"the lengths differ: {total} frames at {index.fps:g} a second"
             raise unreadable(f"{cause}, for {len(frames)} rows that do not line up with them", path)
-        ledger.drop("video frames without a row", total - len(frames))
-        ledger.warn(
+        log.drop("video frames without a row", total - len(frames))
+        log.warn(
             "longer-video",
             f"{path} has {total} frames for {len(frames)} rows, and others may too. "
             "Frames were matched to rows by frame_index.",

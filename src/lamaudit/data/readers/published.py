@@ -9,10 +9,10 @@ from pathlib import Path
 from lamaudit.core.errors import unknown_name
 from lamaudit.core.tables import read_lines
 from lamaudit.data.dataset import SPLITS
-from lamaudit.data.ledger import Ledger
 from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.splits import known_split
+from lamaudit.data.transitions.splits import known_split
 
 _VIEW_IN_NAME = (
     r"^(\d{8}_\d{4})_color_.*()",  # IMPACT
@@ -27,7 +27,7 @@ def execution(name: str) -> str:
 
 
 def choose(
-    setting: str, known: Sequence[str], settings: DataSettings, ledger: Ledger, where: Path
+    setting: str, known: Sequence[str], settings: DataSettings, log: ReadLog, where: Path
 ) -> str:
     """The ``annotation_level`` or ``official_split`` asked for, else the first known one."""
     asked = getattr(settings, setting) or known[0]
@@ -35,7 +35,7 @@ def choose(
     if not matches:
         raise unknown_name(setting.replace("_", " "), asked, known, where)
     if setting != "official_split" or not settings.resplit:
-        ledger.facts[setting] = matches[0]
+        log.facts[setting] = matches[0]
     return matches[0]
 
 
@@ -45,13 +45,13 @@ def split_of(lists: Mapping[str, Iterable[str]]) -> dict[str, str]:
     return {name: split for split in SPLITS for name in named.get(split, ())}
 
 
-def read_bundles(folder: Path, settings: DataSettings, ledger: Ledger) -> dict[str, str]:
+def read_bundles(folder: Path, settings: DataSettings, log: ReadLog) -> dict[str, str]:
     """Each name's split, from files such as ``train.split1.bundle``."""
     bundles = [path for path in folder.glob("*.*.bundle") if known_split(path.name.split(".")[0])]
     if not bundles:
         return {}
     known = sorted({path.name.split(".")[1] for path in bundles}, key=natural)
-    chosen = choose("official_split", known, settings, ledger, folder)
+    chosen = choose("official_split", known, settings, log, folder)
     return split_of(
         {
             path.name.split(".")[0]: [name.removesuffix(".txt") for _, name in read_lines(path)]

@@ -19,14 +19,14 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import decoding, laid_out_as, read_json
-from lamaudit.data.images import decode_image
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.media.images import decode_image
 from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.signals import Signals, choose_signals
 from lamaudit.data.readers.tfrecord import feature_values, read_example, record_offsets
 from lamaudit.data.recording import Collection, Recording, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import Signals, choose_signals
-from lamaudit.data.splits import known_split
+from lamaudit.data.transitions.splits import known_split
 
 _SHARD = re.compile(r".*-(?P<split>\w+)\.tfrecord-(?P<shard>\d+)-of-(?P<shards>\d+)")
 
@@ -72,7 +72,7 @@ def _blank(images: list[memoryview], where: str) -> bool:
 
 
 def _episode(
-    place: tuple[Path, int], split: str, signals: Signals, tensors: dict[str, Any], ledger: Ledger
+    place: tuple[Path, int], split: str, signals: Signals, tensors: dict[str, Any], log: ReadLog
 ) -> Recording:
     example, where = read_example(*place), f"{place[0]}, byte {place[1]}"
 
@@ -95,7 +95,7 @@ def _episode(
             # Bridge fills in a camera that an episode lacks, and its has_image flags are not to
             # be trusted.
             if _blank(images, where):
-                ledger.count("episodes_with_a_blank_camera")
+                log.count("episodes_with_a_blank_camera")
                 return Recording(length=0)
             content = hashlib.sha256(b"".join(images)).hexdigest()[:24]
             tracks.append(_RecordTrack(*place, name, len(images), content))
@@ -105,7 +105,7 @@ def _episode(
         return signals.recording(where, column, tracks, split=split, group=group)
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     described = root / "features.json"
     with laid_out_as("the features of an RLDS set", described):
         steps = read_json(described)["featuresDict"]["features"]["steps"]
@@ -116,7 +116,7 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
             if kind == "tensor" and about["dtype"] != "string" and _width(about) > 0
         }
     cameras = [key for key, kind, _ in leaves if kind == "image"]
-    signals = choose_signals(cameras, list(tensors), settings, ledger, root)
+    signals = choose_signals(cameras, list(tensors), settings, log, root)
     shards = [
         (path, found) for path in sorted(root.iterdir()) if (found := _SHARD.fullmatch(path.name))
     ]
@@ -125,8 +125,8 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     if absent := sum({found["split"]: int(found["shards"]) for _, found in shards}.values()) - len(
         shards
     ):
-        ledger.drop("shards that are not there", absent)
-        ledger.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
+        log.drop("shards that are not there", absent)
+        log.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
     recordings = {}
     for path, found in shards:
         try:
@@ -134,11 +134,11 @@ def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
         except Unreadable as error:
             if not settings.skip_unreadable:
                 raise
-            ledger.skip_file(error)
+            log.skip_file(error)
             continue
         split = known_split(found["split"])
         for number, offset in enumerate(offsets):
-            opener = partial(_episode, (path, offset), split, signals, tensors, ledger)
+            opener = partial(_episode, (path, offset), split, signals, tensors, log)
             recordings[f"{found['split']}-{found['shard']}-{number:04d}"] = opener
     widths = {key: _width(tensor) for key, tensor in tensors.items()}
     return Collection("RLDS", recordings, signals.cameras, signals.action_names(widths))

@@ -9,13 +9,13 @@ from pathlib import Path
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.tables import Table, read_table
 from lamaudit.data.files import check_annotation
-from lamaudit.data.footage import annotations_alone, with_annotation
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.names import NameIndex, folded
+from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.readers.footage import annotations_alone, with_annotation
+from lamaudit.data.readers.segment_times import END, START, read_times
 from lamaudit.data.recording import Collection, Recording, Segment
-from lamaudit.data.segment_times import END, START, read_times
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.splits import parse_split
+from lamaudit.data.transitions.splits import parse_split
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _RECORDING = (
@@ -30,9 +30,9 @@ def _optional(table: Table, column: str) -> list[str]:
 
 
 def _annotations(
-    table: Table, names: list[str], settings: DataSettings, ledger: Ledger
+    table: Table, names: list[str], settings: DataSettings, log: ReadLog
 ) -> dict[str, Recording]:
-    times, in_frames = read_times(table, settings.segment_unit, settings.segment_fps, ledger)
+    times, in_frames = read_times(table, settings.segment_unit, settings.segment_fps, log)
     labels = _optional(table, "label")
     splits = [parse_split(t, table.where(row)) for row, t in enumerate(_optional(table, "split"))]
     rows: dict[str, list[int]] = {}
@@ -64,17 +64,15 @@ def _annotations(
 
 
 def apply_segments(
-    path: Path, footage: Collection | None, settings: DataSettings, ledger: Ledger
+    path: Path, footage: Collection | None, settings: DataSettings, log: ReadLog
 ) -> Collection:
     """The recordings that the table names, with their segments. Footage may be absent."""
     check_annotation(path)
     table = read_table(path, [_RECORDING, START, END], _OPTIONAL)
-    ledger.count("comment_lines", len(table.skipped))
+    log.count("comment_lines", len(table.skipped))
     written = table.texts("recording")
     if footage is None:
-        alone = annotations_alone(
-            "segments", _annotations(table, written, settings, ledger), ledger
-        )
+        alone = annotations_alone("segments", _annotations(table, written, settings, log), log)
         return replace(alone, official=False)
     index = NameIndex(footage.recordings)
     found: dict[str, str | None] = {}
@@ -85,15 +83,15 @@ def apply_segments(
                 error = unknown_name("recording", name, footage.recordings, table.where(row))
                 remedy = f"{error.remedy} --skip-unreadable leaves out those that are absent."
                 raise InputError(error.cause, remedy, error.where)
-    annotations = _annotations(table, [found[name] or name for name in written], settings, ledger)
+    annotations = _annotations(table, [found[name] or name for name in written], settings, log)
     absent = [name for name, match in found.items() if match is None]
-    ledger.leave_out(absent, "video", "missing-videos")
+    log.leave_out(absent, "video", "missing-videos")
     openers = {
         name: partial(with_annotation, annotation, footage.recordings[name])
         for name, annotation in annotations.items()
         if name in footage.recordings
     }
-    ledger.drop("recordings without segments", len(footage.recordings) - len(openers))
-    ledger.count("recordings_left_out", len(footage.recordings) - len(openers))
+    log.drop("recordings without segments", len(footage.recordings) - len(openers))
+    log.count("recordings_left_out", len(footage.recordings) - len(openers))
     official = footage.official and "split" not in table
     return replace(footage, recordings=openers, official=official)

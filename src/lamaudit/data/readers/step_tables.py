@@ -10,17 +10,17 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.data.files import find
-from lamaudit.data.ledger import Ledger
-from lamaudit.data.parquet import (
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.parquet import (
     ParquetTrack,
     column_array,
     column_kinds,
     read_columns,
     rows_by_value,
 )
+from lamaudit.data.readers.signals import choose_signals
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import choose_signals
 
 _EPISODE = ("episode_id", "episode_index", "episode", "trajectory_id", "demo_id")
 _STEP = ("step_idx", "frame_index", "step", "step_index", "frame", "timestep", "timestamp")
@@ -34,14 +34,14 @@ def recognises(path: Path) -> bool:
     return "pre" not in columns and any(name in columns for name in _EPISODE)
 
 
-def read(root: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     paths = find(root, "*.parquet", 0)
     kinds = column_kinds(paths[0])
     episode_column = next(name for name in _EPISODE if name in kinds)
     order = [name for name in _STEP if name in kinds][:1]
     cameras = [name for name, kind in kinds.items() if kind == "image"]
     numeric = [name for name, kind in kinds.items() if kind == "numbers"]
-    signals = choose_signals(cameras, numeric, settings, ledger, root)
+    signals = choose_signals(cameras, numeric, settings, log, root)
 
     @lru_cache(maxsize=1)
     def table(path: Path) -> Any:

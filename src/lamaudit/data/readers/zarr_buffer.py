@@ -18,17 +18,17 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
-from lamaudit.data.array_tracks import ArrayTrack
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
-from lamaudit.data.images import looks_like_frames
-from lamaudit.data.ledger import Ledger
 from lamaudit.data.limits import check_limit
+from lamaudit.data.media.array_tracks import ArrayTrack
+from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.signals import choose_signals
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.signals import choose_signals
-from lamaudit.data.video import VideoTrack, video_index
 
 _DESCRIPTIONS = (".zarray", "zarr.json")
 _UMI_ACTION = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
@@ -121,16 +121,14 @@ class _Resampled:
         return self.video.read([min(math.ceil(n * self.step - 1e-3), last) for n in numbers])
 
 
-def _whole(store: Path, key: str, ledger: Ledger) -> Array:
-    with _checked(store, key, ledger).opened() as array:
+def _whole(store: Path, key: str, log: ReadLog) -> Array:
+    with _checked(store, key, log).opened() as array:
         check_limit("action values", math.prod(array.shape), f"{store}/{key}", "Choose another.")
         return np.asarray(array[:])
 
 
-def _episode_edges(store: Path, lengths: dict[str, int], ledger: Ledger) -> Indices:
-    edges = np.concatenate([[0], _whole(store, "meta/episode_ends", ledger).ravel()]).astype(
-        np.int64
-    )
+def _episode_edges(store: Path, lengths: dict[str, int], log: ReadLog) -> Indices:
+    edges = np.concatenate([[0], _whole(store, "meta/episode_ends", log).ravel()]).astype(np.int64)
     remedy = "It holds the running, exclusive end of each episode in every array under data."
     if (np.diff(edges) < 0).any():
         raise InputError("meta/episode_ends does not increase", remedy, store)
@@ -143,7 +141,7 @@ def _episode_edges(store: Path, lengths: dict[str, int], ledger: Ledger) -> Indi
     return edges
 
 
-def _checked(store: Path, key: str, ledger: Ledger) -> _ZarrArray:
+def _checked(store: Path, key: str, log: ReadLog) -> _ZarrArray:
     """An array whose chunks are there, or are warned of."""
     array = _ZarrArray(store, key)
     files = array.files()
@@ -152,14 +150,14 @@ def _checked(store: Path, key: str, ledger: Ledger) -> _ZarrArray:
     with array.opened() as opened:
         absent = opened.nchunks - opened.nchunks_initialized
     if absent:
-        ledger.warn(
+        log.warn(
             "missing-chunks",
             f"{array} lacks {absent} chunks, which read as zeros. Is the download whole?",
         )
     return _ZarrArray(store, key, digest([stamp(path) for path in files]))
 
 
-def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
+def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
     described = _arrays(store)
     if "meta/episode_ends" not in described:
         raise InputError("has no meta/episode_ends", "Name a Diffusion Policy buffer.", store)
@@ -172,18 +170,18 @@ def read(store: Path, settings: DataSettings, ledger: Ledger) -> Collection:
     robots = sorted({name.partition("_")[0] for name in numeric if name.startswith("robot")})
     umi = [f"{robot}_{part}" for robot in robots for part in _UMI_ACTION]
     usual = umi if set(umi) <= set(numeric) else ()
-    signals = choose_signals(cameras, numeric, settings, ledger, store, usual)
+    signals = choose_signals(cameras, numeric, settings, log, store, usual)
     stored = [name for name in signals.cameras if name in shapes]
     edges = _episode_edges(
-        store, {name: shapes[name][0] for name in (*stored, *signals.numeric)}, ledger
+        store, {name: shapes[name][0] for name in (*stored, *signals.numeric)}, log
     )
-    columns = {name: _whole(store, f"data/{name}", ledger) for name in signals.numeric}
-    arrays = {name: _checked(store, f"data/{name}", ledger) for name in stored}
+    columns = {name: _whole(store, f"data/{name}", log) for name in signals.numeric}
+    arrays = {name: _checked(store, f"data/{name}", log) for name in stored}
     fps = settings.fps
     if fps is None and "timestamp" in numeric:
         with suppress(ZeroDivisionError, ValueError):
             fps = round(
-                1 / float(np.median(np.diff(_whole(store, "data/timestamp", ledger).ravel()))), 3
+                1 / float(np.median(np.diff(_whole(store, "data/timestamp", log).ravel()))), 3
             )
 
     def track(name: str, number: int, first: int, length: int) -> Track:

@@ -11,7 +11,7 @@ from pathlib import Path
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.data.ledger import some
+from lamaudit.data.read_log import some
 from lamaudit.models.compositions import OWN, named_composition
 from lamaudit.study.routes.plan import Plan, PlanCell
 from lamaudit.study.routes.plan_files import CODES_FOLDER

@@ -13,7 +13,7 @@ from lamaudit.core.jobs import Job
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Entry, Store
-from lamaudit.data.ledger import some
+from lamaudit.data.read_log import some
 from lamaudit.models.compositions import composed, composition_of, named_composition
 from lamaudit.models.stored_codes import lacking, require_finite, select
 from lamaudit.study.baselines import Task

@@ -10,7 +10,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import load_dataset
-from lamaudit.data.splits import require_auditable
+from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.data.worlds import simulate
 from lamaudit.models.observations import Observations
 from lamaudit.models.protocol import Pixels

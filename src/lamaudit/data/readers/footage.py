@@ -12,12 +12,12 @@ import numpy as np
 
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import check_content, walk
-from lamaudit.data.images import FolderTrack, image_names
-from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.media.images import FolderTrack, image_names
+from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import VIDEO_SUFFIXES, NameIndex
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.video import VideoTrack, video_index
 
 
 def find_footage(root: Path) -> dict[str, Path]:
@@ -43,7 +43,7 @@ def find_footage(root: Path) -> dict[str, Path]:
     return found
 
 
-def open_footage(path: Path, ledger: Ledger) -> Recording:
+def open_footage(path: Path, log: ReadLog) -> Recording:
     """A video or a folder of frames, as a recording."""
     if not path.is_dir():
         index = video_index(path)
@@ -68,7 +68,7 @@ def open_footage(path: Path, ledger: Ledger) -> Recording:
     if len(steps) and np.median(steps) == 1 and (steps > 1).any():
         after = names[int(np.argmax(steps > 1))]
         message = f"Frames are missing in {path} after {after}, so later ones count as earlier."
-        ledger.warn("missing-frames", message)
+        log.warn("missing-frames", message)
     return Recording(length=len(names), tracks=(FolderTrack(path.absolute(), len(names)),))
 
 
@@ -85,11 +85,9 @@ def with_annotation(annotation: Recording, opener: Callable[[], Recording]) -> R
     )
 
 
-def annotations_alone(
-    kind: str, annotations: Mapping[str, Recording], ledger: Ledger
-) -> Collection:
+def annotations_alone(kind: str, annotations: Mapping[str, Recording], log: ReadLog) -> Collection:
     """Annotations without video, which ``inspect`` can count."""
-    ledger.warn("no-video", "Only annotations were found. To audit them, add --videos FOLDER.")
+    log.warn("no-video", "Only annotations were found. To audit them, add --videos FOLDER.")
     return Collection(kind, {name: partial(replace, each) for name, each in annotations.items()})
 
 
@@ -99,7 +97,7 @@ def join_footage(
     video_names: Callable[[str], Iterable[str]],
     root: Path,
     settings: DataSettings,
-    ledger: Ledger,
+    log: ReadLog,
 ) -> Collection:
     """A published set's annotations with those of its videos that are there.
 
@@ -111,14 +109,14 @@ def join_footage(
     for name, annotation in annotations.items():
         matches = (index.find(video, settings.videos or root) for video in video_names(name))
         if match := next(filter(None, matches), None):
-            opener = partial(open_footage, footage[match], ledger)
+            opener = partial(open_footage, footage[match], log)
             openers[name] = partial(with_annotation, annotation, opener)
     if not openers:
         if annotations and settings.videos and not root.is_relative_to(settings.videos):
             expected = some(video_names(next(iter(annotations))))
             remedy = f"Keep the makers' file names, such as {expected}."
             raise InputError(f"holds no video of {kind}", remedy, settings.videos)
-        return annotations_alone(kind, annotations, ledger)
+        return annotations_alone(kind, annotations, log)
     absent = [name for name in annotations if name not in openers]
-    ledger.leave_out(absent, "video", "missing-videos")
+    log.leave_out(absent, "video", "missing-videos")
     return Collection(kind, openers, cameras=("video",))

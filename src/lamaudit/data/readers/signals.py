@@ -11,7 +11,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Recording, Track, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
 
@@ -45,7 +45,7 @@ def pick(kind: str, wanted: Sequence[str], known: Sequence[str], where: object) 
 
 
 def choose_cameras(
-    known: Sequence[str], settings: DataSettings, ledger: Ledger, where: object
+    known: Sequence[str], settings: DataSettings, log: ReadLog, where: object
 ) -> tuple[str, ...]:
     """The cameras asked for, else the first colour camera that does not ride on the arm."""
     if settings.camera == ("all",):
@@ -58,7 +58,7 @@ def choose_cameras(
         )
         chosen = tuple(ranked[:1])
     if others := [name for name in known if name not in chosen]:
-        ledger.facts["other_cameras"] = ", ".join(others)
+        log.facts["other_cameras"] = ", ".join(others)
     return chosen
 
 
@@ -134,32 +134,32 @@ def choose_signals(
     cameras: Sequence[str],
     numeric: Sequence[str],
     settings: DataSettings,
-    ledger: Ledger,
+    log: ReadLog,
     where: object,
     usual_action: Sequence[str] = (),
 ) -> Signals:
     """What the settings ask for, else what the names make plain."""
     if settings.camera and settings.observation:
         raise InputError("--camera and --observation exclude each other", "Give one of them.")
-    action = _choose_action(numeric, usual_action, settings, ledger, where)
+    action = _choose_action(numeric, usual_action, settings, log, where)
     pose = tuple(name for name in numeric if _POSE.search(name) and not _NOT_POSE.search(name))
     pose = tuple(name for name in pose if _leaf(name) == "state") or pose
     observation = pick("column", settings.observation, numeric, where)
-    chosen = () if observation else choose_cameras(cameras, settings, ledger, where)
+    chosen = () if observation else choose_cameras(cameras, settings, log, where)
     if not chosen and not observation:
         if not pose:
             remedy = f"Name the observation with --observation, out of: {some(numeric, 30)}."
             raise InputError("has no camera and no robot state", remedy, where)
         observation = pose
-        ledger.warn("no-camera", f"No camera was found; the observation is {some(pose)}.")
+        log.warn("no-camera", f"No camera was found; the observation is {some(pose)}.")
     if leaked := [name for name in observation if name in action or "action" in name]:
-        ledger.warn(
+        log.warn(
             "action-in-observation",
             f"The observation includes {some(leaked)}, so an action probe reads its own target.",
         )
     for fact, names in (("observation", observation), ("action", action)):
         if names:
-            ledger.facts[fact] = ", ".join(names)
+            log.facts[fact] = ", ".join(names)
     return Signals(chosen, observation, action, pose)
 
 
@@ -167,7 +167,7 @@ def _choose_action(
     numeric: Sequence[str],
     usual: Sequence[str],
     settings: DataSettings,
-    ledger: Ledger,
+    log: ReadLog,
     where: object,
 ) -> tuple[str, ...]:
     if settings.action:
@@ -185,7 +185,7 @@ def _choose_action(
     motion = " ".join(name for name in parts if "gripper" not in name)
     twice = (("joint", "cartesian|eef|ee_|tcp"), ("vel|delta|rel", "position|abs"))
     if any(re.search(one, motion) and re.search(other, motion) for one, other in twice):
-        ledger.warn(
+        log.warn(
             "ambiguous-action",
             f"No action was read, since several columns could be it: {some(parts, 20)}. "
             "Name them with --action.",

@@ -15,7 +15,7 @@ from lamaudit.core.errors import require
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, fingerprint
-from lamaudit.data.images import decode_image, to_rgb
+from lamaudit.data.media.images import decode_image, to_rgb
 from lamaudit.data.recording import unreadable
 
 

@@ -11,7 +11,7 @@ from lamaudit.core.notices import Notice
 
 
 @dataclass
-class Ledger:
+class ReadLog:
     """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set."""
 
     dropped: dict[str, int] = field(default_factory=dict)

@@ -7,7 +7,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices, Mask
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.ledger import Ledger, some
+from lamaudit.data.read_log import ReadLog, some
 
 _SAMPLE = 5000
 _POSE_MISFIT = 0.25
@@ -26,7 +26,7 @@ def actions_over(actions: Floats, spans: Indices, steps: int) -> Floats:
 
 
 def review_actions(
-    dataset: Dataset, pose: Floats | None, relative: bool, ledger: Ledger
+    dataset: Dataset, pose: Floats | None, relative: bool, log: ReadLog
 ) -> Floats | None:
     """The data set's actions, made relative if asked; warns of absolute ones otherwise.
 
@@ -42,11 +42,11 @@ def review_actions(
     steps = dataset.action.reshape(len(dataset.action), -1, len(names))
     train = dataset.transitions_in("train")
     train = train[:: max(1, len(train) // _SAMPLE)]
-    if len(train) < 3 or ledger.facts.get("actions") == "relative":
+    if len(train) < 3 or log.facts.get("actions") == "relative":
         return dataset.action
     first = steps[train, 0].astype(float)
     varying = np.ptp(first, axis=0) > 0
-    ledger.facts["constant_action_dimensions"] = int(np.sum(np.ptp(steps[train], axis=(0, 1)) == 0))
+    log.facts["constant_action_dimensions"] = int(np.sum(np.ptp(steps[train], axis=(0, 1)) == 0))
     partner = np.full(len(names), -1) if pose is None else _pose_partners(first, pose[train])
     matched = varying & (partner >= 0)
     by_pose = matched.any() and 2 * matched.sum() >= varying.sum()
@@ -62,13 +62,13 @@ def review_actions(
                 "Leave out --relative-actions; for a features file, give --action-size.",
                 dataset.name,
             )
-        ledger.facts["actions"] = "relative"
-        ledger.facts["actions_relative_to"] = "the pose" if by_pose else "the first action"
-        ledger.warnings[:] = [w for w in ledger.warnings if w.code != "absolute-actions"]
+        log.facts["actions"] = "relative"
+        log.facts["actions_relative_to"] = "the pose" if by_pose else "the first action"
+        log.warnings[:] = [w for w in log.warnings if w.code != "absolute-actions"]
         return (steps - origin[:, None]).reshape(len(steps), -1).astype(dataset.action.dtype)
     if absolute.any() and 2 * absolute.sum() >= varying.sum():
         sign = "follow the robot's pose" if by_pose else "hardly change between transitions"
-        ledger.warn(
+        log.warn(
             "absolute-actions",
             f"The actions look like absolute targets: {absolute.sum()} of {varying.sum()} varying "
             f"dimensions {sign} ({some(names[absolute], 3)}). A probe can read those from the "

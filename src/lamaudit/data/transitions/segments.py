@@ -9,10 +9,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices, Mask
 from lamaudit.core.errors import InputError
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Recording, Segment
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.windows import nearest_frames
+from lamaudit.data.transitions.windows import nearest_frames
 
 PAST_THE_END = "segments past the end of the video"
 _SLACK_SECONDS = 1.0
@@ -29,15 +29,15 @@ def label_runs(labels: Iterable[str]) -> list[Segment]:
     return runs
 
 
-def _tidy(segments: Sequence[Segment], settings: DataSettings, ledger: Ledger) -> list[Segment]:
+def _tidy(segments: Sequence[Segment], settings: DataSettings, log: ReadLog) -> list[Segment]:
     performed = [segment for segment in segments if not segment.skipped]
-    ledger.drop("skipped steps", len(segments) - len(performed))
+    log.drop("skipped steps", len(segments) - len(performed))
     background = {label.casefold() for label in settings.background if label}
     labelled = [segment for segment in performed if segment.label.casefold() not in background]
-    ledger.drop("background segments", len(performed) - len(labelled))
+    log.drop("background segments", len(performed) - len(labelled))
     forward = [segment for segment in labelled if 0 <= segment.start <= segment.end < np.inf]
-    ledger.drop("segments with impossible times", len(labelled) - len(forward))
-    ledger.count("unsorted_recordings", any(a.start > b.start for a, b in pairwise(forward)))
+    log.drop("segments with impossible times", len(labelled) - len(forward))
+    log.count("unsorted_recordings", any(a.start > b.start for a, b in pairwise(forward)))
     return sorted(forward)
 
 
@@ -64,10 +64,10 @@ def _frame_numbers(
 
 
 def cut_segments(
-    name: str, recording: Recording, settings: DataSettings, ledger: Ledger
+    name: str, recording: Recording, settings: DataSettings, log: ReadLog
 ) -> tuple[Indices, Indices, Array]:
     """The source frame, target frame and label of each segment, in time order."""
-    segments = _tidy(recording.segments or (), settings, ledger)
+    segments = _tidy(recording.segments or (), settings, log)
     times = np.array([segment[:2] for segment in segments], float).reshape(-1, 2)
     frames, late = _frame_numbers(name, times, recording, settings)
     kept: dict[tuple[int, int], str] = {}
@@ -75,15 +75,15 @@ def cut_segments(
     for segment, (start, end), is_late in zip(segments, frames.tolist(), late, strict=True):
         overlaps = segment.start < reached
         if is_late:
-            ledger.drop(PAST_THE_END)
+            log.drop(PAST_THE_END)
         elif start >= end:
-            ledger.drop("segments shorter than a frame")
+            log.drop("segments shorter than a frame")
         elif (start, end) in kept:
-            ledger.drop("duplicate segments")
+            log.drop("duplicate segments")
         elif overlaps and settings.overlaps == "drop":
-            ledger.drop("overlapping segments")
+            log.drop("overlapping segments")
         else:
-            ledger.count("overlapping_segments", overlaps)
+            log.count("overlapping_segments", overlaps)
             kept[start, end], reached = segment.label, max(reached, segment.end)
     pairs = np.array(list(kept), np.int64).reshape(-1, 2)
     return pairs[:, 0], pairs[:, 1], np.array(list(kept.values()), str)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import Table
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
 
 _UNIT_WORDS = {
     "frames": ("f", "frame", "frames", "idx", "index"),
@@ -79,7 +79,7 @@ def frame_numbers(table: Table, column: str) -> list[float]:
 
 
 def read_times(
-    table: Table, unit: str | None, fps: float | None, ledger: Ledger
+    table: Table, unit: str | None, fps: float | None, log: ReadLog
 ) -> tuple[list[tuple[float, float]], bool]:
     """Each row's start and end, and whether they are frames rather than seconds."""
     cells = [
@@ -117,14 +117,14 @@ def read_times(
         raise InputError(cause, "Write all times in one way.", table.where(place // 2))
     if unit is None:
         if not clocks and all(number.is_integer() for number in numbers.values()):
-            _whole_numbers(table, list(plain.values()), ledger)
+            _whole_numbers(table, list(plain.values()), log)
         unit = "seconds"
-    ledger.facts["segment_unit"] = "clock times" if clocks else unit
+    log.facts["segment_unit"] = "clock times" if clocks else unit
     times = {**{p: n / _PER_SECOND.get(unit, 1) for p, n in numbers.items()}, **clocks}
     return [(times[2 * row], times[2 * row + 1]) for row in range(len(table))], unit == "frames"
 
 
-def _whole_numbers(table: Table, cells: list[str], ledger: Ledger) -> None:
+def _whole_numbers(table: Table, cells: list[str], log: ReadLog) -> None:
     """Whole numbers may be frames. Only a decimal mark or the header's 'time' speaks against it."""
     marked = any(re.search(r"[.,]0{1,2}$|\.0+$", cell) for cell in cells)
     if not marked and "time" not in table.heading("start").lower():
@@ -135,4 +135,4 @@ def _whole_numbers(table: Table, cells: list[str], ledger: Ledger) -> None:
             table.path,
         )
     message = f"The whole numbers in {table.path.name} were read as seconds; see --segment-unit."
-    ledger.warn("assumed-seconds", message)
+    log.warn("assumed-seconds", message)

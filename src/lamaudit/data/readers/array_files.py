@@ -18,7 +18,7 @@ from lamaudit.data import large_arrays
 from lamaudit.data.files import check_content, decoding
 from lamaudit.data.large_arrays import allocate, row_blocks
 from lamaudit.data.limits import check_limit
-from lamaudit.data.parquet import column_array, open_parquet
+from lamaudit.data.readers.parquet import column_array, open_parquet
 from lamaudit.data.recording import Unreadable
 
 SUFFIXES = (".npz", ".safetensors", ".parquet")

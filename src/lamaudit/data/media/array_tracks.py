@@ -11,8 +11,8 @@ import numpy as np
 
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
-from lamaudit.data.images import decode_image, to_rgb, white_level
 from lamaudit.data.limits import check_limit
+from lamaudit.data.media.images import decode_image, to_rgb, white_level
 
 _BLOCK_BYTES = 1 << 26
 

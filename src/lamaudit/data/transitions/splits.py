@@ -9,10 +9,10 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.data.held_out import named_for_test
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.names import folded, natural, shuffled
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.settings import SplitSettings
+from lamaudit.data.transitions.held_out import named_for_test
 
 SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
 MINIMUM_GROUPS = {"train": 2, "val": 1, "test": 1}
@@ -47,7 +47,7 @@ def assign_splits(
     groups: Sequence[str] | None = None,
     given: Sequence[str] | None = None,
     official: bool = False,
-    ledger: Ledger | None = None,
+    log: ReadLog | None = None,
 ) -> tuple[Array, Indices]:
     """The split and the group number of each recording.
 
@@ -55,7 +55,7 @@ def assign_splits(
     Given splits are kept, and those that are missing are drawn out of train. A group that
     straddles splits is refused or, if they are ``official``, moved to its most held-out one.
     """
-    settings, ledger = settings or SplitSettings(), ledger or Ledger()
+    settings, log = settings or SplitSettings(), log or ReadLog()
     members: dict[tuple[bool, str], list[int]] = {}
     for row, (name, group) in enumerate(zip(names, groups or [""] * len(names), strict=True)):
         members.setdefault((bool(group), group or name), []).append(row)
@@ -64,27 +64,27 @@ def assign_splits(
     if given is None or settings.resplit or (official and len(set(given)) == 1):
         given = [""] * len(names)
     placed = {
-        unit: _group_split([(names[row], given[row]) for row in rows], official, ledger)
+        unit: _group_split([(names[row], given[row]) for row in rows], official, log)
         for unit, rows in units.items()
     }
     trained = sum(len(rows) for unit, rows in units.items() if placed[unit] == "train")
     if 2 * trained < given.count("train"):
-        ledger.warn(
+        log.warn(
             "unusable-splits",
-            f"{ledger.facts.pop(_MOVED)} recordings have a copy or another view in a more "
+            f"{log.facts.pop(_MOVED)} recordings have a copy or another view in a more "
             "held-out split, which leaves too little to train on. All splits were drawn anew.",
         )
         placed, given = dict.fromkeys(placed, ""), ()
     if settings.test_recordings is not None:
-        tested = named_for_test(names, settings.test_recordings, ledger)
+        tested = named_for_test(names, settings.test_recordings, log)
         for unit, rows in units.items():
             named = sum(names[row] in tested for row in rows)
-            ledger.count(_MOVED, len(rows) - named if named else 0)
+            log.count(_MOVED, len(rows) - named if named else 0)
             placed[unit] = "test" if named else placed[unit].replace("test", "train")
-    ledger.facts.setdefault("test_set", "given" if "test" in placed.values() else "drawn")
-    _draw_missing(placed, any(given), settings.split_seed, ledger)
-    if moved := ledger.facts.get(_MOVED):
-        ledger.warn(
+    log.facts.setdefault("test_set", "given" if "test" in placed.values() else "drawn")
+    _draw_missing(placed, any(given), settings.split_seed, log)
+    if moved := log.facts.get(_MOVED):
+        log.warn(
             "straddling-groups",
             f"{moved} recordings were moved to a more held-out split, where another view or part "
             "of the same execution is. The splits differ from those given.",
@@ -95,7 +95,7 @@ def assign_splits(
     return split, number
 
 
-def _group_split(members: list[tuple[str, str]], official: bool, ledger: Ledger) -> str:
+def _group_split(members: list[tuple[str, str]], official: bool, log: ReadLog) -> str:
     present = {split: name for name, split in members if split}
     chosen = max(present, key=SPLITS.index, default="")
     if len(present) > 1 and not official:
@@ -103,14 +103,14 @@ def _group_split(members: list[tuple[str, str]], official: bool, ledger: Ledger)
         remedy = "Give all recordings of a group one split, or pass --resplit."
         raise InputError(f"a group straddles splits: {places}", remedy)
     moved = sum(split not in ("", chosen) for _, split in members)
-    ledger.count(_MOVED, moved)
+    log.count(_MOVED, moved)
     return chosen
 
 
-def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, ledger: Ledger) -> None:
+def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, log: ReadLog) -> None:
     unplaced = [unit for unit, split in placed.items() if not split]
     if unplaced and "train" in placed.values():
-        ledger.warn(
+        log.warn(
             "recordings-without-split",
             f"{len(unplaced)} recordings or groups have no split, and count as train: "
             f"{some(unplaced)}.",
@@ -126,12 +126,12 @@ def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, ledger: L
             pool = pool[count:]
     drawn = [split for split in missing if split in placed.values()]
     if came_split and drawn:
-        ledger.warn(
+        log.warn(
             "carved-split",
             f"The data has no {' or '.join(drawn)} split; it was drawn out of train, by group.",
         )
     if seed and not missing:
-        ledger.warn("unused-split-seed", "The data's own splits were kept; --resplit draws anew.")
+        log.warn("unused-split-seed", "The data's own splits were kept; --resplit draws anew.")
 
 
 def shortfall(dataset: Dataset) -> InputError | None:

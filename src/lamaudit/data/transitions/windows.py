@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Recording
 from lamaudit.data.settings import DataSettings
 
@@ -18,21 +18,21 @@ def nearest_frames(times: Floats, moments: Floats) -> Indices:
 
 
 def cut_windows(
-    recording: Recording, settings: DataSettings, ledger: Ledger
+    recording: Recording, settings: DataSettings, log: ReadLog
 ) -> tuple[Indices, Indices]:
     """The source and target frames: 0 to gap, stride to stride + gap, and so on."""
     length = recording.length or 0
     if settings.gap is None and recording.times is not None:
-        return _timed_windows(recording.times, settings, ledger)
-    gap = settings.gap or _gap_in_frames(recording.fps, settings.gap_seconds, ledger)
+        return _timed_windows(recording.times, settings, log)
+    gap = settings.gap or _gap_in_frames(recording.fps, settings.gap_seconds, log)
     start = np.arange(0, max(0, length - gap), settings.stride or gap)
     return start, start + min(gap, length)
 
 
-def _gap_in_frames(fps: float | None, seconds: float, ledger: Ledger) -> int:
+def _gap_in_frames(fps: float | None, seconds: float, log: ReadLog) -> int:
     gap = max(1, round(min(seconds * (fps or ASSUMED_FPS), 1e9)))
     if fps is None:
-        ledger.warn(
+        log.warn(
             "assumed-frame-rate",
             f"The data stores no frame rate. {ASSUMED_FPS:g} a second was assumed, which makes "
             f"the gap {gap} frames. Set --fps or --gap.",
@@ -40,9 +40,7 @@ def _gap_in_frames(fps: float | None, seconds: float, ledger: Ledger) -> int:
     return gap
 
 
-def _timed_windows(
-    times: Floats, settings: DataSettings, ledger: Ledger
-) -> tuple[Indices, Indices]:
+def _timed_windows(times: Floats, settings: DataSettings, log: ReadLog) -> tuple[Indices, Indices]:
     """Windows of equal duration, where equal frame counts would not be."""
     seconds = max(settings.gap_seconds, times[-1] / len(times) / 2)
     if settings.stride is None:
@@ -51,5 +49,5 @@ def _timed_windows(
         moments = times[:: settings.stride]
     moments = moments[moments + seconds <= times[-1] + 1e-6]
     start, end = nearest_frames(times, moments), nearest_frames(times, moments + seconds)
-    ledger.drop("windows without a new frame", np.count_nonzero(start == end))
+    log.drop("windows without a new frame", np.count_nonzero(start == end))
     return start[start < end], end[start < end]

@@ -7,23 +7,23 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import flag
-from lamaudit.data.actions import actions_over
-from lamaudit.data.assemble import assemble
-from lamaudit.data.cutting import FEWER, Cut, cut_all
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.frames import TrackFrames
-from lamaudit.data.idle import idle_share
-from lamaudit.data.ledger import Ledger, some
 from lamaudit.data.limits import check_limit
+from lamaudit.data.media.frames import TrackFrames
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection
-from lamaudit.data.rows import Payload, Rows
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.actions import actions_over
+from lamaudit.data.transitions.assemble import assemble
+from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
+from lamaudit.data.transitions.idle import idle_share
+from lamaudit.data.transitions.rows import Payload, Rows
 
 
-def build(name: str, collection: Collection, settings: DataSettings, ledger: Ledger) -> Dataset:
+def build(name: str, collection: Collection, settings: DataSettings, log: ReadLog) -> Dataset:
     """The data set of a collection's transitions."""
     offset = collection.action_offset if settings.action_offset is None else settings.action_offset
-    cuts = cut_all(name, collection, offset, settings, ledger)
+    cuts = cut_all(name, collection, offset, settings, log)
     parts = list(cuts.values())
     frames = np.concatenate([cut.frames for cut in parts])
     rows = Rows(
@@ -39,7 +39,7 @@ def build(name: str, collection: Collection, settings: DataSettings, ledger: Led
     features = _joined("observations", {key: cut.features for key, cut in cuts.items()})
     labels = [np.full(len(c.frames), "") if c.label is None else c.label for c in parts]
     label = np.concatenate(labels)
-    action = _actions(cuts, offset, ledger)
+    action = _actions(cuts, offset, log)
     names = collection.action_names
     if action is not None and len(names) != action.shape[2]:
         names = tuple(f"action_{index}" for index in range(action.shape[2]))
@@ -52,22 +52,22 @@ def build(name: str, collection: Collection, settings: DataSettings, ledger: Led
     poses = [cut.pose for cut in parts if cut.pose is not None]
     alike = len(poses) == len(parts) and len({pose.shape[2] for pose in poses}) == 1
     pose = np.concatenate(poses) if alike else None
-    _record_facts(collection, parts, pose, ledger)
-    _warn_of_unused(collection, settings, ledger)
+    _record_facts(collection, parts, pose, log)
+    _warn_of_unused(collection, settings, log)
     orientation = settings.orientation.replace(
         "auto", "flip" if collection.upside_down else "stored"
     )
     tracks = tuple(cut.recording.tracks for cut in parts)
     if orientation != "stored" and all(tracks):
-        ledger.facts["orientation"] = orientation
+        log.facts["orientation"] = orientation
     if action is not None and offset:
-        ledger.facts["action_offset"] = offset
+        log.facts["action_offset"] = offset
     return assemble(
         name,
         rows,
         payload,
         settings,
-        ledger,
+        log,
         official=collection.official,
         frames=TrackFrames(collection.cameras, tracks, orientation) if all(tracks) else None,
         pose=None if pose is None else pose[:, 0],
@@ -88,7 +88,7 @@ def _joined(what: str, arrays: dict[str, Array | None]) -> Array | None:
     return np.concatenate(present) if present else None
 
 
-def _actions(cuts: dict[str, Cut], offset: int, ledger: Ledger) -> Floats | None:
+def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
     """(N, steps, A): every step of a window, or the mean over a segment."""
     _check_alike("actions", {key: cut.recording.actions for key, cut in cuts.items()})
     first = next(iter(cuts.values())).recording
@@ -98,7 +98,7 @@ def _actions(cuts: dict[str, Cut], offset: int, ledger: Ledger) -> Floats | None
     steps = int(spans.min()) if first.segments is None else 1
     check_limit("action values", len(spans) * steps * first.actions.shape[1], None, FEWER)
     if spans.max() > steps:
-        ledger.warn(
+        log.warn(
             "pooled-actions",
             f"Transitions span {spans.min()} to {spans.max()} steps, so the actions of each were "
             f"averaged into {steps}.",
@@ -113,7 +113,7 @@ def _actions(cuts: dict[str, Cut], offset: int, ledger: Ledger) -> Floats | None
 
 
 def _record_facts(
-    collection: Collection, cuts: list[Cut], pose: Floats | None, ledger: Ledger
+    collection: Collection, cuts: list[Cut], pose: Floats | None, log: ReadLog
 ) -> None:
     def one_or_range(values: list[float]) -> str | float:
         low, high = min(values), max(values)
@@ -133,15 +133,15 @@ def _record_facts(
     if pose is not None:
         facts["idle_share"] = idle_share(pose[:, 1] - pose[:, 0])
         facts["idle_measured_on"] = "the robot's state"
-    ledger.facts = {**facts, **ledger.facts}
+    log.facts = {**facts, **log.facts}
 
 
-def _warn_of_unused(collection: Collection, settings: DataSettings, ledger: Ledger) -> None:
-    facts = ledger.facts
+def _warn_of_unused(collection: Collection, settings: DataSettings, log: ReadLog) -> None:
+    facts = log.facts
     used = {
         **dict.fromkeys(("gap", "stride"), facts["cut_by"] == "windows"),
         "camera": facts.get("camera", "video") != "video",
         **{name: name in facts for name in ("observation", "annotation_level", "official_split")},
     }
     if unused := [flag(name) for name in used if getattr(settings, name) and not used[name]]:
-        ledger.warn("unused-settings", f"Without effect on {collection.format}: {some(unused)}.")
+        log.warn("unused-settings", f"Without effect on {collection.format}: {some(unused)}.")

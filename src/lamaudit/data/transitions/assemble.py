@@ -9,15 +9,15 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.data.actions import review_actions
-from lamaudit.data.chains import find_following
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.frames import TrackFrames
 from lamaudit.data.large_arrays import allocate, row_blocks
-from lamaudit.data.ledger import Ledger, some
-from lamaudit.data.rows import Payload, Rows, cut_blocks
+from lamaudit.data.media.frames import TrackFrames
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.splits import assign_splits, shortfall
+from lamaudit.data.transitions.actions import review_actions
+from lamaudit.data.transitions.chains import find_following
+from lamaudit.data.transitions.rows import Payload, Rows, cut_blocks
+from lamaudit.data.transitions.splits import assign_splits, shortfall
 
 
 def assemble(
@@ -25,7 +25,7 @@ def assemble(
     rows: Rows,
     payload: Payload,
     settings: DataSettings,
-    ledger: Ledger,
+    log: ReadLog,
     *,
     official: bool,
     frames: TrackFrames | None = None,
@@ -36,7 +36,7 @@ def assemble(
     ``pose`` is the robot's state at the start of each transition, indexed like the payload.
     """
     if settings.block_transitions:
-        rows = cut_blocks(rows, settings.block_transitions, ledger)
+        rows = cut_blocks(rows, settings.block_transitions, log)
         if not len(rows.row):
             raise InputError("no transition fits in a block", "Raise --block-transitions.", name)
     split, group = assign_splits(
@@ -45,7 +45,7 @@ def assemble(
         groups=rows.groups,
         given=rows.splits,
         official=official,
-        ledger=ledger,
+        log=log,
     )
     states, ends = np.unique((rows.recording[:, None] + 1j * rows.frames).ravel(), False, True)
     source, target = np.ascontiguousarray(ends.reshape(-1, 2).T)
@@ -74,20 +74,20 @@ def assemble(
         frames=frames,
     )
     pose = None if pose is None else pose[rows.row]
-    action = review_actions(dataset, pose, settings.relative_actions, ledger)
-    _warn_of_copies(dataset, ledger)
+    action = review_actions(dataset, pose, settings.relative_actions, log)
+    _warn_of_copies(dataset, log)
     if error := shortfall(dataset):
-        ledger.warn("too-small-to-audit", f"This cannot be audited: {error.cause}. {error.remedy}")
+        log.warn("too-small-to-audit", f"This cannot be audited: {error.cause}. {error.remedy}")
     return replace(
         dataset,
         action=action,
-        dropped=ledger.dropped,
-        warnings=tuple(ledger.warnings),
-        facts=ledger.facts,
+        dropped=log.dropped,
+        warnings=tuple(log.warnings),
+        facts=log.facts,
     )
 
 
-def _warn_of_copies(dataset: Dataset, ledger: Ledger) -> None:
+def _warn_of_copies(dataset: Dataset, log: ReadLog) -> None:
     """Recordings that begin and end alike, to the bit, yet count as independent."""
     seen: dict[bytes, int] = {}
     copies = []
@@ -103,7 +103,7 @@ def _warn_of_copies(dataset: Dataset, ledger: Ledger) -> None:
             if dataset.recording_group[original] != dataset.recording_group[recording]:
                 copies.append(f"{dataset.recordings[recording]} = {dataset.recordings[original]}")
     if copies:
-        ledger.warn(
+        log.warn(
             "identical-recordings",
             f"{len(copies)} recordings look like copies of others ({some(copies, 3)}). Copies leak "
             "between splits: remove them, or give them one group.",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
-from lamaudit.data.ledger import Ledger
+from lamaudit.data.read_log import ReadLog
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Payload:
     features: tuple[Floats, Floats] | None = None
 
 
-def cut_blocks(rows: Rows, size: int, ledger: Ledger) -> Rows:
+def cut_blocks(rows: Rows, size: int, log: ReadLog) -> Rows:
     """Cut recordings into time blocks of about ``size`` transitions, which share no state."""
     lengths = np.bincount(rows.recording)
     parts = np.maximum(1, np.rint(lengths / size)).astype(np.int64)
@@ -57,8 +57,8 @@ def cut_blocks(rows: Rows, size: int, ledger: Ledger) -> Rows:
     opens = rows.times[np.searchsorted(block, np.arange(len(parent))), 0]
     closes = np.append(np.where(parent[1:] == parent[:-1], opens[1:], np.inf), np.inf)
     keep = rows.times[:, 1] < closes[block]
-    ledger.drop("transitions between time blocks", np.count_nonzero(~keep))
-    ledger.warn(
+    log.drop("transitions between time blocks", np.count_nonzero(~keep))
+    log.warn(
         "time-blocks",
         f"{np.count_nonzero(parts > 1)} recordings were cut into time blocks that count as "
         "recordings. Blocks of one recording are not independent: test errors and recording "

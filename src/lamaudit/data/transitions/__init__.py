@@ -1,0 +1,1 @@
+"""From recordings to transitions, their actions and their splits."""
