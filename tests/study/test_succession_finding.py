@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from lamaudit.core.results import Scores
 from lamaudit.data.worlds import sequences_dataset, simulate
-from lamaudit.measures.codes import Codes, Scores
+from lamaudit.measures.codes import Codes
 from lamaudit.measures.succession import COVERAGE, STATISTICS, Succession
 from lamaudit.study.succession import FEATURES, succession_finding
 from lamaudit.study.succession_gains import gains, verdict

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lamaudit.core.arrays import Array
 from lamaudit.core.notices import Notice
 
 
@@ -36,6 +39,72 @@ KEY_COLUMNS = Row._fields[:-1]
 QUESTIONS = ("constraint", "certificate", "succession", "action")
 
 
+def variant_text(**parts: object) -> str:
+    """The ``variant`` column for some settings, such as ``step=500,gap=10``. Empty ones are out."""
+    return ",".join(f"{name}={value}" for name, value in parts.items() if value not in (None, ""))
+
+
+def variant_parts(variant: str) -> dict[str, str]:
+    """The inverse of ``variant_text``. A comma that no ``name=`` follows belongs to its value."""
+    return dict(re.findall(r"(?:^|,)(\w+)=(.*?)(?=,\w+=|$)", variant, re.DOTALL))
+
+
+@dataclass
+class Scores:
+    """What a measure found.
+
+    Attributes:
+        rows: Numbers, with only the key columns that the measure knows (``measure``, ``split``,
+            ``scored_on``, ``horizon``); the cell supplies the others.
+        items: Named arrays with a value for each triple, pair or recording, from which findings
+            draw their intervals over recordings.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    items: dict[str, Array] = field(default_factory=dict)
+
+    def add(self, measure: str, value: float, split: str = "test", **key: str) -> None:
+        self.rows.append(Row(measure=measure, value=float(value), split=split, **key))
+
+    def extend(self, other: Scores) -> None:
+        self.rows += other.rows
+        self.items |= other.items
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredCell:
+    """The scores of one code level of one cell.
+
+    Attributes:
+        key: The cell's key columns.
+        primary_level: Whether this is the model's first code level, on which verdicts rest.
+        skipped: The measures that could not be taken, since the codes lack pairs that they need.
+    """
+
+    key: Row
+    scores: Scores
+    primary_level: bool = True
+    skipped: tuple[str, ...] = ()
+
+    def value(self, measure: str, scored_on: str = "", split: str = "test") -> float | None:
+        """One of its numbers, or None if it was not measured."""
+        wanted = (measure, scored_on, split, "")
+        for row in self.scores.rows:
+            if (row.measure, row.scored_on, row.split, row.horizon) == wanted:
+                return row.value
+        return None
+
+    def rows(self) -> list[Row]:
+        """Its lines of ``results.csv``, with a realisation only where one enters."""
+        own = {name: text for name, text in self.key._asdict().items() if name != "value" and text}
+        rows = [row._replace(**own) for row in self.scores.rows]
+        if self.key.trained_on == "destroyed":
+            return rows
+        return [
+            row if row.scored_on == "destroyed" else row._replace(realisation="") for row in rows
+        ]
+
+
 @dataclass(frozen=True)
 class Finding:
     """The answer to one question about one subject.
@@ -53,6 +122,8 @@ class Finding:
         seeds: Number of paired seeds; ``positive`` of them have an effect above none.
         sign_p: The exact sign-flip p-value over seeds.
         details: Further named numbers and texts.
+        interval: The interval that holds the variance of both seeds and recordings. The verdict
+            rests on it.
     """
 
     question: str
@@ -70,6 +141,16 @@ class Finding:
     positive: int | None = None
     sign_p: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    interval: tuple[float, float] | None = None
+
+
+def with_primaries(findings: Sequence[Finding]) -> list[Finding]:
+    """The same findings, with the first on each question marked as the primary one."""
+    first = {found.question: place for place, found in reversed(list(enumerate(findings)))}
+    return [
+        replace(found, primary=first[found.question] == place)
+        for place, found in enumerate(findings)
+    ]
 
 
 @dataclass

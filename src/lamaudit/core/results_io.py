@@ -100,7 +100,7 @@ def report_text(results: Results, rows: str) -> str:
 
 def _finding(flat: dict[str, Any]) -> Finding:
     own = {field.name: flat[field.name] for field in fields(Finding) if field.name in flat}
-    for name in ("seed_interval", "recording_interval"):
+    for name in ("interval", "seed_interval", "recording_interval"):
         if own.get(name) is not None:
             own[name] = tuple(math.nan if end is None else float(end) for end in own[name])
     return Finding(key={name: flat[name] for name in flat if name in KEY_COLUMNS}, **own)

@@ -10,7 +10,8 @@ from typing import SupportsFloat
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs, flatten
+from lamaudit.core.results import Scores
+from lamaudit.measures.codes import Codes, distinct_pairs, flatten
 from lamaudit.measures.queries import Queries
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 

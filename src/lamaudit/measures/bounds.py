@@ -8,9 +8,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
+from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.algebra import CLAMP, norms, residuals
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.queries import Queries
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats, Indices, pair_numbers
-from lamaudit.core.results import Row
+from lamaudit.core.arrays import Floats, Indices, pair_numbers
+from lamaudit.core.results import Scores
 
 
 def distinct_pairs(lists: Iterable[Indices]) -> Indices:
@@ -82,28 +82,6 @@ class Codes:
 def flatten(batch: Floats) -> Floats:
     """One row an item, also for an empty batch."""
     return batch.reshape(len(batch), int(np.prod(batch.shape[1:])))
-
-
-@dataclass
-class Scores:
-    """What a measure found.
-
-    Attributes:
-        rows: Numbers, with only the key columns that the measure knows (``measure``, ``split``,
-            ``scored_on``, ``horizon``); the study fills in the cell's.
-        items: Named arrays with a value for each triple, pair or recording, from which findings
-            draw their recording intervals.
-    """
-
-    rows: list[Row] = field(default_factory=list)
-    items: dict[str, Array] = field(default_factory=dict)
-
-    def add(self, measure: str, value: float, split: str = "test", **key: str) -> None:
-        self.rows.append(Row(measure=measure, value=float(value), split=split, **key))
-
-    def extend(self, other: Scores) -> None:
-        self.rows += other.rows
-        self.items |= other.items
 
 
 class Measure(Protocol):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import CLAMP, norms
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.queries import Queries, at_most
 
 _RANK_ROWS = 1000

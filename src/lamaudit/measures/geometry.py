@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import Residuals, norms, residuals
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.destruction import steps_moved
 from lamaudit.measures.queries import Queries
 from lamaudit.pairing.pairings import PAIRINGS

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import Residuals, norms
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.queries import Queries
 from lamaudit.pairing.pairings import PAIRINGS
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import residuals
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.queries import Queries
 from lamaudit.pairing.negatives import negative_triples
 from lamaudit.pairing.pairings import Triples

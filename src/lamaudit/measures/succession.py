@@ -8,9 +8,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
+from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
-from lamaudit.measures.codes import Codes, Scores, distinct_pairs, flatten
+from lamaudit.measures.codes import Codes, distinct_pairs, flatten
 from lamaudit.measures.succession_contests import Contest, win_rate
 from lamaudit.measures.succession_impostors import find_impostors
 from lamaudit.measures.succession_settings import SuccessionSettings

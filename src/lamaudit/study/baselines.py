@@ -11,9 +11,8 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import digest
 from lamaudit.core.jobs import Job
-from lamaudit.core.results import Row
+from lamaudit.core.results import Row, Scores
 from lamaudit.core.store import Entry, Store
-from lamaudit.measures.codes import Scores
 from lamaudit.measures.collapse import effective_rank
 from lamaudit.measures.destruction import destruction
 from lamaudit.measures.probes import Probe

@@ -9,11 +9,11 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import Row
+from lamaudit.core.results import Row, Scores
 from lamaudit.core.store import Entry
 from lamaudit.measures.algebra import Algebra
 from lamaudit.measures.bounds import Bounds, Reconstruction, Reparameterisation
-from lamaudit.measures.codes import Codes, Measure, Scores, distinct_pairs
+from lamaudit.measures.codes import Codes, Measure, distinct_pairs
 from lamaudit.measures.collapse import Collapse
 from lamaudit.measures.geometry import Geometry
 from lamaudit.measures.horizons import Horizons

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.formatting import counted, percent, span
-from lamaudit.core.results import Finding
-from lamaudit.measures.codes import Scores
+from lamaudit.core.results import Finding, Scores
 from lamaudit.measures.succession import ADJACENCY, COVERAGE, DIRECTION, LEAST_COVERAGE, PROBES
 from lamaudit.measures.succession_contests import FEWEST_A_SIDE, win_rate
 from lamaudit.measures.succession_settings import SuccessionSettings

@@ -10,7 +10,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
-from lamaudit.measures.codes import Scores
+from lamaudit.core.results import Scores
 from lamaudit.measures.succession import STATISTICS
 from lamaudit.measures.succession_contests import win_rate, win_rates
 from lamaudit.stats.bootstrap import bootstrap_interval, effective_groups, group_weights

@@ -10,9 +10,9 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.hashing import digest
 from lamaudit.core.jobs import Job, run_jobs
-from lamaudit.core.results import Results, Row
+from lamaudit.core.results import Results, Row, Scores
 from lamaudit.core.store import Store
-from lamaudit.measures.codes import Codes, Scores
+from lamaudit.measures.codes import Codes
 from lamaudit.measures.references import constant_code, difference_code, quantised_difference_code
 from lamaudit.study.baselines import Task, baseline_jobs, scoring_job
 from lamaudit.study.conclude import conclude, gather
