@@ -1,9 +1,12 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import parse_number, read_lines, read_table
+from lamaudit.core.text import read_text
 
 PLAIN = "name,value\ncafé,1.5\nb,-1200.25\n"
 
@@ -22,7 +25,7 @@ def saved(tmp_path):
     "content",
     [
         PLAIN,
-        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
         *(PLAIN.replace("\n", ending) for ending in ("\r\n", "\r", "\r\r\n", "\n\n")),
         PLAIN.replace("é", "e\u0301"),
         PLAIN.replace(",", "\t"),
@@ -61,6 +64,7 @@ def test_one_table_however_it_was_saved(saved, content):
         ('name,value,note\na,1,"open\nb,2,\n', "line 2: .*quote"),
         (b"PK\x03\x04rest", "workbook"),
         (b"\x89PNG\0\x81\x8d\xff", "not text"),
+        (PLAIN.encode("utf-16-be"), "not text.*Save it as UTF-8"),
     ],
 )
 def test_what_cannot_be_read_is_named(saved, content, message):
@@ -100,3 +104,12 @@ def test_what_is_no_number(text):
 def test_lists(saved):
     path = saved('\ufeff# held out\r\n a \r\n\r\n"b, ""c""",,\r\n')
     assert read_lines(path) == [(2, "a"), (4, 'b, "c"')]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_texts_of_ids_and_symbols_are_decoded_exactly(saved, encoding):
+    words = ["café", "größe", "1.5", "€5", "P03_cam01", "“x”", "±", "µs", "100%", "#", "ß", "œuf"]
+    draw = random.Random(0)
+    for _ in range(200):
+        text = "".join(draw.choice(words) + draw.choice(",;\n") for _ in range(draw.randint(1, 9)))
+        assert read_text(saved(text.encode(encoding))) == text

@@ -23,6 +23,9 @@ _TYPES = {
     for size in sizes
 } | {"BOOL": np.dtype(bool)}
 _NAMES = {dtype: name for name, dtype in _TYPES.items()}
+BFLOAT16 = np.dtype([("bits", "<u2")])
+"""Stands for bfloat16, which numpy lacks: the upper half of a float32."""
+_TYPES["BF16"] = BFLOAT16
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,12 @@ def read_layout(stream: BinaryIO) -> tuple[dict[str, Slot], dict[str, str]]:
         raise ValueError("the header is cut short")
     try:
         header = json.loads(stream.read(start - 8))
-        notes = dict(header.pop("__metadata__"))
+        notes = dict(header.pop("__metadata__", None) or {})
         slots, end = {}, start
         for name, item in header.items():
             first, last = item["data_offsets"]
+            if item["dtype"] not in _TYPES:
+                raise ValueError(f"{name!r} has the type {item['dtype']}; save it as float32")
             slot = slots[name] = Slot(_TYPES[item["dtype"]], tuple(item["shape"]), start + first)
             if last - first != math.prod(slot.shape) * slot.dtype.itemsize or first < 0:
                 raise ValueError("an array does not fit its slot")

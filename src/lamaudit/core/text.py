@@ -2,49 +2,43 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import unicodedata
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from lamaudit.core.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
-def _encodings(raw: bytes) -> list[str]:
-    marked = [name for mark, name in _MARKS if raw.startswith(mark)]
-    if marked:
-        return marked[:1]
-    for name, high_bytes in (("utf-16-le", raw[1::2]), ("utf-16-be", raw[::2])):
-        if high_bytes.count(0) > len(raw) / 4:
-            return [name]
-    return ["utf-8", "cp1252"]
-
-
 def read_text(path: str | Path) -> str:
-    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending made ``\\n``."""
+    """A file's text, with every line ending made ``\\n``.
+
+    It may be in UTF-8, Windows-1252, or UTF-16 with the byte order mark that editors write.
+    """
     try:
         raw = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", "Check the path.", path) from error
     if raw.startswith(_WORKBOOKS):
         raise InputError("is a workbook or an archive, not text", "Export it as CSV.", path)
-    for encoding in _encodings(raw):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return re.sub(r"\r+\n|\r", "\n", text).translate(_INVISIBLE).rstrip("\x1a")
-    raise InputError("is not text in a known encoding", "Save it as UTF-8 text.", path)
+    # Tables of ids and numbers are not prose. Judged on more than one byte of them, the library
+    # takes some valid UTF-8 for Windows-1252.
+    match = from_bytes(
+        raw,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError("is not text in a known encoding", "Save it as UTF-8 text.", path)
+    return re.sub(r"\r+\n|\r", "\n", text).translate(_INVISIBLE).rstrip("\x1a")
 
 
 def clean(cell: str) -> str:

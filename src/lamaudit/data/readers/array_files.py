@@ -14,6 +14,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.core.tensor_file import BFLOAT16, read_layout
 from lamaudit.data import large_arrays
 from lamaudit.data.files import check_content, decoding
 from lamaudit.data.large_arrays import allocate, row_blocks
@@ -22,7 +23,6 @@ from lamaudit.data.readers.parquet import column_array, open_parquet
 from lamaudit.data.recording import Unreadable
 
 SUFFIXES = (".npz", ".safetensors", ".parquet")
-_TENSOR_TYPES = {"F": "f", "I": "i", "U": "u", "BF": "u"}
 
 
 def read_arrays(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
@@ -83,24 +83,14 @@ def _read_member(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]
 
 
 def _read_tensors(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
-    # The header is read here since the library can neither map a tensor nor give numpy bfloat16.
     with path.open("rb") as stream:
-        (length,) = struct.unpack("<Q", stream.read(8))
-        if length > path.stat().st_size:
-            raise ValueError("its header is longer than the file")
-        header = json.loads(stream.read(length))
-    texts = header.pop("__metadata__", None) or {}
-    arrays = {name: np.array(json.loads(texts[name])) for name in wanted if name in texts}
-    for name in filter(header.__contains__, wanted):
-        shape, code = tuple(header[name]["shape"]), header[name]["dtype"]
-        _check_size(shape, f"{path}, {name!r}")
-        kind = code.rstrip("0123456789")
-        if kind not in _TENSOR_TYPES:
-            raise InputError(f"{name!r} has type {code}", "Save it as float32.", path)
-        dtype = f"<{_TENSOR_TYPES[kind]}{int(code[len(kind) :]) // 8}"
-        array = np.memmap(path, dtype, "r", 8 + length + header[name]["data_offsets"][0], shape)
-        arrays[name] = _from_bfloat16(array) if kind == "BF" else array
-    return arrays, [*header, *texts]
+        slots, texts = read_layout(stream)
+        arrays = {name: np.array(json.loads(texts[name])) for name in wanted if name in texts}
+        for name in filter(slots.__contains__, wanted):
+            _check_size(slots[name].shape, f"{path}, {name!r}")
+            array = slots[name].read(stream, mapped=True)
+            arrays[name] = _from_bfloat16(array.view("<u2")) if array.dtype == BFLOAT16 else array
+    return arrays, [*slots, *texts]
 
 
 def _from_bfloat16(bits: Array) -> Array:
