@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from lamaudit.core.results import Finding as Finding
     from lamaudit.core.results import Results as Results
     from lamaudit.models.adapters.load import load_adapter as load_adapter
-    from lamaudit.models.losses import constraint_loss as constraint_loss
-    from lamaudit.models.objectives import additivity_error as additivity_error
-    from lamaudit.models.objectives import algebra_loss as algebra_loss
-    from lamaudit.models.objectives import anchor_loss as anchor_loss
-    from lamaudit.models.objectives import repair_loss as repair_loss
-    from lamaudit.models.objectives import reversibility_error as reversibility_error
-    from lamaudit.models.objectives import variance_hinge as variance_hinge
+    from lamaudit.models.constraint import constraint_loss as constraint_loss
+    from lamaudit.models.losses import additivity_error as additivity_error
+    from lamaudit.models.losses import algebra_loss as algebra_loss
+    from lamaudit.models.losses import anchor_loss as anchor_loss
+    from lamaudit.models.losses import repair_loss as repair_loss
+    from lamaudit.models.losses import reversibility_error as reversibility_error
+    from lamaudit.models.losses import variance_hinge as variance_hinge
     from lamaudit.models.protocol import Model as Model
     from lamaudit.models.protocol import Pixels as Pixels
     from lamaudit.models.training_data import TrainingData as TrainingData
@@ -68,13 +68,13 @@ _HOMES = {
     "Plan": "study.routes.plan",
     "load_adapter": "models.adapters.load",
     "impostor": "pairing.sampler",
-    "constraint_loss": "models.losses",
-    "additivity_error": "models.objectives",
-    "reversibility_error": "models.objectives",
-    "algebra_loss": "models.objectives",
-    "repair_loss": "models.objectives",
-    "anchor_loss": "models.objectives",
-    "variance_hinge": "models.objectives",
+    "constraint_loss": "models.constraint",
+    "additivity_error": "models.losses",
+    "reversibility_error": "models.losses",
+    "algebra_loss": "models.losses",
+    "repair_loss": "models.losses",
+    "anchor_loss": "models.losses",
+    "variance_hinge": "models.losses",
     "Benchmark": "policy.benchmarks.protocol",
 }
 __all__ = list(_HOMES)

@@ -4,7 +4,7 @@ import torch
 from plain_loop import PlainModel, train_plain
 
 from lamaudit.data.worlds import simulate
-from lamaudit.models import objectives
+from lamaudit.models import losses
 from lamaudit.models.examples import Run, batch_order, training_examples
 from lamaudit.models.inputs import anchor_targets, fit_scaling
 from lamaudit.models.network import Network, ReferenceModel, initial_weights
@@ -38,7 +38,7 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
         if not network.quantises:
             return soft
         hard = network.quantise(soft.detach())[0].detach()
-        commitments.append(objectives.squared_error(soft, hard))
+        commitments.append(losses.squared_error(soft, hard))
         return soft + (hard - soft).detach()
 
     def sides(triple, names):
@@ -48,12 +48,12 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     source, target = examples.pair.T
     z = code(source, target)
     step = state(target) - state(source)
-    loss = objectives.squared_error(network.decode(z, state(source)), step)
+    loss = losses.squared_error(network.decode(z, state(source)), step)
     if network.learns_state:
-        loss = loss + objectives.variance_hinge(state(source))
+        loss = loss + losses.variance_hinge(state(source))
     if "anchor" in recipe.objective:
         true = torch.from_numpy(anchors[examples.transition[batch]])[None]
-        head = objectives.anchor_loss(network.linear("anchor", z), true)
+        head = losses.anchor_loss(network.linear("anchor", z), true)
         loss = loss + settings.anchor_weight * head
     positives = negatives = {}
     if recipe.objective == "repair" or "algebra" in recipe.objective:
@@ -64,7 +64,7 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     if commitments:
         loss = loss + COMMITMENT * sum(commitments) / len(commitments)
     strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
-    return loss + objectives.objective_loss(recipe.objective, positives, negatives, *strength)
+    return loss + losses.objective_loss(recipe.objective, positives, negatives, *strength)
 
 
 @pytest.mark.parametrize("cells", [1, 2])

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from lamaudit.models.losses import CLAMP, VARIANCE_FLOOR, Hinge, TripleCodes
 from lamaudit.models.network import Network
-from lamaudit.models.objectives import CLAMP, VARIANCE_FLOOR, Hinge, TripleCodes
 
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:

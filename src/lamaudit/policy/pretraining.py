@@ -12,8 +12,8 @@ from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.models.examples import batch_order, training_examples
 from lamaudit.models.inputs import anchor_targets
+from lamaudit.models.losses import anchor_loss, objective_loss, squared_error, variance_hinge
 from lamaudit.models.network import Network, initial_weights
-from lamaudit.models.objectives import anchor_loss, objective_loss, squared_error, variance_hinge
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import seeded

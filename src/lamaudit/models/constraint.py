@@ -1,0 +1,64 @@
+"""An objective's algebraic term for a user's model, under that model's own composition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from lamaudit.core.errors import unknown_name
+from lamaudit.models.compositions import composition_of
+from lamaudit.models.encode import code_levels
+from lamaudit.models.losses import Hinge, TripleCodes, objective_loss
+from lamaudit.models.protocol import Model
+
+_WITHOUT, _WITH = ("unconstrained", "anchor"), ("algebra", "algebra+anchor", "repair")
+
+
+def _triple_codes(model: Model, a: Tensor, b: Tensor, c: Tensor, level: str | None) -> TripleCodes:
+    def code(source: Tensor, target: Tensor) -> Tensor:
+        levels = code_levels(model(source, target), len(source))
+        if level is not None and level not in levels:
+            raise unknown_name("code level", level, levels)
+        return levels[next(iter(levels)) if level is None else level]
+
+    ab, bc, ac, ba = code(a, b), code(b, c), code(a, c), code(b, a)
+    own = composition_of(model)
+    if own.name != "additive":
+        # Stand-ins whose additive residuals are the model's own, with the same normalisers.
+        bc, ba = own.compose(ab, bc) - ab, ba - own.invert(ab) - ab
+    codes = {"ab": ab, "bc": bc, "ac": ac, "ba": ba}
+    return {name: values.reshape(len(values), -1) for name, values in codes.items()}
+
+
+def constraint_loss(
+    model: Model,
+    batch: Mapping[str, Tensor],
+    objective: str,
+    weight: float = 0.1,
+    margin: float = 1.0,
+    hinge: Hinge = "batch",
+    level: str | None = None,
+) -> Tensor | float:
+    """What ``objective`` adds to reconstruction, on a batch of ``TrainingData``.
+
+    For ``algebra`` it is ``weight`` times the batch mean of
+    ``|z_ac - compose(z_ab, z_bc)| / |z_ac| + |z_ba - invert(z_ab)| / |z_ab|``, where z_xy is
+    ``model(x, y)``. For ``repair`` it is Eq. (5), with ``margin`` and ``hinge``. For
+    ``unconstrained`` and ``anchor`` it is 0, and the model is not called.
+
+    Args:
+        level: The code level to constrain; by default the first.
+    """
+    if objective in _WITHOUT:
+        return 0.0
+    if objective not in _WITH:
+        raise unknown_name("objective", objective, (*_WITHOUT, *_WITH))
+
+    def codes(prefix: str) -> TripleCodes:
+        a, b, c = (batch[prefix + corner] for corner in "abc")
+        return _triple_codes(model, a, b, c, level)
+
+    positives = codes("")
+    negatives = codes("negative_") if objective == "repair" else {}
+    return objective_loss(objective, positives, negatives, weight, margin, hinge)
