@@ -8,6 +8,7 @@ from lamaudit.models import losses
 from lamaudit.models.examples import Run, batch_order, training_examples
 from lamaudit.models.inputs import anchor_targets, fit_scaling
 from lamaudit.models.network import Network, ReferenceModel, initial_weights
+from lamaudit.models.objectives import OBJECTIVES, LossInputs
 from lamaudit.models.settings import Recipe, TrainingSettings
 from lamaudit.models.stack import COMMITMENT, Stack
 from lamaudit.models.trainer import fit, train
@@ -64,7 +65,7 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     if commitments:
         loss = loss + COMMITMENT * sum(commitments) / len(commitments)
     strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
-    return loss + losses.objective_loss(recipe.objective, positives, negatives, *strength)
+    return loss + OBJECTIVES[recipe.objective].loss(LossInputs(positives, negatives, *strength))
 
 
 @pytest.mark.parametrize("cells", [1, 2])

@@ -9,10 +9,9 @@ from torch import Tensor
 from lamaudit.core.errors import unknown_name
 from lamaudit.models.compositions import composition_of
 from lamaudit.models.encode import code_levels
-from lamaudit.models.losses import Hinge, TripleCodes, objective_loss
+from lamaudit.models.losses import Hinge, TripleCodes
+from lamaudit.models.objectives import LossInputs, objective_named
 from lamaudit.models.protocol import Model
-
-_WITHOUT, _WITH = ("unconstrained", "anchor"), ("algebra", "algebra+anchor", "repair")
 
 
 def _triple_codes(model: Model, a: Tensor, b: Tensor, c: Tensor, level: str | None) -> TripleCodes:
@@ -50,15 +49,14 @@ def constraint_loss(
     Args:
         level: The code level to constrain; by default the first.
     """
-    if objective in _WITHOUT:
+    chosen = objective_named(objective)
+    if not chosen.reads_triples:
         return 0.0
-    if objective not in _WITH:
-        raise unknown_name("objective", objective, (*_WITHOUT, *_WITH))
 
     def codes(prefix: str) -> TripleCodes:
         a, b, c = (batch[prefix + corner] for corner in "abc")
         return _triple_codes(model, a, b, c, level)
 
     positives = codes("")
-    negatives = codes("negative_") if objective == "repair" else {}
-    return objective_loss(objective, positives, negatives, weight, margin, hinge)
+    negatives = codes("negative_") if chosen.reads_negatives else {}
+    return chosen.loss(LossInputs(positives, negatives, weight, margin, hinge))

@@ -1,28 +1,29 @@
-"""The training objectives, as ordinary torch functions.
+"""The terms of the training losses, as ordinary functions of torch tensors.
 
 Codes are shaped (..., batch, width); flatten a token grid with ``code.flatten(1)``. A loss averages
 over the batch and keeps the leading axes, so one call serves a stack of models.
+
+Only methods of tensors are used, so that ``objectives`` imports without torch.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CLAMP = 1e-6
 VARIANCE_FLOOR = 1e-4
 
 Hinge = Literal["batch", "triple"]
-TripleCodes = Mapping[str, Tensor]
+TripleCodes = Mapping[str, "Tensor"]
 """The codes of a batch of triples under the names ``ab``, ``bc``, ``ac`` and ``ba``."""
 
 
 def _relative(residual: Tensor, reference: Tensor) -> Tensor:
-    norm = torch.linalg.vector_norm
-    ratio: Tensor = norm(residual, dim=-1) / norm(reference, dim=-1).clamp_min(CLAMP)
+    ratio: Tensor = residual.norm(dim=-1) / reference.norm(dim=-1).clamp_min(CLAMP)
     return ratio
 
 
@@ -44,7 +45,8 @@ def algebra_loss(z_ab: Tensor, z_bc: Tensor, z_ac: Tensor, z_ba: Tensor) -> Tens
     return (additivity_error(z_ab, z_bc, z_ac) + reversibility_error(z_ab, z_ba)).mean(dim=-1)
 
 
-def _algebra(codes: TripleCodes) -> Tensor:
+def triple_loss(codes: TripleCodes) -> Tensor:
+    """``algebra_loss`` of codes that are given by name."""
     return algebra_loss(codes["ab"], codes["bc"], codes["ac"], codes["ba"])
 
 
@@ -57,16 +59,16 @@ def repair_loss(
     With ``"triple"`` each negative's own additivity error must reach the margin.
     """
     if hinge == "batch":
-        return _algebra(positives) + torch.relu(margin - _algebra(negatives))
+        return triple_loss(positives) + (margin - triple_loss(negatives)).relu()
     errors = additivity_error(negatives["ab"], negatives["bc"], negatives["ac"])
-    each_margin = margin.unsqueeze(-1) if isinstance(margin, Tensor) else margin
-    return _algebra(positives) + torch.relu(each_margin - errors).mean(dim=-1)
+    # With the batch axis first, a margin for each model broadcasts over it.
+    return triple_loss(positives) + (margin - errors.movedim(-1, 0)).relu().mean(dim=0)
 
 
 def variance_hinge(states: Tensor) -> Tensor:
     """The mean over dimensions of ``max(0, 1 - sd)``, where sd is taken over the batch."""
     variance = (states - states.mean(dim=-2, keepdim=True)).square().mean(dim=-2)
-    return torch.relu(1 - torch.sqrt(variance + VARIANCE_FLOOR)).mean(dim=-1)
+    return (1 - (variance + VARIANCE_FLOOR).sqrt()).relu().mean(dim=-1)
 
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:
@@ -79,23 +81,3 @@ def anchor_loss(predicted: Tensor, true: Tensor) -> Tensor:
     if true.is_floating_point():
         return squared_error(predicted, true)
     return -predicted.log_softmax(dim=-1).gather(-1, true.unsqueeze(-1)).mean(dim=(-2, -1))
-
-
-def objective_loss(
-    objective: str,
-    codes: TripleCodes,
-    negatives: TripleCodes,
-    weight: float | Tensor = 0.1,
-    margin: float | Tensor = 1.0,
-    hinge: Hinge = "batch",
-) -> Tensor | float:
-    """The algebraic term that an objective adds to reconstruction; 0 where it has none.
-
-    ``negatives`` is read by ``repair`` alone. The objectives with ``anchor`` in their name also
-    add ``anchor_loss`` of a linear head on the code.
-    """
-    if objective == "repair":
-        return weight * repair_loss(codes, negatives, margin, hinge)
-    if "algebra" in objective:
-        return weight * _algebra(codes)
-    return 0.0

@@ -13,18 +13,19 @@ from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.models import gradients
 from lamaudit.models.examples import Examples, Run
 from lamaudit.models.network import Network, initial_weights
+from lamaudit.models.objectives import Objective, objective_named
 from lamaudit.models.settings import Recipe
 
 COMMITMENT = 0.25
 _SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
 
 
-def _corners(examples: Examples, objective: str) -> Indices:
+def _corners(examples: Examples, objective: Objective) -> Indices:
     """(T, C) the states that an objective reads: source, target, then triples' corners."""
     columns = [examples.pair]
-    if objective == "repair" or "algebra" in objective:
+    if objective.reads_triples:
         columns.append(examples.triple)
-    if objective == "repair":
+    if objective.reads_negatives:
         assert examples.negative is not None
         columns.append(examples.negative)
     return np.concatenate(columns, axis=1)
@@ -42,17 +43,18 @@ class Stack:
         device: str = "cpu",
     ) -> None:
         self.recipe, self.size = recipe, len(runs)
+        objective = objective_named(recipe.objective)
         with warnings.catch_warnings():
             # Workers share one read-only map of the table, and nothing here writes to it.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             self._inputs = torch.from_numpy(np.asarray(inputs)).to(device)
         self.first_example = np.cumsum([0] + [len(run.examples.pair) for run in runs[:-1]])
-        self._lay_out(np.concatenate([_corners(run.examples, recipe.objective) for run in runs]))
+        self._lay_out(np.concatenate([_corners(run.examples, objective) for run in runs]))
         self._weight = self._inputs.new_tensor([[[run.algebra_weight]] for run in runs])
         self._margin = self._inputs.new_tensor([[[run.repair_margin]] for run in runs])
 
         self._anchors, anchor_width = None, 0
-        if "anchor" in recipe.objective:
+        if objective.anchored:
             assert anchors is not None
             transitions = np.concatenate([run.examples.transition for run in runs])
             self._anchors = torch.tensor(anchors[transitions], device=device)

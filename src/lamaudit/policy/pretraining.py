@@ -12,8 +12,9 @@ from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.models.examples import batch_order, training_examples
 from lamaudit.models.inputs import anchor_targets
-from lamaudit.models.losses import anchor_loss, objective_loss, squared_error, variance_hinge
+from lamaudit.models.losses import anchor_loss, squared_error, variance_hinge
 from lamaudit.models.network import Network, initial_weights
+from lamaudit.models.objectives import LossInputs, objective_named
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import seeded
@@ -68,17 +69,18 @@ def pretraining_loss(
         for role in ("triple", "negative")
     )
     terms = settings.algebra_weight, settings.repair_margin, settings.repair_hinge
-    return (loss + objective_loss(objective, positives, negatives, *terms)).sum()
+    return (loss + objective_named(objective).loss(LossInputs(positives, negatives, *terms))).sum()
 
 
 def _corners(
     pairings: Pairings, arm: Arm, seed: int, settings: PretrainingSettings
 ) -> tuple[Indices, dict[str, Indices]]:
     """Each example's transition, and the frames that the arm's objective reads, by their role."""
-    negatives = settings.repair_negatives if arm.objective == "repair" else None
+    objective = objective_named(arm.objective)
+    negatives = settings.repair_negatives if objective.reads_negatives else None
     examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
     corners = {"pair": examples.pair}
-    if negatives or "algebra" in arm.objective:
+    if objective.reads_triples:
         corners["triple"] = examples.triple
     if examples.negative is not None:
         corners["negative"] = examples.negative
@@ -94,7 +96,10 @@ def pretrain(
     """
     transitions, corners = _corners(pairings, arm, seed, settings)
     anchors = None
-    if "anchor" in arm.objective and (anchors := anchor_targets(pairings.dataset)) is None:
+    if (
+        objective_named(arm.objective).anchored
+        and (anchors := anchor_targets(pairings.dataset)) is None
+    ):
         raise InputError("the demonstrated actions never vary", "Leave the anchoring arms out.")
     anchor_width = 0 if anchors is None else anchors.shape[1]
     drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
