@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core.exhibits import COLOURS, Figure, Guide, PlotPanel, Series
+from lamaudit.report.exhibits import COLOURS, Figure, Guide, PlotPanel, Series
 from lamaudit.report.figures import draw
 from lamaudit.stats.exact import binomial_interval
 

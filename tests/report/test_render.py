@@ -12,8 +12,8 @@ from support.gallery import (
     small_results,
 )
 
-from lamaudit.core.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report import figures
+from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.page import page_html

@@ -2,7 +2,9 @@
 
 import io
 
-from lamaudit.core.exhibits import (
+from lamaudit.core.notices import Notice
+from lamaudit.core.results import Finding, Results, Row
+from lamaudit.report.exhibits import (
     DotPanel,
     Dots,
     Figure,
@@ -14,8 +16,6 @@ from lamaudit.core.exhibits import (
     Strong,
     Table,
 )
-from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results, Row
 
 AWKWARD_NAMES = [
     "<script>alert(1)</script> & <img src=x>",

@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
 
 from lamaudit.api.provenance import config_text
-from lamaudit.core.exhibits import Section
 from lamaudit.core.results import Results
 from lamaudit.core.results_io import REPORT_FILE, ROWS_FILE, read_results, report_text, rows_text
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.render import render
-
-AUDIT_EXHIBITS = "lamaudit.study.exhibits.sections"
-_OTHER_EXHIBITS = {"seeds": "lamaudit.stats.exhibits", "policy": "lamaudit.policy.exhibits"}
-
-
-def exhibits_module(kind: str) -> str:
-    """The module whose ``sections(results)`` builds the exhibits of this kind of study."""
-    return _OTHER_EXHIBITS.get(kind, AUDIT_EXHIBITS)
+from lamaudit.report.sections import sections
 
 
 def rebuild(folder: Path) -> Results:
     """Make the report from ``results.csv`` and ``report.json`` alone."""
     results = read_results(folder)
-    sections: list[Section] = importlib.import_module(exhibits_module(results.kind)).sections(
-        results
-    )
     with Outputs(folder) as outputs:
-        render(results, sections, outputs)
+        render(results, sections(results), outputs)
     return results
 
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lamaudit.api.provenance import provenance
-from lamaudit.api.publish import AUDIT_EXHIBITS, exhibits_module, publish, rebuild
+from lamaudit.api.publish import publish, rebuild
 from lamaudit.core.errors import InputError
 from lamaudit.core.folder import MARKER, open_run_folder, read_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.results_io import REPORT_FILE, read_results
 from lamaudit.report.merge import merge
+from lamaudit.report.sections import experiment
 
 
 def _labels(folders: Sequence[Path]) -> list[str]:
@@ -32,12 +33,12 @@ def _merged_kind(parts: Sequence[Results]) -> str:
         if part.kind == "seeds":
             remedy = "Join the tables, and give them to lamaudit seeds."
             raise InputError("holds a seed analysis, which cannot be merged", remedy, part.folder)
-        if exhibits_module(part.kind) != exhibits_module(parts[0].kind):
+        if experiment(part.kind) != experiment(parts[0].kind):
             cause = (
                 f"holds {part.kind} results, and {parts[0].folder} holds {parts[0].kind} results"
             )
             raise InputError(cause, "Merge audits, or policy studies, but not both.", part.folder)
-    return "merged" if exhibits_module(parts[0].kind) == AUDIT_EXHIBITS else parts[0].kind
+    return "merged" if experiment(parts[0].kind) == "audit" else parts[0].kind
 
 
 def _merge_into(out: Path, folders: Sequence[Path]) -> Results:

@@ -10,10 +10,10 @@ from lamaudit.core.formatting import counted
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, Row
 from lamaudit.core.settings import resolve
-from lamaudit.stats.analysis import analyse, as_finding
-from lamaudit.stats.contrasts import declared_contrasts, differences
-from lamaudit.stats.score_table import read_scores
-from lamaudit.stats.settings import SeedsSettings
+from lamaudit.seeds.analysis import analyse, as_finding
+from lamaudit.seeds.contrasts import declared_contrasts, differences
+from lamaudit.seeds.score_table import read_scores
+from lamaudit.seeds.settings import SeedsSettings
 
 _FEWEST_FOR_AN_EXACT_TEST = 6
 

@@ -11,7 +11,7 @@ from lamaudit.cli.options import add_settings, given_settings
 from lamaudit.core.formatting import one_line
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
-from lamaudit.stats.settings import SeedsSettings
+from lamaudit.seeds.settings import SeedsSettings
 
 JSON_FORMAT = 1
 

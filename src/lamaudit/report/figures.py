@@ -19,8 +19,8 @@ from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from lamaudit.core.arrays import Array
-from lamaudit.core.exhibits import DotPanel, Figure, Guide, ImagePanel, Panel, PlotPanel, Series
 from lamaudit.core.formatting import MINUS, one_line
+from lamaudit.report.exhibits import DotPanel, Figure, Guide, ImagePanel, Panel, PlotPanel, Series
 
 # After Okabe and Ito, so that readers with colour blindness can tell them apart.
 _COLOURS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from lamaudit.core.exhibits import Table
+from lamaudit.report.exhibits import Table
 
 
 def column_titles(table: Table) -> list[str]:

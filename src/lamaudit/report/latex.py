@@ -6,8 +6,8 @@ import re
 import unicodedata
 from dataclasses import replace
 
-from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import one_line
+from lamaudit.report.exhibits import Strong, Table
 from lamaudit.report.grid import column_groups, column_titles, row_groups
 
 _LETTERS = {

@@ -9,8 +9,8 @@ from typing import Any
 
 import jinja2
 
-from lamaudit.core.exhibits import Section, Strong, Table
 from lamaudit.core.results import QUESTIONS, Results
+from lamaudit.report.exhibits import Section, Strong, Table
 from lamaudit.report.grid import column_groups, column_titles, row_groups
 from lamaudit.report.verdicts import answers, evidence, overview, prose_and_code
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib import metadata, resources
 
-from lamaudit.core.exhibits import Figure, Section, Table
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Results
+from lamaudit.report.exhibits import Figure, Section, Table
 from lamaudit.report.latex import table_tex
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.page import page_html

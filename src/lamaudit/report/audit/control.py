@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamaudit.core.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
 from lamaudit.core.formatting import MISSING, change, fold, number, percent, span
 from lamaudit.core.results import Finding
-from lamaudit.study.exhibits.index import Case, Index, ratio
-from lamaudit.study.exhibits.layout import ERRORS, Heading, figure, section, table
+from lamaudit.report.audit.index import Case, Index, ratio
+from lamaudit.report.audit.layout import ERRORS, Heading, figure, section, table
+from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
 
 _PAIRINGS = ("real", "destroyed")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from lamaudit.core.exhibits import Exhibit, Section
 from lamaudit.core.results import Results
-from lamaudit.policy import figures, tables
 from lamaudit.policy.findings import SUCCESS
-from lamaudit.policy.summaries import Summaries
+from lamaudit.report.exhibits import Exhibit, Section
+from lamaudit.report.policy import figures, tables
+from lamaudit.report.policy.summaries import Summaries
 
 
 def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Section]:

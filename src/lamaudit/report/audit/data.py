@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lamaudit.core.exhibits import Section
 from lamaudit.core.formatting import count, number
-from lamaudit.study.exhibits.decoders import selection_table
-from lamaudit.study.exhibits.index import Index
-from lamaudit.study.exhibits.layout import Heading, section, table
+from lamaudit.report.audit.decoders import selection_table
+from lamaudit.report.audit.index import Index
+from lamaudit.report.audit.layout import Heading, section, table
+from lamaudit.report.exhibits import Section
 
 _SPLITS = ("train", "val", "test")
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import Section, Table
 from lamaudit.core.formatting import MISSING, change, decimals, number, percent
-from lamaudit.study.exhibits.control import pairing_table
-from lamaudit.study.exhibits.index import Arm, Index, ratio
-from lamaudit.study.exhibits.layout import Column, Heading, data_name, section, table
+from lamaudit.report.audit.control import pairing_table
+from lamaudit.report.audit.index import Arm, Index, ratio
+from lamaudit.report.audit.layout import Column, Heading, data_name, section, table
+from lamaudit.report.exhibits import Section, Table
 
 _PAIRINGS = ("real", "destroyed")
 _SWAP = [

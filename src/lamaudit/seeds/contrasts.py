@@ -10,8 +10,8 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.formatting import MINUS
 from lamaudit.core.notices import Notice
 from lamaudit.core.text import clean
-from lamaudit.stats.score_table import ScoreTable, listed
-from lamaudit.stats.settings import SeedsSettings
+from lamaudit.seeds.score_table import ScoreTable, listed
+from lamaudit.seeds.settings import SeedsSettings
 
 _SIGNS = (1, -1, -1, 1)
 _ROUNDING = 1e-13

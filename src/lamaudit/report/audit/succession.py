@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
 from lamaudit.core.formatting import percent
-from lamaudit.study.exhibits.index import GIVEN, Arm, Case, Index
-from lamaudit.study.exhibits.layout import Heading, figure, section, seed_dots, table
+from lamaudit.report.audit.index import GIVEN, Arm, Case, Index
+from lamaudit.report.audit.layout import Heading, figure, section, seed_dots, table
+from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
 
 STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}
 CHANCE = Guide(50, "chance")

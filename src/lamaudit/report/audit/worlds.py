@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import DotPanel, Section
 from lamaudit.core.formatting import decimals
-from lamaudit.study.exhibits.index import Index
-from lamaudit.study.exhibits.layout import ERRORS, Column, figure, section, seed_dots, table
-from lamaudit.study.exhibits.succession import CHANCE, STATISTICS, rate_dots
+from lamaudit.report.audit.index import Index
+from lamaudit.report.audit.layout import ERRORS, Column, figure, section, seed_dots, table
+from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
+from lamaudit.report.exhibits import DotPanel, Section
 
 EXACT = {
     "controllable-difference": "what the agent controls",

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from lamaudit.core.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
 from lamaudit.core.formatting import MISSING, Format, number
-from lamaudit.study.exhibits.index import ROLES, Arm, Case, Index, average
+from lamaudit.report.audit.index import ROLES, Arm, Case, Index, average
+from lamaudit.report.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
 
 ERRORS = ("additivity", "reversibility")
 ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red", "black"), strict=True))

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.tiny_runs import paper_run, score_run
 
-from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import MINUS
 from lamaudit.core.results import Results, Row
+from lamaudit.report.audit.index import Index
+from lamaudit.report.audit.sections import sections
+from lamaudit.report.audit.succession import STATISTICS
+from lamaudit.report.exhibits import Strong, Table
 from lamaudit.report.grid import column_titles
 from lamaudit.report.merge import merge
-from lamaudit.study.exhibits.index import Index
-from lamaudit.study.exhibits.sections import sections
-from lamaudit.study.exhibits.succession import STATISTICS
 
 PAIRINGS = ("real", "destroyed")
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import Section, Table
 from lamaudit.core.formatting import count, percent
-from lamaudit.study.exhibits.index import Index
-from lamaudit.study.exhibits.layout import ERRORS, Column, arm_table, section
+from lamaudit.report.audit.index import Index
+from lamaudit.report.audit.layout import ERRORS, Column, arm_table, section
+from lamaudit.report.exhibits import Section, Table
 
 
 def _ranks(index: Index) -> Table | None:

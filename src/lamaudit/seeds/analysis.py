@@ -8,11 +8,11 @@ from typing import Any
 
 from lamaudit.core.formatting import counted, number, percent, span
 from lamaudit.core.results import Finding
+from lamaudit.seeds.contrasts import Contrast
+from lamaudit.seeds.settings import SeedsSettings
 from lamaudit.stats.budget import MOST_SEEDS, largest_plausible_sd, paired_power, seeds_needed
-from lamaudit.stats.contrasts import Contrast
 from lamaudit.stats.exact import holm, sign_test_p
 from lamaudit.stats.paired import PairedEffect, paired_effect, subset_ranges
-from lamaudit.stats.settings import SeedsSettings
 
 
 def _on_scale(size: float, settings: SeedsSettings) -> float:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lamaudit.core.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
 from lamaudit.core.formatting import fold, signed
-from lamaudit.study.exhibits.control import pairing_table
-from lamaudit.study.exhibits.index import Arm, Case, Index, Model, ratio
-from lamaudit.study.exhibits.layout import Column, figure, section, table
+from lamaudit.report.audit.control import pairing_table
+from lamaudit.report.audit.index import Arm, Case, Index, Model, ratio
+from lamaudit.report.audit.layout import Column, figure, section, table
+from lamaudit.report.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
 
 _BUDGET = 2.0
 _SPLITS = ("train", "test")

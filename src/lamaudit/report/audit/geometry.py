@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import median
 
-from lamaudit.core.exhibits import Figure, PlotPanel, Section, Series, Table
 from lamaudit.core.formatting import count, fold
-from lamaudit.study.exhibits.decoders import pooled
-from lamaudit.study.exhibits.index import GIVEN, Arm, Case, Index, average, ratio
-from lamaudit.study.exhibits.layout import ROLE_COLOURS, Heading, section, table
+from lamaudit.report.audit.decoders import pooled
+from lamaudit.report.audit.index import GIVEN, Arm, Case, Index, average, ratio
+from lamaudit.report.audit.layout import ROLE_COLOURS, Heading, section, table
+from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series, Table
 
 _BINS = range(1, 6)
 _MIDDLE = 3

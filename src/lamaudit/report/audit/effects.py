@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import Section, Table
 from lamaudit.core.formatting import MISSING, fold, number, signed, span
 from lamaudit.core.results import QUESTIONS, Finding
-from lamaudit.study.exhibits.index import Index, ratio
-from lamaudit.study.exhibits.layout import Heading, section, table
+from lamaudit.report.audit.index import Index, ratio
+from lamaudit.report.audit.layout import Heading, section, table
+from lamaudit.report.exhibits import Section, Table
 
 _DEFINITIONS = {
     "additivity": "Eq. (1)",

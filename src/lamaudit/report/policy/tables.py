@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lamaudit.core.exhibits import Strong, Table
 from lamaudit.core.formatting import MISSING, Format, decimals, number, span
 from lamaudit.core.results import Finding
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.findings import points
-from lamaudit.policy.summaries import Summaries
+from lamaudit.report.exhibits import Strong, Table
+from lamaudit.report.policy.summaries import Summaries
 
 _EXPERT = Arm("reference")
 

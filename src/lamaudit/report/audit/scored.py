@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 from lamaudit.core.formatting import decimals, number, percent, signed, span
-from lamaudit.study.exhibits.index import Arm, Index
-from lamaudit.study.exhibits.layout import ERRORS, Column, Heading, figure, section, table
-from lamaudit.study.exhibits.succession import STATISTICS
+from lamaudit.report.audit.index import Arm, Index
+from lamaudit.report.audit.layout import ERRORS, Column, Heading, figure, section, table
+from lamaudit.report.audit.succession import STATISTICS
+from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 
 _REFERENCES = {
     "constant": "a constant code",

@@ -14,7 +14,7 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
 from lamaudit.core.tables import Table, column_key, read_table
 from lamaudit.core.text import clean
-from lamaudit.stats.settings import TableSettings
+from lamaudit.seeds.settings import TableSettings
 
 _SUMMARIES = re.compile(
     r"(grand_|sub_?)?(mean|avg|average|median|total|sum|all|overall|sd|std|stdev|std_dev|se|sem)"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import Section, Strong, Table
 from lamaudit.core.formatting import fold, number
-from lamaudit.study.exhibits.index import Arm, Case, Index, average, ratio
-from lamaudit.study.exhibits.layout import ERRORS, section, table
+from lamaudit.report.audit.index import Arm, Case, Index, average, ratio
+from lamaudit.report.audit.layout import ERRORS, section, table
+from lamaudit.report.exhibits import Section, Strong, Table
 
 _PAIRINGS = ("real", "destroyed")
 _RATE = "learning_rate="

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lamaudit.core.exhibits import PlotPanel, Section, Series, Table
 from lamaudit.core.formatting import fold
-from lamaudit.study.exhibits.index import Arm, Index, average, ratio
-from lamaudit.study.exhibits.layout import ROLE_COLOURS, figure, section, table
+from lamaudit.report.audit.index import Arm, Index, average, ratio
+from lamaudit.report.audit.layout import ROLE_COLOURS, figure, section, table
+from lamaudit.report.exhibits import PlotPanel, Section, Series, Table
 
 
 def _curve(arm: Arm, role: str) -> Series:

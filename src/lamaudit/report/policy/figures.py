@@ -6,7 +6,8 @@ import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lamaudit.core.exhibits import (
+from lamaudit.core.results import Finding
+from lamaudit.report.exhibits import (
     COLOURS,
     Colour,
     DotPanel,
@@ -17,8 +18,7 @@ from lamaudit.core.exhibits import (
     PlotPanel,
     Series,
 )
-from lamaudit.core.results import Finding
-from lamaudit.policy.summaries import Summaries
+from lamaudit.report.policy.summaries import Summaries
 from lamaudit.stats.paired import paired_effect
 
 _PAIRING_COLOURS: dict[str, Colour] = {"real": "black", "destroyed": "red", "": "grey"}

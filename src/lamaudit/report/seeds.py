@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamaudit.core.exhibits import (
+from lamaudit.core.formatting import number, percent, span
+from lamaudit.core.results import Finding, Results
+from lamaudit.report.exhibits import (
     DotPanel,
     Dots,
     Exhibit,
@@ -15,9 +17,7 @@ from lamaudit.core.exhibits import (
     Series,
     Table,
 )
-from lamaudit.core.formatting import number, percent, span
-from lamaudit.core.results import Finding, Results
-from lamaudit.stats.analysis import seeds_in_words
+from lamaudit.seeds.analysis import seeds_in_words
 
 
 def _effects_table(findings: Sequence[Finding]) -> Table:

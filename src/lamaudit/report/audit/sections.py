@@ -1,0 +1,46 @@
+"""The sections of an audit's report, in order. Each appears only where its rows exist."""
+
+from __future__ import annotations
+
+from lamaudit.core.results import Results
+from lamaudit.report.audit.action import action_section
+from lamaudit.report.audit.bounds import bounds_section
+from lamaudit.report.audit.collapse import collapse_section
+from lamaudit.report.audit.control import control_section
+from lamaudit.report.audit.data import data_section
+from lamaudit.report.audit.decoders import decoders_section
+from lamaudit.report.audit.destruction import destruction_section
+from lamaudit.report.audit.effects import definitions_section, effects_section
+from lamaudit.report.audit.geometry import geometry_section
+from lamaudit.report.audit.horizons import horizons_section
+from lamaudit.report.audit.index import Index
+from lamaudit.report.audit.repair import repair_section
+from lamaudit.report.audit.scored import scored_section
+from lamaudit.report.audit.succession import succession_section
+from lamaudit.report.audit.worlds import exact_section, outcomes_section
+from lamaudit.report.exhibits import Section
+
+_BUILDERS = (
+    control_section,
+    scored_section,
+    outcomes_section,
+    exact_section,
+    effects_section,
+    succession_section,
+    action_section,
+    collapse_section,
+    definitions_section,
+    decoders_section,
+    destruction_section,
+    horizons_section,
+    bounds_section,
+    geometry_section,
+    repair_section,
+    data_section,
+)
+
+
+def sections(results: Results) -> list[Section]:
+    """The exhibits of ``demo``, ``run``, ``score`` and ``collect``, and of merged reports."""
+    index = Index(results)
+    return [found for build in _BUILDERS if (found := build(index)) is not None]
