@@ -31,7 +31,11 @@ def test_few_recordings_still_cover_the_true_median(groups, unevenness):
         values = rng.normal(size=groups)[group] + rng.normal(size=len(group))
         medians = weighted_medians(values, group, group_weights(groups, 200, rng))
         interval = bootstrap_interval(np.median(values), medians, effective_groups(sizes))
-        covered.append(interval is None or interval[0] < 0 < interval[1])
+        if effective_groups(sizes) < 2:
+            assert interval is None
+        else:
+            covered.append(interval[0] < 0 < interval[1])
+    assert len(covered) >= 360
     assert 0.92 <= np.mean(covered) <= 0.995
 
 

@@ -9,7 +9,6 @@ import pytest
 
 import lamaudit
 from lamaudit.cli.main import main
-from lamaudit.core.results import KEY_COLUMNS
 from lamaudit.core.store import Store
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.worlds import simulate
@@ -50,7 +49,10 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
     assert "reference models" in capsys.readouterr().out
     with (out / "results.csv").open(newline="", encoding="utf-8") as stream:
         header, *rows = csv.reader(stream)
-    assert header == [*KEY_COLUMNS, "value"]
+    assert ",".join(header) == (
+        "dataset,encoder,family,state,objective,variant,trained_on,scored_on,triple_rule,seed,"
+        "realisation,level,split,horizon,task,measure,value"
+    )
     assert len({tuple(row[:-1]) for row in rows}) == len(rows)
     report = json.loads((out / "report.json").read_text())
     questions = [finding["question"] for finding in report["findings"] if finding["primary"]]
@@ -68,7 +70,9 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
 
 def test_the_paper_preset_runs_every_analysis_and_chooses_on_validation(tmp_path):
     paper = AuditSettings(**PRESETS["paper"])
-    assert len(reference_cells(paper, "post")) + 9 <= 180
+    # A seed has 16 arms of the first family, 9 for each other family and for the other triple
+    # rule, and 12 variants of the repair objective.
+    assert len(reference_cells(paper, "post")) == 3 * (16 + 3 * 9 + 12)
     blind = replace(DATASET, name="blind", action=None)
     few = {"seeds": 1, "realisations": 1, "questions": ["constraint", "certificate", "action"]}
     results = lamaudit.run(DATASET, out=tmp_path, preset="paper", **few, **TINY)
