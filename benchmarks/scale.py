@@ -16,10 +16,10 @@ import numpy as np
 
 from lamaudit.api.datasets import prepare_datasets, read_datasets
 from lamaudit.api.publish import publish
+from lamaudit.audit.conclusions import combine
+from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.folder import open_run_folder
-from lamaudit.study.audit import audit_reference
-from lamaudit.study.conclude import combine
-from lamaudit.study.settings import AuditSettings
+from lamaudit.sources.reference_audit import audit_reference
 
 STAGES = ("Reading", "Pairing", "Cells", "Findings", "Report")
 

@@ -22,7 +22,7 @@ from lamaudit.models.inputs import fit_scaling
 from lamaudit.models.settings import Recipe, TrainingSettings
 from lamaudit.models.trainer import train
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
-from lamaudit.study.cost import cell_seconds
+from lamaudit.sources.reference_cost import cell_seconds
 
 ARMS = list(product(("learned", "fixed"), ("unconstrained", "algebra")))
 SIDE = 1024

@@ -12,7 +12,7 @@ from lamaudit.models.settings import Recipe, TrainingSettings
 from lamaudit.models.trainer import train
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.pairing.settings import PairingSettings
-from lamaudit.study.succession import FEATURES, succession_finding
+from lamaudit.questions.succession import FEATURES, succession_finding
 
 from .cases import Case
 

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from lamaudit.models.training_data import TrainingData as TrainingData
     from lamaudit.pairing.sampler import impostor as impostor
     from lamaudit.policy.benchmarks.protocol import Benchmark as Benchmark
-    from lamaudit.study.routes.plan import Plan as Plan
+    from lamaudit.sources.plan.plan import Plan as Plan
 
 __version__ = "0.1.0"
 
@@ -65,7 +65,7 @@ _HOMES = {
     "Model": "models.protocol",
     "Pixels": "models.protocol",
     "TrainingData": "models.training_data",
-    "Plan": "study.routes.plan",
+    "Plan": "sources.plan.plan",
     "load_adapter": "models.adapters.load",
     "impostor": "pairing.sampler",
     "constraint_loss": "models.constraint",

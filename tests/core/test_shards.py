@@ -3,11 +3,11 @@ from contextlib import suppress
 import pytest
 from support.jobs import Bench, until
 
+from lamaudit.audit.protocol import each_part
 from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.jobs import Unfinished, run_jobs
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
-from lamaudit.study.protocol import each_part
 
 STAGES = ("features", "cell")
 

@@ -16,16 +16,16 @@ from lamaudit.measures.destruction import destruction, steps_moved
 from lamaudit.measures.geometry import Geometry, rank_correlation
 from lamaudit.measures.horizons import Horizons
 from lamaudit.measures.probes import Probe
-from lamaudit.measures.queries import Queries
 from lamaudit.measures.references import difference_code, exact_potentials
 from lamaudit.measures.ridge import PENALTIES, ridge_predictions
+from lamaudit.measures.samples import Samples
 from lamaudit.measures.separation import Separation
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import PairingSettings
 
 WORLD = simulate("exchangeable", recordings=40, frames=20)
 FEATURES = WORLD.dataset.features.astype(float)
-QUERIES = Queries(Pairings(WORLD.dataset))
+QUERIES = Samples(Pairings(WORLD.dataset))
 norm = np.linalg.norm
 
 
@@ -148,7 +148,7 @@ def test_a_change_of_basis_moves_an_inexact_error_only():
 
 
 def test_geometry_in_the_clock_world_and_its_bins():
-    clock = Queries(Pairings(simulate("clock", nuisance=0).dataset))
+    clock = Samples(Pairings(simulate("clock", nuisance=0).dataset))
     found = measured(Geometry(clock), lambda a, b: np.ones((len(a), 2)))
     assert found["bend_position_3 real"] == pytest.approx(np.degrees(2.4), abs=1e-3)
     triples = QUERIES.triples("test", "real")
@@ -191,7 +191,7 @@ def test_probe_scores_equal_scikit_learn(monkeypatch):
     guess = action[test] + np.random.default_rng(0).standard_normal((len(test), 4))
     varying = [0, 1, 3]
     monkeypatch.setattr("lamaudit.measures.probes.ridge_predictions", lambda *_: guess[:, varying])
-    found = measured(Probe(Queries(Pairings(replace(WORLD.dataset, action=action)))), bent)
+    found = measured(Probe(Samples(Pairings(replace(WORLD.dataset, action=action)))), bent)
     pooled = r2_score(action[test], guess, multioutput="variance_weighted")
     assert found["action_r2_code"] == pytest.approx(pooled)
     assert found["action_r2_code[q1]"] == pytest.approx(r2_score(action[test, 1], guess[:, 1]))
@@ -201,7 +201,7 @@ def test_probe_scores_equal_scikit_learn(monkeypatch):
     label = names[action[:, varying].argmax(axis=1)]
     labelled = replace(WORLD.dataset, action=None, label=label)
     expected = balanced_accuracy_score(label[test], names[guess[:, varying].argmax(axis=1)])
-    found = measured(Probe(Queries(Pairings(labelled))), bent)
+    found = measured(Probe(Samples(Pairings(labelled))), bent)
     assert found["balanced_accuracy_code"] == pytest.approx(expected)
 
 
@@ -219,9 +219,9 @@ def test_separation_of_a_code_that_is_additive_on_real_triples_alone():
 
 def test_destruction_counts_equal_a_loop():
     labelled = replace(WORLD.dataset, label=(WORLD.dataset.start // 10).astype(str))
-    queries = Queries(Pairings(labelled))
-    found, (source, impostor) = table(destruction(queries)), queries.steps("test", "destroyed").T
-    triples = queries.triples("test", "destroyed")
+    samples = Samples(Pairings(labelled))
+    found, (source, impostor) = table(destruction(samples)), samples.steps("test", "destroyed").T
+    triples = samples.triples("test", "destroyed")
     true, false = (norm(FEATURES[end] - FEATURES[source], axis=1) for end in (source + 1, impostor))
     expected = {
         "swap_steps_moved": np.median(np.abs(impostor - source - 1)),
@@ -238,7 +238,7 @@ def test_destruction_counts_equal_a_loop():
 def test_the_classifiers_find_a_swap_that_shows():
     drift = WORLD.dataset.features + 3.0 * WORLD.dataset.state_frame[:, None]
     careless = Pairings(replace(WORLD.dataset, features=drift), PairingSettings(swap="uniform"))
-    assert table(destruction(Queries(careless)))["mlp_classifier_accuracy destroyed"] > 0.85
+    assert table(destruction(Samples(careless)))["mlp_classifier_accuracy destroyed"] > 0.85
 
 
 def test_codes_around_another_identity_are_no_offset():
@@ -250,6 +250,6 @@ def test_codes_around_another_identity_are_no_offset():
 def test_unlabelled_transitions_are_no_class():
     label = np.where(WORLD.dataset.action[:, 0] > 0, "right", "left")
     label[WORLD.dataset.recording % 2 == 0] = ""
-    probe = Probe(Queries(Pairings(replace(WORLD.dataset, action=None, label=label))))
+    probe = Probe(Samples(Pairings(replace(WORLD.dataset, action=None, label=label))))
     found = table(probe.score(difference_code(WORLD.controllable, probe.pairs())))
     assert found["balanced_accuracy_code"] > 0.9

@@ -10,10 +10,10 @@ from sklearn.linear_model import Ridge
 from lamaudit.data.worlds import sequences_dataset, simulate
 from lamaudit.measures.classifiers import Examples, fit_linear, ranking_gradient, whitener
 from lamaudit.measures.codes import Codes
+from lamaudit.measures.comparisons import PairedComparison, win_rate
+from lamaudit.measures.settings import SuccessionSettings
 from lamaudit.measures.succession import Succession
-from lamaudit.measures.succession_contests import Contest, win_rate
 from lamaudit.measures.succession_impostors import find_impostors
-from lamaudit.measures.succession_settings import SuccessionSettings
 
 
 def rates(scores):
@@ -66,8 +66,8 @@ def test_distance_alone_scores_one_half(sign):
     lead = np.linalg.norm(dataset.features[state] - source, axis=1)
     lead -= np.linalg.norm(target - source, axis=1)
     assert np.average(lead > 0, weights=weight.sum(axis=1)) > 0.52
-    contest = Contest(state, state, weight, dataset.group[owner])
-    assert win_rate(contest.tally(sign * lead)) == pytest.approx(0.5, abs=1e-3)
+    contest = PairedComparison(state, state, weight, dataset.group[owner])
+    assert win_rate(contest.win_counts(sign * lead)) == pytest.approx(0.5, abs=1e-3)
 
 
 def test_each_probe_finds_its_kind_of_cue():

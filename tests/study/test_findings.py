@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from lamaudit.audit.cells import design_cells
+from lamaudit.audit.conclusions import combine, conclude
+from lamaudit.audit.prepare import prepare
+from lamaudit.audit.scoring import Evaluation, Scored
+from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.store import Store
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.study.cells import design_cells
-from lamaudit.study.conclude import combine, conclude
-from lamaudit.study.evaluation import Evaluation, Scored
-from lamaudit.study.prepare import prepare
-from lamaudit.study.settings import AuditSettings
 
 WORLD = simulate("exchangeable", recordings=40, frames=12)
 QUESTIONS = ("constraint", "certificate", "action")

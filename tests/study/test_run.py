@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import lamaudit
+from lamaudit.audit.cells import Cell, reference_cells
+from lamaudit.audit.prepare import prepare
+from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.store import Store
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.worlds import simulate
-from lamaudit.study.cells import Cell, reference_cells
-from lamaudit.study.prepare import prepare
-from lamaudit.study.reference import weights_key
-from lamaudit.study.settings import PRESETS, AuditSettings
+from lamaudit.sources.reference import weights_key
 
 DATASET = simulate(recordings=16, frames=12).dataset
 TINY = {"steps": 5, "batch": 16, "hidden_width": 8, "code_width": 8, "state_width": 4, "workers": 1}

@@ -9,8 +9,8 @@ from lamaudit.core.results import Scores
 from lamaudit.data.worlds import sequences_dataset, simulate
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.succession import COVERAGE, STATISTICS, Succession
-from lamaudit.study.succession import FEATURES, succession_finding
-from lamaudit.study.succession_gains import gains, verdict
+from lamaudit.questions.succession import FEATURES, succession_finding
+from lamaudit.questions.succession_gains import gains, verdict
 
 
 def cell(adjacency, direction=0.5):

@@ -13,14 +13,14 @@ from lamaudit.core.executors.threads import confined_to
 from lamaudit.core.progress import say
 from lamaudit.core.settings import resolve
 from lamaudit.models.protocol import Pixels, pixels_of
-from lamaudit.study.routes.checks import Check, model_checks, recipe_checks
-from lamaudit.study.routes.encoding import Encoder
-from lamaudit.study.routes.recipe import UserRecipe
-from lamaudit.study.routes.settings import CheckSettings
-from lamaudit.study.routes.trained import Trained, trained_models
-from lamaudit.study.routes.trained_audit import trying
-from lamaudit.study.routes.trial_data import Trial, likely_widths, make_trial
-from lamaudit.study.routes.user_code import parameters
+from lamaudit.sources.checks import Check, model_checks, recipe_checks
+from lamaudit.sources.encoding import Encoder
+from lamaudit.sources.settings import CheckSettings
+from lamaudit.sources.trained import trying
+from lamaudit.sources.trained_loading import Trained, trained_models
+from lamaudit.sources.trial_data import Trial, likely_widths, make_trial
+from lamaudit.sources.user_code import parameters
+from lamaudit.sources.user_recipe import UserRecipe
 
 
 def _is_recipe(found: Any) -> bool:

@@ -7,16 +7,16 @@ from typing import Any
 
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
+from lamaudit.audit.conclusions import combine
+from lamaudit.audit.protocol import departures, note_seeds, seed_warnings
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
-from lamaudit.study.conclude import combine
-from lamaudit.study.protocol import departures, note_seeds, seed_warnings
-from lamaudit.study.routes import given
-from lamaudit.study.routes.collecting import audit_plan
-from lamaudit.study.routes.plan import Plan
-from lamaudit.study.routes.scoring import family_name
-from lamaudit.study.routes.settings import CollectSettings
+from lamaudit.sources import given
+from lamaudit.sources.plan.plan import Plan
+from lamaudit.sources.plan.source import audit_plan
+from lamaudit.sources.scoring import family_name
+from lamaudit.sources.settings import CollectSettings
 
 _SUBJECT = "This audits {name}, from the codes of runs that were trained outside lamaudit."
 _OWN_SAMPLER = (

@@ -6,6 +6,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lamaudit.audit.prepare import Prepared, prepare
+from lamaudit.audit.settings import StudySettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.execution import devices
 from lamaudit.core.store import Store
@@ -13,8 +15,6 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.features.extract import with_features
-from lamaudit.study.prepare import Prepared, prepare
-from lamaudit.study.settings import StudySettings
 
 
 def source_words(sources: Sequence[Source]) -> list[str]:

@@ -9,16 +9,16 @@ from typing import Any
 
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
+from lamaudit.audit.conclusions import combine
+from lamaudit.audit.prepare import prepare
+from lamaudit.audit.protocol import departures, each_part, note_seeds, seed_warnings
+from lamaudit.audit.settings import AuditSettings, DemoSettings
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.references import exact_potentials
-from lamaudit.study.audit import audit_reference
-from lamaudit.study.conclude import combine
-from lamaudit.study.prepare import prepare
-from lamaudit.study.protocol import departures, each_part, note_seeds, seed_warnings
-from lamaudit.study.settings import AuditSettings, DemoSettings
+from lamaudit.sources.reference_audit import audit_reference
 
 _SUBJECT = (
     "This audits lamaudit's reference models in two simulated worlds whose truth is known. In "

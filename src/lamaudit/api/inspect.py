@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.summary import describe
 from lamaudit.data.transitions.idle import idle_share, pixel_changes
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.study.settings import PRESETS, AuditSettings
 
 
 def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) -> dict[str, Any]:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lamaudit.api.datasets import prepare_datasets, read_datasets
+from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.settings import StudySettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
-from lamaudit.study.prepare import Prepared
-from lamaudit.study.settings import StudySettings
 
 _PIXEL_SPACE = (
     "Step sizes are matched, and the references built, in the `pixels` space (frames reduced to "

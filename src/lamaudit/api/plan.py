@@ -12,10 +12,10 @@ from lamaudit.api.provenance import provenance
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
-from lamaudit.study.routes.plan import Plan
-from lamaudit.study.routes.planning import write_plan
-from lamaudit.study.routes.scoring import family_name
-from lamaudit.study.routes.settings import OWN_PRESETS, PlanSettings
+from lamaudit.sources.plan.plan import Plan
+from lamaudit.sources.plan.planning import write_plan
+from lamaudit.sources.scoring import family_name
+from lamaudit.sources.settings import OWN_PRESETS, PlanSettings
 
 
 def _located(data: Source) -> str | None:

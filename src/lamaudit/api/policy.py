@@ -48,10 +48,10 @@ def policy(
         return Results("policy", cost)
     say(cost)
 
+    from lamaudit.audit.protocol import note_seeds, seed_warnings
     from lamaudit.policy.design import design_study
     from lamaudit.policy.results import gather_results
     from lamaudit.policy.stages import run_stages
-    from lamaudit.study.protocol import note_seeds, seed_warnings
 
     devices(chosen)
     study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)

@@ -11,6 +11,9 @@ from lamaudit.api.datasets import prepare_datasets, read_datasets, source_words
 from lamaudit.api.own_data import prepare_own, read_own
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
+from lamaudit.audit.conclusions import combine
+from lamaudit.audit.protocol import departures, each_part, note_seeds, seed_warnings
+from lamaudit.audit.settings import PRESETS, AuditSettings, StudySettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.progress import say
@@ -18,15 +21,12 @@ from lamaudit.core.results import Results
 from lamaudit.core.settings import flag, resolve
 from lamaudit.core.store import Store
 from lamaudit.data.load import Source
-from lamaudit.study.audit import audit_reference
-from lamaudit.study.conclude import combine
-from lamaudit.study.protocol import departures, each_part, note_seeds, seed_warnings
-from lamaudit.study.routes.recipe import UserRecipe
-from lamaudit.study.routes.recipe_audit import audit_recipe
-from lamaudit.study.routes.scoring import family_name
-from lamaudit.study.routes.settings import OWN_PRESETS, RecipeSettings, RunFlags
-from lamaudit.study.routes.user_code import UserCode
-from lamaudit.study.settings import PRESETS, AuditSettings, StudySettings
+from lamaudit.sources.recipe import audit_recipe
+from lamaudit.sources.reference_audit import audit_reference
+from lamaudit.sources.scoring import family_name
+from lamaudit.sources.settings import OWN_PRESETS, RecipeSettings, RunFlags
+from lamaudit.sources.user_code import UserCode
+from lamaudit.sources.user_recipe import UserRecipe
 
 _SUBJECT = (
     "This audits lamaudit's reference models, trained on your data. "

@@ -11,6 +11,8 @@ from lamaudit.api.datasets import source_words
 from lamaudit.api.own_data import prepare_own, read_own
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
+from lamaudit.audit.conclusions import combine
+from lamaudit.audit.protocol import each_part
 from lamaudit.core.errors import InputError
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.notices import Notice
@@ -19,13 +21,11 @@ from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.models.protocol import Model, pixels_of
-from lamaudit.study.conclude import combine
-from lamaudit.study.protocol import each_part
-from lamaudit.study.routes.given import SUBJECT
-from lamaudit.study.routes.scoring import family_name, note_unknown_overlap
-from lamaudit.study.routes.settings import OWN_PRESETS, ScoreSettings
-from lamaudit.study.routes.trained import trained_models
-from lamaudit.study.routes.trained_audit import audit_trained, trial_device, trying
+from lamaudit.sources.given import SUBJECT
+from lamaudit.sources.scoring import family_name, note_unknown_overlap
+from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
+from lamaudit.sources.trained import audit_trained, trial_device, trying
+from lamaudit.sources.trained_loading import trained_models
 
 
 def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:

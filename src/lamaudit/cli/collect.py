@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from lamaudit.cli.options import add_settings, given_settings
-from lamaudit.study.routes.settings import CollectSettings
+from lamaudit.sources.settings import CollectSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

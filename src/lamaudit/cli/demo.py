@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from lamaudit.audit.settings import DemoSettings
 from lamaudit.cli.options import add_settings, given_settings
-from lamaudit.study.settings import DemoSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

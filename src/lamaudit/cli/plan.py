@@ -6,7 +6,7 @@ import argparse
 import shlex
 
 from lamaudit.cli.options import add_settings, given_settings
-from lamaudit.study.routes.settings import PlanSettings
+from lamaudit.sources.settings import PlanSettings
 
 _CELLS_SHOWN = 12
 

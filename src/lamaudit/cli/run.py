@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from lamaudit.cli.options import add_settings, given_settings
-from lamaudit.study.routes.settings import RunFlags
+from lamaudit.sources.settings import RunFlags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

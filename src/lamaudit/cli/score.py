@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from lamaudit.cli.options import add_settings, given_settings
-from lamaudit.study.routes.settings import ScoreSettings
+from lamaudit.sources.settings import ScoreSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

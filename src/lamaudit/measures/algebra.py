@@ -12,7 +12,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs, flatten
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 
 CLAMP = 1e-6
@@ -63,12 +63,12 @@ class Algebra:
     of ``_squared_residual`` and ``code_energy``; ``_centred`` is Eq. (1) without the code's offset.
     """
 
-    def __init__(self, queries: Queries, splits: Sequence[str] = ("test",)) -> None:
+    def __init__(self, samples: Samples, splits: Sequence[str] = ("test",)) -> None:
         self._triples = {
-            (split, pairing): queries.triples(split, pairing)
+            (split, pairing): samples.triples(split, pairing)
             for split in splits
             for pairing in PAIRINGS
-            if len(queries.starts(split))
+            if len(samples.starts(split))
         }
 
     def pairs(self) -> Indices:

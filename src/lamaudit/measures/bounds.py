@@ -12,7 +12,7 @@ from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.algebra import CLAMP, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 
 _ROUNDING = 1e-4
@@ -30,12 +30,12 @@ def _reconstruction(codes: Codes, source: Indices, target: Indices) -> tuple[Flo
 class Reconstruction:
     """The mean squared error of the predicted state, for each split and pairing."""
 
-    def __init__(self, queries: Queries) -> None:
+    def __init__(self, samples: Samples) -> None:
         self._steps = {
-            (split, pairing): queries.steps(split, pairing)
+            (split, pairing): samples.steps(split, pairing)
             for split in SPLITS
             for pairing in PAIRINGS
-            if len(queries.transitions(split))
+            if len(samples.transitions(split))
         }
 
     def pairs(self) -> Indices:
@@ -59,8 +59,8 @@ class Bounds:
     of full column rank, the code's numerator is at most that over the least singular value.
     """
 
-    def __init__(self, queries: Queries) -> None:
-        self._triples = {pairing: queries.triples("test", pairing) for pairing in PAIRINGS}
+    def __init__(self, samples: Samples) -> None:
+        self._triples = {pairing: samples.triples("test", pairing) for pairing in PAIRINGS}
 
     def pairs(self) -> Indices:
         return distinct_pairs(triples.pairs() for triples in self._triples.values())
@@ -117,8 +117,8 @@ class Reparameterisation:
     not move Eq. 1). The number is the largest relative change of the median over five draws.
     """
 
-    def __init__(self, queries: Queries) -> None:
-        self._triples = queries.triples("test", "real")
+    def __init__(self, samples: Samples) -> None:
+        self._triples = samples.triples("test", "real")
 
     def pairs(self) -> Indices:
         return distinct_pairs([self._triples.pairs()])

@@ -21,7 +21,7 @@ _LARGEST_INPUT = 6.0
 
 @dataclass(frozen=True)
 class Examples:
-    """The inputs of true pairs and of their false rivals, with weights that sum to one."""
+    """The inputs of true pairs and of their false negatives, with weights that sum to one."""
 
     true: Floats
     false: Floats
@@ -90,7 +90,7 @@ def ranking_loss(score: Scorer, examples: Examples) -> float:
 
 
 def ranking_gradient(parameters: Floats, inputs: Floats) -> Floats:
-    """The network's gradient of the mean ``ranking_loss``; true rows first, then their rivals."""
+    """The network's gradient of the mean ``ranking_loss``; true rows, then their negatives."""
     matrix, bias, output = _layers(parameters)
     hidden = np.maximum(inputs @ matrix + bias, 0)
     true, false = (hidden @ output).reshape(2, -1)

@@ -85,7 +85,7 @@ def flatten(batch: Floats) -> Floats:
 
 
 class Measure(Protocol):
-    """Built from the data alone, so that every model answers the same queries."""
+    """Built from the data alone, so that every model answers the same samples."""
 
     def pairs(self) -> Indices:
         """The (P, 2) state pairs whose codes it needs."""

@@ -8,7 +8,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import CLAMP, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.queries import Queries, at_most
+from lamaudit.measures.samples import Samples, at_most
 
 _RANK_ROWS = 1000
 
@@ -30,8 +30,8 @@ def effective_rank(rows: Floats) -> float:
 class Collapse:
     """Effective ranks, the shares of zero codes and of a constant offset, and codebook usage."""
 
-    def __init__(self, queries: Queries) -> None:
-        triples = queries.triples("test", "real")
+    def __init__(self, samples: Samples) -> None:
+        triples = samples.triples("test", "real")
         self._a, self._b = triples.a, triples.b
         self._sample = at_most(np.arange(len(triples)), _RANK_ROWS, "rank")
 

@@ -8,7 +8,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.candidates import step_sizes
 from lamaudit.pairing.edges import Edges
 
@@ -26,13 +26,13 @@ def steps_moved(dataset: Dataset, transitions: Indices, impostors: Indices) -> F
     return np.asarray(apart.min(axis=0))
 
 
-def _classifier_accuracies(queries: Queries) -> dict[str, float]:
+def _classifier_accuracies(samples: Samples) -> dict[str, float]:
     """Balanced accuracy at telling a real feature difference from a destroyed one."""
-    features = queries.dataset.features
+    features = samples.dataset.features
     assert features is not None
 
     def differences(split: str, pairing: str) -> Floats:
-        source, target = queries.steps(split, pairing).T
+        source, target = samples.steps(split, pairing).T
         return np.asarray(features[target].astype(np.float64) - features[source])
 
     sample = differences("train", "real")
@@ -44,7 +44,7 @@ def _classifier_accuracies(queries: Queries) -> dict[str, float]:
             np.full(count, 1 / count),
         )
         for split in SPLITS
-        if (count := len(queries.transitions(split)))
+        if (count := len(samples.transitions(split)))
     }
     train, test = examples["train"], examples["test"]
     accuracies = {}
@@ -56,14 +56,14 @@ def _classifier_accuracies(queries: Queries) -> dict[str, float]:
     return accuracies
 
 
-def destruction(queries: Queries) -> Scores:
+def destruction(samples: Samples) -> Scores:
     """What the swap changed and what it left, on the test split of one realisation."""
-    dataset, chosen = queries.dataset, queries.transitions("test")
+    dataset, chosen = samples.dataset, samples.transitions("test")
     assert dataset.features is not None
-    source, impostor = queries.steps("test", "destroyed").T
+    source, impostor = samples.steps("test", "destroyed").T
     true_step = step_sizes(dataset.features, source, dataset.target[chosen])
     false_step = step_sizes(dataset.features, source, impostor)
-    edges, triples = Edges(dataset.source, dataset.target), queries.triples("test", "destroyed")
+    edges, triples = Edges(dataset.source, dataset.target), samples.triples("test", "destroyed")
     surviving = {
         "ab": edges.joins(triples.a, triples.b),
         "bc": edges.joins(triples.b, triples.c),
@@ -75,7 +75,7 @@ def destruction(queries: Queries) -> Scores:
         "swap_magnitude_ratio": np.median(false_step[true_step > 0] / true_step[true_step > 0]),
         "nearer_is_true_share": np.mean((1 + np.sign(false_step - true_step)) / 2),
         **{f"real_edge_share_{side}": np.mean(kept) for side, kept in surviving.items()},
-        **_classifier_accuracies(queries),
+        **_classifier_accuracies(samples),
     }
     if dataset.label is not None:
         ending_at = np.zeros(len(dataset.state_recording), np.int64)

@@ -9,7 +9,7 @@ from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import Residuals, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.destruction import steps_moved
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS
 
 BINS = 5
@@ -50,11 +50,11 @@ class Geometry:
     displacement is ``|phi(b) - phi(a)|``. Without a state embedding, phi is the frozen features.
     """
 
-    def __init__(self, queries: Queries) -> None:
-        self._features = queries.dataset.features
-        self._triples = {pairing: queries.triples("test", pairing) for pairing in PAIRINGS}
+    def __init__(self, samples: Samples) -> None:
+        self._features = samples.dataset.features
+        self._triples = {pairing: samples.triples("test", pairing) for pairing in PAIRINGS}
         swapped = self._triples["destroyed"]
-        self._moved = steps_moved(queries.dataset, swapped.second, swapped.c)
+        self._moved = steps_moved(samples.dataset, swapped.second, swapped.c)
 
     def pairs(self) -> Indices:
         return distinct_pairs(triples.pairs() for triples in self._triples.values())

@@ -10,7 +10,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import Residuals, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS
 
 
@@ -31,18 +31,18 @@ class Horizons:
     ``pre`` it is k pre-states and then one post-state.
     """
 
-    def __init__(self, queries: Queries, horizons: Sequence[int] = (2, 4, 8)) -> None:
-        dataset = queries.dataset
-        onward = np.where(queries.pairings.kept[dataset.following], dataset.following, -1)
+    def __init__(self, samples: Samples, horizons: Sequence[int] = (2, 4, 8)) -> None:
+        dataset = samples.dataset
+        onward = np.where(samples.pairings.kept[dataset.following], dataset.following, -1)
         self._paths: dict[tuple[int, str], Indices] = {}
         for horizon in horizons:
-            chain = queries.starts("test")[:, None]
+            chain = samples.starts("test")[:, None]
             for _ in range(horizon - 1):
                 chain = np.column_stack([chain, onward[chain[:, -1]]])
                 chain = chain[chain[:, -1] >= 0]
             for pairing in PAIRINGS:
-                pre, post = dataset.source[chain], queries.targets[pairing][chain]
-                parts = [pre, post[:, -1:]] if queries.rule == "pre" else [pre[:, :1], post]
+                pre, post = dataset.source[chain], samples.targets[pairing][chain]
+                parts = [pre, post[:, -1:]] if samples.rule == "pre" else [pre[:, :1], post]
                 path = np.concatenate(parts, axis=1)
                 path = path[path[:, 0] != path[:, -1]]
                 if len(path):

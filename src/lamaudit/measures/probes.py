@@ -10,8 +10,8 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.queries import Queries
 from lamaudit.measures.ridge import ridge_predictions
+from lamaudit.measures.samples import Samples
 
 Inputs = Callable[[Indices, Indices], Floats]
 """What a probe sees of (source, target) pairs."""
@@ -35,8 +35,8 @@ class _Actions:
         true = self._true[split]
         return (true - predicted) ** 2, (true - true.mean(axis=0)) ** 2
 
-    def earned(self, split: str, predicted: Floats) -> Floats:
-        """(2, n) what each pair earned and could have earned; the score is the sums' ratio."""
+    def explained(self, split: str, predicted: Floats) -> Floats:
+        """(2, n) each pair's explained and total variance. The score is the ratio of sums."""
         error, variance = (part.sum(axis=1) for part in self._squares(split, predicted))
         return np.stack([variance - error, variance])
 
@@ -65,7 +65,7 @@ class _Labels:
         _, kind, counts = np.unique(self._labels[split], return_inverse=True, return_counts=True)
         return np.asarray(1 / counts[kind])
 
-    def earned(self, split: str, predicted: Floats) -> Floats:
+    def explained(self, split: str, predicted: Floats) -> Floats:
         right = self._known[predicted.argmax(axis=1)] == self._labels[split]
         return np.stack([right * self._rarity(split), self._rarity(split)])
 
@@ -81,9 +81,9 @@ class Probe:
     shows what the source's frozen features give alone, and ``gain`` what the code adds to them.
     """
 
-    def __init__(self, queries: Queries) -> None:
-        dataset = queries.dataset
-        chosen = {split: queries.transitions(split) for split in SPLITS}
+    def __init__(self, samples: Samples) -> None:
+        dataset = samples.dataset
+        chosen = {split: samples.transitions(split) for split in SPLITS}
         if dataset.action is None and dataset.label is not None:
             chosen = {split: part[dataset.label[part] != ""] for split, part in chosen.items()}
         ends = np.stack([dataset.source, dataset.target], axis=1)
@@ -111,14 +111,16 @@ class Probe:
         assert task is not None
         train, validation, test = (inputs(*self._steps[split].T) for split in SPLITS)
 
-        def merit(predicted: Floats) -> float:
-            return float(task.earned("val", predicted)[0].sum())
+        def validation_score(predicted: Floats) -> float:
+            return float(task.explained("val", predicted)[0].sum())
 
-        predicted = ridge_predictions(train, task.wanted, validation, merit, test, task.weights)
-        earned = task.earned("test", predicted)
-        score = float(earned[0].sum() / earned[1].sum())
+        predicted = ridge_predictions(
+            train, task.wanted, validation, validation_score, test, task.weights
+        )
+        explained = task.explained("test", predicted)
+        score = float(explained[0].sum() / explained[1].sum())
         scores.add(f"{task.name}_{level}", score)
-        scores.items[f"{task.name}_{level}"] = earned
+        scores.items[f"{task.name}_{level}"] = explained
         if detailed:
             for dimension, value in task.by_dimension(predicted).items():
                 scores.add(f"{task.name}_{level}[{dimension}]", value)

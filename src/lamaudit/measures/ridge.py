@@ -15,7 +15,7 @@ def ridge_predictions(
     train: Floats,
     wanted: Floats,
     validation: Floats,
-    merit: Callable[[Floats], float],
+    validation_score: Callable[[Floats], float],
     test: Floats,
     weights: Floats | None = None,
 ) -> Floats:
@@ -23,7 +23,7 @@ def ridge_predictions(
 
     It minimises the weighted mean of ``|y - x W - b|^2``, plus ``penalty |W|^2``, on inputs
     standardised on ``train``. The penalty is the one whose predictions for ``validation`` have the
-    highest ``merit``.
+    highest ``validation_score``.
     """
     share = np.full(len(train), 1 / len(train)) if weights is None else weights / weights.sum()
     mean, level = share @ train, share @ wanted
@@ -43,5 +43,5 @@ def ridge_predictions(
         return np.asarray(projected @ (along / (variances + penalty)[:, None]) + level)
 
     held_out = (validation - mean) / scale @ axes
-    best = max(PENALTIES[::-1], key=lambda penalty: merit(predict(held_out, penalty)))
+    best = max(PENALTIES[::-1], key=lambda penalty: validation_score(predict(held_out, penalty)))
     return predict((test - mean) / scale @ axes, best)

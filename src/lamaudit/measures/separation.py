@@ -9,7 +9,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.pairing.negatives import negative_triples
 from lamaudit.pairing.pairings import Triples
 
@@ -21,16 +21,16 @@ class Separation:
     and ``_matched`` forms use the repair's kinds of negatives, drawn independently of training's.
     """
 
-    def __init__(self, queries: Queries) -> None:
+    def __init__(self, samples: Samples) -> None:
         self._triples: dict[str, dict[str, Triples]] = {}
         for split in ("train", "test"):
-            real = queries.triples(split, "real")
-            kinds = {"real": real, "separation": queries.triples(split, "destroyed")}
+            real = samples.triples(split, "real")
+            kinds = {"real": real, "separation": samples.triples(split, "destroyed")}
             for kind in ("redrawn", "matched"):
                 # Recordings too short for such negatives leave the number out.
                 with suppress(InputError):
-                    draw = ("evaluation", queries.realisation)
-                    a, b, c = negative_triples(queries.pairings, real, kind, draw).T
+                    draw = ("evaluation", samples.realisation)
+                    a, b, c = negative_triples(samples.pairings, real, kind, draw).T
                     kinds[f"separation_{kind}"] = Triples(a, b, c, real.first, real.second)
             self._triples[split] = kinds
 

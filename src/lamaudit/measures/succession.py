@@ -12,9 +12,9 @@ from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
 from lamaudit.measures.codes import Codes, distinct_pairs, flatten
-from lamaudit.measures.succession_contests import Contest, win_rate
+from lamaudit.measures.comparisons import PairedComparison, win_rate
+from lamaudit.measures.settings import SuccessionSettings
 from lamaudit.measures.succession_impostors import find_impostors
-from lamaudit.measures.succession_settings import SuccessionSettings
 from lamaudit.pairing.edges import preceding
 
 ADJACENCY, DIRECTION = "succession", "direction"
@@ -65,8 +65,11 @@ class Succession:
         features = dataset.features if features is None else features
         assert features is not None
         self._features = features
-        self._pair_contests: dict[str, dict[str, Contest]] = {ADJACENCY: {}, DIRECTION: {}}
-        self._triple_contests: dict[str, Contest] = {}
+        self._pair_comparisons: dict[str, dict[str, PairedComparison]] = {
+            ADJACENCY: {},
+            DIRECTION: {},
+        }
+        self._triple_comparisons: dict[str, PairedComparison] = {}
         for split in SPLITS:
             rng, chosen = random_stream("succession", split), dataset.transitions_in(split)
             if transitions is not None:
@@ -74,21 +77,21 @@ class Succession:
             if len(chosen) > settings.succession_transitions:
                 chosen = np.sort(rng.choice(chosen, settings.succession_transitions, replace=False))
             found = find_impostors(dataset, features, chosen, settings.succession_tolerance, rng)
-            self._add_contests(dataset, split, chosen, *found)
+            self._add_comparisons(dataset, split, chosen, *found)
         if self._coverage[1] < LEAST_COVERAGE * self._coverage[0]:
-            del self._pair_contests[ADJACENCY]
-        self._pair_contests = {
+            del self._pair_comparisons[ADJACENCY]
+        self._pair_comparisons = {
             task: splits
-            for task, splits in self._pair_contests.items()
+            for task, splits in self._pair_comparisons.items()
             if "train" in splits and "test" in splits
         }
-        self._triple_contests = {
-            task: contest
-            for task, contest in self._triple_contests.items()
-            if task in self._pair_contests and contest.is_usable
+        self._triple_comparisons = {
+            task: comparison
+            for task, comparison in self._triple_comparisons.items()
+            if task in self._pair_comparisons and comparison.is_usable
         }
 
-    def _add_contests(
+    def _add_comparisons(
         self,
         dataset: Dataset,
         split: str,
@@ -99,52 +102,63 @@ class Succession:
     ) -> None:
         source, target, group = dataset.source, dataset.target, dataset.group
         true = np.stack([source[owner], target[owner]], axis=1)
-        adjacency = Contest(true, np.stack([source[owner], impostor], axis=1), weight, group[owner])
+        adjacency = PairedComparison(
+            true, np.stack([source[owner], impostor], axis=1), weight, group[owner]
+        )
         forward = np.stack([source[chosen], target[chosen]], axis=1)
-        direction = Contest(forward, forward[:, ::-1], np.ones(forward.shape), group[chosen])
-        for task, contest in ((ADJACENCY, adjacency), (DIRECTION, direction)):
-            if contest.is_usable:
-                self._pair_contests[task][split] = contest
+        direction = PairedComparison(
+            forward, forward[:, ::-1], np.ones(forward.shape), group[chosen]
+        )
+        for task, comparison in ((ADJACENCY, adjacency), (DIRECTION, direction)):
+            if comparison.is_usable:
+                self._pair_comparisons[task][split] = comparison
         if split != "test":
             return
         self._coverage = np.array([len(chosen), len(np.unique(owner)), *weight.sum(axis=0).round()])
         before = preceding(dataset)
         earlier = np.where(before >= 0, source[before], -1)
-        for task, contest, rows in ((ADJACENCY, adjacency, owner), (DIRECTION, direction, chosen)):
+        for task, comparison, rows in (
+            (ADJACENCY, adjacency, owner),
+            (DIRECTION, direction, chosen),
+        ):
             a = earlier[rows, None]
-            triple = np.hstack([a, contest.true])
-            rival = np.hstack([a, contest.false]) if task == ADJACENCY else triple[:, ::-1]
-            distinct = (a[:, 0] >= 0) & (a != np.hstack([contest.true, contest.false])).all(axis=1)
-            triples = Contest(triple, rival, contest.weight, contest.group)
-            self._triple_contests[task] = triples.only(distinct)
+            triple = np.hstack([a, comparison.true])
+            negative = np.hstack([a, comparison.false]) if task == ADJACENCY else triple[:, ::-1]
+            distinct = (a[:, 0] >= 0) & (a != np.hstack([comparison.true, comparison.false])).all(
+                axis=1
+            )
+            triples = PairedComparison(triple, negative, comparison.weight, comparison.group)
+            self._triple_comparisons[task] = triples.only(distinct)
 
     def _probe_pairs(self) -> Indices:
-        contests = [one for splits in self._pair_contests.values() for one in splits.values()]
-        return distinct_pairs(pairs for one in contests for pairs in (one.true, one.false))
+        comparisons = [one for splits in self._pair_comparisons.values() for one in splits.values()]
+        return distinct_pairs(pairs for one in comparisons for pairs in (one.true, one.false))
 
     def pairs(self) -> Indices:
-        triples = [rows for one in self._triple_contests.values() for rows in (one.true, one.false)]
+        triples = [
+            rows for one in self._triple_comparisons.values() for rows in (one.true, one.false)
+        ]
         edges = [rows[:, corners] for rows in triples for corners in ([0, 1], [1, 2], [0, 2])]
         return distinct_pairs([self._probe_pairs(), *edges])
 
     def score(self, codes: Codes) -> Scores:
         scores = self._coverage_scores()
-        if not self._pair_contests or not np.isfinite(codes.values).all():
+        if not self._pair_comparisons or not np.isfinite(codes.values).all():
             return scores
         whiten = whitener(codes.flat(*self._training_sample().T), _PROBE_WIDTH)
         self._probe(lambda pairs: whiten(codes.flat(*pairs.T)), scores)
-        for task, contest in self._triple_contests.items():
+        for task, comparison in self._triple_comparisons.items():
             true, false = (
                 _in_blocks(lambda triples: _additivity(codes, triples), rows)
-                for rows in (contest.true, contest.false)
+                for rows in (comparison.true, comparison.false)
             )
-            self._record(scores, f"{task}_additivity", contest.tally(false - true))
+            self._record(scores, f"{task}_additivity", comparison.win_counts(false - true))
         return scores
 
     def on_features(self) -> Scores:
         """What the same probes reach from the source's features and the step's, with no model."""
         scores = self._coverage_scores()
-        if not self._pair_contests:
+        if not self._pair_comparisons:
             return scores
 
         def parts(pairs: Indices) -> tuple[Floats, Floats]:
@@ -167,12 +181,12 @@ class Succession:
         return scores
 
     def _training_sample(self) -> Indices:
-        contests = [splits["train"] for splits in self._pair_contests.values()]
-        pairs = np.concatenate([rows for one in contests for rows in (one.true, one.false)])
+        comparisons = [splits["train"] for splits in self._pair_comparisons.values()]
+        pairs = np.concatenate([rows for one in comparisons for rows in (one.true, one.false)])
         return pairs[thinned(len(pairs))]
 
     def _probe(self, inputs: Callable[[Indices], Floats], scores: Scores) -> None:
-        for task, splits in self._pair_contests.items():
+        for task, splits in self._pair_comparisons.items():
             examples = {
                 split: Examples(
                     _in_blocks(inputs, one.true), _in_blocks(inputs, one.false), one.balanced
@@ -182,9 +196,9 @@ class Succession:
             for name, fit in PROBES.items():
                 score = fit(examples["train"], examples.get("val"))
                 true, false = score(examples["test"].true), score(examples["test"].false)
-                self._record(scores, f"{task}_{name}", splits["test"].tally(true - false))
+                self._record(scores, f"{task}_{name}", splits["test"].win_counts(true - false))
 
     @staticmethod
-    def _record(scores: Scores, name: str, tally: Floats) -> None:
-        scores.items[name] = tally
-        scores.add(name, win_rate(tally), scored_on="real")
+    def _record(scores: Scores, name: str, counts: Floats) -> None:
+        scores.items[name] = counts
+        scores.add(name, win_rate(counts), scored_on="real")

@@ -15,7 +15,7 @@ from lamaudit.policy.benchmarks.metaworld import MetaWorld
 from lamaudit.policy.cells import Study
 from lamaudit.policy.contrasts import BLIND
 from lamaudit.policy.settings import BENCHMARK_PRESETS
-from lamaudit.study.degeneracy import COLLAPSED_RANK
+from lamaudit.questions.degeneracy import COLLAPSED_RANK
 
 _NO_ROOM = 0.05
 _SOUND_EXPERT = 0.8

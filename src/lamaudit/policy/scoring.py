@@ -7,7 +7,7 @@ from lamaudit.measures.algebra import Algebra
 from lamaudit.measures.codes import Measure, distinct_pairs
 from lamaudit.measures.collapse import Collapse
 from lamaudit.measures.probes import Probe
-from lamaudit.measures.queries import Queries
+from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.network import ReferenceModel
 from lamaudit.policy.arms import Arm
@@ -32,7 +32,7 @@ def score_arm(study: Study, arm: Arm, seed: int, store: Store, device: str) -> E
     weights = store.read(study.pretrained_key(arm, seed)).arrays
     states = embed_frames(weights, data.images, study.settings, device)
     model = ReferenceModel({k: v for k, v in weights.items() if not k.startswith(ENCODER)})
-    queries = Queries(pairings, seed)
+    queries = Samples(pairings, seed)
     measures: list[Measure] = [Algebra(queries), Probe(queries), Collapse(queries)]
     pairs = distinct_pairs(measure.pairs() for measure in measures)
     (codes,) = encode(model, observe_features(states), pairs).values()

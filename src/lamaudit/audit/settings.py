@@ -1,0 +1,149 @@
+"""Settings of an audit, and its presets."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.settings import Settings
+from lamaudit.data.settings import DataSettings
+from lamaudit.features.settings import EncoderSettings
+from lamaudit.measures.settings import SuccessionSettings
+from lamaudit.models.settings import Family, State, TrainingSettings
+from lamaudit.pairing.settings import PairingSettings
+
+Question = Literal["constraint", "certificate", "succession", "action"]
+TrainedObjective = Literal["algebra", "repair", "anchor", "algebra+anchor"]
+
+FULL_SEEDS = 6
+"""The fewest seeds with which the exact sign-flip p-value can reach 0.05."""
+
+
+class DesignSettings(Settings):
+    """Arms and seeds."""
+
+    preset: Literal["quick", "default", "paper"] = Field(
+        "default", description="quick is a short pilot; paper runs every analysis of the paper."
+    )
+    seeds: int = Field(
+        FULL_SEEDS, ge=1, le=1000, description="Paired seeds; fewer than six is a pilot."
+    )
+    realisations: int = Field(
+        0,
+        ge=0,
+        le=100,
+        description="Cross every seed with this many destroyed pairings; "
+        "0 gives each seed a fresh one.",
+    )
+    questions: tuple[Question, ...] = Field(
+        ("constraint", "certificate", "succession", "action"),
+        min_length=1,
+        description="Train only the arms that these questions need.",
+    )
+    objectives: tuple[TrainedObjective, ...] = Field(
+        ("algebra",), min_length=1, description="The objectives to set against unconstrained."
+    )
+
+    @model_validator(mode="after")
+    def _something_is_constrained(self) -> DesignSettings:
+        if not {"algebra", "repair"} & set(self.objectives):
+            raise ValueError("--objectives must include algebra or repair")
+        return self
+
+
+class ScoringSettings(SuccessionSettings):
+    """Scoring."""
+
+    max_triples: int = Field(
+        5000, ge=20, description="The most triples, and transitions, scored in each split."
+    )
+    horizons: tuple[int, ...] = Field((2, 4, 8), description="Spans to score, in transitions.")
+    bootstrap_draws: int = Field(1000, ge=100, description="Resamples of the test recordings.")
+    action_margin: float = Field(
+        0.02, gt=0, description="The largest change in probe score that counts as level."
+    )
+
+    @model_validator(mode="after")
+    def _spans_have_parts(self) -> ScoringSettings:
+        if any(not 2 <= horizon <= 256 for horizon in self.horizons):
+            raise ValueError("each of --horizons must be from 2 to 256")
+        return self
+
+
+class ReferenceSettings(Settings):
+    """Which reference models."""
+
+    families: tuple[Family, ...] = Field(
+        ("additive",), min_length=1, description="Decoders; the first gets every analysis."
+    )
+    states: tuple[State, ...] = Field(
+        ("learned", "fixed"),
+        min_length=1,
+        description="A learned state map, as in the paper, or whitened principal components.",
+    )
+    both_triple_rules: bool = Field(False, description="Also train under the other triple rule.")
+    repair_sweep: bool = Field(
+        False, description="Train the repair's 12 weights and margins, and its other forms."
+    )
+    learning_rates: tuple[float, ...] = Field(
+        (), description="Choose each architecture's rate among these, on validation reconstruction."
+    )
+    stack: int | None = Field(
+        None, ge=1, description="Cells trained as one model; by default 1 on a CPU, 32 on a GPU."
+    )
+    cuda_graphs: bool = Field(False, description="Replay the training step from a CUDA graph.")
+
+    @model_validator(mode="after")
+    def _rates_are_positive(self) -> ReferenceSettings:
+        if any(rate <= 0 for rate in self.learning_rates):
+            raise ValueError("each of --learning-rates must be above zero")
+        return self
+
+
+class StudySettings(
+    DesignSettings,
+    DataSettings,
+    EncoderSettings,
+    PairingSettings,
+    ScoringSettings,
+    ExecutionSettings,
+):
+    """What every audit has, whoever trains its models."""
+
+
+class AuditSettings(StudySettings, ReferenceSettings, TrainingSettings):
+    """An audit that lamaudit trains."""
+
+    @model_validator(mode="after")
+    def _one_way_to_a_rate(self) -> AuditSettings:
+        if self.learning_rates and self.learning_rate != TrainingSettings().learning_rate:
+            raise ValueError(
+                "--learning-rate has no effect beside --learning-rates, which --preset paper "
+                "sets; give your rate to --learning-rates"
+            )
+        return self
+
+
+class DemoSettings(ExecutionSettings):
+    """The demo."""
+
+    seeds: int = Field(FULL_SEEDS, ge=1, le=1000, description="Paired seeds.")
+    steps: int = Field(1000, ge=1, description="Optimiser steps for each cell.")
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {"seeds": 3, "steps": 500},
+    "default": {},
+    "paper": {
+        "seeds": 3,
+        "realisations": 3,
+        "families": ("additive", "source-conditioned", "quantised"),
+        "states": ("learned",),
+        "objectives": ("algebra", "repair", "anchor", "algebra+anchor"),
+        "both_triple_rules": True,
+        "repair_sweep": True,
+        "learning_rates": (3e-4, 1e-3, 3e-3),
+    },
+}

@@ -1,0 +1,239 @@
+"""The ``succession`` finding: did the code learn which frame follows which?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.formatting import counted, percent, span
+from lamaudit.core.results import Finding, Scores
+from lamaudit.measures.comparisons import FEWEST_A_SIDE, win_rate
+from lamaudit.measures.settings import SuccessionSettings
+from lamaudit.measures.succession import ADJACENCY, COVERAGE, DIRECTION, LEAST_COVERAGE, PROBES
+from lamaudit.questions.succession_gains import (
+    CHANCE,
+    EQUIVALENCE_CONFIDENCE,
+    Gain,
+    gains,
+    mean_tally,
+    statistics_of,
+    verdict,
+)
+from lamaudit.questions.wording import seed_caveat
+from lamaudit.stats.decision import decide
+from lamaudit.stats.paired import paired_effect
+
+FEATURES = "input features"
+_WORDS = {"linear": "linear probe", "mlp": "MLP probe", "additivity": "additivity error"}
+_NOT_ACTION = "Learned succession is not action content: a drifting background earns it too."
+_NO_TWIN = (
+    "There is no twin trained on destroyed pairings, so nothing is claimed as learned: an "
+    "untrained code can beat chance too. Audit the training itself with --recipe, or with plan."
+)
+
+
+def _points(gain: float) -> str:
+    return f"{100 * gain + 0.0:+.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _rates(cells: Sequence[Scores], task: str) -> dict[str, float]:
+    names = statistics_of(cells, task) if cells else ()
+    return {name: win_rate(mean_tally(cells, f"{task}_{name}")) for name in names}
+
+
+def _task_details(
+    found: Mapping[str, Gain], references: Mapping[str, Sequence[Scores]], task: str, twins: bool
+) -> dict[str, Any]:
+    statistics = {
+        name: {
+            "rate": gain.rate,
+            "twin_rate": gain.rate - gain.gain if twins else None,
+            "gain": gain.gain,
+            "by_seed": gain.by_seed,
+            "confidence": gain.confidence,
+            "seed_interval": gain.intervals[0],
+            "recording_interval": gain.intervals[1],
+            "equivalence_intervals": list(gain.equivalence),
+            "joint_interval": gain.joint_interval,
+            "above_chance": gain.is_above_chance,
+        }
+        for name, gain in found.items()
+    }
+    levels = {name: _rates(cells, task) for name, cells in references.items()}
+    return {"statistics": statistics, "references": {n: r for n, r in levels.items() if r}}
+
+
+def _why_untested(real: Sequence[Scores], settings: SuccessionSettings) -> str:
+    if not real or COVERAGE not in real[0].items:
+        return "No model trained on real pairings was scored."
+    tested, matched, nearer, farther = (int(count) for count in real[0].items[COVERAGE])
+    if matched >= LEAST_COVERAGE * tested and min(nearer, farther) >= FEWEST_A_SIDE:
+        return "The training recordings offer too few impostors, or some code is not finite."
+    return (
+        f"Of {counted(tested, 'test transition')}, {matched:,} have an impostor within "
+        f"{settings.succession_tolerance:.0%} of the true step's size: {nearer:,} a nearer one and "
+        f"{farther:,} a farther one. The test needs {LEAST_COVERAGE:.0%} of them, and "
+        f"{FEWEST_A_SIDE} of each kind. More recordings, or a longer --gap, would give it more."
+    )
+
+
+def _what_would_help(gain: Gain, margin: float) -> str:
+    by_seed, by_recording = gain.intervals
+    if by_seed is None or by_recording is None:
+        lacking = "seeds (--seeds 6)" if by_seed is None else "test recordings"
+        return f"No interval can be made from so few {lacking}: more would help."
+    if decide(gain.intervals) == "below" and gain.gain < -margin:
+        return "The twin scores higher than the model, which more data is unlikely to reverse."
+    if decide(gain.intervals) == "above":
+        return "The model is not clearly above chance: the gain may be that its twin is below."
+    widths = by_seed[1] - by_seed[0], by_recording[1] - by_recording[0]
+    wider = "seeds" if widths[0] > widths[1] else "recordings"
+    return f"The interval over {wider} is the wider one, so more {wider} would help most."
+
+
+def _best_probe(found: Mapping[str, Gain]) -> str:
+    """Against chance only the probes count: the error's normaliser leaks the distance a to c."""
+    return max(PROBES, key=lambda name: (found[name].is_above_chance, found[name].rate))
+
+
+def _cue(found: Mapping[str, Gain], features: Sequence[Scores], margin: float) -> str:
+    """Tells apart a cue that the data lacks, one that the model missed, and one that comes free."""
+    carried = found[_best_probe(found)]
+    if carried.is_above_chance and carried.rate > CHANCE + margin:
+        return (
+            f"The codes do carry a cue: a probe wins {percent(carried.rate)} on them, and "
+            f"{percent(carried.rate - carried.gain)} on the twin's."
+        )
+    on_features = gains(features[:1], (), ADJACENCY)
+    if not on_features:
+        return ""
+    held = on_features[_best_probe(on_features)]
+    if held.is_above_chance and held.rate > CHANCE + margin:
+        return (
+            "The data holds a cue that the codes do not show: on the input features a probe wins "
+            f"{percent(held.rate)}."
+        )
+    return f"The probes find no clear cue in the input features either ({percent(held.rate)})."
+
+
+def _levels(details: Mapping[str, Any]) -> str:
+    best = [f"{name} {percent(max(r.values()))}" for name, r in details["references"].items()]
+    return f" Best rate of each reference: {', '.join(best)}." if best else ""
+
+
+def _direction(found: Mapping[str, Gain], twins: bool, margin: float) -> tuple[str, str]:
+    """The verdict on forward against reversed pairs, and its sentence."""
+    if not found:
+        return "not-tested", ""
+    if not twins:
+        best = percent(max(gain.rate for gain in found.values()))
+        return "not-tested", f" Forward is told from reversed {best} of the time at best."
+    outcome, name = verdict(found, margin)
+    rate, rival = percent(found[name].rate), percent(found[name].rate - found[name].gain)
+    return outcome, f" Direction: {outcome} ({_WORDS[name]}, {rate} against the twin's {rival})."
+
+
+def _adjacency(
+    blank: Finding, found: Mapping[str, Gain], features: Sequence[Scores], margin: float
+) -> Finding:
+    outcome, name = verdict(found, margin)
+    gain = found[name]
+    level = outcome == "not-learned"
+    by_seed, by_recording = gain.equivalence if level else gain.intervals
+    confidence = EQUIVALENCE_CONFIDENCE if level else gain.confidence
+    opening = {
+        "learned": "The code learned which frame follows which.",
+        "not-learned": "Training on the real order gained nothing that matters: every statistic "
+        f"is within {100 * margin:g} points of the twin's.",
+        "unresolved": "Neither a gain over the twin nor its absence is shown.",
+    }[outcome]
+    notes = {
+        "learned": _NOT_ACTION,
+        "not-learned": _cue(found, features, margin),
+        "unresolved": f"{_what_would_help(gain, margin)} {_cue(found, features, margin)}".strip(),
+    }
+    effect = paired_effect(gain.by_seed)
+    return replace(
+        blank,
+        verdict=outcome,
+        summary=f"{opening} The {_WORDS[name]} picks the true successor over an equally distant "
+        f"impostor {percent(gain.rate)} of the time, against {percent(gain.rate - gain.gain)} for "
+        f"the twin trained on destroyed pairings ({_points(gain.gain)} points).",
+        note=f"{notes[outcome]} {seed_caveat(effect.n)}".strip(),
+        estimate=gain.gain,
+        estimate_name=f"gain in win rate, {_WORDS[name]} ({100 * confidence:.3g}% intervals)",
+        seed_interval=by_seed,
+        recording_interval=by_recording,
+        positive=effect.positive,
+        sign_p=effect.sign_p,
+        details={**blank.details, "statistic": name, "confidence": confidence},
+    )
+
+
+def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
+    name = _best_probe(found)
+    gain = found[name]
+    interval = gain.over_chance[1]
+    ends = None if interval is None else tuple(np.clip(np.add(interval, CHANCE), 0, 1).tolist())
+    standing = "above chance" if gain.is_above_chance else "not clearly above chance"
+    return replace(
+        blank,
+        summary=f"From these codes the {_WORDS[name]} picks the true successor over an equally "
+        f"distant impostor {percent(gain.rate)} of the time ({span(ends, percent)}), which is "
+        f"{standing}.",
+        note=_NO_TWIN,
+        estimate=gain.rate,
+        estimate_name=f"win rate, {_WORDS[name]} ({100 * gain.confidence:.3g}% interval)",
+        recording_interval=ends,
+        details={**blank.details, "statistic": name, "confidence": gain.confidence},
+    )
+
+
+def succession_finding(
+    real: Sequence[Scores],
+    twins: Sequence[Sequence[Scores]],
+    references: Mapping[str, Sequence[Scores]],
+    *,
+    key: dict[str, str],
+    subject: str,
+    settings: SuccessionSettings | None = None,
+) -> Finding:
+    """The verdict on one model, from the scores of one ``Succession`` measure.
+
+    Args:
+        real: The cell trained on real pairings, for each seed.
+        twins: For the same seeds, the cells trained on destroyed pairings, one a realisation.
+            Empty for a model that was only scored: its verdict is ``not-tested``, and the finding
+            says what its codes carry.
+        references: Levels to show beside the model, by name, such as ``untrained``. Under
+            ``FEATURES`` goes the result of ``Succession.on_features``.
+    """
+    settings = settings or SuccessionSettings()
+    margin, paired = settings.succession_margin, bool(twins)
+    found, by_direction = (gains(real, twins, task) for task in (ADJACENCY, DIRECTION))
+    direction, on_direction = _direction(by_direction, paired, margin)
+    tested, matched = real[0].items.get(COVERAGE, (0, 0))[:2] if real else (0, 0)
+    details = {
+        "margin": margin,
+        "coverage": float(matched / tested) if tested else None,
+        **_task_details(found, references, ADJACENCY, paired),
+        "direction": {
+            "verdict": direction,
+            **_task_details(by_direction, references, DIRECTION, paired),
+        },
+    }
+    finding = Finding(
+        "succession", "not-tested", key, subject, "", seeds=len(real), details=details
+    )
+    if not found:
+        summary = f"The succession test could not be made.{on_direction}"
+        return replace(finding, summary=summary, note=_why_untested(real, settings))
+    if paired:
+        finding = _adjacency(finding, found, references.get(FEATURES, ()), margin)
+    else:
+        finding = _carried(finding, found)
+    share = f" {percent(details['coverage'])} of test transitions have an impostor."
+    return replace(finding, summary=finding.summary + _levels(details) + on_direction + share)

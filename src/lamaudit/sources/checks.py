@@ -1,0 +1,136 @@
+"""Slips in a model or a recipe that would spoil an audit without stopping it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.hashing import digest
+from lamaudit.models.stored_codes import Levels, agree, select
+from lamaudit.sources.encoding import Encoder, device_of, weights_of
+from lamaudit.sources.trial_data import Trial
+from lamaudit.sources.user_recipe import UserRecipe
+
+TRIAL_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that was tried. ``message`` says what was seen and, if it failed, what to do."""
+
+    name: str
+    passed: bool
+    message: str
+
+
+def _check(name: str, passed: bool, good: str, bad: str) -> Check:
+    return Check(name, passed, good if passed else bad)
+
+
+def _algebra(encoder: Encoder, levels: Levels) -> Check:
+    own, codes = encoder.composition, next(iter(levels.values())).values.astype(np.float64)
+    results = own.compose(codes, codes[::-1].copy()), own.invert(codes)
+    return _check(
+        "composition",
+        all(part.shape == codes.shape and np.isfinite(part).all() for part in results),
+        f"Its composition is {own.name}.",
+        f"compose and invert must return finite codes of the shape that they get, {codes.shape}.",
+    )
+
+
+def model_checks(encoder: Encoder, trial: Trial) -> Iterator[Check]:
+    """Shapes, NaN, randomness, dependence on the batch, and ignored inputs."""
+    pairs = trial.pairs
+    inputs = tuple(encoder.observations(pairs[:, 0]).shape[1:])
+    try:
+        levels = encoder(pairs, seed=0)
+        # An idle robot gives identical frames, on which a normalised difference is 0 / 0.
+        encoder(pairs[:, [0, 0]])
+    except FloatingPointError as error:
+        yield Check("finite", False, f"On distinct or identical inputs, {error}. Guard divisions.")
+        return
+    shapes = ", ".join(f"{name} {codes.values.shape[1:]}".strip() for name, codes in levels.items())
+    yield Check("shapes", True, f"Inputs shaped {inputs} give codes shaped {shapes}.")
+    yield Check("finite", True, "The codes are finite.")
+    yield _algebra(encoder, levels)
+    steady = agree(levels, encoder(pairs, seed=1))
+    yield _check(
+        "deterministic",
+        steady,
+        "The same pairs give the same codes.",
+        "The same pairs give other codes in evaluation mode. Turn off dropout and noise, and "
+        "return the mean of a distribution.",
+    )
+    if not steady:
+        return
+    apart = [encoder(part) for part in (pairs[:1], pairs[1:3], pairs[3:][::-1])]
+    yield _check(
+        "batch-independent",
+        agree(levels, select(apart, pairs)),
+        "A pair's code does not depend on the rest of its batch.",
+        "A pair's code depends on the rest of its batch. Look for statistics over the first axis, "
+        "or for batch normalisation that stays in training mode.",
+    )
+    for column, name in enumerate(("source", "target")):
+        other = pairs.copy()
+        other[:, column] = np.roll(pairs[:, column], 3)
+        yield _check(
+            f"reads-{name}",
+            not agree(levels, encoder(other), tolerance=1e-7),
+            f"The code depends on the {name}.",
+            f"The code stays the same under another {name}: the model ignores it, or its "
+            "quantiser gives these inputs one code (try real ones with --data).",
+        )
+
+
+def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Check]:
+    """Whether the data, objective, seed and steps each reach the model; then the model's checks."""
+    from lamaudit.models.training_data import TrainingData
+
+    options = recipe.options({"steps": TRIAL_STEPS})
+
+    def trained(
+        pairing: str = "real", objective: str = "algebra", seed: int = 0, **changes: Any
+    ) -> Encoder:
+        data = TrainingData(trial.observations, trial.states[pairing])
+        model = recipe.model(
+            data, objective, seed, **{"options": options, **changes}, device=device
+        )
+        return Encoder(model, trial.observations, device_of(model, recipe.device(device)))
+
+    def outcome(encoder: Encoder) -> str:
+        codes = [level.values for level in encoder(trial.pairs).values()]
+        return digest(weights_of(encoder.model), codes)
+
+    first = trained()
+    yield from (found := list(model_checks(first, trial)))
+    if not all(check.passed for check in found if check.name == "finite"):
+        return
+    usual = outcome(first)
+    repeats = outcome(trained()) == usual
+    yield _check(
+        "reproducible",
+        repeats,
+        "The same seed gives the same model.",
+        "The same seed gives another model, so the checks that compare runs were left out. Build "
+        "the model inside the recipe, and seed every generator of your own.",
+    )
+    if not repeats:
+        return
+    changes: dict[str, tuple[dict[str, Any], str]] = {
+        "objective": ({"objective": "unconstrained"}, "Add lamaudit.constraint_loss to your loss."),
+        "data": ({"pairing": "destroyed"}, "Train on `data`, and on nothing else."),
+        "seed": ({"seed": 1, "global_seed": 0}, "Seed from it, as in torch.manual_seed(seed)."),
+    }
+    if (untrained := recipe.untrained(options)) is not None:
+        changes["steps"] = ({"options": untrained}, "With steps=0, return the model untrained.")
+    for name, (change, remedy) in changes.items():
+        yield _check(
+            f"uses-{name}",
+            outcome(trained(**change)) != usual,
+            f"The model changes with the {name}.",
+            f"The model stays the same when the {name} changes. {remedy}",
+        )

@@ -1,0 +1,131 @@
+"""The cached stage between a user's model and the measures: the codes of state pairs."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.hashing import digest
+from lamaudit.core.store import Entry, Store
+from lamaudit.models.compositions import OWN, Composition, composed, named_composition
+from lamaudit.models.observations import Observations
+from lamaudit.models.stored_codes import Levels, from_arrays, lacking, select, to_arrays
+from lamaudit.sources.user_code import seeded
+
+ENCODING_VERSION = 1
+"""Raise it when the same model comes to receive other inputs."""
+
+WITNESS_PAIRS = 4
+_FEATURE_BATCH, _FRAME_BATCH = 1024, 32
+_BATCHES_IN_AN_ENTRY = 16
+
+
+def device_of(model: object, otherwise: str = "cpu") -> str:
+    """Where a model's weights are."""
+    import torch
+
+    if not isinstance(model, torch.nn.Module):
+        return otherwise
+    return next((str(part.device) for part in (*model.parameters(), *model.buffers())), otherwise)
+
+
+def weights_of(model: object) -> dict[str, Array]:
+    """A module's state dict as arrays; nothing for any other model."""
+    import torch
+
+    from lamaudit.models.encode import to_array
+
+    state = model.state_dict() if isinstance(model, torch.nn.Module) else {}
+    return {
+        name: to_array(torch.view_as_real(part) if part.is_complex() else part)
+        for name, part in state.items()
+        if isinstance(part, torch.Tensor)
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A model, with its inputs."""
+
+    model: Any
+    observations: Observations
+    device: str = "cpu"
+    chosen_batch: int | None = None
+
+    @property
+    def batch(self) -> int:
+        return self.chosen_batch or (_FRAME_BATCH if self.observations.pixels else _FEATURE_BATCH)
+
+    @property
+    def composition(self) -> Composition:
+        from lamaudit.models.encode import array_composition
+
+        return array_composition(self.model, self.device)
+
+    def __call__(self, pairs: Indices, seed: int | None = None) -> Levels:
+        """The codes. A model that is random draws from a stream of these pairs' own."""
+        from lamaudit.models.encode import encode
+
+        observe = partial(self.observations, device=self.device)
+        with seeded(int(digest(pairs)[:8], 16) if seed is None else seed, self.device):
+            return encode(self.model, observe, pairs, self.batch, self.device)
+
+    def entry(self, pairs: Indices) -> Entry:
+        """The codes as the store keeps them."""
+        levels, composition = self(pairs), self.composition
+        arrays = {"pairs": pairs, **to_arrays(levels)}
+        if composition.identity is not None:
+            arrays["rotation_identity"] = composition.identity
+        return Entry(arrays, {"levels": list(levels), "composition": composition.name})
+
+
+def entry_levels(entry: Entry) -> Levels:
+    """The inverse of ``Encoder.entry``, apart from the composition."""
+    return from_arrays(entry.arrays, entry.meta["levels"], entry.arrays["pairs"])
+
+
+class CodeCache:
+    """One model's codes, stored block by block, so that no pair is encoded twice."""
+
+    def __init__(self, store: Store, identity: str) -> None:
+        self._store, self._prefix = store, f"codes/{identity}"
+        self._folder = store.path(f"{self._prefix}/block").parent
+
+    def clear(self) -> None:
+        """Forget the codes, since the model has been trained again."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _entries(self) -> list[Entry]:
+        stems = sorted(path.stem for path in self._folder.glob("[0-9a-f]*.safetensors"))
+        keys = (f"{self._prefix}/{stem}" for stem in stems)
+        return [self._store.read(key, mapped=True) for key in keys if self._store.intact(key)]
+
+    def stored(self, pairs: Indices) -> Levels | None:
+        """The codes, if they can be scored without the model."""
+        entries = self._entries()
+        parts = list(map(entry_levels, entries))
+        if len(lacking(parts, pairs)) or entries[0].meta["composition"] == OWN:
+            return None
+        name, identity = entries[0].meta["composition"], entries[0].arrays.get("rotation_identity")
+        return composed(select(parts, pairs), named_composition(name, identity))
+
+    def complete(self, pairs: Indices, encoder: Encoder) -> Levels:
+        """The codes, after encoding those that are not stored."""
+        parts = list(map(entry_levels, self._entries()))
+        missing, size = lacking(parts, pairs), _BATCHES_IN_AN_ENTRY * encoder.batch
+        for first in range(0, len(missing), size):
+            entry = encoder.entry(block := missing[first : first + size])
+            self._store.write(f"{self._prefix}/{digest(block)}", entry)
+            parts.append(entry_levels(entry))
+        return composed(select(parts, pairs), encoder.composition)
+
+    def get(self, pairs: Indices, load: Callable[[], Encoder | None]) -> Levels | None:
+        """The codes, loading the model only if need be; None if it is needed and not to be had."""
+        if (levels := self.stored(pairs)) is not None:
+            return levels
+        encoder = load()
+        return None if encoder is None else self.complete(pairs, encoder)

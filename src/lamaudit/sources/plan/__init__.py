@@ -1,0 +1,1 @@
+"""Training elsewhere: a plan goes out, and codes come back."""

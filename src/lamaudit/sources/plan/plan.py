@@ -1,0 +1,193 @@
+"""A plan, served to the user's own training code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Indices
+from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.load import Source, load_dataset
+from lamaudit.measures.codes import distinct_pairs
+from lamaudit.models.observations import Observations, frames_digest, observations
+from lamaudit.models.protocol import Model, Pixels, pixels_of
+from lamaudit.models.stored_codes import level_key, select, to_arrays
+from lamaudit.pairing.sampler import impostor
+from lamaudit.sources.encoding import Encoder, device_of
+from lamaudit.sources.plan.codes_file import save_codes
+from lamaudit.sources.plan.files import PlanFiles, read_plan
+from lamaudit.sources.settings import PlanSettings
+
+if TYPE_CHECKING:
+    from lamaudit.models.training_data import TrainingData
+
+
+class Plan:
+    """The folder that ``lamaudit plan`` wrote.
+
+    Args:
+        data: The recordings, where frames are needed and they are not where they were.
+
+    Attributes:
+        cells: Every run of the plan, by name.
+    """
+
+    def __init__(self, folder: str | Path, data: Source | None = None) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.record = read_plan(self.folder)
+        self.files = PlanFiles(self.folder, self.record["files"])
+        self.identity: str = self.record["identity"]
+        self.settings = PlanSettings(**self.record["settings"])
+        self.cells = {cell["name"]: PlanCell(self, **cell) for cell in self.record["cells"]}
+        self._source = self.record["source"] if data is None else data
+
+    def cell(self, name: str) -> PlanCell:
+        """The run of this name."""
+        if name not in self.cells:
+            raise unknown_name("cell", name, self.cells, self.folder)
+        return self.cells[name]
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The states, transitions, splits and features, without the frames."""
+        return self.files.read_dataset(self.record["dataset"])
+
+    @cached_property
+    def training_recordings(self) -> frozenset[str]:
+        """The only recordings that a cell may train on."""
+        splits = zip(self.dataset.recordings, self.dataset.recording_split, strict=True)
+        return frozenset(name for name, split in splits if split == "train")
+
+    @cached_property
+    def _with_frames(self) -> Dataset:
+        if self.record["frames"] is None:
+            return self.dataset
+        remedy = "Name the recordings that it was made from, as in Plan(folder, data=PATH)."
+        if self._source is None:
+            raise InputError("does not know where its frames are", remedy, self.folder)
+        reading = self.settings.model_copy(update={"test_recordings": None})
+        dataset = load_dataset(self._source, reading)
+        if dataset.frames is None or frames_digest(dataset) != self.record["frames"]:
+            raise InputError(f"was not made from {dataset.name} as it is now", remedy, self.folder)
+        return dataset
+
+    def observations(self, pixels: Pixels | None = None) -> Observations:
+        """A function from state numbers to their features or, with ``pixels``, their frames."""
+        if pixels is None:
+            return Observations(self.dataset.features)
+        return observations(self._with_frames, pixels, self.settings.cache_dir)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class PlanCell:
+    """One run of a plan. Its fields are those of its entry in ``plan.json``.
+
+    Attributes:
+        objective: ``untrained`` is the model as this seed initialises it.
+        existing: Whether it is a run that you already have.
+        steps: The shared schedule, if the plan sets one.
+        codes: The file for its codes at each checkpoint; under "" if only its end is scored.
+    """
+
+    plan: Plan = field(repr=False)
+    name: str
+    objective: str
+    trained_on: str
+    seed: int
+    realisation: int
+    existing: bool
+    steps: int | None
+    train: str | None
+    queries: str
+    rows: int
+    codes: Mapping[str, str]
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """(rows, 2) the source and target states to encode, in the order of the codes."""
+        return np.stack(list(self.plan.files.read_table(self.queries).values()), axis=1)
+
+    def training_data(self, pixels: Pixels | None = None) -> TrainingData:
+        """The torch Dataset that a recipe would get for this cell."""
+        from lamaudit.models.training_data import TrainingData
+
+        if self.train is None:
+            cause = "is an existing run" if self.existing else "trains with your own sampler"
+            raise InputError(f"{cause}, so it has no training list", "See the plan.", self.name)
+        states = self.plan.files.read_table(self.train)
+        transition, anchors = states.pop("transition"), None
+        if "anchor" in self.objective:
+            anchors = np.load(self.plan.files.verified("anchors.npy"))[transition]
+        return TrainingData(self.plan.observations(pixels), states, anchors)
+
+    def successor(
+        self, recording: str, t: int, gap: int, *, length: int | None = None, features: Any = None
+    ) -> int | None:
+        """The frame that follows frame t in this cell: ``t + gap``, or its ``impostor``.
+
+        It is None, in every arm alike, where there is no impostor; skip such a sample. A matched
+        swap needs the recording's ``features``, and a uniform one its ``length``.
+        """
+        settings = self.plan.settings
+        if not settings.own_sampler:
+            remedy = "Plan with --own-sampler, so that the report can say so."
+            raise InputError("trains on the plan's own lists", remedy, self.name)
+        if str(recording) not in self.plan.training_recordings:
+            remedy = "Sample from plan.training_recordings alone, or the test set leaks."
+            raise InputError(f"{recording!r} is not a training recording", remedy, self.name)
+        drawn = impostor(
+            recording,
+            t,
+            gap,
+            seed=self.realisation,
+            length=length,
+            features=features,
+            settings=settings,
+        )
+        return drawn if drawn is None or self.trained_on == "destroyed" else int(t + gap)
+
+    def _path(self, step: int | None) -> Path:
+        if (key := str(step or "")) not in self.codes:
+            if "" in self.codes:
+                return self.plan.folder / self.codes[""]
+            raise unknown_name("checkpoint step", key, self.codes, self.name)
+        return self.plan.folder / self.codes[key]
+
+    def save(self, codes: Any, *, step: int | None = None, **extras: Any) -> Path:
+        """Store the codes of ``pairs``: an array, or a dict of named levels and ``ids``.
+
+        Args:
+            step: How many steps the model has trained for.
+            extras: ``codebook_size``, ``composition`` or ``rotation_identity``.
+        """
+        levels = codes if isinstance(codes, Mapping) else {"": codes}
+        arrays = {name if name == "ids" else level_key(name): levels[name] for name in levels}
+        return self._save({**arrays, **extras}, step)
+
+    def _save(self, arrays: Mapping[str, Any], step: int | None) -> Path:
+        return save_codes(self._path(step), {**arrays, "steps": step}, self.pairs)
+
+    def encode(
+        self,
+        model: Model,
+        *,
+        step: int | None = None,
+        pixels: Pixels | None = None,
+        batch: int | None = None,
+        device: str | None = None,
+    ) -> Path:
+        """Encode ``pairs`` with a model, on the device of its weights, and store the codes."""
+        inputs = self.plan.observations(pixels or pixels_of(model))
+        encoder = Encoder(model, inputs, device or device_of(model), batch)
+        levels, own = (
+            select([encoder(distinct_pairs([self.pairs]))], self.pairs),
+            encoder.composition,
+        )
+        algebra = {"composition": own.name, "rotation_identity": own.identity}
+        return self._save({**to_arrays(levels), **algebra}, step)

@@ -1,0 +1,174 @@
+"""Settings of the commands that audit the user's own model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt, model_validator
+
+from lamaudit.audit.settings import AuditSettings, StudySettings, TrainedObjective
+from lamaudit.core.execution import ExecutionSettings
+from lamaudit.core.settings import Settings, flag
+from lamaudit.data.settings import DataSettings
+
+OWN_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},
+    "default": {},
+    "paper": {"seeds": 3, "realisations": 3, "max_triples": 5000, "horizons": (2, 4, 8)},
+}
+
+
+class NameSettings(Settings):
+    """Your model's name."""
+
+    name: str | None = Field(
+        None, min_length=1, description="What the report and its family column call your model."
+    )
+
+
+class QuerySettings(Settings):
+    """How many pairs your model encodes."""
+
+    max_triples: int = Field(
+        500, ge=20, description="The most triples, and transitions, scored in each split."
+    )
+    succession_transitions: int = Field(
+        500, ge=100, description="The most transitions of each split in the succession test."
+    )
+    horizons: tuple[int, ...] = Field((), description="Longer spans to score, such as 2 4 8.")
+
+
+class EncodingSettings(Settings):
+    """Encoding with your model."""
+
+    encode_batch: int | None = Field(
+        None, ge=1, description="Pairs in a call. Default: 1024 of features, or 32 of frames."
+    )
+
+
+class CheckpointSettings(Settings):
+    """Checkpoints of your model."""
+
+    checkpoints: tuple[PositiveInt, ...] = Field(
+        (), description="Score every arm of your model at these steps; the last one decides."
+    )
+
+
+class ScheduleSettings(CheckpointSettings):
+    """Training your model."""
+
+    steps: int | None = Field(None, ge=1, description="The steps that every arm trains for.")
+    repair_negatives: Literal["redrawn", "matched"] = Field(
+        "redrawn", description="Negatives with no true pair left, or that share (a, b)."
+    )
+
+    @model_validator(mode="after")
+    def _checkpoints_are_reached(self) -> ScheduleSettings:
+        if self.checkpoints and self.steps and max(self.checkpoints) > self.steps:
+            raise ValueError("the last of --checkpoints is beyond --steps")
+        return self
+
+
+class RecipeOptions(Settings):
+    """Passed to a recipe that has a parameter of the same name."""
+
+    batch: int | None = Field(None, ge=2, description="Triples in a batch.")
+    learning_rate: float | None = Field(None, gt=0, description="The learning rate.")
+    weight_decay: float | None = Field(None, ge=0, description="The weight decay.")
+    algebra_weight: float | None = Field(None, ge=0, description="The algebraic loss's weight.")
+    anchor_weight: float | None = Field(None, ge=0, description="The anchoring loss's weight.")
+    repair_margin: float | None = Field(None, gt=0, description="The repair objective's margin.")
+    repair_hinge: Literal["batch", "triple"] | None = Field(None, description="Its hinge.")
+
+
+class OwnSettings(NameSettings, QuerySettings, StudySettings):
+    """What every audit of the user's model has."""
+
+
+class RecipeSettings(ScheduleSettings, RecipeOptions, EncodingSettings, OwnSettings):
+    """``lamaudit run --recipe``."""
+
+
+class RunFlags(AuditSettings, NameSettings, CheckpointSettings, EncodingSettings):
+    """Every flag of ``lamaudit run``, with or without a recipe."""
+
+
+class TrainedSettings(Settings):
+    """What a trained model has seen."""
+
+    held_out: bool = Field(False, description="It was trained on none of these recordings.")
+
+
+class LoadingSettings(Settings):
+    """Loading a trained model."""
+
+    checkpoint: tuple[Path, ...] = Field(
+        (), description="Weights for an adapter, or for your NAME(path); several are compared."
+    )
+    checkout: Path | None = Field(None, description="Your clone of lapa or univla.")
+    image_size: int | None = Field(
+        None, ge=1, description="The side of an adapter's frames, if it is not the usual one."
+    )
+
+
+class ScoreSettings(LoadingSettings, TrainedSettings, EncodingSettings, OwnSettings):
+    """Frame gaps."""
+
+    gaps: tuple[PositiveInt, ...] = Field((), description="Several values of --gap to compare.")
+
+    @model_validator(mode="after")
+    def _one_way_to_give_a_gap(self) -> ScoreSettings:
+        if self.gaps and self.gap:
+            raise ValueError("--gap and --gaps cannot both be given")
+        return self
+
+
+class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
+    """The plan."""
+
+    queries_only: bool = Field(False, description="Plan no training: score one trained model.")
+    existing: tuple[Literal["unconstrained", TrainedObjective], ...] = Field(
+        (), description="Objectives whose runs on real pairings you already have, one a seed."
+    )
+    own_sampler: bool = Field(
+        False, description="Your loader picks starts and gaps, and asks the plan for successors."
+    )
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> PlanSettings:
+        for name in ("existing", "own_sampler"):
+            if self.queries_only and getattr(self, name):
+                raise ValueError(f"{flag(name)} does not go with --queries-only")
+        if self.held_out and not (self.queries_only or self.existing):
+            raise ValueError("--held-out is about trained models: --queries-only or --existing")
+        if self.own_sampler and (self.stride or self.segments or self.block_transitions):
+            raise ValueError(
+                "--own-sampler swaps among back-to-back windows of whole recordings, so it does "
+                "not go with --stride, --segments or --block-transitions"
+            )
+        if len(self.encoder) > 1:
+            raise ValueError("a plan has one --encoder")
+        return self
+
+
+class CollectSettings(NameSettings, ExecutionSettings):
+    """What the files of codes do not say."""
+
+    composition: str | None = Field(
+        None,
+        description="additive (the default), scaled-additive, rotation, or FILE.py:NAME of an "
+        "object with compose and invert.",
+    )
+    codebook_size: int | None = Field(None, ge=2, description="Entries that a token chooses from.")
+
+
+class CheckSettings(LoadingSettings, DataSettings):
+    """Tiny data."""
+
+    data: str | None = Field(None, description="Take the inputs from this data, not made-up ones.")
+    feature_size: int | None = Field(
+        None, ge=1, le=10**6, description="The width of made-up features. Default: guessed."
+    )
+    cameras: int = Field(1, ge=1, le=16, description="Cameras in made-up frames.")
+    device: str = Field("cpu", description="cpu, mps or cuda.")

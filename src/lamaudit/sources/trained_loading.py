@@ -1,0 +1,122 @@
+"""Trained models to score: the user's own, or a published one through its adapter."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.hashing import digest
+from lamaudit.features.cache import cache_folder, weights_digest
+from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
+from lamaudit.sources.encoding import device_of
+from lamaudit.sources.settings import LoadingSettings
+from lamaudit.sources.user_code import UserCode, parameters, seeded
+
+_CONTRACT = (
+    "A model is a callable (source, target) -> code, or a class or function that builds one "
+    "without arguments or from the path in --checkpoint."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """How any process loads one model. ``source`` is the user's code, or an adapter's name."""
+
+    source: UserCode | str
+    checkpoint: Path | None
+    variant: str
+    identity: str
+    settings: LoadingSettings
+
+    @property
+    def label(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.label
+
+    def _built(self, found: Any, device: str) -> tuple[Any, str]:
+        import torch
+
+        if not callable(found):
+            raise InputError(f"is a {type(found).__name__}", _CONTRACT, self.label)
+        is_module = isinstance(found, torch.nn.Module)
+        named = {} if is_module else parameters(found)
+        needed = [name for name, must in named.items() if must and name != "device"]
+        ready = is_module or (len(needed) == 2 and not inspect.isclass(found))
+        if ready and self.checkpoint is None:
+            return found, "cpu"
+        given = [] if self.checkpoint is None else [self.checkpoint]
+        if ready or len(given) > len(named):
+            raise InputError("does not take a checkpoint", _CONTRACT, self.label)
+        if len(needed) > len(given):
+            raise InputError(f"needs the arguments {', '.join(needed)}", _CONTRACT, self.label)
+        with seeded(0, device):
+            model = found(*given, **({"device": device} if "device" in named else {}))
+        if not callable(model):
+            raise InputError(f"built a {type(model).__name__}", _CONTRACT, self.label)
+        return model, device if "device" in named else "cpu"
+
+    def load(self, device: str) -> tuple[Any, str]:
+        """The model, and where it takes its inputs. A module is moved to ``device``."""
+        import torch
+
+        if isinstance(self.source, str):
+            assert self.settings.checkout is not None and self.checkpoint is not None
+            checkout, size = self.settings.checkout.absolute(), self.settings.image_size
+            return load_adapter(self.source, checkout, self.checkpoint, device, size), device
+        model, where = self._built(self.source.load(), device)
+        if not isinstance(model, torch.nn.Module):
+            return model, where
+        if model is self.source.value and device != device_of(model):
+            # The caller's own object stays where the caller put it.
+            model = copy.deepcopy(model)
+        return model.to(device), device
+
+
+def _content(path: Path, cache: Path) -> list[tuple[str, str]]:
+    if not path.exists():
+        raise InputError("does not exist", "Check --checkpoint.", path)
+    files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+    return [(file.relative_to(path).as_posix(), weights_digest(file, cache)) for file in files]
+
+
+def _variants(paths: list[Path]) -> list[str]:
+    """The shortest endings of the paths that tell them apart."""
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = ["/".join(path.parts[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            break
+    return [f"checkpoint={name}" for name in names] if len(paths) > 1 else [""]
+
+
+def trained_models(
+    model: object, settings: LoadingSettings, cache_dir: Path | None = None
+) -> list[Trained]:
+    """One for each checkpoint. Paths are checked, and nothing is loaded."""
+    paths = list(dict.fromkeys(path.expanduser().absolute() for path in settings.checkpoint))
+    checkpoints = list(zip(paths, _variants(paths), strict=True)) if paths else []
+    if isinstance(model, str) and ":" not in model and not model.endswith(".py"):
+        if model not in ADAPTERS:
+            raise unknown_name("model", model, [*ADAPTERS, "FILE.py:NAME"])
+        if settings.checkout is None or not paths:
+            remedy = "Give your clone with --checkout, and its weights with --checkpoint."
+            raise InputError("is run from its makers' code", remedy, model)
+        identify = partial(adapter_digest, model, settings.checkout, image_size=settings.image_size)
+        return [Trained(model, path, name, identify(path), settings) for path, name in checkpoints]
+    if settings.checkout or settings.image_size:
+        remedy = "Leave them out; your own model states its frame size in `pixels`."
+        raise InputError(f"--checkout and --image-size are for {', '.join(ADAPTERS)}", remedy)
+
+    from lamaudit.features.encoders.own import named_weights
+
+    code, cache = UserCode.of(model), cache_folder(cache_dir)
+    named = (
+        sorted({weights_digest(f, cache) for f in named_weights(code.spec)}) if code.spec else []
+    )
+    return [
+        Trained(code, path, name, digest(code.identity, named, _content(path, cache)), settings)
+        for path, name in checkpoints
+    ] or [Trained(code, None, "", digest(code.identity, named), settings)]

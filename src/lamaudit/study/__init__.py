@@ -1,1 +1,0 @@
-"""From settings to cells, and from their scores to findings."""
