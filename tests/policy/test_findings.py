@@ -5,8 +5,13 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from lamaudit.policy.contrasts import ALGEBRA, ALGEBRA_DESTROYED, PLAIN, PLAIN_DESTROYED
-from lamaudit.policy.findings import policy_findings
+from lamaudit.policy.findings import (
+    ALGEBRA,
+    ALGEBRA_DESTROYED,
+    PLAIN,
+    PLAIN_DESTROYED,
+    policy_findings,
+)
 
 
 def findings(tables):

@@ -13,10 +13,10 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.results_io import read_results
 from lamaudit.policy import steps
 from lamaudit.policy.benchmarks import gl
-from lamaudit.policy.contrasts import ALGEBRA, PLAIN, RANDOM
-from lamaudit.policy.design import design_study
+from lamaudit.policy.findings import ALGEBRA, PLAIN, RANDOM
 from lamaudit.policy.networks.backbones import small_backbone
 from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.study import design_study
 
 EXAMPLE = f"{reaching.EXAMPLE}:Reaching"
 SMALL = {

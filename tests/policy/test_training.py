@@ -8,8 +8,7 @@ from lamaudit.models.network import Network, initial_weights
 from lamaudit.policy.benchmarks.libero import read_demonstrations, write_demonstrations
 from lamaudit.policy.benchmarks.protocol import Demonstration
 from lamaudit.policy.cloning import clone_behaviour, rate_share
-from lamaudit.policy.demonstrations import Demonstrations
-from lamaudit.policy.frames import frame_pairings
+from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
 from lamaudit.policy.pretraining import pretraining_loss
 from lamaudit.policy.settings import PolicySettings

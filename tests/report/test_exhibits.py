@@ -11,12 +11,11 @@ from support.tiny_runs import paper_run, score_run
 
 from lamaudit.core.formatting import MINUS
 from lamaudit.core.results import Results, Row
-from lamaudit.report.audit.index import Index
-from lamaudit.report.audit.sections import sections
+from lamaudit.report.audit.layout import Index
 from lamaudit.report.audit.succession import STATISTICS
-from lamaudit.report.exhibits import Strong, Table
-from lamaudit.report.grid import column_titles
+from lamaudit.report.exhibits import Strong, Table, column_titles
 from lamaudit.report.merge import merge
+from lamaudit.report.sections import sections
 
 PAIRINGS = ("real", "destroyed")
 

@@ -16,8 +16,7 @@ from lamaudit.report import figures
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.outputs import Outputs
-from lamaudit.report.page import page_html
-from lamaudit.report.render import render
+from lamaudit.report.render import page_html, render
 from lamaudit.report.verdicts import answers, overview
 
 

@@ -49,9 +49,9 @@ def policy(
     say(cost)
 
     from lamaudit.audit.protocol import note_seeds, seed_warnings
-    from lamaudit.policy.design import design_study
     from lamaudit.policy.results import gather_results
     from lamaudit.policy.stages import run_stages
+    from lamaudit.policy.study import design_study
 
     devices(chosen)
     study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)

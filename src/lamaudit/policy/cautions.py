@@ -12,9 +12,9 @@ from lamaudit.core.results import Finding, Row
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld
-from lamaudit.policy.cells import Study
-from lamaudit.policy.contrasts import BLIND
+from lamaudit.policy.findings import BLIND
 from lamaudit.policy.settings import BENCHMARK_PRESETS
+from lamaudit.policy.study import Study
 from lamaudit.questions.degeneracy import COLLAPSED_RANK
 
 _NO_ROOM = 0.05

@@ -17,9 +17,8 @@ from lamaudit.core.results import Results, Row
 from lamaudit.core.store import Entry, Store
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cautions import departures, policy_warnings
-from lamaudit.policy.cells import Study
-from lamaudit.policy.contrasts import ALGEBRA
-from lamaudit.policy.findings import policy_findings
+from lamaudit.policy.findings import ALGEBRA, policy_findings
+from lamaudit.policy.study import Study
 
 _SMALLEST_FRAME = 128
 

@@ -9,9 +9,8 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
 from lamaudit.policy import steps
-from lamaudit.policy.cells import Study
-from lamaudit.policy.language import embed_instruction
-from lamaudit.policy.scoring import held_out_splits, score_arm
+from lamaudit.policy.steps import embed_instruction, held_out_splits, score_arm
+from lamaudit.policy.study import Study
 
 Step = Callable[[Store, str], Entry]
 

@@ -8,19 +8,28 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from lamaudit.core.errors import InputError
+from lamaudit.core.arrays import Floats
+from lamaudit.core.errors import InputError, require
 from lamaudit.core.store import Entry, Store
+from lamaudit.measures.algebra import Algebra
+from lamaudit.measures.codes import Measure, distinct_pairs
+from lamaudit.measures.collapse import Collapse
+from lamaudit.measures.probes import Probe
+from lamaudit.measures.samples import Samples
+from lamaudit.models.encode import encode, observe_features
+from lamaudit.models.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
-from lamaudit.policy.cells import Study
 from lamaudit.policy.cloning import clone_behaviour, seeded
-from lamaudit.policy.demonstrations import Demonstrations
-from lamaudit.policy.frames import frame_pairings
+from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
 from lamaudit.policy.networks.policy import Policy
 from lamaudit.policy.networks.transformer import TransformerPolicy
-from lamaudit.policy.pretraining import encoder_weights, pretrain
+from lamaudit.policy.networks.transformer_parts import LANGUAGE_WIDTH
+from lamaudit.policy.pretraining import ENCODER, embed_frames, encoder_weights, pretrain
 from lamaudit.policy.rollouts import Evaluator, open_evaluator
+from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.study import Study
 from lamaudit.policy.transfer import transfer
 
 
@@ -117,3 +126,44 @@ def roll_out(study: Study, arm: Arm, seed: int, task: str, store: Store, device:
     with _evaluator(study, task) as evaluator:
         # The training record comes along, so that results need not read the large weights.
         return Entry(vars(evaluator.run(policy.to(device), study.episodes, seed)), tuned.meta)
+
+
+_VALIDATION_SHARE = 0.2
+
+
+def held_out_splits(settings: PolicySettings) -> list[str]:
+    """The probe is fitted and tuned on pretraining demonstrations; all scores come from others."""
+    tuning = max(1, round(_VALIDATION_SHARE * settings.pretrain_demos))
+    fitting = settings.pretrain_demos - tuning
+    return ["train"] * fitting + ["val"] * tuning + ["test"] * settings.probe_demos
+
+
+def score_arm(study: Study, arm: Arm, seed: int, store: Store, device: str) -> Entry:
+    """Rows of numbers, from demonstrations that no pretraining loss saw."""
+    data, pairings = read_frames(study, store, held_out_splits(study.settings))
+    weights = store.read(study.pretrained_key(arm, seed)).arrays
+    states = embed_frames(weights, data.images, study.settings, device)
+    model = ReferenceModel({k: v for k, v in weights.items() if not k.startswith(ENCODER)})
+    queries = Samples(pairings, seed)
+    measures: list[Measure] = [Algebra(queries), Probe(queries), Collapse(queries)]
+    pairs = distinct_pairs(measure.pairs() for measure in measures)
+    (codes,) = encode(model, observe_features(states), pairs).values()
+    rows = [row for measure in measures for row in measure.score(codes).rows]
+    return Entry(meta={"rows": [row._replace(triple_rule=pairings.rule)._asdict() for row in rows]})
+
+
+def embed_instruction(text: str, model_name: str) -> Floats:
+    """(768,) BERT's pooled output."""
+    transformers = require("transformers", "encoders")
+    remedy = "Give --language-model a folder that holds bert-base-cased, or allow its download."
+    try:
+        tokeniser = transformers.AutoTokenizer.from_pretrained(model_name)
+        model = transformers.BertModel.from_pretrained(model_name, use_safetensors=True).eval()
+    except (OSError, ValueError) as error:
+        cause = f"cannot be loaded ({str(error).splitlines()[0]})"
+        raise InputError(cause, remedy, model_name) from error
+    with torch.no_grad():
+        pooled: Floats = model(**tokeniser(text, return_tensors="pt")).pooler_output[0].numpy()
+    if len(pooled) != LANGUAGE_WIDTH:
+        raise InputError(f"has width {len(pooled)}, not {LANGUAGE_WIDTH}", remedy, model_name)
+    return pooled

@@ -7,8 +7,7 @@ import unicodedata
 from dataclasses import replace
 
 from lamaudit.core.formatting import one_line
-from lamaudit.report.exhibits import Strong, Table
-from lamaudit.report.grid import column_groups, column_titles, row_groups
+from lamaudit.report.exhibits import Strong, Table, column_groups, column_titles, row_groups
 
 _LETTERS = {
     **{c: "\\" + c for c in "&%$#_{}"},

@@ -1,12 +1,52 @@
-"""Which exhibits a report shows."""
+"""Which sections a report shows, in order. Each appears only where its rows exist."""
 
 from __future__ import annotations
 
 from lamaudit.core.results import Results
-from lamaudit.report import seeds
-from lamaudit.report.audit import sections as audit
+from lamaudit.report import policy, seeds
+from lamaudit.report.audit.action import action_section
+from lamaudit.report.audit.control import control_section, destruction_section
+from lamaudit.report.audit.data import data_section
+from lamaudit.report.audit.diagnostics import bounds_section, collapse_section
+from lamaudit.report.audit.effects import (
+    decoders_section,
+    definitions_section,
+    effects_section,
+    horizons_section,
+)
+from lamaudit.report.audit.geometry import geometry_section
+from lamaudit.report.audit.layout import Index
+from lamaudit.report.audit.repair import repair_section
+from lamaudit.report.audit.scored import scored_section
+from lamaudit.report.audit.succession import succession_section
+from lamaudit.report.audit.worlds import exact_section, outcomes_section
 from lamaudit.report.exhibits import Section
-from lamaudit.report.policy import sections as policy
+
+_BUILDERS = (
+    control_section,
+    scored_section,
+    outcomes_section,
+    exact_section,
+    effects_section,
+    succession_section,
+    action_section,
+    collapse_section,
+    definitions_section,
+    decoders_section,
+    destruction_section,
+    horizons_section,
+    bounds_section,
+    geometry_section,
+    repair_section,
+    data_section,
+)
+
+
+def _audit_sections(results: Results) -> list[Section]:
+    """The exhibits of ``demo``, ``run``, ``score`` and ``collect``, and of merged reports."""
+    index = Index(results)
+    return [found for build in _BUILDERS if (found := build(index)) is not None]
+
 
 _EXPERIMENTS = {"seeds": seeds.sections, "policy": policy.sections}
 
@@ -18,4 +58,4 @@ def experiment(kind: str) -> str:
 
 def sections(results: Results) -> list[Section]:
     """The report's sections, with their tables and figures, for results of any kind."""
-    return _EXPERIMENTS.get(results.kind, audit.sections)(results)
+    return _EXPERIMENTS.get(results.kind, _audit_sections)(results)

@@ -5,8 +5,18 @@ from __future__ import annotations
 import math
 
 from lamaudit.core.formatting import decimals, number, signed
-from lamaudit.report.audit.index import GIVEN, Arm, Case, Index
-from lamaudit.report.audit.layout import ERRORS, Column, data_name, figure, section, table
+from lamaudit.report.audit.layout import (
+    ERRORS,
+    GIVEN,
+    Arm,
+    Case,
+    Column,
+    Index,
+    data_name,
+    figure,
+    section,
+    table,
+)
 from lamaudit.report.exhibits import Colour, PlotPanel, Section, Series, Strong, Table
 
 _PROBES = {"action_r2": "Action R²", "balanced_accuracy": "Balanced accuracy"}

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lamaudit.core.formatting import count, number
-from lamaudit.report.audit.decoders import selection_table
-from lamaudit.report.audit.index import Index
-from lamaudit.report.audit.layout import Heading, section, table
+from lamaudit.report.audit.effects import selection_table
+from lamaudit.report.audit.layout import Heading, Index, section, table
 from lamaudit.report.exhibits import Section
 
 _SPLITS = ("train", "val", "test")

@@ -1,12 +1,23 @@
-"""Intervals and sign counts, and the verdicts under each definition of the error."""
+"""The paired effects, and the errors by definition, model family (Table III) and span."""
 
 from __future__ import annotations
 
 from lamaudit.core.formatting import MISSING, fold, number, signed, span
 from lamaudit.core.results import QUESTIONS, Finding
-from lamaudit.report.audit.index import Index, ratio
-from lamaudit.report.audit.layout import Heading, section, table
-from lamaudit.report.exhibits import Section, Table
+from lamaudit.report.audit.layout import (
+    ERRORS,
+    ROLE_COLOURS,
+    Arm,
+    Case,
+    Heading,
+    Index,
+    average,
+    figure,
+    ratio,
+    section,
+    table,
+)
+from lamaudit.report.exhibits import PlotPanel, Section, Series, Strong, Table
 
 _DEFINITIONS = {
     "additivity": "Eq. (1)",
@@ -111,4 +122,147 @@ def definitions_section(index: Index) -> Section | None:
         "definition.",
         _definitions(index),
         _factors(index),
+    )
+
+
+_PAIRINGS = ("real", "destroyed")
+_RATE = "learning_rate="
+
+
+def pooled(cases: list[Case]) -> dict[Case, list[Case]]:
+    """The cases that differ only in their data, under a case that names no data."""
+    groups: dict[Case, list[Case]] = {}
+    for case in cases:
+        model = case.model._replace(dataset="", encoder="", triple_rule="")
+        groups.setdefault(case._replace(model=model), []).append(case)
+    return groups
+
+
+def _table_3(index: Index) -> Table | None:
+    # Only data that every family saw, so that the rows are means over the same data.
+    data_of: dict[str, set[tuple[str, ...]]] = {}
+    for case in index.main:
+        data_of.setdefault(case.model.family, set()).add(case.model[:2])
+    if len(data_of) < 2:
+        return None
+    shared = set.intersection(*data_of.values())
+    groups = pooled([case for case in index.main if case.model[:2] in shared])
+    rows = []
+    for error in ERRORS:
+        for group, label in index.names(groups).items():
+            levels = [
+                average(arm_of(case, on).mean(error) for case in groups[group])
+                for arm_of in (index.baseline, index.own)
+                for on in _PAIRINGS
+            ]
+            rows.append([error, label, *map(number, levels), fold(ratio(levels[0], levels[2]))])
+    arms = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in _PAIRINGS]
+    return table(
+        "table3_decoders",
+        "Errors by model family",
+        "Each run's median, averaged over realisations, seeds and the data sets that all families "
+        "share. The fold is the ratio of the two real columns.",
+        ["Error", "Model", *arms, "Fold"],
+        rows,
+        labels=2,
+        counterpart="Table III",
+    )
+
+
+def decoders_section(index: Index) -> Section | None:
+    return section(
+        "Model families",
+        "A fold depends on how far the unconstrained architecture starts from an identity that it "
+        "was never trained to satisfy. Compare errors across families, and folds only within one.",
+        _table_3(index),
+    )
+
+
+def selection_table(index: Index) -> Table | None:
+    """The validation reconstruction of each learning rate that was tried."""
+    tried: dict[Case, dict[str, Arm]] = {}
+    for arm in index.arms("unconstrained"):
+        if arm.variant.startswith(_RATE):
+            case = Case(arm.model, "", "")
+            tried.setdefault(case, {})[arm.variant.removeprefix(_RATE)] = arm
+    rates = sorted({rate for arms in tried.values() for rate in arms}, key=float)
+    rows = []
+    for case, label in index.names(tried).items():
+        errors = {
+            rate: arm.mean("reconstruction", split="val") for rate, arm in tried[case].items()
+        }
+        cells = {rate: number(errors.get(rate)) for rate in rates}
+        best = min(errors, key=errors.__getitem__)
+        rows.append([label, *{**cells, best: Strong(cells[best])}.values()])
+    return table(
+        "selection",
+        "Choice of learning rate",
+        "Reconstruction error of the unconstrained model on validation recordings. The lowest, in "
+        "bold, is used for every arm of that model.",
+        ["Model", *(("Learning rate", rate) for rate in rates)],
+        rows,
+    )
+
+
+def _curve(arm: Arm, role: str) -> Series:
+    spans = sorted({int(row.horizon) for row in arm.rows.get("additivity", ()) if row.horizon})
+    seeds = {k: list(arm.by_seed("additivity", horizon=str(k)).values()) for k in spans}
+    seeds = {k: values for k, values in seeds.items() if values}
+    middle = [average(values) for values in seeds.values()]
+    low, high = ([end(values) for values in seeds.values()] for end in (min, max))
+    return Series(role, list(seeds), middle, low, high, colour=ROLE_COLOURS[role])
+
+
+def _unnormalised_folds(index: Index) -> Table | None:
+    measure = "additivity_expectation"
+    spans = sorted({row.horizon for row in index.results.rows if row.horizon}, key=int)
+    rows = [
+        [
+            label,
+            *(
+                fold(
+                    ratio(
+                        index.baseline(case).mean(measure, horizon=k),
+                        index.own(case, on).mean(measure, horizon=k),
+                    )
+                )
+                for on in ("real", "destroyed")
+                for k in spans
+            ),
+        ]
+        for case, label in index.names(index.main).items()
+    ]
+    columns = [(f"Constrained, {on}", f"{k} steps") for on in ("real", "destroyed") for k in spans]
+    return table(
+        "horizons",
+        "Folds over longer spans, as ALAM reports them",
+        "The mean unnormalised residual of the unconstrained model on real pairings, over that of "
+        "the constrained model.",
+        ["Model", *columns],
+        rows,
+    )
+
+
+def horizons_section(index: Index) -> Section | None:
+    panels = []
+    for case, label in index.names(index.described).items():
+        curves = [_curve(arm, role) for _, role, arm in index.compared([case])]
+        if drawn := [curve for curve in curves if curve.x]:
+            panels.append(
+                PlotPanel("Steps in the span", "Additivity error", drawn, label, log_y=True)
+            )
+    return section(
+        "Longer spans",
+        "The code of a span of several steps is set against the composition of those steps. A low "
+        "error on long spans speaks for temporal structure only if the model trained on destroyed "
+        "pairings fails to match it.",
+        figure(
+            "horizons",
+            "Additivity by length of span",
+            "Medians over test spans, each arm on its own pairing: the mean over seeds, shaded by "
+            "their range.",
+            panels,
+            columns=3 if len(panels) % 3 == 0 else 2,
+        ),
+        _unnormalised_folds(index),
     )

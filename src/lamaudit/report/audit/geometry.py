@@ -6,9 +6,19 @@ from collections.abc import Sequence
 from statistics import median
 
 from lamaudit.core.formatting import count, fold
-from lamaudit.report.audit.decoders import pooled
-from lamaudit.report.audit.index import GIVEN, Arm, Case, Index, average, ratio
-from lamaudit.report.audit.layout import ROLE_COLOURS, Heading, section, table
+from lamaudit.report.audit.effects import pooled
+from lamaudit.report.audit.layout import (
+    GIVEN,
+    ROLE_COLOURS,
+    Arm,
+    Case,
+    Heading,
+    Index,
+    average,
+    ratio,
+    section,
+    table,
+)
 from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series, Table
 
 _BINS = range(1, 6)

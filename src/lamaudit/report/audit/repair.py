@@ -6,8 +6,17 @@ from dataclasses import replace
 
 from lamaudit.core.formatting import fold, signed
 from lamaudit.report.audit.control import pairing_table
-from lamaudit.report.audit.index import Arm, Case, Index, Model, ratio
-from lamaudit.report.audit.layout import Column, figure, section, table
+from lamaudit.report.audit.layout import (
+    Arm,
+    Case,
+    Column,
+    Index,
+    Model,
+    figure,
+    ratio,
+    section,
+    table,
+)
 from lamaudit.report.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
 
 _BUDGET = 2.0

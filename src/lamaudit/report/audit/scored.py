@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import decimals, number, percent, signed, span
-from lamaudit.report.audit.index import Arm, Index
-from lamaudit.report.audit.layout import ERRORS, Column, Heading, figure, section, table
+from lamaudit.report.audit.layout import ERRORS, Arm, Column, Heading, Index, figure, section, table
 from lamaudit.report.audit.succession import STATISTICS
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 

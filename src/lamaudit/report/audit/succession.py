@@ -7,8 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.formatting import percent
-from lamaudit.report.audit.index import GIVEN, Arm, Case, Index
-from lamaudit.report.audit.layout import Heading, figure, section, seed_dots, table
+from lamaudit.report.audit.layout import (
+    GIVEN,
+    Arm,
+    Case,
+    Heading,
+    Index,
+    figure,
+    section,
+    seed_dots,
+    table,
+)
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
 
 STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}

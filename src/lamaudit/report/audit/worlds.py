@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import decimals
-from lamaudit.report.audit.index import Index
-from lamaudit.report.audit.layout import ERRORS, Column, figure, section, seed_dots, table
+from lamaudit.report.audit.layout import ERRORS, Column, Index, figure, section, seed_dots, table
 from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
 from lamaudit.report.exhibits import DotPanel, Section
 

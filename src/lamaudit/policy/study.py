@@ -1,17 +1,25 @@
-"""The arms of a study, and the key of each stored step: a hash of what changes its result."""
+"""A study's arms, and the key of each stored step: a hash of what changes its result."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import torch
+
 from lamaudit.core.arrays import Array
+from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.settings import Settings
 from lamaudit.policy.arms import Arm
+from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
-from lamaudit.policy.settings import CloningSettings, PolicySettings, PretrainingSettings
+from lamaudit.policy.cloning import seeded
+from lamaudit.policy.networks.backbones import BACKBONES
+from lamaudit.policy.settings import ALL_ARMS, CloningSettings, PolicySettings, PretrainingSettings
+from lamaudit.policy.transfer import read_backbone
 
 # Raise a step's number when its code changes what it stores. Later steps follow by themselves.
 _RECIPES = {
@@ -106,3 +114,37 @@ class Study:
 
     def rollouts_key(self, arm: Arm, seed: int, task: str) -> str:
         return _key("rollouts", self.policy_key(arm, seed, task), self._evaluation())
+
+
+def _backbones(settings: PolicySettings) -> dict[str, dict[str, Array]]:
+    found: dict[str, dict[str, Array]] = {}
+    for path in (Path(name).expanduser() for name in settings.backbone):
+        if path.stem in found:
+            raise InputError("shares its name with another backbone", "Rename one file.", path)
+        with seeded(torch.device("cpu"), "unused"):
+            backbone = BACKBONES[settings.policy](3)
+        found[path.stem] = {
+            k: tensor.numpy() for k, tensor in read_backbone(path, backbone).items()
+        }
+    return found
+
+
+def design_study(benchmark: Benchmark, settings: PolicySettings) -> Study:
+    """The study that the settings describe on this benchmark."""
+    selecting = settings.checkpoint == "best-rollouts"
+    needed = settings.first_episode + max(settings.episodes, selecting * settings.select_episodes)
+    if needed > (available := getattr(benchmark, "initial_states", needed)):
+        raise InputError(
+            f"has {available} initial states, and {needed} are needed",
+            "Lower --episodes, --select-episodes or --first-episode.",
+            benchmark.name,
+        )
+    backbones = _backbones(settings)
+    arms = [Arm.named(name) for name in ALL_ARMS if name in settings.arms]
+    arms += [Arm("given", variant=name) for name in backbones]
+    # LIBERO's tasks may have been typed as numbers, and are chosen already.
+    tasks = benchmark.tasks if isinstance(benchmark, Libero) else settings.task or benchmark.tasks
+    fingerprints = {
+        task: digest(benchmark.name, task, benchmark.fingerprint(task)) for task in tasks
+    }
+    return Study(benchmark, settings, fingerprints, tuple(arms), backbones)

@@ -1,0 +1,288 @@
+"""The tables and figures of a policy study."""
+
+from __future__ import annotations
+
+import base64
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from lamaudit.core.formatting import MISSING, Format, decimals, number, span
+from lamaudit.core.results import Finding, Results, Row
+from lamaudit.policy.arms import Arm
+from lamaudit.policy.findings import SUCCESS, points
+from lamaudit.report.exhibits import (
+    COLOURS,
+    Colour,
+    DotPanel,
+    Dots,
+    Exhibit,
+    Figure,
+    Guide,
+    ImagePanel,
+    PlotPanel,
+    Section,
+    Series,
+    Strong,
+    Table,
+)
+from lamaudit.stats.paired import paired_effect
+
+
+class Summaries:
+    """Each measure's value in each seed. Success is averaged over a seed's tasks, if it has all."""
+
+    def __init__(self, rows: Iterable[Row], tasks: Sequence[str]) -> None:
+        self._tasks = len(tasks)
+        self._found: dict[tuple[Arm, str], dict[str, list[float]]] = defaultdict(dict)
+        for row in rows:
+            # An error is read on the pairing that the arm was trained on.
+            if row.scored_on in ("", row.trained_on):
+                arm = Arm(row.objective, row.trained_on, row.variant)
+                self._found[arm, row.measure].setdefault(row.seed, []).append(row.value)
+
+    def values(self, arm: Arm, measure: str) -> list[float]:
+        wanted = self._tasks if measure.endswith("success") else 1
+        by_seed = self._found.get((arm, measure), {})
+        return [fmean(found) for found in by_seed.values() if len(found) == wanted]
+
+    def arms_with(self, measure: str) -> list[Arm]:
+        return [arm for arm, name in self._found if name == measure and self.values(arm, name)]
+
+    def mean(self, arm: Arm, measure: str) -> float | None:
+        values = self.values(arm, measure)
+        return fmean(values) if values else None
+
+    def spread(self, arm: Arm, measure: str, shown: Format = decimals) -> str:
+        """Mean ± SD over seeds."""
+        if not (values := self.values(arm, measure)):
+            return MISSING
+        summary = paired_effect(values)
+        return shown(summary.mean) + (f" ± {shown(summary.sd)}" if summary.n > 1 else "")
+
+
+_EXPERT = Arm("reference")
+
+
+def success_table(found: Summaries) -> Table:
+    """The paper's Table IV."""
+    rows = [
+        [
+            arm.title,
+            arm.trained_on or MISSING,
+            found.spread(arm, "success"),
+            str(len(found.values(arm, "success"))),
+        ]
+        for arm in found.arms_with("success")
+    ]
+    if found.values(_EXPERT, "expert_success"):
+        rows.append(["Scripted expert", MISSING, found.spread(_EXPERT, "expert_success"), MISSING])
+    caption = (
+        "Mean ± SD over seeds of each seed's average over tasks, as in the paper's Table IV. Every "
+        "line has the same initial states and the same evaluator."
+    )
+    columns = ["Pretraining", "Pairing", "Success", "Seeds"]
+    return Table("policy_success", "Policy success", caption, columns, rows, labels=2)
+
+
+def gains_table(findings: Sequence[Finding]) -> Table:
+    """Paired gains, with their sign counts and what three seeds could have shown."""
+    rows = []
+    for found in findings:
+        details = found.details
+        spread = "" if details["sd"] is None else f" ± {100 * details['sd']:.1f}"
+        rows.append(
+            [
+                found.subject,
+                found.verdict,
+                points(found.estimate) + spread,
+                span(found.seed_interval, points),
+                span(details["episode_interval"], points),
+                f"{found.positive}/{found.seeds}",
+                number(found.sign_p),
+                number(details["holm_p"]),
+                span(details["three_seed_range"], points),
+            ]
+        )
+    caption = (
+        "Points of success, as mean ± SD over paired seeds. A verdict needs the t intervals over "
+        "seeds and over initial states to agree. The exact p flips the seeds' signs; Holm's "
+        "corrects the t test for this table's lines. The last column spans every choice of three "
+        "seeds."
+    )
+    columns: list[str | tuple[str, str]] = ["Contrast", "Verdict", "Gain"]
+    columns += [("95% interval", "seeds"), ("95% interval", "states"), "Positive"]
+    columns += [("p", "exact"), ("p", "Holm"), "Three seeds"]
+    return Table("policy_gains", "Paired gains", caption, columns, rows, labels=2)
+
+
+def content_table(found: Summaries) -> Table:
+    """The paper's Table V."""
+    arms = found.arms_with("additivity")
+
+    def column(measure: str, shown: Format, best: Callable[..., Any] | None = None) -> list[str]:
+        means = [found.mean(arm, measure) for arm in arms]
+        known = [mean for mean in means if mean is not None]
+        bold = best(known) if best and len(known) > 1 else "none"
+        return [Strong(shown(mean)) if mean == bold else shown(mean) for mean in means]
+
+    cells: dict[str | tuple[str, str], list[str]] = {
+        "Pretraining": [arm.title for arm in arms],
+        "Pairing": [arm.trained_on for arm in arms],
+        ("Certificate", "additivity"): column("additivity", number, min),
+        ("Certificate", "reversibility"): column("reversibility", number, min),
+        ("Action R²", "code"): column("action_r2_code", decimals, max),
+        ("Action R²", "states"): column("action_r2_states", decimals, max),
+        ("Action R²", "source"): column("action_r2_source", decimals),
+        ("Action R²", "gain"): column("action_r2_gain", decimals),
+        "State rank": column("state_effective_rank", number),
+        "Success": column("success", decimals),
+    }
+    caption = (
+        "Means over seeds, on demonstrations that no pretraining loss saw, as in the paper's Table "
+        "V; the best are bold. Errors are scored on the arm's own pairing. A ridge probe reads the "
+        "actions over the gap from the code, from both states, or from the source frame's pixels "
+        "alone; gain is what the code adds to that frame. State rank is the effective rank."
+    )
+    rows = list(zip(*cells.values(), strict=True))
+    return Table("policy_content", "Certificate and content", caption, list(cells), rows, labels=2)
+
+
+def transfer_table(transfers: Sequence[Mapping[str, Any]]) -> Table:
+    """What moved into each camera's backbone; arms with one record share a line."""
+    lines: dict[tuple[str, ...], list[str]] = {}
+    for record in transfers:
+        moved, left = len(record["moved"]), record["left"]
+        named = [f"{name} ({why})" for name, why in left.items()]
+        more = [f"and {len(named) - 4} more"] if len(named) > 4 else []
+        line = (
+            "; ".join(named[:4] + more) or "none",
+            ", ".join(record["fresh"]) or "none",
+            f"{moved} of {moved + len(left)}",
+        )
+        lines.setdefault(line, []).append(record["arm"])
+    caption = (
+        "Parameter tensors copied into each camera's backbone. Running statistics of batch "
+        "normalisation move with their layer and are not counted. report.json names every tensor."
+    )
+    columns = ["Arms", "Left behind", "Still random", "Moved"]
+    rows = [["; ".join(arms), *line] for line, arms in lines.items()]
+    return Table("policy_transfer", "Transfer", caption, columns, rows, labels=3)
+
+
+_PAIRING_COLOURS: dict[str, Colour] = {"real": "black", "destroyed": "red", "": "grey"}
+_AXES = {
+    "additivity": "additivity error",
+    "action_r2_code": "action R² of the code",
+    "success": "success rate",
+}
+
+
+def success_figure(found: Summaries) -> Figure:
+    """Every seed of every arm."""
+    dots = []
+    for arm in found.arms_with("success"):
+        values = found.values(arm, "success")
+        summary = paired_effect(values)
+        series = f"{arm.trained_on} pairing" if arm.pretrained else "not pretrained here"
+        colour = _PAIRING_COLOURS[arm.trained_on]
+        dots.append(Dots(arm.title, values, summary.mean, summary.interval, series, colour))
+    caption = "One dot a seed, with the mean and its 95% t interval."
+    return Figure("policy_seeds", "Success by seed", caption, [DotPanel("success rate", dots)])
+
+
+def gains_figure(findings: Sequence[Finding]) -> Figure:
+    """Every seed of every contrast; the gain from having images would dwarf the others."""
+    findings = [found for found in findings if found.question != "policy-images"] or findings
+    dots = [
+        Dots(
+            found.subject,
+            found.details["values"],
+            found.estimate,
+            found.seed_interval,
+            note=f"{found.positive}/{found.seeds}",
+        )
+        for found in findings
+    ]
+    caption = "One dot a seed, with the mean, its 95% t interval and the count of positive seeds."
+    panel = DotPanel(findings[0].estimate_name, dots, guides=[Guide(0)])
+    return Figure("policy_gains_by_seed", "Gains by seed", caption, [panel])
+
+
+def content_figure(found: Summaries) -> Figure:
+    """Certificate against decodability against success."""
+    arms = found.arms_with("additivity")
+    objectives = list(dict.fromkeys(arm.objective for arm in arms))
+
+    def panel(x: str, y: str) -> PlotPanel:
+        series = []
+        for arm in arms:
+            across, up = found.mean(arm, x), found.values(arm, y)
+            if across is not None and up:
+                summary = paired_effect(up)
+                low, high = ([end] for end in summary.interval) if summary.interval else ([], [])
+                style: Any = "points" if arm.trained_on == "real" else "open points"
+                colour = COLOURS[objectives.index(arm.objective)]
+                series.append(Series(arm.label, [across], [summary.mean], low, high, style, colour))
+        return PlotPanel(_AXES[x], _AXES[y], series, log_x=x == "additivity")
+
+    certificate, content, success = _AXES
+    panels = [panel(certificate, content), panel(certificate, success), panel(content, success)]
+    caption = "Each arm's mean over seeds, with the 95% t interval of the vertical quantity."
+    title = "Certificate, decodability and success"
+    return Figure("policy_dissociation", title, caption, panels, columns=3)
+
+
+def film_figure(film: Mapping[str, Any]) -> Figure:
+    """Frames of one rollout, with the cameras one above the other."""
+    panels = [
+        ImagePanel(base64.b64decode(frame), f"step {step}")
+        for frame, step in zip(film["frames"], film["steps"], strict=True)
+    ]
+    ending = "solved" if film["solved"] else "not solved"
+    caption = f"{film['title']}: the first episode, whatever its outcome. It was {ending}."
+    return Figure("policy_rollout", "A rollout", caption, panels, columns=len(panels))
+
+
+def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Section]:
+    name = described["name"]
+    found = Summaries((row for row in results.rows if row.dataset == name), described["tasks"])
+    gains = [f for f in results.findings if f.key["dataset"] == name and f.estimate_name == SUCCESS]
+    if found.arms_with("success"):
+        text = (
+            "Arms differ only in how the cameras' backbones start. Within a seed they share the "
+            "other initial weights, the batches and the initial states."
+        )
+        shown: list[Exhibit] = [success_table(found), success_figure(found)]
+        yield Section("Success", text, shown, main=True)
+    if gains:
+        text = (
+            "If the constraint helped by capturing which frame follows which, its gain would be "
+            "larger on real pairings than on destroyed ones."
+        )
+        yield Section("Gains", text, [gains_table(gains), gains_figure(gains)], True)
+    if found.arms_with("additivity"):
+        text = "Does a lower algebraic error go with more action content, or with more success?"
+        shown = [content_table(found), content_figure(found)]
+        yield Section("Certificate and content", text, shown, main=True)
+    shown = [transfer_table(described["transfers"])] if described["transfers"] else []
+    shown += [film_figure(described["film"])] if described["film"] else []
+    if shown:
+        yield Section("What ran", "The tensors that moved, and what a policy saw.", shown)
+
+
+def sections(results: Results) -> list[Section]:
+    """Each benchmark's sections; a merged report has several benchmarks."""
+    if len(results.datasets) == 1:
+        return list(_of_benchmark(results, results.datasets[0]))
+    return [
+        replace(
+            section,
+            title=f"{section.title}: {described['name']}",
+            exhibits=[replace(one, name=f"{one.name}_{number}") for one in section.exhibits],
+        )
+        for number, described in enumerate(results.datasets, 1)
+        for section in _of_benchmark(results, described)
+    ]
