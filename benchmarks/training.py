@@ -18,9 +18,9 @@ from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.worlds import simulate
 from lamaudit.models.examples import Run, batch_order, training_examples
-from lamaudit.models.inputs import fit_scaling
+from lamaudit.models.reference.scaling import fit_scaling
+from lamaudit.models.reference.trainer import train
 from lamaudit.models.settings import Recipe, TrainingSettings
-from lamaudit.models.trainer import train
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.sources.reference_cost import cell_seconds
 

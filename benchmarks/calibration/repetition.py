@@ -6,10 +6,10 @@ from lamaudit.core.results import Finding
 from lamaudit.measures.succession import Succession
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.examples import Run, training_examples
-from lamaudit.models.inputs import fit_scaling
-from lamaudit.models.network import ReferenceModel
+from lamaudit.models.reference.network import ReferenceModel
+from lamaudit.models.reference.scaling import fit_scaling
+from lamaudit.models.reference.trainer import train
 from lamaudit.models.settings import Recipe, TrainingSettings
-from lamaudit.models.trainer import train
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.pairing.settings import PairingSettings
 from lamaudit.questions.succession import FEATURES, succession_finding

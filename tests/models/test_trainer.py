@@ -5,13 +5,13 @@ from plain_loop import PlainModel, train_plain
 
 from lamaudit.data.worlds import simulate
 from lamaudit.models import losses
-from lamaudit.models.examples import Run, batch_order, training_examples
-from lamaudit.models.inputs import anchor_targets, fit_scaling
-from lamaudit.models.network import Network, ReferenceModel, initial_weights
+from lamaudit.models.examples import Run, anchor_targets, batch_order, training_examples
 from lamaudit.models.objectives import OBJECTIVES, LossInputs
+from lamaudit.models.reference.network import Network, ReferenceModel, initial_weights
+from lamaudit.models.reference.scaling import fit_scaling
+from lamaudit.models.reference.stack import COMMITMENT, Stack
+from lamaudit.models.reference.trainer import fit, train
 from lamaudit.models.settings import Recipe, TrainingSettings
-from lamaudit.models.stack import COMMITMENT, Stack
-from lamaudit.models.trainer import fit, train
 from lamaudit.pairing.pairings import Pairings
 
 SMALL = {"batch": 32, "hidden_width": 12, "state_width": 6, "code_width": 8, "code_tokens": 2}

@@ -4,7 +4,7 @@ import torch
 from support.reaching import demonstrations
 
 from lamaudit.core.errors import InputError
-from lamaudit.models.network import Network, initial_weights
+from lamaudit.models.reference.network import Network, initial_weights
 from lamaudit.policy.benchmarks.libero import read_demonstrations, write_demonstrations
 from lamaudit.policy.benchmarks.protocol import Demonstration
 from lamaudit.policy.cloning import clone_behaviour, rate_share

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lamaudit.core.arrays import Indices
+from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.hashing import random_stream
+from lamaudit.data.dataset import Dataset
 from lamaudit.pairing.negatives import Negatives, negative_triples
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import TripleRule
@@ -63,3 +64,17 @@ def batch_order(examples: int, steps: int, batch: int, seed: int) -> Indices:
     rng = random_stream("batches", seed)
     epochs = [rng.permutation(examples) for _ in range(-(-steps * batch // examples))]
     return np.concatenate(epochs)[: steps * batch].reshape(steps, batch)
+
+
+def anchor_targets(dataset: Dataset) -> Array | None:
+    """What anchoring predicts for each transition: standardised actions, else label numbers."""
+    if dataset.action is not None:
+        seen = dataset.action[dataset.transitions_in("train")].astype(np.float64)
+        varies = np.ptp(seen, axis=0) > 0
+        if varies.any():
+            scaled = (dataset.action - seen.mean(axis=0))[:, varies] / seen.std(axis=0)[varies]
+            return np.asarray(scaled, dtype=np.float32)
+    if dataset.label is not None:
+        known = np.unique(dataset.label[dataset.transitions_in("train")])
+        return np.minimum(np.searchsorted(known, dataset.label), len(known) - 1).astype(np.int64)
+    return None

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.models.examples import batch_order, training_examples
-from lamaudit.models.inputs import anchor_targets
+from lamaudit.models.examples import anchor_targets, batch_order, training_examples
 from lamaudit.models.losses import anchor_loss, squared_error, variance_hinge
-from lamaudit.models.network import Network, initial_weights
 from lamaudit.models.objectives import LossInputs, objective_named
+from lamaudit.models.reference.network import Network, initial_weights
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import seeded

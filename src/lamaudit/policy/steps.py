@@ -17,7 +17,7 @@ from lamaudit.measures.collapse import Collapse
 from lamaudit.measures.probes import Probe
 from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
-from lamaudit.models.network import ReferenceModel
+from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import clone_behaviour, seeded

@@ -19,8 +19,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
-from lamaudit.models.examples import training_examples
-from lamaudit.models.inputs import anchor_targets
+from lamaudit.models.examples import anchor_targets, training_examples
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.scoring import qualify
 from lamaudit.sources.settings import ScheduleSettings

@@ -16,7 +16,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.jobs import Job
 from lamaudit.core.store import Entry, Store
 from lamaudit.models.examples import Run, training_examples
-from lamaudit.models.inputs import Scaling, fit_scaling
+from lamaudit.models.reference.scaling import Scaling, fit_scaling
 from lamaudit.models.settings import Recipe, TrainingSettings
 from lamaudit.sources.reference_cost import cell_seconds
 
@@ -96,8 +96,8 @@ class _TrainAndScore:
         self, store: Store, missing: tuple[str, ...], device: str
     ) -> Iterator[tuple[str, Entry | Exception]]:
         from lamaudit.models.encode import encode, observe_features
-        from lamaudit.models.network import ReferenceModel
-        from lamaudit.models.trainer import train
+        from lamaudit.models.reference.network import ReferenceModel
+        from lamaudit.models.reference.trainer import train
 
         diverged: dict[str, Exception] = {}
         if todo := {one.weights: one for one in self.members if one.weights in missing}:

@@ -18,7 +18,7 @@ from lamaudit.core.jobs import run_jobs
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
-from lamaudit.models.inputs import anchor_targets
+from lamaudit.models.examples import anchor_targets
 from lamaudit.sources.reference import ReferenceTraining, scaled_inputs
 from lamaudit.sources.reference_cost import announce
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lamaudit.models.losses import CLAMP, VARIANCE_FLOOR, Hinge, TripleCodes
-from lamaudit.models.network import Network
+from lamaudit.models.reference.network import Network
 
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.models.examples import Run, batch_order
+from lamaudit.models.reference.stack import Stack
 from lamaudit.models.settings import Recipe
-from lamaudit.models.stack import Stack
 
 _FOLLOW_RATE = 0.1
 _REVIVE_EVERY = 50

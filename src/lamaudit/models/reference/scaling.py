@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.large_arrays import allocate, row_blocks
@@ -60,17 +60,3 @@ def fit_scaling(dataset: Dataset, state: str, state_width: int) -> Scaling:
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(leading))])
     return Scaling(mean, scale, axes / np.sqrt(variances[leading]))
-
-
-def anchor_targets(dataset: Dataset) -> Array | None:
-    """What anchoring predicts for each transition: standardised actions, else label numbers."""
-    if dataset.action is not None:
-        seen = dataset.action[dataset.transitions_in("train")].astype(np.float64)
-        varies = np.ptp(seen, axis=0) > 0
-        if varies.any():
-            scaled = (dataset.action - seen.mean(axis=0))[:, varies] / seen.std(axis=0)[varies]
-            return np.asarray(scaled, dtype=np.float32)
-    if dataset.label is not None:
-        known = np.unique(dataset.label[dataset.transitions_in("train")])
-        return np.minimum(np.searchsorted(known, dataset.label), len(known) - 1).astype(np.int64)
-    return None

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats, Indices
-from lamaudit.models import gradients
 from lamaudit.models.examples import Examples, Run
-from lamaudit.models.network import Network, initial_weights
 from lamaudit.models.objectives import Objective, objective_named
+from lamaudit.models.reference import gradients
+from lamaudit.models.reference.network import Network, initial_weights
 from lamaudit.models.settings import Recipe
 
 COMMITMENT = 0.25

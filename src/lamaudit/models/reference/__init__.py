@@ -1,0 +1,1 @@
+"""The reference models: their networks, their loss, and the trainer."""
