@@ -17,10 +17,10 @@ from lamaudit.core.execution import ExecutionSettings, devices
 from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.worlds import simulate
-from lamaudit.models.examples import Run, batch_order, training_examples
+from lamaudit.models.examples import TrainingRun, batch_order, training_examples
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train
-from lamaudit.models.settings import Recipe, TrainingSettings
+from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.sources.reference_cost import cell_seconds
 
@@ -88,7 +88,7 @@ def time_ours(tables, runs, steps, execution, cuda_graphs):
     works, operations = [], 0
     for state, objective in ARMS:
         full, brief = (
-            Recipe("additive", state, objective, TrainingSettings(steps=count))
+            StackSpec("additive", state, objective, TrainingSettings(steps=count))
             for count in (steps, 1)
         )
         for first in range(0, len(runs), size):
@@ -118,7 +118,7 @@ def main():
         dataset = simulate(controllable=width // 2, nuisance=width // 2).dataset
         pairings = Pairings(dataset)
         runs = [
-            Run(seed, training_examples(pairings, pairing, seed))
+            TrainingRun(seed, training_examples(pairings, pairing, seed))
             for seed, pairing in product(range(6), PAIRINGS)
         ]
         tables = {

@@ -5,11 +5,11 @@ from __future__ import annotations
 from lamaudit.core.results import Finding
 from lamaudit.measures.succession import Succession
 from lamaudit.models.encode import encode, observe_features
-from lamaudit.models.examples import Run, training_examples
+from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train
-from lamaudit.models.settings import Recipe, TrainingSettings
+from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
 from lamaudit.pairing.settings import PairingSettings
 from lamaudit.questions.succession import FEATURES, succession_finding
@@ -35,7 +35,7 @@ def audit(case: Case, repetition: int) -> Finding:
     pairings = Pairings(dataset, PairingSettings(swap=case.swap))
     negatives = case.negatives if case.objective == "repair" else None
     runs = [
-        Run(
+        TrainingRun(
             seed,
             training_examples(pairings, trained_on, seed, negatives=negatives),
             WEIGHTS[case.objective],
@@ -45,7 +45,7 @@ def audit(case: Case, repetition: int) -> Finding:
         for seed in range(SEEDS * repetition, SEEDS * (repetition + 1))
     ]
     inputs = fit_scaling(dataset, case.state, TINY.state_width).apply(dataset.features)
-    trained = train(Recipe("additive", case.state, case.objective, TINY), runs, inputs)
+    trained = train(StackSpec("additive", case.state, case.objective, TINY), runs, inputs)
 
     measure = Succession(dataset, pairings.kept.nonzero()[0])
     pairs, observe = measure.pairs(), observe_features(inputs)

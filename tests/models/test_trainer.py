@@ -5,13 +5,13 @@ from plain_loop import PlainModel, train_plain
 
 from lamaudit.data.worlds import simulate
 from lamaudit.models import losses
-from lamaudit.models.examples import Run, anchor_targets, batch_order, training_examples
+from lamaudit.models.examples import TrainingRun, anchor_targets, batch_order, training_examples
 from lamaudit.models.objectives import OBJECTIVES, LossInputs
-from lamaudit.models.reference.network import Network, ReferenceModel, initial_weights
+from lamaudit.models.reference.network import ReferenceModel, StackedNetwork, initial_weights
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.stack import COMMITMENT, Stack
 from lamaudit.models.reference.trainer import fit, train
-from lamaudit.models.settings import Recipe, TrainingSettings
+from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import Pairings
 
 SMALL = {"batch": 32, "hidden_width": 12, "state_width": 6, "code_width": 8, "code_tokens": 2}
@@ -26,9 +26,9 @@ def inputs_of(pairings, state, dtype=np.float64):
     return fit_scaling(pairings.dataset, state, 6).apply(pairings.dataset.features).astype(dtype)
 
 
-def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
+def loss_by_autograd(spec, run, weights, inputs, anchors, batch):
     """One cell's loss from the exported objectives, pair by pair, with nothing shared."""
-    network, examples, settings = Network(weights), run.examples, recipe.settings
+    network, examples, settings = StackedNetwork(weights), run.examples, spec.settings
     commitments = []
 
     def state(states):
@@ -52,20 +52,20 @@ def loss_by_autograd(recipe, run, weights, inputs, anchors, batch):
     loss = losses.squared_error(network.decode(z, state(source)), step)
     if network.learns_state:
         loss = loss + losses.variance_hinge(state(source))
-    if "anchor" in recipe.objective:
+    if "anchor" in spec.objective:
         true = torch.from_numpy(anchors[examples.transition[batch]])[None]
         head = losses.anchor_loss(network.linear("anchor", z), true)
         loss = loss + settings.anchor_weight * head
     positives = negatives = {}
-    if recipe.objective == "repair" or "algebra" in recipe.objective:
+    if spec.objective == "repair" or "algebra" in spec.objective:
         positives = sides(examples.triple, "ab bc ac ba")
-    if recipe.objective == "repair":
+    if spec.objective == "repair":
         per_triple = settings.repair_hinge == "triple"
         negatives = sides(examples.negative, "ab bc ac" if per_triple else "ab bc ac ba")
     if commitments:
         loss = loss + COMMITMENT * sum(commitments) / len(commitments)
     strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
-    return loss + OBJECTIVES[recipe.objective].loss(LossInputs(positives, negatives, *strength))
+    return loss + OBJECTIVES[spec.objective].loss(LossInputs(positives, negatives, *strength))
 
 
 @pytest.mark.parametrize("cells", [1, 2])
@@ -86,23 +86,23 @@ def test_gradients_equal_autograd(
     pairings, cells, state, family, objective, rule, hinge, negatives, labels
 ):
     settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7)
-    recipe, inputs = Recipe(family, state, objective, settings), inputs_of(pairings, state)
+    spec, inputs = StackSpec(family, state, objective, settings), inputs_of(pairings, state)
     anchors = anchor_targets(pairings.dataset).astype(np.float64)
     if labels:
         anchors = anchors.argmax(axis=1)
     # One margin leaves the hinge active, and the other leaves it partly or wholly slack.
     runs = [
-        Run(seed, training_examples(pairings, pairing, 0, rule, negatives), weight, margin)
+        TrainingRun(seed, training_examples(pairings, pairing, 0, rule, negatives), weight, margin)
         for seed, pairing, weight, margin in [(0, "real", 0.3, 9.0), (1, "destroyed", 0.1, 1.0)]
     ][:cells]
-    stack, batch = Stack(recipe, runs, inputs, anchors), np.arange(32) * 2
+    stack, batch = Stack(spec, runs, inputs, anchors), np.arange(32) * 2
     stack.backpropagate(torch.from_numpy(batch + stack.first_example[:, None]))
     for cell, run in enumerate(runs):
         weights = {
             name: values[cell : cell + 1].clone().requires_grad_()
             for name, values in stack.network.weights.items()
         }
-        loss_by_autograd(recipe, run, weights, inputs, anchors, batch).sum().backward()
+        loss_by_autograd(spec, run, weights, inputs, anchors, batch).sum().backward()
         weights.pop("codebook", None)
         for name, values in weights.items():
             assert values.grad.abs().max() > 0 or name == "embed.1.bias"
@@ -114,8 +114,8 @@ def test_gradients_equal_autograd(
 def test_a_stack_trains_as_the_plain_loop_does(pairings, state, objective):
     settings = TrainingSettings(steps=15, batch=32, hidden_width=12, state_width=8, code_width=8)
     inputs = inputs_of(pairings, state)
-    runs = [Run(seed, training_examples(pairings, "destroyed", seed)) for seed in (0, 1)]
-    trained = train(Recipe("additive", state, objective, settings), runs, inputs)
+    runs = [TrainingRun(seed, training_examples(pairings, "destroyed", seed)) for seed in (0, 1)]
+    trained = train(StackSpec("additive", state, objective, settings), runs, inputs)
     for run, ours in zip(runs, trained, strict=True):
         plain = PlainModel(inputs.shape[1], state == "learned", 12, 8).double()
         start = initial_weights("additive", state, inputs.shape[1], 0, run.seed, settings)
@@ -135,10 +135,10 @@ def test_a_stack_trains_as_the_plain_loop_does(pairings, state, objective):
 
 
 def test_a_diverging_cell_leaves_its_stack_unharmed(pairings):
-    recipe = Recipe("quantised", "learned", "algebra", TrainingSettings(**SMALL, steps=10))
+    spec = StackSpec("quantised", "learned", "algebra", TrainingSettings(**SMALL, steps=10))
     examples, inputs = training_examples(pairings, "real", 0), inputs_of(pairings, "learned")
-    healthy = train(recipe, [Run(0, examples), Run(1, examples)], inputs)
-    mixed = train(recipe, [Run(0, examples), Run(1, examples, float("inf"))], inputs)
+    healthy = train(spec, [TrainingRun(0, examples), TrainingRun(1, examples)], inputs)
+    mixed = train(spec, [TrainingRun(0, examples), TrainingRun(1, examples, float("inf"))], inputs)
     assert isinstance(mixed[1], FloatingPointError)
     for name, values in healthy[0].items():
         np.testing.assert_array_equal(mixed[0][name], values)
@@ -147,9 +147,9 @@ def test_a_diverging_cell_leaves_its_stack_unharmed(pairings):
 @pytest.mark.parametrize("cells", [1, 3])
 def test_a_step_never_reads_from_the_device(pairings, cells):
     """A meta tensor has no values, so reading one, or a shape that depends on one, raises."""
-    recipe = Recipe("quantised", "learned", "repair", TrainingSettings(**SMALL, steps=2))
-    runs = [Run(0, training_examples(pairings, "real", 0, negatives="redrawn"))] * cells
-    stack = Stack(recipe, runs, inputs_of(pairings, "learned", np.float32), device="meta")
+    spec = StackSpec("quantised", "learned", "repair", TrainingSettings(**SMALL, steps=2))
+    runs = [TrainingRun(0, training_examples(pairings, "real", 0, negatives="redrawn"))] * cells
+    stack = Stack(spec, runs, inputs_of(pairings, "learned", np.float32), device="meta")
     fit(stack, runs, "meta")
     assert stack.flat.is_meta
 
@@ -158,7 +158,9 @@ def test_the_quantiser_keeps_its_codebook_in_use(pairings):
     settings = TrainingSettings(**{**SMALL, "batch": 64}, steps=300, codebook_size=8)
     examples = training_examples(pairings, "real", 0)
     inputs = inputs_of(pairings, "fixed", np.float32)
-    [weights] = train(Recipe("quantised", "fixed", "algebra", settings), [Run(0, examples)], inputs)
+    [weights] = train(
+        StackSpec("quantised", "fixed", "algebra", settings), [TrainingRun(0, examples)], inputs
+    )
     output = ReferenceModel(weights)(*(torch.from_numpy(inputs[end]) for end in examples.pair.T))
     assert min(len(token.unique()) for token in output["ids"].T) >= 6
 

@@ -4,7 +4,7 @@ import torch
 from support.reaching import demonstrations
 
 from lamaudit.core.errors import InputError
-from lamaudit.models.reference.network import Network, initial_weights
+from lamaudit.models.reference.network import StackedNetwork, initial_weights
 from lamaudit.policy.benchmarks.libero import read_demonstrations, write_demonstrations
 from lamaudit.policy.benchmarks.protocol import Demonstration
 from lamaudit.policy.cloning import clone_behaviour, rate_share
@@ -60,7 +60,7 @@ def test_windows_and_transitions_stay_within_a_demonstration():
 def test_the_pretraining_loss_is_the_papers(objective):
     settings, rng = PolicySettings(repair_margin=9.0, anchor_weight=0.7), np.random.default_rng(0)
     drawn = initial_weights("additive", "fixed", 5, 3, 0, settings)
-    network = Network({name: torch.tensor(w[None]).double() for name, w in drawn.items()})
+    network = StackedNetwork({name: torch.tensor(w[None]).double() for name, w in drawn.items()})
     pair, triple, negative = (rng.normal(0, 0.5, (1, 8, corners, 5)) for corners in (2, 3, 3))
     actions = rng.standard_normal((8, 3))
 

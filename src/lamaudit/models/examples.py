@@ -15,7 +15,7 @@ from lamaudit.pairing.settings import TripleRule
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingExamples:
     """T training examples, the same in number and order for every arm.
 
     Attributes:
@@ -32,11 +32,11 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TrainingRun:
     """One cell of a stack. Cells may differ in all of this and still train together."""
 
     seed: int
-    examples: Examples
+    examples: TrainingExamples
     algebra_weight: float = 0.1
     repair_margin: float = 1.0
 
@@ -47,11 +47,11 @@ def training_examples(
     realisation: int,
     rule: TripleRule | None = None,
     negatives: Negatives | None = None,
-) -> Examples:
+) -> TrainingExamples:
     """The training split under the ``real`` pairing or a ``destroyed`` realisation."""
     target = pairings.draw(trained_on, realisation)
     triples = pairings.triples(target, pairings.starts("train", rule), rule)
-    return Examples(
+    return TrainingExamples(
         transition=triples.first,
         pair=np.stack([triples.a, target[triples.first]], axis=1),
         triple=np.stack([triples.a, triples.b, triples.c], axis=1),

@@ -43,7 +43,7 @@ class TrainingSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StackSpec:
     """What the cells of a stack share."""
 
     family: str

@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.models.examples import anchor_targets, batch_order, training_examples
 from lamaudit.models.losses import anchor_loss, squared_error, variance_hinge
 from lamaudit.models.objectives import LossInputs, objective_named
-from lamaudit.models.reference.network import Network, initial_weights
+from lamaudit.models.reference.network import StackedNetwork, initial_weights
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import seeded
@@ -43,7 +43,7 @@ class StateEncoder(nn.Module):
 
 
 def pretraining_loss(
-    network: Network,
+    network: StackedNetwork,
     states: Mapping[str, Tensor],
     actions: Tensor | None,
     objective: str,
@@ -103,7 +103,7 @@ def pretrain(
     anchor_width = 0 if anchors is None else anchors.shape[1]
     drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
     weights = {k: torch.tensor(v[None], device=device).requires_grad_() for k, v in drawn.items()}
-    network = Network(weights)
+    network = StackedNetwork(weights)
     with seeded(torch.device("cpu"), "state encoder", seed):
         encoder = StateEncoder(images, settings).to(device)
     optimiser = torch.optim.AdamW(

@@ -15,9 +15,9 @@ from lamaudit.core.executors.threads import one_thread
 from lamaudit.core.hashing import digest
 from lamaudit.core.jobs import Job
 from lamaudit.core.store import Entry, Store
-from lamaudit.models.examples import Run, training_examples
+from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.scaling import Scaling, fit_scaling
-from lamaudit.models.settings import Recipe, TrainingSettings
+from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.sources.reference_cost import cell_seconds
 
 TRAINING_VERSION = 1
@@ -74,14 +74,14 @@ class _Member:
 class _TrainAndScore:
     """The work of one stack. Codes are not stored: the weights give them faster than a disk."""
 
-    recipe: Recipe
+    recipe: StackSpec
     members: Sequence[_Member]
     evaluation: Evaluation
     inputs: Floats
     anchors: Array | None
     cuda_graphs: bool
 
-    def _run(self, member: _Member) -> Run:
+    def _run(self, member: _Member) -> TrainingRun:
         cell, settings = member.cell, member.settings
         examples = training_examples(
             self.evaluation.prepared.pairings,
@@ -90,7 +90,7 @@ class _TrainAndScore:
             cell.triple_rule,
             settings.repair_negatives if cell.objective == "repair" else None,
         )
-        return Run(cell.seed, examples, settings.algebra_weight, settings.repair_margin)
+        return TrainingRun(cell.seed, examples, settings.algebra_weight, settings.repair_margin)
 
     def __call__(
         self, store: Store, missing: tuple[str, ...], device: str
@@ -140,7 +140,7 @@ class ReferenceTraining:
     def jobs(self, cells: Sequence[Cell], evaluation: Evaluation) -> tuple[list[Task], list[Job]]:
         """One task a cell, and one job for each stack of cells that can train together."""
         base = values_of(self.settings, TrainingSettings)
-        stacks: dict[Recipe, dict[str, list[_Member]]] = defaultdict(lambda: defaultdict(list))
+        stacks: dict[StackSpec, dict[str, list[_Member]]] = defaultdict(lambda: defaultdict(list))
         tasks = []
         for cell in cells:
             settings = TrainingSettings(**{**base, **dict(cell.changes)})
@@ -149,7 +149,7 @@ class ReferenceTraining:
                 f"scores/{digest(weights, evaluation.identity(cell.realisation, cell.triple_rule))}"
             )
             shared = settings.model_copy(update=_OWN_TO_A_CELL)
-            recipe = Recipe(cell.family, cell.state, cell.objective, shared)
+            recipe = StackSpec(cell.family, cell.state, cell.objective, shared)
             stacks[recipe][weights].append(_Member(cell, settings, weights, scores))
             tasks.append(Task(scores, cell.key, cell.label))
 

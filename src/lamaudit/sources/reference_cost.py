@@ -9,7 +9,7 @@ from lamaudit.core.formatting import counted
 from lamaudit.core.jobs import Job
 from lamaudit.core.progress import duration, say
 from lamaudit.core.store import Store
-from lamaudit.models.settings import Recipe
+from lamaudit.models.settings import StackSpec
 
 # Round figures for one core of a recent server. The progress bar soon replaces them.
 _OPERATIONS_A_SECOND = 60e9
@@ -17,7 +17,7 @@ _STEP_OVERHEAD = 0.6e-3
 _SCORING = 1.0
 
 
-def step_operations(recipe: Recipe, input_width: int) -> float:
+def step_operations(recipe: StackSpec, input_width: int) -> float:
     """Floating-point operations in the matrix products of one plain step, forward and back."""
     sizes = recipe.settings
     hidden, code, learned = sizes.hidden_width, sizes.code_width, recipe.state == "learned"
@@ -33,7 +33,7 @@ def step_operations(recipe: Recipe, input_width: int) -> float:
     return sizes.batch * (corners * embed + pairs * relate + decode)
 
 
-def cell_seconds(recipe: Recipe, input_width: int) -> float:
+def cell_seconds(recipe: StackSpec, input_width: int) -> float:
     """A rough time to train and score one cell on one CPU core."""
     step = step_operations(recipe, input_width) / _OPERATIONS_A_SECOND + _STEP_OVERHEAD
     return _SCORING + (0 if recipe.objective == "untrained" else recipe.settings.steps * step)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lamaudit.models.losses import CLAMP, VARIANCE_FLOOR, Hinge, TripleCodes
-from lamaudit.models.reference.network import Network
+from lamaudit.models.reference.network import StackedNetwork
 
 
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ def add_hinge(
 class Backward:
     """Writes the gradients of a network's weights, after its forward pass."""
 
-    def __init__(self, network: Network, gradients: Mapping[str, Tensor]) -> None:
+    def __init__(self, network: StackedNetwork, gradients: Mapping[str, Tensor]) -> None:
         self._network, self._gradients = network, gradients
 
     def _record(self, name: str, values: Tensor, d_output: Tensor) -> None:

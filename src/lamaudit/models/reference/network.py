@@ -45,7 +45,7 @@ def initial_weights(
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
-class Network:
+class StackedNetwork:
     """K models of one shape. Inputs and outputs are shaped (K, items, width).
 
     The weights that are present decide the architecture. ``activations`` keeps the input and the
@@ -99,7 +99,7 @@ class ReferenceModel:
     """One trained network as a :class:`~lamaudit.models.protocol.Model` of scaled features."""
 
     def __init__(self, weights: Mapping[str, Floats], device: str = "cpu") -> None:
-        self._network = Network(
+        self._network = StackedNetwork(
             {name: torch.tensor(values, device=device)[None] for name, values in weights.items()}
         )
         self.codebook_size = weights["codebook"].shape[1] if "codebook" in weights else None

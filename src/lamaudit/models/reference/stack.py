@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats, Indices
-from lamaudit.models.examples import Examples, Run
+from lamaudit.models.examples import TrainingExamples, TrainingRun
 from lamaudit.models.objectives import Objective, objective_named
 from lamaudit.models.reference import gradients
-from lamaudit.models.reference.network import Network, initial_weights
-from lamaudit.models.settings import Recipe
+from lamaudit.models.reference.network import StackedNetwork, initial_weights
+from lamaudit.models.settings import StackSpec
 
 COMMITMENT = 0.25
 _SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
 
 
-def _corners(examples: Examples, objective: Objective) -> Indices:
+def _corners(examples: TrainingExamples, objective: Objective) -> Indices:
     """(T, C) the states that an objective reads: source, target, then triples' corners."""
     columns = [examples.pair]
     if objective.reads_triples:
@@ -32,18 +32,18 @@ def _corners(examples: Examples, objective: Objective) -> Indices:
 
 
 class Stack:
-    """K cells of one recipe, with their weights and examples on a device."""
+    """K cells of one spec, with their weights and examples on a device."""
 
     def __init__(
         self,
-        recipe: Recipe,
-        runs: Sequence[Run],
+        spec: StackSpec,
+        runs: Sequence[TrainingRun],
         inputs: Floats,
         anchors: Array | None = None,
         device: str = "cpu",
     ) -> None:
-        self.recipe, self.size = recipe, len(runs)
-        objective = objective_named(recipe.objective)
+        self.spec, self.size = spec, len(runs)
+        objective = objective_named(spec.objective)
         with warnings.catch_warnings():
             # Workers share one read-only map of the table, and nothing here writes to it.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -60,8 +60,8 @@ class Stack:
             self._anchors = torch.tensor(anchors[transitions], device=device)
             anchor_width = anchors.shape[1] if anchors.ndim == 2 else int(anchors.max()) + 1
 
-        shape = (recipe.family, recipe.state, inputs.shape[1], anchor_width)
-        drawn = [initial_weights(*shape, run.seed, recipe.settings) for run in runs]
+        shape = (spec.family, spec.state, inputs.shape[1], anchor_width)
+        drawn = [initial_weights(*shape, run.seed, spec.settings) for run in runs]
         stacked = {name: np.stack([one[name] for one in drawn]) for name in drawn[0]}
         # All weights are views of one tensor, so that the optimiser makes one pass.
         self.flat = self._inputs.new_tensor(np.concatenate([*stacked.values()], axis=None))
@@ -74,7 +74,7 @@ class Stack:
             }
             for whole in (self.flat, self.flat.grad)
         )
-        self.network = Network(weights)
+        self.network = StackedNetwork(weights)
         self.last_code = self.last_ids = torch.empty(0)
 
     def _lay_out(self, corners: Indices) -> None:
@@ -91,7 +91,7 @@ class Stack:
             if offset < len(place):
                 for side, (one, other) in _SIDES.items():
                     roles[triple, side] = (place[offset + one], place[offset + other])
-        if self.recipe.settings.repair_hinge == "triple":
+        if self.spec.settings.repair_hinge == "triple":
             roles.pop(("negative", "ba"), None)
         pairs = list(dict.fromkeys(roles.values()))
         self._roles = {role: pairs.index(pair) for role, pair in roles.items()}
@@ -100,7 +100,7 @@ class Stack:
         self._pairs = torch.tensor(pairs, device=device).flatten()
         # A pair counts once for each role, so that a cell learns the same in any stack.
         uses = np.bincount(list(self._roles.values())) * len(pairs) / len(roles)
-        batch = self.recipe.settings.batch
+        batch = self.spec.settings.batch
         self.pair_weight = self._inputs.new_tensor(np.repeat(uses, batch)[:, None])
 
     def _states(self, batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -130,7 +130,7 @@ class Stack:
         A cell's loss is reconstruction, the variance hinge of a learned state, the commitment
         loss, ``objective_loss`` and anchoring, each where it applies.
         """
-        network, settings, size = self.network, self.recipe.settings, batch.shape[1]
+        network, settings, size = self.network, self.spec.settings, batch.shape[1]
         back = gradients.Backward(network, self.gradients)
         table, ends = self._states(batch)
         joined = table.index_select(0, ends).view(self.size, -1, 2 * table.shape[1])

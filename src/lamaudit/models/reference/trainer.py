@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.models.examples import Run, batch_order
+from lamaudit.models.examples import TrainingRun, batch_order
 from lamaudit.models.reference.stack import Stack
-from lamaudit.models.settings import Recipe
+from lamaudit.models.settings import StackSpec
 
 _FOLLOW_RATE = 0.1
 _REVIVE_EVERY = 50
@@ -20,7 +20,7 @@ _GRAPH_WARM_UP = 3
 
 
 def _optimiser(stack: Stack, device: str, graphs: bool) -> torch.optim.Optimizer:
-    settings = stack.recipe.settings
+    settings = stack.spec.settings
     fused = device.startswith("cuda") or (device == "cpu" and torch.__version__ >= "2.4")
     return torch.optim.AdamW(
         [stack.flat],
@@ -78,9 +78,9 @@ def _revive_unused_entries(stack: Stack) -> None:
     codebook.copy_(torch.where(used.unsqueeze(-1) > 0, codebook, tokens[:, :, donors]))
 
 
-def fit(stack: Stack, runs: Sequence[Run], device: str, cuda_graphs: bool = False) -> None:
+def fit(stack: Stack, runs: Sequence[TrainingRun], device: str, cuda_graphs: bool = False) -> None:
     """Take every optimiser step. Nothing in here reads a value back from the device."""
-    settings = stack.recipe.settings
+    settings = stack.spec.settings
     orders = [
         batch_order(len(run.examples.pair), settings.steps, settings.batch, run.seed) + first
         for run, first in zip(runs, stack.first_example, strict=True)
@@ -104,8 +104,8 @@ def fit(stack: Stack, runs: Sequence[Run], device: str, cuda_graphs: bool = Fals
 
 
 def train(
-    recipe: Recipe,
-    runs: Sequence[Run],
+    spec: StackSpec,
+    runs: Sequence[TrainingRun],
     inputs: Floats,
     anchors: Array | None = None,
     device: str = "cpu",
@@ -117,8 +117,8 @@ def train(
         inputs: (S, D) the scaled features that the examples' state indices refer to.
         anchors: ``anchor_targets`` of the data set, for the anchoring objectives.
     """
-    stack = Stack(recipe, runs, inputs, anchors, device)
-    if recipe.objective != "untrained":
+    stack = Stack(spec, runs, inputs, anchors, device)
+    if spec.objective != "untrained":
         fit(stack, runs, device, cuda_graphs)
     stacked = {name: value.cpu().numpy() for name, value in stack.network.weights.items()}
     outcomes: list[dict[str, Floats] | FloatingPointError] = []
