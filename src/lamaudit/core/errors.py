@@ -34,6 +34,17 @@ class InputError(LamauditError):
         return type(self), (self.cause, self.remedy, self.where)
 
 
+class Unfinished(LamauditError):
+    """A detached or sharded run has done its part, and other work is outstanding.
+
+    Its exit status is 0, unless a job of this shard's own share ``failed``.
+    """
+
+    def __init__(self, message: str, failed: bool = False) -> None:
+        super().__init__(message)
+        self.exit_status = int(failed)
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str], where: object = None) -> InputError:
     """The error for a wrong name, which lists the right ones."""
     choices = sorted(known)

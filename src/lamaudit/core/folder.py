@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.job import Job, Unfinished
+from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
 from lamaudit.core.locks import is_locked, locked
 from lamaudit.core.progress import say
@@ -59,14 +57,14 @@ class RunFolder:
 _open_folder: ContextVar[RunFolder | None] = ContextVar("open_run_folder", default=None)
 
 
-def note_stage(title: str, store: Store, jobs: Sequence[Job]) -> None:
-    """Record a stage in the open run folder, if any, so that ``status`` can follow it."""
+def note_stage(title: str, store: Store, labels: Mapping[tuple[str, ...], str]) -> None:
+    """Record a stage, as each job's label by its keys, in the open run folder for ``status``."""
     folder = _open_folder.get()
     if folder is None:
         return
     # The folder's own store goes unnamed, so that the folder can be moved.
     elsewhere = None if store.root == folder.store.root else str(store.root)
-    listed = [{"label": job.label, "keys": job.keys} for job in jobs]
+    listed = [{"label": label, "keys": keys} for keys, label in labels.items()]
     folder._stages.append({"title": title, "store": elsewhere, "jobs": listed})
     write_record(folder.path / _STAGES, FORMAT, {"stages": folder._stages})
 
@@ -110,10 +108,13 @@ def _mark_if_empty(folder: Path) -> None:
     write_record(folder / MARKER, FORMAT, {})
 
 
+class _HasShard(Protocol):
+    @property
+    def shard(self) -> str | None: ...
+
+
 @contextmanager
-def open_run_folder(
-    path: str | Path, settings: ExecutionSettings | None = None
-) -> Iterator[RunFolder]:
+def open_run_folder(path: str | Path, settings: _HasShard | None = None) -> Iterator[RunFolder]:
     """Create or reopen a run folder. A second run waits for the first; shards work side by side."""
     _mark_if_empty(Path(path).expanduser())
     folder = read_run_folder(path)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from lamaudit.core.errors import Unfinished
 from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.executors.job import Job, Unfinished
+from lamaudit.core.executors.job import Job
 from lamaudit.core.executors.ledger import Ledger, ledger_folder
 from lamaudit.core.executors.local import run_locally
 from lamaudit.core.executors.slurm import run_on_slurm
@@ -73,7 +74,7 @@ def run_jobs(
         StorageError: The store cannot be written.
     """
     distinct = list({frozenset(job.keys): job for job in jobs}.values())
-    note_stage(title, store, distinct)
+    note_stage(title, store, {job.keys: job.label for job in distinct})
     pending = sorted(_pending(distinct, store), key=lambda job: -job.cost)
     folders = {store.path(key).parent for job in pending for key in job.keys}
     for folder in {ledger_folder(store), *folders}:

@@ -33,17 +33,6 @@ class Job:
     cost: float = 1.0
 
 
-class Unfinished(LamauditError):
-    """A detached or sharded run has done its part, and other work is outstanding.
-
-    Its exit status is 0, unless a job of this shard's own share ``failed``.
-    """
-
-    def __init__(self, message: str, failed: bool = False) -> None:
-        super().__init__(message)
-        self.exit_status = int(failed)
-
-
 def failure_reason(error: BaseException) -> str:
     """One line that says what went wrong, then the traceback unless the error was on purpose."""
     if isinstance(error, LamauditError):

@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 
-from lamaudit.core.errors import LamauditError
+from lamaudit.core.errors import LamauditError, Unfinished
 from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.job import Job, Unfinished, fail
+from lamaudit.core.executors.job import Job, fail
 from lamaudit.core.executors.ledger import Ledger, ledger_folder, ticketed_arrays
 from lamaudit.core.executors.sbatch import JobArray
 from lamaudit.core.executors.squeue import Queue, SlurmUnreachable, cancel
