@@ -13,10 +13,10 @@ import torch
 from plain_loop import PlainModel, train_plain
 from torch.utils.flop_counter import FlopCounterMode
 
-from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.worlds import simulate
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.examples import TrainingRun, batch_order, training_examples
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train

@@ -13,11 +13,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 from .cases import CASES, Case
 from .repetition import SEEDS, TINY, audit

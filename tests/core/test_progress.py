@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from lamaudit.core import progress as module
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.progress import duration, progress
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 
 @pytest.fixture

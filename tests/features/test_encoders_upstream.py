@@ -6,12 +6,12 @@ import torch
 from support.footage import as_states
 from support.upstream import given_path, makers_result, process_state, real_frames, relative_error
 
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.encoders.checkout import FAMILIES
 from lamaudit.features.encoders.choose import choose_encoders
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
+from lamaudit.jobs.settings import ExecutionSettings
 
 pytestmark = pytest.mark.release
 VJEPA2 = "facebook/vjepa2-vitl-fpc64-256"

@@ -8,10 +8,10 @@ import pytest
 from support.footage import Footage, noise, windows
 
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.features import assembly, shards
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
+from lamaudit.jobs.settings import ExecutionSettings
 
 
 @pytest.fixture

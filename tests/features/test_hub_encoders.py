@@ -11,12 +11,12 @@ from support.footage import as_states, noise
 from support.upstream import relative_error
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.data.load import load_dataset
 from lamaudit.data.settings import DataSettings
 from lamaudit.features.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
+from lamaudit.jobs.settings import ExecutionSettings
 
 SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 FRAMES = noise(1, 9, size=(32, 32)).videos[0][:, 0]

@@ -4,8 +4,8 @@ import pytest
 from support.own_models import numbers, warning_codes
 
 import lamaudit
-from lamaudit.core.executors.threads import one_thread
-from lamaudit.core.loading import load_object
+from lamaudit.jobs.devices import one_thread
+from lamaudit.usercode.loading import load_object
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

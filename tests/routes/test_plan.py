@@ -24,8 +24,8 @@ from support.own_models import (
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.loading import load_object
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.usercode.loading import load_object
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "seeds": 1}

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.folder import open_run_folder
-from lamaudit.core.jobs import Job, Unfinished, run_jobs
 from lamaudit.core.store import Entry
+from lamaudit.jobs.run import Job, Unfinished, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 TESTS = Path(__file__).resolve().parents[1]
 
@@ -101,7 +101,7 @@ class Bench:
         arguments = str(self.root), json.dumps({"count": count, **options})
         return subprocess.Popen(
             [sys.executable, "-c", "import support.jobs as jobs; jobs.main()", *arguments],
-            env={**os.environ, "PYTHONPATH": str(TESTS)},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path])},
             stderr=subprocess.PIPE,
             text=True,
         )

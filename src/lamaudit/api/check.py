@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.executors.threads import confined_to
 from lamaudit.core.progress import say
 from lamaudit.core.settings import resolve
+from lamaudit.jobs.devices import confined_to
+from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.protocol import Pixels, pixels_of
 from lamaudit.sources.checks import Check, model_checks, recipe_checks
 from lamaudit.sources.encoding import Encoder

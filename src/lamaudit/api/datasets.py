@@ -9,12 +9,12 @@ from dataclasses import replace
 from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.settings import StudySettings
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import devices
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.features.extract import with_features
+from lamaudit.jobs.settings import devices
 
 
 def source_words(sources: Sequence[Source]) -> list[str]:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
-from lamaudit.core.execution import devices
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
+from lamaudit.jobs.settings import devices
 from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark
 from lamaudit.policy.cost import describe_cost
 from lamaudit.policy.settings import BENCHMARK_PRESETS, SMALL_PRESETS, PolicySettings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from lamaudit.core.folder import read_run_folder
-from lamaudit.core.status import Status, folder_status
+from lamaudit.jobs.status import Status, folder_status
 
 
 def status(folder: str | Path) -> Status:

@@ -11,9 +11,9 @@ import numpy as np
 from lamaudit.audit.scoring import Evaluation, scores_entry, succession_measure
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job
 from lamaudit.core.results import Row, Scores
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job
 from lamaudit.measures.collapse import effective_rank
 from lamaudit.measures.destruction import destruction
 from lamaudit.measures.probes import Probe

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.executors.threads import one_thread
 from lamaudit.core.hashing import digest
 from lamaudit.core.settings import Settings
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.jobs.devices import one_thread
 from lamaudit.pairing.candidates import find_candidates
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import PairingSettings

@@ -8,9 +8,9 @@ from pathlib import Path
 from lamaudit.audit.settings import FULL_SEEDS, AuditSettings, StudySettings
 from lamaudit.core.files import read_record, write_record
 from lamaudit.core.formatting import counted
-from lamaudit.core.jobs import Unfinished
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
+from lamaudit.jobs.run import Unfinished
 
 _PLAN = "store/.seeds.json"
 _PLAN_FORMAT = 1

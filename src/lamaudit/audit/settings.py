@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.settings import Settings
 from lamaudit.data.settings import DataSettings
 from lamaudit.features.settings import EncoderSettings
+from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.measures.settings import SuccessionSettings
 from lamaudit.models.settings import Family, State, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lamaudit.core.progress import printable
 
 if TYPE_CHECKING:
-    from lamaudit.core.status import Status
+    from lamaudit.jobs.status import Status
 
 _LISTED = 10
 

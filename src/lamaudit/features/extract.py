@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
@@ -19,6 +17,8 @@ from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, plan_shards
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 # Enough jobs to keep workers evenly busy, and few enough that each is worth a task on a cluster.
 _JOBS = 64

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.settings import Settings
 from lamaudit.data.settings import DataSettings
+from lamaudit.jobs.settings import ExecutionSettings
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 

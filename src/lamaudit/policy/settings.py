@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.settings import Settings
+from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.policy import steps
 from lamaudit.policy.steps import embed_instruction, held_out_splits, score_arm
 from lamaudit.policy.study import Study

@@ -12,13 +12,13 @@ from lamaudit.audit.conclusions import conclude, gather
 from lamaudit.audit.scoring import Evaluation, Scored
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.examples import anchor_targets, training_examples
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.scoring import qualify

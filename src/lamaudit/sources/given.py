@@ -10,11 +10,11 @@ from lamaudit.audit.baselines import Task, baseline_jobs, scoring_job
 from lamaudit.audit.conclusions import conclude, gather
 from lamaudit.audit.scoring import Evaluation, Scored
 from lamaudit.core.arrays import Indices
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.results import Results, Row, Scores
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.references import constant_code, difference_code, quantised_difference_code
 from lamaudit.sources.given_findings import UNTESTED, add_intervals, given_findings

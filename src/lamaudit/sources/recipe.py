@@ -15,10 +15,10 @@ from lamaudit.audit.scoring import Evaluation
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.stored_codes import agree
 from lamaudit.sources.arms import anchors_for, at_checkpoints, audit_arms, training_states

@@ -11,10 +11,10 @@ from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared, cached, values_of
 from lamaudit.audit.scoring import Evaluation, scores_entry
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.core.executors.threads import one_thread
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.devices import one_thread
+from lamaudit.jobs.run import Job
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.scaling import Scaling, fit_scaling
 from lamaudit.models.settings import StackSpec, TrainingSettings

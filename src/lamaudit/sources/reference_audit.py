@@ -13,11 +13,11 @@ from lamaudit.audit.scoring import MEASURES, Evaluation, Scored, measures_for
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import devices
-from lamaudit.core.jobs import run_jobs
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import run_jobs
+from lamaudit.jobs.settings import devices
 from lamaudit.models.examples import anchor_targets
 from lamaudit.sources.reference import ReferenceTraining, scaled_inputs
 from lamaudit.sources.reference_cost import announce

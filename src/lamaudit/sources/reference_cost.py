@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamaudit.core.execution import ExecutionSettings, devices
 from lamaudit.core.formatting import counted
-from lamaudit.core.jobs import Job
 from lamaudit.core.progress import duration, say
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import Job
+from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.settings import StackSpec
 
 # Round figures for one core of a recent server. The progress bar soon replaces them.

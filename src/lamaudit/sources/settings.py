@@ -8,9 +8,9 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt, model_validator
 
 from lamaudit.audit.settings import AuditSettings, StudySettings, TrainedObjective
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
+from lamaudit.jobs.settings import ExecutionSettings
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},

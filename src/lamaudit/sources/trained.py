@@ -12,12 +12,12 @@ import numpy as np
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Evaluation
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.execution import devices
-from lamaudit.core.executors.threads import confined_to
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job
 from lamaudit.core.results import Results
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.devices import confined_to
+from lamaudit.jobs.run import Job
+from lamaudit.jobs.settings import devices
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.protocol import pixels_of
 from lamaudit.models.stored_codes import agree

@@ -20,7 +20,7 @@ import numpy as np
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.loading import absolute_spec, load_object, source_digest, split_spec
+from lamaudit.usercode.loading import absolute_spec, load_object, source_digest, split_spec
 
 # cloudpickle gives each class that it pickles by value a random id of 32 hexadecimal digits.
 _CLASS_ID = re.compile(rb"\x8c\x20[0-9a-f]{32}")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.upstream import code_digest, find_checkout
 from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded, video_clip_length
 from lamaudit.features.settings import EncoderSettings, Pooling, Precision
+from lamaudit.usercode.checkouts import code_digest, find_checkout
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lamaudit.core.checkpoints import Checkpoint
 from lamaudit.core.errors import require
-from lamaudit.core.upstream import borrowed
 from lamaudit.features.encoders.network import Network
+from lamaudit.usercode.checkouts import borrowed
+from lamaudit.usercode.checkpoints import Checkpoint
 
 _VJEPA_SIZES = {768: "base", 1024: "large", 1408: "giant", 1664: "gigantic"}
 _VIDEOMAE_SIZES = {

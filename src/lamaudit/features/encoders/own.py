@@ -11,7 +11,10 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.loading import (
+from lamaudit.features.cache import weights_digest
+from lamaudit.features.encoders.protocol import Loaded
+from lamaudit.features.settings import EncoderSettings
+from lamaudit.usercode.loading import (
     absolute_spec,
     load_object,
     source_digest,
@@ -19,9 +22,6 @@ from lamaudit.core.loading import (
     split_spec,
     syntax_tree,
 )
-from lamaudit.features.cache import weights_digest
-from lamaudit.features.encoders.protocol import Loaded
-from lamaudit.features.settings import EncoderSettings
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx", ".npy", ".npz")
 _FRAMES_IN_A_GPU_BATCH = 32

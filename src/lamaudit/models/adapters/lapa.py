@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lamaudit.core.checkpoints import Checkpoint
 from lamaudit.core.errors import InputError
-from lamaudit.core.upstream import borrowed
 from lamaudit.models.adapters.base import PublishedModel, require_whole_patches
+from lamaudit.usercode.checkouts import borrowed
+from lamaudit.usercode.checkpoints import Checkpoint
 
 
 class Lapa(PublishedModel):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError, require, unknown_name
 from lamaudit.core.hashing import digest, file_digest
-from lamaudit.core.upstream import code_digest, find_checkout
 from lamaudit.models.protocol import Model
+from lamaudit.usercode.checkouts import code_digest, find_checkout
 
 
 @dataclass(frozen=True)

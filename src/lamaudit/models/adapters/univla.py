@@ -11,10 +11,10 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from lamaudit.core.checkpoints import Checkpoint
-from lamaudit.core.upstream import borrowed
 from lamaudit.models.adapters.base import AddedPositions, PublishedModel, require_whole_patches
 from lamaudit.models.adapters.univla_backbone import PATCH, Backbone
+from lamaudit.usercode.checkouts import borrowed
+from lamaudit.usercode.checkpoints import Checkpoint
 
 # The number of heads leaves no trace in the weights. The released model has 12 at width 768.
 _HEAD_WIDTH = 64

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, require, unknown_name
-from lamaudit.core.loading import absolute_spec, load_object, source_digest
 from lamaudit.core.settings import flag
 from lamaudit.policy.benchmarks.gl import use_headless_gl
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
 from lamaudit.policy.benchmarks.metaworld import DEFAULT_TASK, HORIZON, MetaWorld
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
+from lamaudit.usercode.loading import absolute_spec, load_object, source_digest
 
 _LIBERO_SUITES = ("libero-goal", "libero-spatial")
 _LIBERO_TASKS = 10

@@ -13,11 +13,11 @@ from lamaudit.audit.scoring import Evaluation
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.jobs import Job
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.read_log import some
+from lamaudit.jobs.run import Job
 from lamaudit.models.compositions import composed, composition_of, named_composition
 from lamaudit.models.stored_codes import lacking, require_finite, select
 from lamaudit.sources.arms import audit_arms

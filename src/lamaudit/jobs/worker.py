@@ -13,16 +13,16 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.executors.job import failure_reason, perform
-from lamaudit.core.executors.parcels import unpack
-from lamaudit.core.executors.threads import ONE_THREAD, confined_to
 from lamaudit.core.progress import hidden_progress
 from lamaudit.core.store import Store
+from lamaudit.jobs.devices import ONE_THREAD, confined_to
+from lamaudit.jobs.job import failure_reason, perform
+from lamaudit.jobs.pickling import unpack
 
 # Unlike multiprocessing, this never imports the user's script again, so it needs no main guard.
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; descriptor, parent = map(int, sys.argv[1:3]); "
-    "del sys.argv[1:]; from lamaudit.core.executors.worker import serve; serve(descriptor, parent)"
+    "del sys.argv[1:]; from lamaudit.jobs.worker import serve; serve(descriptor, parent)"
 )
 _SECONDS_TO_LEAVE = 5.0
 

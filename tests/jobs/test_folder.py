@@ -8,10 +8,10 @@ import pytest
 from lamaudit.api.status import status
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.folder import MARKER, open_run_folder, read_run_folder
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 ONE = ExecutionSettings(workers=1, device="cpu")
 

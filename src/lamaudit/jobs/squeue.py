@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.executors.ledger import Ticket
+from lamaudit.jobs.ledger import Ticket
 
 # Ends that nobody asked for, so that another try may succeed.
 _MISHAPS = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED")

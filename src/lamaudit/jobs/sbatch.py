@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, require
-from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.executors.job import Job, fail, perform
-from lamaudit.core.executors.ledger import FORMAT, Ledger, Ticket, ledger_folder
-from lamaudit.core.executors.parcels import Packer, unpack
-from lamaudit.core.executors.squeue import Task
-from lamaudit.core.executors.threads import ONE_THREAD, confined_to
 from lamaudit.core.files import read_record, write_bytes, write_record, writing
-from lamaudit.core.hardware import find_devices
 from lamaudit.core.progress import hidden_progress
 from lamaudit.core.store import Store
+from lamaudit.jobs.devices import ONE_THREAD, confined_to, find_devices
+from lamaudit.jobs.job import Job, fail, perform
+from lamaudit.jobs.ledger import FORMAT, Ledger, Ticket, ledger_folder
+from lamaudit.jobs.pickling import Packer, unpack
+from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.squeue import Task
 
 _ENVIRONMENT = {**ONE_THREAD, "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
 _LOG_LINES = 20

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from lamaudit.core.executors.job import Job
 from lamaudit.core.progress import Bar, progress, say
+from lamaudit.jobs.job import Job
 
 
 class _Stop(Exception):

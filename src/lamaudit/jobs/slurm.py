@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 
 from lamaudit.core.errors import LamauditError, Unfinished
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.job import Job, fail
-from lamaudit.core.executors.ledger import Ledger, ledger_folder, ticketed_arrays
-from lamaudit.core.executors.sbatch import JobArray
-from lamaudit.core.executors.squeue import Queue, SlurmUnreachable, cancel
-from lamaudit.core.executors.tally import Tally, tallied
 from lamaudit.core.folder import when_run_is_over
 from lamaudit.core.locks import locked
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
+from lamaudit.jobs.job import Job, fail
+from lamaudit.jobs.ledger import Ledger, ledger_folder, ticketed_arrays
+from lamaudit.jobs.sbatch import JobArray
+from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.jobs.squeue import Queue, SlurmUnreachable, cancel
+from lamaudit.jobs.tally import Tally, tallied
 
 # Seconds between calls of squeue: short at first, then gentle on the controller.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from lamaudit.core.errors import Unfinished
-from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.executors.job import Job
-from lamaudit.core.executors.ledger import Ledger, ledger_folder
-from lamaudit.core.executors.local import run_locally
-from lamaudit.core.executors.slurm import run_on_slurm
-from lamaudit.core.executors.tally import tallied
 from lamaudit.core.files import sweep_partials
 from lamaudit.core.folder import note_stage
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Store
+from lamaudit.jobs.job import Job
+from lamaudit.jobs.ledger import Ledger, ledger_folder
+from lamaudit.jobs.local import run_locally
+from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.slurm import run_on_slurm
+from lamaudit.jobs.tally import tallied
 
 __all__ = ["Job", "Unfinished", "run_jobs"]
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.executors.ledger import Ledger
 from lamaudit.core.files import StorageError
 from lamaudit.core.locks import locked
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.ledger import Ledger
 
 Work = Callable[[Store, tuple[str, ...], str], Iterable[tuple[str, Entry | Exception]]]
 

@@ -1,4 +1,7 @@
-"""The CPUs and GPUs that this process may really use."""
+"""The CPUs and GPUs that this process may use, and confining a job to one of them.
+
+A job has one thread, so that sums run in one order and results do not depend on the machine's size.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,21 @@ import math
 import os
 import platform
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 from lamaudit.core.errors import InputError
 
 # NVIDIA, AMD, WSL and Jetson. Without any of them there is no need to import torch and ask.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvmap")
+
+# Libraries read these as they load.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 def cpu_quota(cgroups: Path = Path("/sys/fs/cgroup")) -> int | None:
@@ -63,3 +74,44 @@ def find_devices(wanted: str) -> list[str]:
             f"Use one of: {', '.join([*cuda, *mps, 'cpu'])}.",
         )
     return list(dict.fromkeys(chosen))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Limit torch and BLAS to one thread, even if they load inside the block; then restore them."""
+    environment = {name: os.environ.get(name) for name in ONE_THREAD}
+    asked = environment["OMP_NUM_THREADS"] or ""
+    usual = int(asked) if asked.isdecimal() and int(asked) else available_cpus()
+    torch = sys.modules.get("torch")
+    torch_threads = torch.get_num_threads() if torch else usual
+    libraries = ThreadpoolController().lib_controllers
+    before = {library.filepath: library.num_threads for library in libraries}
+    try:
+        os.environ.update(ONE_THREAD)
+        for library in libraries:
+            library.set_num_threads(1)
+        if torch:
+            torch.set_num_threads(1)
+        yield
+    finally:
+        for name, value in environment.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        for library in ThreadpoolController().lib_controllers:
+            library.set_num_threads(before.get(library.filepath, usual))
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(torch_threads)
+
+
+@contextmanager
+def confined_to(device: str) -> Iterator[None]:
+    """Run a block on one thread, with ``device`` as the current GPU if it is one."""
+    with ExitStack() as stack:
+        if device.startswith("cuda:"):
+            import torch
+
+            stack.enter_context(torch.cuda.device(device))
+        stack.enter_context(one_thread())
+        yield

@@ -9,10 +9,10 @@ import pytest
 from support.jobs import Bench, is_alive, until
 
 from lamaudit.api.status import status
-from lamaudit.core.execution import ExecutionSettings
 from lamaudit.core.files import StorageError, atomic_path, partial_name, sweep_partials
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 
 def uninterrupted(bench, count, **options):

@@ -9,9 +9,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from lamaudit.core.checkpoints import Checkpoint
 from lamaudit.core.errors import InputError
-from lamaudit.core.upstream import borrowed
+from lamaudit.usercode.checkouts import borrowed
+from lamaudit.usercode.checkpoints import Checkpoint
 
 
 @pytest.mark.parametrize("ending", ["", "import absent_package"])

@@ -6,12 +6,12 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from lamaudit.core.executors.ledger import Ledger, Ticket
-from lamaudit.core.executors.sbatch import JobArray
-from lamaudit.core.executors.squeue import Queue, SlurmUnreachable
 from lamaudit.core.folder import RunFolder
 from lamaudit.core.locks import is_locked
 from lamaudit.core.store import Store
+from lamaudit.jobs.ledger import Ledger, Ticket
+from lamaudit.jobs.sbatch import JobArray
+from lamaudit.jobs.squeue import Queue, SlurmUnreachable
 
 FORMAT = 1
 STATES = ("done", "running", "queued", "failed", "waiting")

@@ -4,10 +4,10 @@ import pytest
 from support.jobs import Bench, until
 
 from lamaudit.audit.protocol import each_part
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.jobs import Unfinished, run_jobs
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
+from lamaudit.jobs.run import Unfinished, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
 
 STAGES = ("features", "cell")
 

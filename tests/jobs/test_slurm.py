@@ -10,10 +10,10 @@ from support.slurm import queue_is_empty, slurm, submissions
 
 from lamaudit.api.status import status
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.squeue import SlurmUnreachable
-from lamaudit.core.jobs import Job, Unfinished, run_jobs
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, Unfinished, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.jobs.squeue import SlurmUnreachable
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("cluster")]
 

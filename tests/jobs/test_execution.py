@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings, devices
-from lamaudit.core.hardware import available_cpus, cpu_quota
-from lamaudit.core.jobs import run_jobs
 from lamaudit.core.settings import resolve
 from lamaudit.core.store import Store
+from lamaudit.jobs.devices import available_cpus, cpu_quota
+from lamaudit.jobs.run import run_jobs
+from lamaudit.jobs.settings import ExecutionSettings, devices
 
 
 def chosen(**given):

@@ -10,15 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
 
-from lamaudit.core.executors.job import Job, fail, perform
-from lamaudit.core.executors.ledger import ledger_folder
-from lamaudit.core.executors.parcels import Packer
-from lamaudit.core.executors.tally import Tally
-from lamaudit.core.executors.threads import confined_to
-from lamaudit.core.executors.worker import Worker
 from lamaudit.core.files import partial_name
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
+from lamaudit.jobs.devices import confined_to
+from lamaudit.jobs.job import Job, fail, perform
+from lamaudit.jobs.ledger import ledger_folder
+from lamaudit.jobs.pickling import Packer
+from lamaudit.jobs.tally import Tally
+from lamaudit.jobs.worker import Worker
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from support.jobs import Bench, is_alive, values
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.execution import ExecutionSettings
-from lamaudit.core.executors.sbatch import deal
-from lamaudit.core.jobs import Job, run_jobs
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.sbatch import deal
+from lamaudit.jobs.settings import ExecutionSettings
 
 ONE, TWO = (ExecutionSettings(device="cpu", workers=count) for count in (1, 2))
 
@@ -132,8 +132,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
     (tmp_path / "numpy.py").write_text("raise ImportError('the working folder shadows numpy')\n")
     (tmp_path / "script" / "audit.py").write_text(
         "from beside import answer\n"
-        "from lamaudit.core.execution import ExecutionSettings\n"
-        "from lamaudit.core.jobs import Job, run_jobs\n"
+        "from lamaudit.jobs.settings import ExecutionSettings\n"
+        "from lamaudit.jobs.run import Job, run_jobs\n"
         "from lamaudit.core.store import Entry, Store\n"
         "print('top level')\n"
         "work = lambda store, keys, device: [(keys[0], Entry({}, {'answer': answer()}))]\n"

@@ -15,8 +15,8 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.executors.job import Job
 from lamaudit.core.files import StorageError, atomic_path
+from lamaudit.jobs.job import Job
 
 _SHARED_FROM_BYTES = 1 << 20
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.loading import absolute_spec, load_object, source_digest, source_files
+from lamaudit.usercode.loading import absolute_spec, load_object, source_digest, source_files
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from lamaudit.core.hardware import available_cpus, find_devices
 from lamaudit.core.settings import Settings, flag
+from lamaudit.jobs.devices import available_cpus, find_devices
 
 _SLURM_ONLY = ("detach", "partition", "gpus", "time_limit", "memory", "max_jobs", "sbatch")
 _OUR_SBATCH_OPTIONS = ("array", "job-name", "output", "error", "wait")

@@ -1,0 +1,1 @@
+"""Loading the code and weights that users bring: FILE.py:NAME, checkouts and checkpoints."""
