@@ -1,6 +1,6 @@
 """The baseline: the additive reference model in plain PyTorch, one model at a time.
 
-It shares no training code with lamaudit, so the tests also use it to check the gradients.
+It shares no training code with lamaudit, so the tests also use it to check the trained weights.
 """
 
 import torch

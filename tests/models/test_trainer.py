@@ -6,10 +6,9 @@ from plain_loop import PlainModel, train_plain
 from lamaudit.data.worlds import simulate
 from lamaudit.models import losses
 from lamaudit.models.examples import TrainingRun, anchor_targets, batch_order, training_examples
-from lamaudit.models.objectives import OBJECTIVES, LossInputs
 from lamaudit.models.reference.network import ReferenceModel, StackedNetwork, initial_weights
 from lamaudit.models.reference.scaling import fit_scaling
-from lamaudit.models.reference.stack import COMMITMENT, Stack
+from lamaudit.models.reference.stack import Stack
 from lamaudit.models.reference.trainer import fit, train
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import Pairings
@@ -26,8 +25,8 @@ def inputs_of(pairings, state, dtype=np.float64):
     return fit_scaling(pairings.dataset, state, 6).apply(pairings.dataset.features).astype(dtype)
 
 
-def loss_by_autograd(spec, run, weights, inputs, anchors, batch):
-    """One cell's loss from the exported objectives, pair by pair, with nothing shared."""
+def loss_by_definition(spec, run, weights, inputs, anchors, batch):
+    """One cell's loss from the exported terms, pair by pair, with nothing shared."""
     network, examples, settings = StackedNetwork(weights), run.examples, spec.settings
     commitments = []
 
@@ -35,10 +34,10 @@ def loss_by_autograd(spec, run, weights, inputs, anchors, batch):
         return network.embed(torch.from_numpy(inputs[states[batch]])[None])
 
     def code(one, other):
-        soft = network.relate(torch.cat([state(one), state(other)], dim=-1))
+        soft = network.relate(state(one), state(other))
         if not network.quantises:
             return soft
-        hard = network.quantise(soft.detach())[0].detach()
+        hard = network.quantise(soft).hard.detach()
         commitments.append(losses.squared_error(soft, hard))
         return soft + (hard - soft).detach()
 
@@ -54,18 +53,18 @@ def loss_by_autograd(spec, run, weights, inputs, anchors, batch):
         loss = loss + losses.variance_hinge(state(source))
     if "anchor" in spec.objective:
         true = torch.from_numpy(anchors[examples.transition[batch]])[None]
-        head = losses.anchor_loss(network.linear("anchor", z), true)
-        loss = loss + settings.anchor_weight * head
-    positives = negatives = {}
-    if spec.objective == "repair" or "algebra" in spec.objective:
-        positives = sides(examples.triple, "ab bc ac ba")
+        loss = loss + settings.anchor_weight * losses.anchor_loss(network.linear("anchor", z), true)
+    if "algebra" in spec.objective:
+        term = losses.algebra_loss(*sides(examples.triple, "ab bc ac ba").values())
+        loss = loss + run.algebra_weight * term
     if spec.objective == "repair":
-        per_triple = settings.repair_hinge == "triple"
-        negatives = sides(examples.negative, "ab bc ac" if per_triple else "ab bc ac ba")
+        hinge, positives = settings.repair_hinge, sides(examples.triple, "ab bc ac ba")
+        negatives = sides(examples.negative, "ab bc ac" if hinge == "triple" else "ab bc ac ba")
+        term = losses.repair_loss(positives, negatives, run.repair_margin, hinge)
+        loss = loss + run.algebra_weight * term
     if commitments:
-        loss = loss + COMMITMENT * sum(commitments) / len(commitments)
-    strength = (run.algebra_weight, run.repair_margin, settings.repair_hinge)
-    return loss + OBJECTIVES[spec.objective].loss(LossInputs(positives, negatives, *strength))
+        loss = loss + 0.25 * sum(commitments) / len(commitments)
+    return loss
 
 
 @pytest.mark.parametrize("cells", [1, 2])
@@ -82,7 +81,7 @@ def loss_by_autograd(spec, run, weights, inputs, anchors, batch):
         ("algebra+anchor", "post", "batch", "redrawn", False),
     ],
 )
-def test_gradients_equal_autograd(
+def test_a_stack_has_each_cells_own_loss_and_gradient(
     pairings, cells, state, family, objective, rule, hinge, negatives, labels
 ):
     settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7)
@@ -96,17 +95,18 @@ def test_gradients_equal_autograd(
         for seed, pairing, weight, margin in [(0, "real", 0.3, 9.0), (1, "destroyed", 0.1, 1.0)]
     ][:cells]
     stack, batch = Stack(spec, runs, inputs, anchors), np.arange(32) * 2
-    stack.backpropagate(torch.from_numpy(batch + stack.first_example[:, None]))
+    stacked = {name: values.requires_grad_() for name, values in stack.network.weights.items()}
+    loss = stack.losses(torch.from_numpy(batch + stack.first_example[:, None])).loss
+    loss.sum().backward()
     for cell, run in enumerate(runs):
-        weights = {
-            name: values[cell : cell + 1].clone().requires_grad_()
-            for name, values in stack.network.weights.items()
-        }
-        loss_by_autograd(spec, run, weights, inputs, anchors, batch).sum().backward()
+        weights = {name: one[[cell]].detach().requires_grad_() for name, one in stacked.items()}
+        expected = loss_by_definition(spec, run, weights, inputs, anchors, batch)
+        expected.backward()
+        assert loss[cell].item() == pytest.approx(expected.item(), abs=1e-10)
         weights.pop("codebook", None)
         for name, values in weights.items():
             assert values.grad.abs().max() > 0 or name == "embed.1.bias"
-            np.testing.assert_allclose(stack.gradients[name][cell], values.grad[0], atol=1e-10)
+            np.testing.assert_allclose(stacked[name].grad[cell], values.grad[0], atol=1e-10)
 
 
 @pytest.mark.parametrize("state", ["learned", "fixed"])
@@ -150,8 +150,8 @@ def test_a_step_never_reads_from_the_device(pairings, cells):
     spec = StackSpec("quantised", "learned", "repair", TrainingSettings(**SMALL, steps=2))
     runs = [TrainingRun(0, training_examples(pairings, "real", 0, negatives="redrawn"))] * cells
     stack = Stack(spec, runs, inputs_of(pairings, "learned", np.float32), device="meta")
-    fit(stack, runs, "meta")
-    assert stack.flat.is_meta
+    fit(stack)
+    assert stack.network.weights["relate.0.weight"].grad.is_meta
 
 
 def test_the_quantiser_keeps_its_codebook_in_use(pairings):

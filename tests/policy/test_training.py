@@ -4,13 +4,15 @@ import torch
 from support.reaching import demonstrations
 
 from lamaudit.core.errors import InputError
+from lamaudit.models.examples import TrainingExamples, TrainingRun
+from lamaudit.models.reference.loss import ReferenceLoss
 from lamaudit.models.reference.network import StackedNetwork, initial_weights
+from lamaudit.models.settings import StackSpec
 from lamaudit.policy.benchmarks.libero import read_demonstrations, write_demonstrations
 from lamaudit.policy.benchmarks.protocol import Demonstration
 from lamaudit.policy.cloning import clone_behaviour, rate_share
 from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
-from lamaudit.policy.pretraining import pretraining_loss
 from lamaudit.policy.settings import PolicySettings
 
 
@@ -58,15 +60,16 @@ def test_windows_and_transitions_stay_within_a_demonstration():
 
 @pytest.mark.parametrize("objective", ["unconstrained", "algebra", "repair", "algebra+anchor"])
 def test_the_pretraining_loss_is_the_papers(objective):
-    settings, rng = PolicySettings(repair_margin=9.0, anchor_weight=0.7), np.random.default_rng(0)
+    settings, rng = PolicySettings(batch=8, anchor_weight=0.7), np.random.default_rng(0)
     drawn = initial_weights("additive", "fixed", 5, 3, 0, settings)
     network = StackedNetwork({name: torch.tensor(w[None]).double() for name, w in drawn.items()})
-    pair, triple, negative = (rng.normal(0, 0.5, (1, 8, corners, 5)) for corners in (2, 3, 3))
+    table, numbers = rng.normal(0, 0.5, (64, 5)), np.arange(64).reshape(8, 8)
+    examples = TrainingExamples(np.arange(8), *np.split(numbers, [2, 5], axis=1))
+    pair, triple, negative = np.split(table[numbers][None], [2, 5], axis=2)
     actions = rng.standard_normal((8, 3))
 
     def code(states, first, second):
-        joined = np.concatenate([states[:, :, first], states[:, :, second]], -1)
-        return network.relate(torch.tensor(joined))[0].numpy()
+        return network.relate(*torch.tensor(states[:, :, [first, second]]).unbind(2))[0].numpy()
 
     def error(states):
         ab, bc, ac, ba = (code(states, *ends) for ends in ((0, 1), (1, 2), (0, 2), (1, 0)))
@@ -81,10 +84,11 @@ def test_the_pretraining_loss_is_the_papers(objective):
     if anchored := "anchor" in objective:
         predicted = step @ drawn["anchor.weight"] + drawn["anchor.bias"]
         expected += 0.7 * np.mean((predicted - actions) ** 2)
-    states = {"pair": pair, "triple": triple, "negative": negative}
-    states = {role: torch.tensor(values) for role, values in states.items()}
-    given = torch.tensor(actions) if anchored else None
-    assert pretraining_loss(network, states, given, objective, settings) == pytest.approx(expected)
+    spec = StackSpec("additive", "learned", objective, settings)
+    loss = ReferenceLoss(network, spec, [TrainingRun(0, examples, repair_margin=9.0)])
+    states = torch.tensor(table[loss.layout.states.T][None])
+    given = torch.tensor(actions[None]) if anchored else None
+    assert loss(states, given).loss.item() == pytest.approx(expected)
 
 
 def random_demonstration(steps, rng):

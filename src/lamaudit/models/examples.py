@@ -33,12 +33,22 @@ class TrainingExamples:
 
 @dataclass(frozen=True, eq=False)
 class TrainingRun:
-    """One cell of a stack. Cells may differ in all of this and still train together."""
+    """One cell of a stack. Cells may differ in all of this and still train together.
+
+    Attributes:
+        seed: Decides the initial weights and the order of the batches.
+        examples: What the cell trains on.
+        algebra_weight: ``--algebra-weight``.
+        repair_margin: ``--repair-margin``.
+        objective: The cell's objective, where it is not the stack's. The cells of a stack must be
+            all anchored or all not.
+    """
 
     seed: int
     examples: TrainingExamples
     algebra_weight: float = 0.1
     repair_margin: float = 1.0
+    objective: str | None = None
 
 
 def training_examples(

@@ -78,6 +78,7 @@ class Objective:
     settings: tuple[str, ...] = ()
 
 
+UNTRAINED = "untrained"
 UNCONSTRAINED = Objective("unconstrained", "Unconstrained", "reconstruction alone")
 
 _TREATMENTS = (
@@ -126,7 +127,7 @@ else:
 
 def objective_named(name: str) -> Objective:
     """The objective of a cell. ``untrained`` and ``given`` models count as unconstrained."""
-    if name in ("untrained", "given"):
+    if name in (UNTRAINED, "given"):
         return UNCONSTRAINED
     if name not in OBJECTIVES:
         raise unknown_name("objective", name, OBJECTIVES)

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from lamaudit.core.settings import Settings
+from lamaudit.models.objectives import UNTRAINED
 
 Family = Literal["additive", "source-conditioned", "quantised"]
 State = Literal["learned", "fixed"]
@@ -44,9 +45,21 @@ class TrainingSettings(Settings):
 
 @dataclass(frozen=True)
 class StackSpec:
-    """What the cells of a stack share."""
+    """What the cells that train together share.
+
+    Attributes:
+        family: The decoder, one of ``Family``.
+        state: ``learned`` or ``fixed``.
+        objective: The objective of each cell that names none of its own, or ``untrained``.
+        settings: The sizes and the schedule. Those that a ``TrainingRun`` holds are not read.
+    """
 
     family: str
     state: str
     objective: str
     settings: TrainingSettings
+
+    @property
+    def trains(self) -> bool:
+        """False for the untrained models, which keep their initial weights."""
+        return self.objective != UNTRAINED

@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.models.examples import anchor_targets, batch_order, training_examples
-from lamaudit.models.losses import anchor_loss, squared_error, variance_hinge
-from lamaudit.models.objectives import LossInputs, objective_named
+from lamaudit.models.examples import TrainingRun, anchor_targets, batch_order, training_examples
+from lamaudit.models.objectives import objective_named
+from lamaudit.models.reference.loss import ReferenceLoss
 from lamaudit.models.reference.network import StackedNetwork, initial_weights
+from lamaudit.models.settings import StackSpec
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import Arm
 from lamaudit.policy.cloning import seeded
 from lamaudit.policy.networks.backbones import BACKBONES, output_shape, unit_images
-from lamaudit.policy.settings import PolicySettings, PretrainingSettings
+from lamaudit.policy.settings import PolicySettings
 
-_SIDES = {"ab": (0, 1), "bc": (1, 2), "ac": (0, 2), "ba": (1, 0)}
 ENCODER = "encoder."
 _BLOCK = 256
 
@@ -42,68 +42,31 @@ class StateEncoder(nn.Module):
         return states
 
 
-def pretraining_loss(
-    network: StackedNetwork,
-    states: Mapping[str, Tensor],
-    actions: Tensor | None,
-    objective: str,
-    settings: PretrainingSettings,
-) -> Tensor:
-    """Reconstruction by Eq. (2), the variance hinge, and the objective's own terms.
-
-    ``states`` holds (1, batch, corners, width) for the ``pair``, and for the ``triple`` and the
-    ``negative`` where the objective reads them. ``actions`` are given for anchoring.
-    """
-
-    def code(role: str, first: int, second: int) -> Tensor:
-        return network.relate(states[role][:, :, [first, second]].flatten(2))
-
-    source, target = states["pair"].unbind(2)
-    step = code("pair", 0, 1)
-    loss = squared_error(source + network.decode(step, source), target) + variance_hinge(source)
-    if actions is not None:
-        loss = loss + settings.anchor_weight * anchor_loss(network.linear("anchor", step), actions)
-    positives, negatives = (
-        {side: code(role, *ends) for side, ends in _SIDES.items() if role in states}
-        for role in ("triple", "negative")
-    )
-    terms = settings.algebra_weight, settings.repair_margin, settings.repair_hinge
-    return (loss + objective_named(objective).loss(LossInputs(positives, negatives, *terms))).sum()
-
-
-def _corners(
-    pairings: Pairings, arm: Arm, seed: int, settings: PretrainingSettings
-) -> tuple[Indices, dict[str, Indices]]:
-    """Each example's transition, and the frames that the arm's objective reads, by their role."""
-    objective = objective_named(arm.objective)
-    negatives = settings.repair_negatives if objective.reads_negatives else None
-    examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
-    corners = {"pair": examples.pair}
-    if objective.reads_triples:
-        corners["triple"] = examples.triple
-    if examples.negative is not None:
-        corners["negative"] = examples.negative
-    return examples.transition, corners
-
-
 def pretrain(
     pairings: Pairings, images: Array, arm: Arm, seed: int, settings: PolicySettings, device: str
 ) -> dict[str, Array]:
     """One arm's weights; the state encoder's have the prefix ``encoder.``.
 
     The arms of a seed share their initial weights, their batches and their destroyed pairing.
+
+    Args:
+        images: (S, cameras, H, W, 3) the uint8 frames that the pairings' state numbers refer to.
     """
-    transitions, corners = _corners(pairings, arm, seed, settings)
+    objective = objective_named(arm.objective)
+    negatives = settings.repair_negatives if objective.reads_negatives else None
+    examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
     anchors = None
-    if (
-        objective_named(arm.objective).anchored
-        and (anchors := anchor_targets(pairings.dataset)) is None
-    ):
+    if objective.anchored and (anchors := anchor_targets(pairings.dataset)) is None:
         raise InputError("the demonstrated actions never vary", "Leave the anchoring arms out.")
     anchor_width = 0 if anchors is None else anchors.shape[1]
+    # The state is learned, but by the encoder, so the network has no state map of its own.
     drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
     weights = {k: torch.tensor(v[None], device=device).requires_grad_() for k, v in drawn.items()}
-    network = StackedNetwork(weights)
+    loss = ReferenceLoss(
+        StackedNetwork(weights),
+        StackSpec("additive", "learned", arm.objective, settings),
+        [TrainingRun(seed, examples, settings.algebra_weight, settings.repair_margin)],
+    )
     with seeded(torch.device("cpu"), "state encoder", seed):
         encoder = StateEncoder(images, settings).to(device)
     optimiser = torch.optim.AdamW(
@@ -112,17 +75,15 @@ def pretrain(
         weight_decay=settings.weight_decay,
         foreach=True,
     )
-    for batch in batch_order(len(transitions), settings.steps, settings.batch, seed):
-        # A frame with several roles is encoded once.
-        frames = np.unique(np.concatenate([listed[batch] for listed in corners.values()], axis=1))
+    for batch in batch_order(len(examples.pair), settings.steps, settings.batch, seed):
+        # A frame that comes up several times in a batch is encoded once.
+        frames, places = np.unique(loss.layout.states[batch].T.ravel(), return_inverse=True)
         table = encoder(torch.from_numpy(images[frames]).to(device))
-        states = {
-            role: table[torch.from_numpy(np.searchsorted(frames, listed[batch]))][None]
-            for role, listed in corners.items()
-        }
-        actions = None if anchors is None else table.new_tensor(anchors[transitions[batch]])
+        states = table[torch.from_numpy(places).view(1, -1, len(batch))]
+        transitions = examples.transition[batch]
+        actions = None if anchors is None else table.new_tensor(anchors[transitions][None])
         optimiser.zero_grad()
-        pretraining_loss(network, states, actions, arm.objective, settings).backward()
+        loss(states, actions).loss.sum().backward()
         optimiser.step()
     trained = {name: stacked[0] for name, stacked in weights.items()}
     trained |= encoder.state_dict(prefix=ENCODER)

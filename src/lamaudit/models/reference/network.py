@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -45,35 +46,61 @@ def initial_weights(
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
+class Quantised(NamedTuple):
+    """A batch of codes under the quantiser. None of it carries a gradient.
+
+    Attributes:
+        tokens: (K, tokens, items, token width) the continuous codes, cut into tokens.
+        ids: (K, tokens, items) the nearest codebook entry of each token.
+        hard: (K, items, code width) those entries, joined again.
+    """
+
+    tokens: Tensor
+    ids: Tensor
+    hard: Tensor
+
+
 class StackedNetwork:
     """K models of one shape. Inputs and outputs are shaped (K, items, width).
 
-    The weights that are present decide the architecture. ``activations`` keeps the input and the
-    hidden layer of each two-layer map's latest call, for the backward pass.
+    Args:
+        weights: Those of ``initial_weights``, each with a leading axis of K. The ones that are
+            present decide the architecture.
     """
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.weights = dict(weights)
         self.learns_state = "embed.0.weight" in weights
         self.quantises = "codebook" in weights
-        self.activations: dict[str, tuple[Tensor, Tensor, Tensor]] = {}
 
     def linear(self, name: str, values: Tensor) -> Tensor:
+        """The layer of that name, with its bias."""
         return torch.baddbmm(self.weights[f"{name}.bias"], values, self.weights[f"{name}.weight"])
 
     def _two_layers(self, name: str, values: Tensor) -> Tensor:
-        hidden = self.linear(f"{name}.0", values)
-        active = gelu(hidden)
-        self.activations[name] = (values, hidden, active)
-        return self.linear(f"{name}.1", active)
+        return self.linear(f"{name}.1", gelu(self.linear(f"{name}.0", values)))
 
     def embed(self, inputs: Tensor) -> Tensor:
-        """The state map phi."""
+        """The state map phi: two layers for a learned state, and the identity for a fixed one."""
         return self._two_layers("embed", inputs) if self.learns_state else inputs
 
-    def relate(self, joined_states: Tensor) -> Tensor:
-        """The continuous code of pairs, given as source and target states side by side."""
-        return self._two_layers("relate", joined_states)
+    def relate(self, source: Tensor, target: Tensor) -> Tensor:
+        """The continuous code of pairs of states."""
+        return self._two_layers("relate", torch.cat([source, target], dim=-1))
+
+    def relate_pairs(self, states: Sequence[Tensor], pairs: Sequence[tuple[int, int]]) -> Tensor:
+        """``relate(states[i], states[j])`` for each pair (i, j), joined along the items.
+
+        The first layer is a sum over its two arguments, so each state passes through it once as
+        a source and once as a target, however many pairs it is in.
+        """
+        bias = self.weights["relate.0.bias"]
+        of_source, of_target = self.weights["relate.0.weight"].chunk(2, dim=1)
+        sources, targets = (sorted(set(ends)) for ends in zip(*pairs, strict=True))
+        as_source = {i: torch.baddbmm(bias, states[i], of_source) for i in sources}
+        as_target = {j: torch.bmm(states[j], of_target) for j in targets}
+        hidden = torch.cat([as_source[i] + as_target[j] for i, j in pairs], dim=1)
+        return self.linear("relate.1", gelu(hidden))
 
     def decode(self, code: Tensor, source: Tensor) -> Tensor:
         """The predicted change of state: ``dec(z)`` in Eq. (2), or a map of source and code."""
@@ -81,18 +108,15 @@ class StackedNetwork:
             return torch.bmm(code, self.weights["decode.weight"])
         return self._two_layers("decode", torch.cat([source, code], dim=-1)) - source
 
-    def tokens(self, code: Tensor) -> Tensor:
-        """A code cut into its tokens, shaped (K, tokens, items, token width)."""
-        return torch.unflatten(code, -1, (self.weights["codebook"].shape[1], -1)).transpose(1, 2)
-
-    def quantise(self, code: Tensor) -> tuple[Tensor, Tensor]:
-        """The hard code, and the (K, tokens, items) indices of the nearest codebook entries."""
+    def quantise(self, code: Tensor) -> Quantised:
+        """Replace each token of the codes by the nearest entry of that token's codebook."""
         codebook = self.weights["codebook"]
-        closeness = self.tokens(code) @ codebook.transpose(-1, -2)
+        tokens = torch.unflatten(code.detach(), -1, (codebook.shape[1], -1)).transpose(1, 2)
+        closeness = tokens @ codebook.mT
         closeness -= 0.5 * codebook.square().sum(dim=-1).unsqueeze(-2)
         ids = closeness.max(dim=-1).indices
-        entries = codebook.gather(2, ids.unsqueeze(-1).expand(-1, -1, -1, codebook.shape[-1]))
-        return entries.transpose(1, 2).flatten(2), ids
+        entries = codebook.gather(2, ids.unsqueeze(-1).expand_as(tokens))
+        return Quantised(tokens, ids, entries.transpose(1, 2).flatten(2))
 
 
 class ReferenceModel:
@@ -112,9 +136,8 @@ class ReferenceModel:
         return self._network.decode(code[None], source_state[None])[0]
 
     def __call__(self, source: Tensor, target: Tensor) -> Tensor | dict[str, Tensor]:
-        joined = torch.cat([self.embed(source), self.embed(target)], dim=-1)
-        code = self._network.relate(joined[None])
+        code = self._network.relate(self.embed(source)[None], self.embed(target)[None])
         if not self._network.quantises:
             return code[0]
-        hard, ids = self._network.quantise(code)
+        _, ids, hard = self._network.quantise(code)
         return {"hard": hard[0], "continuous": code[0], "ids": ids[0].T}

@@ -2,105 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.progress import say
 from lamaudit.models.examples import TrainingRun, batch_order
+from lamaudit.models.reference.codebook import follow_codes, revive_unused_entries
+from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep
+from lamaudit.models.reference.network import Quantised
 from lamaudit.models.reference.stack import Stack
 from lamaudit.models.settings import StackSpec
 
-_FOLLOW_RATE = 0.1
 _REVIVE_EVERY = 50
 _REVIVE_UNTIL = 0.8
-_GRAPH_WARM_UP = 3
 
 
-def _optimiser(stack: Stack, device: str, graphs: bool) -> torch.optim.Optimizer:
-    settings = stack.spec.settings
-    fused = device.startswith("cuda") or (device == "cpu" and torch.__version__ >= "2.4")
-    return torch.optim.AdamW(
-        [stack.flat],
-        lr=settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        fused=fused or None,
-        capturable=graphs,
-    )
-
-
-def _graphed(step: Callable[[Tensor], None], device: str) -> Callable[[Tensor], None]:
-    """The same steps, replayed from a CUDA graph after a few ordinary ones."""
-    graph, side, taken = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), 0
-    held = torch.empty(0)
-
-    def replay(batch: Tensor) -> None:
-        nonlocal held, taken
-        taken += 1
-        with torch.cuda.device(device):
-            if taken <= _GRAPH_WARM_UP:
-                side.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(side):
-                    step(batch)
-                torch.cuda.current_stream().wait_stream(side)
-                return
-            if taken == _GRAPH_WARM_UP + 1:
-                held = batch.clone()
-                with torch.cuda.graph(graph, stream=side):
-                    step(held)
-            held.copy_(batch)
-            graph.replay()
-
-    return replay
-
-
-def _follow_codes(stack: Stack) -> None:
-    """Online k-means: move each codebook entry toward the mean of the codes that chose it.
-
-    The algebraic loss ignores scale and lets the codes grow. A codebook that learns by gradient
-    falls behind them, and the constrained model then stops reconstructing.
-    """
-    codebook, tokens = stack.network.weights["codebook"], stack.network.tokens(stack.last_code)
-    ids, weight = stack.last_ids.unsqueeze(-1), stack.pair_weight
-    counts = torch.zeros_like(codebook[..., :1]).scatter_add_(2, ids, weight.expand_as(ids))
-    sums = torch.zeros_like(codebook).scatter_add_(2, ids.expand_as(tokens), weight * tokens)
-    codebook.lerp_(torch.where(counts > 0, sums / counts, codebook), _FOLLOW_RATE)
-
-
-def _revive_unused_entries(stack: Stack) -> None:
-    """Move each codebook entry that the last batch left unused onto a code of that batch."""
-    codebook = stack.network.weights["codebook"]
-    used = torch.zeros_like(codebook[..., 0]).scatter_(2, stack.last_ids, 1.0)
-    tokens = stack.network.tokens(stack.last_code)
-    donors = torch.arange(codebook.shape[2], device=codebook.device) % tokens.shape[2]
-    codebook.copy_(torch.where(used.unsqueeze(-1) > 0, codebook, tokens[:, :, donors]))
-
-
-def fit(stack: Stack, runs: Sequence[TrainingRun], device: str, cuda_graphs: bool = False) -> None:
+def fit(stack: Stack, cuda_graphs: bool = False) -> None:
     """Take every optimiser step. Nothing in here reads a value back from the device."""
-    settings = stack.spec.settings
+    settings, device, shares = stack.spec.settings, stack.device, stack.loss.code_shares
     orders = [
         batch_order(len(run.examples.pair), settings.steps, settings.batch, run.seed) + first
-        for run, first in zip(runs, stack.first_example, strict=True)
+        for run, first in zip(stack.runs, stack.first_example, strict=True)
     ]
     batches = torch.from_numpy(np.stack(orders, axis=1)).to(device)
-    graphs = cuda_graphs and device.startswith("cuda")
-    optimiser = _optimiser(stack, device, graphs)
+    weights, on_cuda = dict(stack.network.weights), device.startswith("cuda")
+    codebook = weights.pop("codebook", torch.empty(0))
+    optimiser = torch.optim.AdamW(
+        [values.requires_grad_() for values in weights.values()],
+        lr=settings.learning_rate,
+        weight_decay=settings.weight_decay,
+        fused=on_cuda or (device == "cpu" and torch.__version__ >= "2.4") or None,
+        capturable=on_cuda and cuda_graphs,
+    )
 
-    def step(batch: Tensor) -> None:
-        stack.backpropagate(batch)
+    def step(batch: Tensor) -> Quantised | None:
+        optimiser.zero_grad()
+        loss, quantised = stack.losses(batch)
+        loss.sum().backward()
         optimiser.step()
-        if stack.network.quantises:
-            _follow_codes(stack)
+        if quantised is not None:
+            codebook.mul_(1 - settings.learning_rate * settings.weight_decay)
+            follow_codes(codebook, quantised, shares)
+        return quantised
 
-    take_step = _graphed(step, device) if graphs else step
+    take_step = GraphedStep(step, device) if on_cuda and cuda_graphs else step
     for number in range(settings.steps):
-        take_step(batches[number])
+        quantised = take_step(batches[number])
         due = number % _REVIVE_EVERY == 0 and number < _REVIVE_UNTIL * settings.steps
-        if stack.network.quantises and due:
-            _revive_unused_entries(stack)
+        if quantised is not None and due:
+            revive_unused_entries(codebook, quantised, shares)
 
 
 def train(
@@ -111,16 +65,28 @@ def train(
     device: str = "cpu",
     cuda_graphs: bool = False,
 ) -> list[dict[str, Floats] | FloatingPointError]:
-    """Train cells from scratch; gives each one's weights, or an error where it diverged.
+    """Train K cells from scratch, together.
 
     Args:
-        inputs: (S, D) the scaled features that the examples' state indices refer to.
-        anchors: ``anchor_targets`` of the data set, for the anchoring objectives.
+        spec: What the cells share. With the objective ``untrained``, no step is taken.
+        runs: What each cell has of its own.
+        inputs: (S, D) the scaled features that the examples' state numbers refer to.
+        anchors: ``anchor_targets`` of the data set, for the anchored objectives.
+        device: A torch device, such as ``cpu`` or ``cuda:0``.
+        cuda_graphs: On a CUDA device, replay the step from a graph. If it cannot be captured,
+            a notice is printed and training starts again without one.
+
+    Returns:
+        For each cell its weights, as ``ReferenceModel`` takes them, or an error if it diverged.
     """
     stack = Stack(spec, runs, inputs, anchors, device)
-    if spec.objective != "untrained":
-        fit(stack, runs, device, cuda_graphs)
-    stacked = {name: value.cpu().numpy() for name, value in stack.network.weights.items()}
+    try:
+        if spec.trains:
+            fit(stack, cuda_graphs)
+    except CaptureError as error:
+        say(f"The step could not be captured in a CUDA graph ({error}). Training without one.")
+        return train(spec, runs, inputs, anchors, device, cuda_graphs=False)
+    stacked = {name: value.detach().cpu().numpy() for name, value in stack.network.weights.items()}
     outcomes: list[dict[str, Floats] | FloatingPointError] = []
     for cell in range(len(runs)):
         weights = {name: values[cell].copy() for name, values in stacked.items()}
