@@ -5,13 +5,10 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from lamaudit.policy.findings import (
-    ALGEBRA,
-    ALGEBRA_DESTROYED,
-    PLAIN,
-    PLAIN_DESTROYED,
-    policy_findings,
-)
+import lamaudit
+from lamaudit.policy.arms import ALGEBRA, ALGEBRA_DESTROYED, PLAIN, PLAIN_DESTROYED
+from lamaudit.policy.findings import policy_findings
+from lamaudit.policy.steps import ratio_by_group
 
 
 def findings(tables):
@@ -41,15 +38,15 @@ def test_gains_match_an_independent_calculation():
         stats.ttest_rel(real, destroyed).confidence_interval()
     )
     by_state = (tables[ALGEBRA].mean(0), tables[PLAIN].mean(0))
-    assert found[0].details["episode_interval"] == pytest.approx(
-        stats.ttest_rel(*by_state).confidence_interval()
-    )
+    states = stats.ttest_rel(*by_state).confidence_interval()
+    assert found[0].details["episode_interval"] == pytest.approx(states)
     triples = [np.mean(three) for three in combinations(real, 3)]
     assert found[0].details["three_seed_range"] == pytest.approx((min(triples), max(triples)))
     assert (found[0].positive, found[0].sign_p) == (6, 2 / 64)
     assert f"+{100 * real.mean():.1f} points" in found[0].summary
-    plain = [stats.ttest_1samp(one.details["values"], 0).pvalue for one in found]
-    holm = multipletests(plain, method="holm")[1]
+    halves = [np.ptp(one) / 2 for one in (found[0].seed_interval, states)]
+    assert found[0].interval == pytest.approx(real.mean() + np.hypot(*halves) * np.array([-1, 1]))
+    holm = multipletests([one.details["p"] for one in found], method="holm")[1]
     assert [one.details["holm_p"] for one in found] == pytest.approx(holm)
 
 
@@ -88,3 +85,51 @@ def test_only_seeds_that_both_arms_finished_are_paired():
     success = {PLAIN: {0: np.zeros(2), 2: np.ones(2)}, ALGEBRA: {1: np.zeros(2), 2: np.ones(2)}}
     (found,) = policy_findings([PLAIN, ALGEBRA], success, {}, {}, 0.02)
     assert (found.seeds, found.estimate) == (1, 0)
+
+
+def test_a_small_consistent_gain_is_level_here_as_in_seeds(tmp_path):
+    gains = np.linspace(0.008, 0.012, 6)
+    (found,) = findings({PLAIN: np.zeros((6, 50)), ALGEBRA: np.tile(gains[:, None], 50)})
+    lines = [f"a,{seed},{gain}\nb,{seed},0\n" for seed, gain in enumerate(gains)]
+    (tmp_path / "scores.csv").write_text("arm,seed,score\n" + "".join(lines))
+    (same,) = lamaudit.seeds(tmp_path / "scores.csv", compare=("a", "b"), margin=0.02).findings
+    assert found.interval[0] > 0
+    assert found.interval == pytest.approx(same.interval)
+    assert found.verdict == same.verdict == "level"
+
+
+def false_verdict_rate(seeds, trials):
+    """Equal arms, in which each seed and each initial state moves the log odds with SD 0.5."""
+    rng, wrong = np.random.default_rng(0), 0
+    for _ in range(trials):
+        odds = rng.normal(0, 0.5, (2, seeds, 1)) + rng.normal(0, 0.5, (2, 1, 50))
+        plain, algebra = rng.logistic(size=odds.shape) < odds
+        wrong += findings({PLAIN: plain, ALGEBRA: algebra})[0].verdict in ("raises", "lowers")
+    return wrong / trials
+
+
+@pytest.mark.parametrize("seeds", [6, 13])
+def test_equal_arms_rarely_get_a_verdict_of_a_difference(seeds):
+    assert false_verdict_rate(seeds, 400) < 0.05
+
+
+def test_each_demonstrations_part_of_a_score_gives_the_jackknifes_standard_error():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(5, 65), rng.integers(8, 12, 60))
+    bottom = rng.uniform(1, 2, len(group))
+    top = bottom * rng.uniform(0, 1, 65)[group]
+    values = ratio_by_group(np.stack([top, bottom]), group)
+    without = [top[group != one].sum() / bottom[group != one].sum() for one in range(5, 65)]
+    assert values.mean() == pytest.approx(top.sum() / bottom.sum())
+    assert stats.sem(values) == pytest.approx(np.sqrt(59 * np.var(without)), rel=0.02)
+
+
+def test_decodability_counts_the_demonstrations_where_their_scores_are_stored():
+    gain = np.linspace(0.04, 0.06, 6)[:, None] + np.array([-0.2, 0.2, -0.1, 0.1])
+    scores = {PLAIN: dict(enumerate(0 * gain)), ALGEBRA: dict(enumerate(gain))}
+    (both,) = policy_findings([], {}, scores, {}, 0.02)
+    scores[PLAIN][0] = np.zeros(1)
+    (seeds_alone,) = policy_findings([], {}, scores, {}, 0.02)
+    assert (both.verdict, seeds_alone.verdict) == ("unresolved", "raises")
+    assert both.seed_interval == pytest.approx(seeds_alone.interval)
+    assert "seeds alone" in seeds_alone.note

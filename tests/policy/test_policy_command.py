@@ -12,8 +12,8 @@ from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.results_io import read_results
 from lamaudit.policy import steps
+from lamaudit.policy.arms import ALGEBRA, PLAIN, RANDOM
 from lamaudit.policy.benchmarks import gl
-from lamaudit.policy.findings import ALGEBRA, PLAIN, RANDOM
 from lamaudit.policy.networks.backbones import small_backbone
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import design_study
@@ -150,7 +150,7 @@ def test_a_setting_changes_only_the_keys_that_it_should(change, redone):
 
 
 @pytest.mark.parametrize(
-    ("benchmark", "settings", "message"),
+    ("given", "settings", "message"),
     [
         ("metawrld", {}, "Did you mean 'metaworld'"),
         ("libero-goal", {}, "one source of demonstrations"),
@@ -163,9 +163,9 @@ def test_a_setting_changes_only_the_keys_that_it_should(change, redone):
         (reaching.Reaching(reaching.Cropped), {}, r"simulator gives uint8 images \(1, 23"),
     ],
 )
-def test_bad_input_stops_the_study_before_any_training(tmp_path, benchmark, settings, message):
+def test_bad_input_stops_the_study_before_any_training(tmp_path, given, settings, message):
     with pytest.raises(InputError, match=message):
-        policy(benchmark, out=tmp_path, **{**SMALL, **settings})
+        policy(given, out=tmp_path, **{**SMALL, **settings})
     assert not list(tmp_path.glob("store/p*/*"))
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support.tiny_runs import paper_run, score_run
 
 from lamaudit.core.formatting import MINUS
-from lamaudit.core.results import Results, Row
-from lamaudit.report.audit.layout import Index
+from lamaudit.core.index import Index
+from lamaudit.core.results import Row
 from lamaudit.report.audit.succession import STATISTICS
 from lamaudit.report.exhibits import Strong, Table, column_titles
 from lamaudit.report.merge import merge
@@ -164,7 +164,7 @@ def test_realisations_are_averaged_within_a_seed_first():
     runs = [("0", "0", 1.0), ("0", "1", 1.0), ("0", "2", 1.0), ("1", "0", 3.0)]
     rows = [cell._replace(measure="m", seed=s, realisation=r, value=v) for s, r, v in runs]
     rows.append(rows[0]._replace(horizon="4", value=100.0))
-    (arm,) = Index(Results("run", "", rows)).arms("algebra")
+    (arm,) = Index(rows).arms("algebra")
     assert arm.mean("m") == 2.0
 
 
@@ -209,8 +209,21 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     (found,) = [found for found in scored.findings if found.question == "succession"]
     panel = figures["succession"].panels[list(STATISTICS).index(found.details["statistic"])]
     assert panel.dots[0].interval == pytest.approx(100 * np.array(found.recording_interval))
+    references = [row for row in scored.rows if row.objective == "reference"]
+    assert "score" not in exhibits(replace(results, rows=results.rows + references))[0]
     both = exhibits(merge({"run": results, "score": scored}, "merged"))[0]
     assert {"score", "table1_folds"} <= set(both)
+
+
+@pytest.mark.parametrize(
+    ("interval", "expected", "caption"),
+    [((2.0, 8.0), (1 / 8, 1 / 2), "holds the variance of both"), (None, (1 / 5, 1 / 4), "agree")],
+)
+def test_the_interval_shown_is_the_one_that_decided(results, interval, expected, caption):
+    stored = [replace(f, interval=interval, seed_interval=(4.0, 5.0)) for f in results.findings]
+    figure = exhibits(replace(results, findings=stored))[1]["fig1b_retraining"]
+    assert figure.panels[0].dots[0].interval == expected
+    assert caption in figure.caption
 
 
 def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):

@@ -1,31 +1,32 @@
-"""The arms of the policy study, and their names."""
+"""The arms of the policy study: their names, and their rows of results."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-_TITLES = {
-    "random-init": "Random initialisation",
-    "no-images": "No images",
-    "unconstrained": "Unconstrained",
-    "algebra": "Algebra",
-    "repair": "Repair",
-    "anchor": "Anchoring",
-    "algebra+anchor": "Algebra + anchoring",
-}
+from lamaudit.core.index import Arm, Index
+from lamaudit.core.results import Row
+from lamaudit.models.objectives import OBJECTIVES
+
+_NOT_PRETRAINED = {"random-init": "Random initialisation", "no-images": "No images"}
 
 
-class Arm(NamedTuple):
-    """How a policy's backbones start. The fields are columns of ``results.csv``."""
+class PolicyArm(NamedTuple):
+    """How a policy's backbones start.
+
+    The fields are columns of ``results.csv``. They enter the keys of stored weights, in this order.
+    """
 
     objective: str
     trained_on: str = ""
     variant: str = ""
 
     @classmethod
-    def named(cls, name: str) -> Arm:
+    def named(cls, name: str) -> PolicyArm:
         """The arm that ``--arms`` calls ``name``."""
-        if name in ("random-init", "no-images"):
+        if name in _NOT_PRETRAINED:
             return cls(name)
         objective = name.removesuffix("-destroyed")
         return cls(objective, "real" if objective == name else "destroyed")
@@ -38,9 +39,30 @@ class Arm(NamedTuple):
     @property
     def title(self) -> str:
         """Its objective, or the user's backbone, in words."""
-        return f"Backbone {self.variant}" if self.variant else _TITLES[self.objective]
+        if self.variant:
+            return f"Backbone {self.variant}"
+        if self.objective in OBJECTIVES:
+            return OBJECTIVES[self.objective].title
+        return _NOT_PRETRAINED.get(self.objective, self.objective)
 
     @property
     def label(self) -> str:
         """Its title, with the pairing where that is destroyed."""
         return self.title + (", destroyed" if self.trained_on == "destroyed" else "")
+
+
+RANDOM, BLIND = map(PolicyArm, _NOT_PRETRAINED)
+PLAIN, PLAIN_DESTROYED = PolicyArm("unconstrained", "real"), PolicyArm("unconstrained", "destroyed")
+ALGEBRA, ALGEBRA_DESTROYED = PolicyArm("algebra", "real"), PolicyArm("algebra", "destroyed")
+
+
+def index_arms(rows: Sequence[Row], task_count: int) -> dict[PolicyArm, Arm]:
+    """One benchmark's rows by arm. A seed's success is left out unless it covers every task."""
+    tasks_done = Counter(row._replace(task="", value=0) for row in rows if row.task)
+    # Only the rows of a pretrained encoder name a triple rule, and they are of the same arm.
+    index = Index(
+        row._replace(triple_rule="")
+        for row in rows
+        if not row.task or tasks_done[row._replace(task="", value=0)] == task_count
+    )
+    return {PolicyArm(arm.objective, arm.trained_on, arm.variant): arm for arm in index.arms()}

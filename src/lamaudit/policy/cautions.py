@@ -9,10 +9,9 @@ import numpy as np
 from lamaudit.core.formatting import number, percent
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Row
-from lamaudit.policy.arms import Arm
+from lamaudit.policy.arms import BLIND, index_arms
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld
-from lamaudit.policy.findings import BLIND
 from lamaudit.policy.settings import BENCHMARK_PRESETS
 from lamaudit.policy.study import Study
 from lamaudit.questions.degeneracy import COLLAPSED_RANK
@@ -22,12 +21,10 @@ _SOUND_EXPERT = 0.8
 _PROTOCOL = ("demos", "epochs", "policy_rate", "checkpoint", "episodes", "max_steps", "seeds")
 
 
-def _arm(row: Row) -> Arm:
-    return Arm(row.objective, row.trained_on, row.variant)
-
-
 def _success_warnings(rows: Sequence[Row], findings: Sequence[Finding]) -> Iterator[Notice]:
-    rates = [row.value for row in rows if row.measure == "success" and _arm(row) != BLIND]
+    rates = [
+        row.value for row in rows if row.measure == "success" and row.objective != BLIND.objective
+    ]
     if rates and not _NO_ROOM <= (mean := float(np.mean(rates))) <= 1 - _NO_ROOM:
         code, advice = ("floor", "train longer") if mean < 0.5 else ("ceiling", "use fewer --demos")
         yield Notice(
@@ -52,9 +49,8 @@ def _success_warnings(rows: Sequence[Row], findings: Sequence[Finding]) -> Itera
 
 def _collapse_warnings(study: Study, rows: Sequence[Row]) -> Iterator[Notice]:
     width, collapsed = study.settings.state_width, []
-    for arm in study.arms:
-        ranks = [r.value for r in rows if r.measure == "state_effective_rank" and _arm(r) == arm]
-        if ranks and (rank := float(np.mean(ranks))) < min(COLLAPSED_RANK, width / 2):
+    for arm, scored in index_arms(rows, len(study.tasks)).items():
+        if (rank := scored.mean("state_effective_rank")) < min(COLLAPSED_RANK, width / 2):
             collapsed.append(f"{number(rank)} ({arm.label.lower()})")
     if collapsed:
         yield Notice(

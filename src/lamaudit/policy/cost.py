@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lamaudit.core.formatting import counted
 from lamaudit.core.progress import duration
-from lamaudit.policy.arms import Arm
+from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.settings import PolicySettings
 
 
@@ -29,7 +29,7 @@ def describe_cost(benchmark: str, tasks: int, settings: PolicySettings) -> str:
     """The counts, which are exact but for the demonstrations' length, and a rough CPU time."""
     length, step_seconds = _SIMULATORS.get(benchmark, _SIMULATORS["metaworld"])
     rates = _RATES[settings.policy]
-    pretrainings = settings.seeds * sum(Arm.named(name).pretrained for name in settings.arms)
+    pretrainings = settings.seeds * sum(PolicyArm.named(name).pretrained for name in settings.arms)
     arms = len(settings.arms) + len(settings.backbone)
     policies = settings.seeds * arms * tasks
     epoch = math.ceil(settings.demos * length / settings.policy_batch)

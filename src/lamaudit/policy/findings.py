@@ -8,58 +8,78 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lamaudit.core.arrays import Floats
-from lamaudit.core.formatting import counted, signed, span
-from lamaudit.core.results import Finding
-from lamaudit.policy.arms import Arm
-from lamaudit.policy.settings import ALL_ARMS
-from lamaudit.stats.budget import seeds_needed
-from lamaudit.stats.decision import Decision, decide
-from lamaudit.stats.exact import holm
-from lamaudit.stats.paired import Interval, PairedEffect, paired_effect, subset_ranges, t_interval
-
-Outcomes = Mapping[Arm, Mapping[int, Floats]]
-"""For each arm and seed, each episode's success, averaged over all tasks."""
-
-(RANDOM, BLIND, PLAIN, PLAIN_DESTROYED, ALGEBRA, ALGEBRA_DESTROYED, REPAIR, ANCHOR, BOTH) = map(
-    Arm.named, ALL_ARMS
+from lamaudit.core.formatting import Format, counted, signed, span
+from lamaudit.core.results import Finding, with_primaries
+from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.policy.arms import (
+    ALGEBRA,
+    ALGEBRA_DESTROYED,
+    BLIND,
+    PLAIN,
+    PLAIN_DESTROYED,
+    RANDOM,
+    PolicyArm,
 )
+from lamaudit.policy.settings import STANDARD_ARMS
+from lamaudit.stats.budget import seeds_needed, subset_ranges
+from lamaudit.stats.effect import Effect, StandardError
+from lamaudit.stats.exact import holm
+
+Outcomes = Mapping[PolicyArm, Mapping[int, Floats]]
+"""For each arm and seed, a value for each initial state or held-out demonstration."""
+
+SUCCESS = "difference of success rates"
+_VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
+_FEW_SEEDS = 3
+_ALPHA = 0.05
+# Rates that are equal on paper must be a tie in the sign count.
+_DIGITS = 12
+_REPAIR, _ANCHOR, _BOTH = map(PolicyArm.named, ("repair", "anchor", "algebra+anchor"))
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PolicyContrast:
     """The sum of the arms ``added``, minus that of the arms ``subtracted``."""
 
     question: str
     title: str
-    added: tuple[Arm, ...]
-    subtracted: tuple[Arm, ...]
+    added: tuple[PolicyArm, ...]
+    subtracted: tuple[PolicyArm, ...]
 
-    def differences(self, outcomes: Outcomes) -> dict[int, Floats]:
-        """Its value for each seed that all its arms have finished."""
+    def effect(self, outcomes: Outcomes, *, sampled: bool = True) -> Effect | None:
+        """Its effect over the seeds that all its arms have finished; None if there is none.
+
+        Args:
+            sampled: Whether to count the draw of initial states or demonstrations as uncertain.
+        """
         arms = [outcomes.get(arm, {}) for arm in (*self.added, *self.subtracted)]
         signs = np.array([1] * len(self.added) + [-1] * len(self.subtracted))
-        seeds = sorted(set.intersection(*map(set, arms)))
-        return {seed: signs @ np.array([arm[seed] for arm in arms]) for seed in seeds}
+        if not (seeds := sorted(set.intersection(*map(set, arms)))):
+            return None
+        table = np.array([signs @ np.array([arm[seed] for arm in arms]) for seed in seeds])
+        by_seed, by_item = (table.mean(axis).round(_DIGITS) for axis in (1, 0))
+        sampling = StandardError.of_mean(by_item) if sampled else None
+        return Effect(dict(zip(map(str, seeds), by_seed.tolist(), strict=True)), sampling)
 
 
-def _gain(question: str, arm: Arm, over: Arm) -> Contrast:
+def _gain(question: str, arm: PolicyArm, over: PolicyArm) -> PolicyContrast:
     title = f"{arm.title} minus {over.title.lower()}"
     if arm.title == over.title:
         title = f"{arm.title}, {arm.trained_on} minus {over.trained_on}"
     elif arm.trained_on == "destroyed":
         title = f"{arm.title} on destroyed pairings minus {over.title.lower()}"
         title += " on the same" if over.pretrained else ""
-    return Contrast(question, title, (arm,), (over,))
+    return PolicyContrast(question, title, (arm,), (over,))
 
 
-def success_contrasts(arms: Sequence[Arm]) -> list[Contrast]:
-    """Those that these arms allow. The first of each question is its primary one."""
+def success_contrasts(arms: Sequence[PolicyArm]) -> list[PolicyContrast]:
+    """The contrasts that these arms allow. The first of each question is its primary one."""
     starts = sorted(set(arms) - {RANDOM, BLIND}, key=lambda a: (not a.variant, arms.index(a)))
     every = [
         _gain("policy-constraint", ALGEBRA, PLAIN),
         _gain("policy-constraint", ALGEBRA_DESTROYED, PLAIN_DESTROYED),
-        _gain("policy-constraint", BOTH, ANCHOR),
-        Contrast(
+        _gain("policy-constraint", _BOTH, _ANCHOR),
+        PolicyContrast(
             "policy-gain-from-pairing",
             "Algebra's gain, real minus destroyed",
             (ALGEBRA, PLAIN_DESTROYED),
@@ -67,26 +87,23 @@ def success_contrasts(arms: Sequence[Arm]) -> list[Contrast]:
         ),
         _gain("policy-pairing", ALGEBRA, ALGEBRA_DESTROYED),
         _gain("policy-pairing", PLAIN, PLAIN_DESTROYED),
-        _gain("policy-repair", REPAIR, ALGEBRA),
-        _gain("policy-anchoring", ANCHOR, PLAIN),
+        _gain("policy-repair", _REPAIR, ALGEBRA),
+        _gain("policy-anchoring", _ANCHOR, PLAIN),
+        *(
+            _gain(f"policy-{name}", PolicyArm.named(name), PolicyArm.named(objective.baseline))
+            for name, objective in OBJECTIVES.items()
+            if name not in STANDARD_ARMS
+        ),
         *(_gain("policy-pretraining", arm, RANDOM) for arm in starts),
         _gain("policy-images", RANDOM, BLIND),
     ]
     return [one for one in every if {*one.added, *one.subtracted} <= set(arms)]
 
 
-DECODABILITY_CONTRASTS = (
+_DECODABILITY_CONTRASTS = (
     _gain("policy-decodability", ALGEBRA, PLAIN),
-    _gain("policy-decodability", BOTH, ANCHOR),
+    _gain("policy-decodability", _BOTH, _ANCHOR),
 )
-
-
-SUCCESS = "difference of success rates"
-_VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
-_SUBSET = 3
-_ALPHA = 0.05
-# Rates that are equal on paper must be a tie in the sign count.
-_DIGITS = 12
 
 
 def points(value: float | None) -> str:
@@ -94,42 +111,58 @@ def points(value: float | None) -> str:
     return signed(None) if value is None else signed(round(100 * value, 1))[:-2]
 
 
+def _verdict(effect: Effect, margin: float | None) -> str:
+    # One seed says nothing of the spread between trainings. Nor do a few that tie, as rates do by
+    # chance and at the floor or ceiling, so there the exact test of their signs must agree.
+    if not effect.sd and effect.sign_p > _ALPHA:
+        return "unresolved"
+    return _VERDICTS[effect.decide(margin)]
+
+
 def _finding(
-    contrast: Contrast, key: Mapping[str, str], values: Floats, decision: Decision
+    contrast: PolicyContrast,
+    effect: Effect,
+    key: Mapping[str, str],
+    margin: float | None,
+    shown: Format,
+    unit: str,
 ) -> Finding:
-    effect = paired_effect(values)
-    few = subset_ranges(values)[_SUBSET - 1][1:] if effect.n > _SUBSET else None
+    few = subset_ranges(effect.values)[_FEW_SEEDS - 1][1:] if effect.n > _FEW_SEEDS else None
     columns = {name: text for name, text in contrast.added[0]._asdict().items() if text}
+    fields = effect.finding_fields()
+    if effect.n < 2:
+        fields["interval"] = None
+    interval = f" (95% interval {span(fields['interval'], shown)})" if fields["interval"] else ""
     return Finding(
         question=contrast.question,
-        verdict=_VERDICTS[decision],
+        verdict=_verdict(effect, margin),
         key={**key, **columns},
         subject=contrast.title,
-        summary="",
-        estimate=effect.mean,
-        seed_interval=effect.interval,
-        seeds=effect.n,
-        positive=effect.positive,
-        sign_p=effect.sign_p,
+        summary=f"{contrast.title}: {shown(effect.mean)} {unit}{interval}, positive in "
+        f"{effect.positive} of {counted(effect.n, 'seed')}.",
         details={
-            "values": values.tolist(),
+            "values": effect.values.tolist(),
             "sd": effect.sd if effect.n > 1 else None,
-            "p": effect.t_p() if effect.sd else effect.sign_p,
+            "p": effect.p() if effect.sd else max(effect.p(), effect.sign_p),
             "three_seed_range": few,
         },
+        **fields,
     )
 
 
-def _remedy(seeds: PairedEffect, states: Interval | None, margin: float) -> str:
-    if seeds.n < 2:
+def _what_would_help(effect: Effect, margin: float) -> str:
+    if effect.n < 2:
         return "One seed gives no interval: run at least six."
-    if not seeds.sd:
+    if not effect.sd:
         return "Every seed gave the same difference, so its spread is unknown: run more of them."
-    if decide([seeds.interval], margin) != "unresolved":
-        interval = span(states, points)
-        return f"The seeds agree, but the initial states ({interval}) do not: run more episodes."
-    needed = seeds_needed(margin, seeds.sd)
-    budget = "millions of seeds" if needed is None else f"about {counted(needed, 'seed')}"
+    seeds, states = effect.seed_interval(), effect.sampling_interval()
+    if states is None or (seeds and states[1] > seeds[1]):
+        return (
+            "This is not evidence of no difference. The initial states add more uncertainty than "
+            "the seeds do: run more episodes."
+        )
+    needed = seeds_needed(margin, effect.sd)
+    budget = "millions of seeds" if needed is None else f"at least {counted(needed, 'seed')}"
     return (
         f"This is not evidence of no difference. At this spread, finding {100 * margin:g} points "
         f"with 80% power takes {budget}; more episodes would narrow the spread too."
@@ -137,28 +170,19 @@ def _remedy(seeds: PairedEffect, states: Interval | None, margin: float) -> str:
 
 
 def _success_finding(
-    contrast: Contrast, differences: Floats, key: Mapping[str, str], margin: float
+    contrast: PolicyContrast, effect: Effect, key: Mapping[str, str], margin: float
 ) -> Finding:
-    """From the (seeds, episodes) differences. Both intervals must agree on a verdict."""
-    values = differences.mean(axis=1).round(_DIGITS)
-    seeds, states = paired_effect(values), t_interval(differences.mean(axis=0).round(_DIGITS))
-    decision = decide([seeds.interval, states], margin)
-    # Rates tie by chance, and at the floor or ceiling. The t interval then has no width to trust.
-    if not seeds.sd and seeds.sign_p > _ALPHA:
-        decision = "unresolved"
-    found = _finding(contrast, key, values, decision)
-    interval = f" (95% interval {span(seeds.interval, points)})" if seeds.interval else ""
+    found = _finding(contrast, effect, key, margin, points, "points of success")
     notes = {
-        "unresolved": _remedy(seeds, states, margin),
-        "level": f"Both intervals lie within {100 * margin:g} points of zero.",
+        "unresolved": _what_would_help(effect, margin),
+        "level": f"The difference is shown to lie within {100 * margin:g} points of zero.",
     }
     return replace(
         found,
-        summary=f"{contrast.title}: {points(seeds.mean)} points of success{interval}, positive in "
-        f"{seeds.positive} of {counted(seeds.n, 'seed')}.",
-        note=notes.get(decision, ""),
+        note=notes.get(found.verdict, ""),
         estimate_name=SUCCESS,
-        details={**found.details, "episode_interval": states},
+        recording_interval=None,
+        details={**found.details, "episode_interval": found.recording_interval},
     )
 
 
@@ -175,37 +199,45 @@ def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-def _decodability_finding(contrast: Contrast, values: Floats, key: Mapping[str, str]) -> Finding:
-    effect = paired_effect(values)
-    interval = f" (95% interval {span(effect.interval, signed)})" if effect.interval else ""
-    return replace(
-        _finding(contrast, key, values, decide([effect.interval])),
-        summary=f"{contrast.title}: {signed(effect.mean)} in the code's action R²{interval}, "
-        f"positive in {effect.positive} of {counted(effect.n, 'seed')}.",
-        note="The interval is over seeds alone, on one set of held-out demonstrations.",
-        estimate_name="difference of action R²",
-    )
+def _decodability_findings(decodability: Outcomes, key: Mapping[str, str]) -> list[Finding]:
+    # The first release stored one score a cell, without its part from each demonstration.
+    sampled = all(len(values) > 1 for arm in decodability.values() for values in arm.values())
+    note = ""
+    if not sampled:
+        note = "The interval is over seeds alone, on one set of held-out demonstrations."
+        decodability = {
+            arm: {seed: values.mean(keepdims=True) for seed, values in by_seed.items()}
+            for arm, by_seed in decodability.items()
+        }
+    return [
+        replace(
+            _finding(contrast, effect, key, None, signed, "in the code's action R²"),
+            note=note,
+            estimate_name="difference of action R²",
+        )
+        for contrast in _DECODABILITY_CONTRASTS
+        if (effect := contrast.effect(decodability, sampled=sampled))
+    ]
 
 
 def policy_findings(
-    arms: Sequence[Arm],
+    arms: Sequence[PolicyArm],
     success: Outcomes,
     decodability: Outcomes,
     key: Mapping[str, str],
     margin: float,
 ) -> list[Finding]:
-    """A finding for each contrast with a finished seed; the first of a question is primary."""
-    findings = _with_holm(
-        [
-            _success_finding(contrast, np.array(list(by_seed.values())), key, margin)
-            for contrast in success_contrasts(arms)
-            if (by_seed := contrast.differences(success))
-        ]
-    )
-    findings += [
-        _decodability_finding(contrast, np.concatenate(list(by_seed.values())), key)
-        for contrast in DECODABILITY_CONTRASTS
-        if (by_seed := contrast.differences(decodability))
+    """A finding for each contrast that has a finished seed.
+
+    Args:
+        success: Each initial state's success, averaged over the tasks.
+        decodability: A value for each held-out demonstration, whose mean is the action R².
+        key: The key columns that all the findings share.
+        margin: The smallest difference of success rates that matters.
+    """
+    findings = [
+        _success_finding(contrast, effect, key, margin)
+        for contrast in success_contrasts(arms)
+        if (effect := contrast.effect(success))
     ]
-    first = {found.question: found for found in reversed(findings)}
-    return [replace(found, primary=found is first[found.question]) for found in findings]
+    return with_primaries(_with_holm(findings) + _decodability_findings(decodability, key))

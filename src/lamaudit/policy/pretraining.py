@@ -16,7 +16,7 @@ from lamaudit.models.reference.loss import ReferenceLoss
 from lamaudit.models.reference.network import StackedNetwork, initial_weights
 from lamaudit.models.settings import StackSpec
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.policy.arms import Arm
+from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.cloning import seeded
 from lamaudit.policy.networks.backbones import BACKBONES, output_shape, unit_images
 from lamaudit.policy.settings import PolicySettings
@@ -43,7 +43,12 @@ class StateEncoder(nn.Module):
 
 
 def pretrain(
-    pairings: Pairings, images: Array, arm: Arm, seed: int, settings: PolicySettings, device: str
+    pairings: Pairings,
+    images: Array,
+    arm: PolicyArm,
+    seed: int,
+    settings: PolicySettings,
+    device: str,
 ) -> dict[str, Array]:
     """One arm's weights; the state encoder's have the prefix ``encoder.``.
 

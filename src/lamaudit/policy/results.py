@@ -15,9 +15,9 @@ from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.formatting import counted
 from lamaudit.core.results import Results, Row
 from lamaudit.core.store import Entry, Store
-from lamaudit.policy.arms import Arm
+from lamaudit.policy.arms import ALGEBRA, PolicyArm
 from lamaudit.policy.cautions import departures, policy_warnings
-from lamaudit.policy.findings import ALGEBRA, policy_findings
+from lamaudit.policy.findings import policy_findings
 from lamaudit.policy.study import Study
 
 _SMALLEST_FRAME = 128
@@ -51,18 +51,18 @@ def _subject(study: Study) -> str:
     )
 
 
-class _Gathering:
-    """What the finished cells hold."""
+class _FinishedCells:
+    """Collects the rows and outcomes that a study's finished cells hold."""
 
     def __init__(self, study: Study, store: Store) -> None:
         self.study, self.store = study, store
         self.key = {"dataset": study.benchmark.name, "family": study.settings.policy}
         self.rows: list[Row] = []
-        self.success: dict[Arm, dict[int, Floats]] = defaultdict(dict)
-        self.decodability: dict[Arm, dict[int, Floats]] = defaultdict(dict)
-        self.first_rollouts: dict[Arm, tuple[str, Entry]] = {}
+        self.success: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
+        self.decodability: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
+        self.first_rollouts: dict[PolicyArm, tuple[str, Entry]] = {}
 
-    def _columns(self, arm: Arm, seed: int) -> dict[str, Any]:
+    def _columns(self, arm: PolicyArm, seed: int) -> dict[str, Any]:
         realisation = str(seed) if arm.trained_on == "destroyed" else ""
         return {**self.key, **arm._asdict(), "seed": str(seed), "realisation": realisation}
 
@@ -73,15 +73,17 @@ class _Gathering:
                 row._replace(dataset=self.key["dataset"], value=trial["success"].mean())
             )
 
-    def add_scores(self, arm: Arm, seed: int) -> None:
-        key = self.study.scores_key(arm, seed)
-        for stored in self.store.read(key).meta["rows"] if self.store.has(key) else []:
+    def add_scores(self, arm: PolicyArm, seed: int) -> None:
+        if not self.store.has(key := self.study.scores_key(arm, seed)):
+            return
+        entry = self.store.read(key)
+        for stored in entry.meta["rows"]:
             row = Row(**{**stored, **self._columns(arm, seed)})
             self.rows.append(row)
             if row.measure == "action_r2_code":
-                self.decodability[arm][seed] = np.array([row.value])
+                self.decodability[arm][seed] = entry.arrays.get(row.measure, np.array([row.value]))
 
-    def add_rollouts(self, arm: Arm, seed: int) -> None:
+    def add_rollouts(self, arm: PolicyArm, seed: int) -> None:
         outcomes = []
         for task in self.study.tasks:
             if not self.store.has(key := self.study.rollouts_key(arm, seed, task)):
@@ -117,7 +119,7 @@ class _Gathering:
 
 def gather_results(study: Study, store: Store, failures: Mapping[str, str]) -> Results:
     """Rows, findings and warnings, from whatever cells are finished."""
-    found = _Gathering(study, store)
+    found = _FinishedCells(study, store)
     for task in study.tasks:
         found.add_expert(task)
     for arm in study.arms:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator, model_validator
 
 from lamaudit.core.settings import Settings
 from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
 
-ArmName = Literal[
-    "random-init",
-    "no-images",
-    "unconstrained",
-    "unconstrained-destroyed",
-    "algebra",
-    "algebra-destroyed",
-    "repair",
-    "anchor",
-    "algebra+anchor",
-]
-ALL_ARMS: tuple[ArmName, ...] = get_args(ArmName)
-CROSSED_ARMS = ALL_ARMS[2:6]
+CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-destroyed")
+STANDARD_ARMS = ("random-init", "no-images", *CROSSED_ARMS, "repair", "anchor", "algebra+anchor")
+ALL_ARMS = tuple(dict.fromkeys((*STANDARD_ARMS, *OBJECTIVES)))
+
+# mypy cannot read a Literal that is built at run time.
+if TYPE_CHECKING:
+    ArmName = str
+else:
+    ArmName = Literal[ALL_ARMS]
 
 
 class PretrainingSettings(TrainingSettings, PairingSettings):
@@ -88,7 +85,7 @@ class PolicySettings(PretrainingSettings, CloningSettings, RolloutSettings, Exec
         description="Tasks by name (for LIBERO also by number). By default pick-place-v3 for "
         "Meta-World, and otherwise all.",
     )
-    arms: tuple[ArmName, ...] = Field(ALL_ARMS, description="The arms and references to run.")
+    arms: tuple[ArmName, ...] = Field(STANDARD_ARMS, description="The arms and references to run.")
     backbone: tuple[str, ...] = Field(
         (), description="Your own pretrained backbones (.safetensors), each a further arm."
     )
@@ -174,6 +171,6 @@ def _libero_presets(quick_task: str, paper_arms: tuple[str, ...]) -> Presets:
 
 BENCHMARK_PRESETS: dict[str, Presets] = {
     "metaworld": SMALL_PRESETS,
-    "libero-goal": _libero_presets("8", tuple(arm for arm in ALL_ARMS if arm != "no-images")),
+    "libero-goal": _libero_presets("8", tuple(arm for arm in STANDARD_ARMS if arm != "no-images")),
     "libero-spatial": _libero_presets("2", CROSSED_ARMS),
 }

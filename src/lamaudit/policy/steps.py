@@ -8,8 +8,9 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from lamaudit.core.arrays import Floats
+from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError, require
+from lamaudit.core.results import Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.measures.algebra import Algebra
 from lamaudit.measures.codes import Measure, distinct_pairs
@@ -19,7 +20,7 @@ from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.policy.arms import Arm
+from lamaudit.policy.arms import BLIND, PolicyArm
 from lamaudit.policy.cloning import clone_behaviour, seeded
 from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
@@ -31,6 +32,8 @@ from lamaudit.policy.rollouts import Evaluator, open_evaluator
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import Study
 from lamaudit.policy.transfer import transfer
+
+_VALIDATION_SHARE = 0.2
 
 
 def read_demonstrations(study: Study, store: Store, task: str, count: int) -> Demonstrations:
@@ -54,8 +57,8 @@ def _evaluator(study: Study, task: str) -> AbstractContextManager[Evaluator]:
     )
 
 
-def _new_policy(study: Study, store: Store, arm: Arm, seed: int, task: str) -> Policy:
-    settings, blind = study.settings, arm.objective == "no-images"
+def _new_policy(study: Study, store: Store, arm: PolicyArm, seed: int, task: str) -> Policy:
+    settings, blind = study.settings, arm == BLIND
     data = read_demonstrations(study, store, task, settings.demos)
     with seeded(torch.device("cpu"), "policy", seed):
         if settings.policy == "convolutional":
@@ -70,6 +73,7 @@ def _new_policy(study: Study, store: Store, arm: Arm, seed: int, task: str) -> P
 
 
 def demonstrate(study: Study, task: str, store: Store, device: str) -> Entry:
+    """Record or read the demonstrations of a task, and check them."""
     count = study.demonstration_count
     return Entry(
         vars(Demonstrations.gather(study.benchmark.demonstrations(task, count), count, task))
@@ -89,13 +93,17 @@ def try_simulator(study: Study, task: str, store: Store, device: str) -> Entry:
         return Entry(vars(evaluator.run(None, study.episodes)) if evaluator.has_expert else {})
 
 
-def pretrain_arm(study: Study, arm: Arm, seed: int, store: Store, device: str) -> Entry:
+def pretrain_arm(study: Study, arm: PolicyArm, seed: int, store: Store, device: str) -> Entry:
+    """The weights of an arm's encoder and latent action model."""
     settings = study.settings
     data, pairings = read_frames(study, store, ["train"] * settings.pretrain_demos)
     return Entry(pretrain(pairings, data.images, arm, seed, settings, device))
 
 
-def fine_tune(study: Study, arm: Arm, seed: int, task: str, store: Store, device: str) -> Entry:
+def fine_tune(
+    study: Study, arm: PolicyArm, seed: int, task: str, store: Store, device: str
+) -> Entry:
+    """A policy's weights, with the record of its transfer and its training."""
     settings, policy, record = study.settings, _new_policy(study, store, arm, seed, task), None
     if arm.pretrained:
         weights = encoder_weights(store.read(study.pretrained_key(arm, seed)).arrays)
@@ -119,16 +127,16 @@ def fine_tune(study: Study, arm: Arm, seed: int, task: str, store: Store, device
     return Entry(arrays, {"transfer": record, **asdict(history)})
 
 
-def roll_out(study: Study, arm: Arm, seed: int, task: str, store: Store, device: str) -> Entry:
+def roll_out(
+    study: Study, arm: PolicyArm, seed: int, task: str, store: Store, device: str
+) -> Entry:
+    """The success of a fine-tuned policy in each evaluation episode."""
     tuned = store.read(study.policy_key(arm, seed, task))
     policy = _new_policy(study, store, arm, seed, task)
     policy.load_state_dict({name: torch.tensor(values) for name, values in tuned.arrays.items()})
     with _evaluator(study, task) as evaluator:
         # The training record comes along, so that results need not read the large weights.
         return Entry(vars(evaluator.run(policy.to(device), study.episodes, seed)), tuned.meta)
-
-
-_VALIDATION_SHARE = 0.2
 
 
 def held_out_splits(settings: PolicySettings) -> list[str]:
@@ -138,18 +146,42 @@ def held_out_splits(settings: PolicySettings) -> list[str]:
     return ["train"] * fitting + ["val"] * tuning + ["test"] * settings.probe_demos
 
 
-def score_arm(study: Study, arm: Arm, seed: int, store: Store, device: str) -> Entry:
-    """Rows of numbers, from demonstrations that no pretraining loss saw."""
+def score_arm(study: Study, arm: PolicyArm, seed: int, store: Store, device: str) -> Entry:
+    """The errors and the action probe, on demonstrations that no pretraining loss saw."""
     data, pairings = read_frames(study, store, held_out_splits(study.settings))
     weights = store.read(study.pretrained_key(arm, seed)).arrays
     states = embed_frames(weights, data.images, study.settings, device)
     model = ReferenceModel({k: v for k, v in weights.items() if not k.startswith(ENCODER)})
-    queries = Samples(pairings, seed)
-    measures: list[Measure] = [Algebra(queries), Probe(queries), Collapse(queries)]
+    samples = Samples(pairings, seed)
+    measures: list[Measure] = [Algebra(samples), Probe(samples), Collapse(samples)]
     pairs = distinct_pairs(measure.pairs() for measure in measures)
     (codes,) = encode(model, observe_features(states), pairs).values()
-    rows = [row for measure in measures for row in measure.score(codes).rows]
-    return Entry(meta={"rows": [row._replace(triple_rule=pairings.rule)._asdict() for row in rows]})
+    scores = Scores()
+    for measure in measures:
+        scores.extend(measure.score(codes))
+    arrays = {}
+    if (explained := scores.items.get("action_r2_code")) is not None:
+        sources = pairings.dataset.source[samples.transitions("test")]
+        arrays["action_r2_code"] = ratio_by_group(
+            explained, pairings.dataset.state_recording[sources]
+        )
+    rows = [row._replace(triple_rule=pairings.rule)._asdict() for row in scores.rows]
+    return Entry(arrays, {"rows": rows})
+
+
+def ratio_by_group(parts: Floats, group: Indices) -> Floats:
+    """(groups,) values whose mean is a ratio of sums, and whose spread gives its standard error.
+
+    This is the delta method: the ratio R, plus each group's (top - R bottom) / mean bottom.
+
+    Args:
+        parts: (2, n) each item's numerator and denominator.
+        group: (n,) the group of each item.
+    """
+    numbers = np.unique(group, return_inverse=True)[1]
+    top, bottom = (np.bincount(numbers, part) for part in parts)
+    ratio = top.sum() / bottom.sum()
+    return np.asarray(ratio + (top - ratio * bottom) / bottom.mean())
 
 
 def embed_instruction(text: str, model_name: str) -> Floats:

@@ -13,7 +13,8 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.settings import Settings
-from lamaudit.policy.arms import Arm
+from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.cloning import seeded
@@ -22,7 +23,7 @@ from lamaudit.policy.settings import ALL_ARMS, CloningSettings, PolicySettings, 
 from lamaudit.policy.transfer import read_backbone
 
 # Raise a step's number when its code changes what it stores. Later steps follow by themselves.
-_RECIPES = {
+_STEP_VERSIONS = {
     "demonstrations": 1,
     "instruction": 1,
     "trial": 1,
@@ -34,7 +35,7 @@ _RECIPES = {
 
 
 def _key(step: str, *identity: object) -> str:
-    return f"{step}/{digest(_RECIPES[step], *identity)}"
+    return f"{step}/{digest(_STEP_VERSIONS[step], *identity)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +43,14 @@ class Study:
     """A benchmark and what is run on it.
 
     Attributes:
-        fingerprints: Each task's, in the order of the tasks.
+        fingerprints: A hash of each task's data and simulator, in the order of the tasks.
         backbones: The weights of each ``given`` arm, by its variant.
     """
 
     benchmark: Benchmark
     settings: PolicySettings
     fingerprints: Mapping[str, str]
-    arms: tuple[Arm, ...]
+    arms: tuple[PolicyArm, ...]
     backbones: Mapping[str, dict[str, Array]]
 
     @property
@@ -86,19 +87,17 @@ class Study:
     def trial_key(self, task: str) -> str:
         return _key("trial", self.fingerprints[task], self._evaluation())
 
-    def pretrained_key(self, arm: Arm, seed: int) -> str:
-        unused = [] if "anchor" in arm.objective else ["anchor_weight"]
-        if arm.objective != "repair":
-            unused += ["repair_margin", "repair_hinge", "repair_negatives"]
-            unused += [] if "algebra" in arm.objective else ["algebra_weight"]
+    def pretrained_key(self, arm: PolicyArm, seed: int) -> str:
+        specific = {name for objective in OBJECTIVES.values() for name in objective.settings}
+        unused = list(specific - set(OBJECTIVES[arm.objective].settings))
         values = self._values(PretrainingSettings, unused)
         data = list(self.fingerprints.values())
         return _key("pretrained", data, self.settings.policy, values, arm, seed)
 
-    def scores_key(self, arm: Arm, seed: int) -> str:
+    def scores_key(self, arm: PolicyArm, seed: int) -> str:
         return _key("scores", self.pretrained_key(arm, seed), self.settings.probe_demos)
 
-    def policy_key(self, arm: Arm, seed: int, task: str) -> str:
+    def policy_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         settings = self.settings
         start: object = arm.objective
         if arm.pretrained:
@@ -112,7 +111,7 @@ class Study:
         values = self._values(CloningSettings, unused)
         return _key("policy", self.fingerprints[task], start, values, selection, seed)
 
-    def rollouts_key(self, arm: Arm, seed: int, task: str) -> str:
+    def rollouts_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         return _key("rollouts", self.policy_key(arm, seed, task), self._evaluation())
 
 
@@ -140,8 +139,8 @@ def design_study(benchmark: Benchmark, settings: PolicySettings) -> Study:
             benchmark.name,
         )
     backbones = _backbones(settings)
-    arms = [Arm.named(name) for name in ALL_ARMS if name in settings.arms]
-    arms += [Arm("given", variant=name) for name in backbones]
+    arms = [PolicyArm.named(name) for name in ALL_ARMS if name in settings.arms]
+    arms += [PolicyArm("given", variant=name) for name in backbones]
     # LIBERO's tasks may have been typed as numbers, and are chosen already.
     tasks = benchmark.tasks if isinstance(benchmark, Libero) else settings.task or benchmark.tasks
     fingerprints = {

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results
+from lamaudit.core.results import Finding, Results, with_primaries
 
 
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:
@@ -54,11 +54,8 @@ def _renamed(part: Results, label: str, contested: set[str]) -> Results:
 
 def _one_primary_each(findings: list[Finding]) -> list[Finding]:
     """A question's primary finding is that of the first part which could test it."""
-    chosen: dict[str, Finding] = {}
-    for found in sorted(findings, key=lambda found: found.verdict == "not-tested"):
-        if found.primary:
-            chosen.setdefault(found.question, found)
-    primary = {_identity(found) for found in chosen.values()}
+    ranked = sorted(findings, key=lambda found: (not found.primary, found.verdict == "not-tested"))
+    primary = {_identity(found) for found in with_primaries(ranked) if found.primary}
     distinct = {_identity(found): found for found in findings}
     return [replace(found, primary=identity in primary) for identity, found in distinct.items()]
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import base64
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
+from itertools import cycle
 from typing import Any
 
 from lamaudit.core.formatting import MISSING, Format, decimals, number, span
-from lamaudit.core.results import Finding, Results, Row
-from lamaudit.policy.arms import Arm
+from lamaudit.core.index import Arm
+from lamaudit.core.results import Finding, Results
+from lamaudit.policy.arms import PolicyArm, index_arms
 from lamaudit.policy.findings import SUCCESS, points
 from lamaudit.report.exhibits import (
     COLOURS,
@@ -28,63 +29,59 @@ from lamaudit.report.exhibits import (
     Strong,
     Table,
 )
-from lamaudit.stats.paired import paired_effect
+from lamaudit.report.verdicts import has_two_intervals, shown_interval
+from lamaudit.stats.effect import Effect
+
+Arms = Mapping[PolicyArm, Arm]
+
+_EXPERT = PolicyArm("reference")
+_PAIRING_COLOURS: dict[str, Colour] = {"real": "black", "destroyed": "red", "": "grey"}
+_AXES = {
+    "additivity": "additivity error",
+    "action_r2_code": "action R² of the code",
+    "success": "success rate",
+}
 
 
-class Summaries:
-    """Each measure's value in each seed. Success is averaged over a seed's tasks, if it has all."""
-
-    def __init__(self, rows: Iterable[Row], tasks: Sequence[str]) -> None:
-        self._tasks = len(tasks)
-        self._found: dict[tuple[Arm, str], dict[str, list[float]]] = defaultdict(dict)
-        for row in rows:
-            # An error is read on the pairing that the arm was trained on.
-            if row.scored_on in ("", row.trained_on):
-                arm = Arm(row.objective, row.trained_on, row.variant)
-                self._found[arm, row.measure].setdefault(row.seed, []).append(row.value)
-
-    def values(self, arm: Arm, measure: str) -> list[float]:
-        wanted = self._tasks if measure.endswith("success") else 1
-        by_seed = self._found.get((arm, measure), {})
-        return [fmean(found) for found in by_seed.values() if len(found) == wanted]
-
-    def arms_with(self, measure: str) -> list[Arm]:
-        return [arm for arm, name in self._found if name == measure and self.values(arm, name)]
-
-    def mean(self, arm: Arm, measure: str) -> float | None:
-        values = self.values(arm, measure)
-        return fmean(values) if values else None
-
-    def spread(self, arm: Arm, measure: str, shown: Format = decimals) -> str:
-        """Mean ± SD over seeds."""
-        if not (values := self.values(arm, measure)):
-            return MISSING
-        summary = paired_effect(values)
-        return shown(summary.mean) + (f" ± {shown(summary.sd)}" if summary.n > 1 else "")
+def _over_seeds(arms: Arms, measure: str) -> dict[PolicyArm, Effect]:
+    """A measure's value in each seed, for the arms that have it."""
+    values = {name: arm.by_seed(measure) for name, arm in arms.items()}
+    return {
+        name: Effect(by_seed)
+        for name, by_seed in values.items()
+        if by_seed and all(map(math.isfinite, by_seed.values()))
+    }
 
 
-_EXPERT = Arm("reference")
-
-
-def success_table(found: Summaries) -> Table:
+def success_table(arms: Arms) -> Table:
     """The paper's Table IV."""
     rows = [
         [
             arm.title,
             arm.trained_on or MISSING,
-            found.spread(arm, "success"),
-            str(len(found.values(arm, "success"))),
+            decimals(rate.mean) + (f" ± {decimals(rate.sd)}" if rate.n > 1 else ""),
+            str(rate.n),
         ]
-        for arm in found.arms_with("success")
+        for arm, rate in _over_seeds(arms, "success").items()
     ]
-    if found.values(_EXPERT, "expert_success"):
-        rows.append(["Scripted expert", MISSING, found.spread(_EXPERT, "expert_success"), MISSING])
+    if _EXPERT in arms:
+        expert = decimals(arms[_EXPERT].mean("expert_success"))
+        rows.append(["Scripted expert", MISSING, expert, MISSING])
     caption = (
         "Mean ± SD over seeds of each seed's average over tasks, as in the paper's Table IV. Every "
         "line has the same initial states and the same evaluator."
     )
     columns = ["Pretraining", "Pairing", "Success", "Seeds"]
     return Table("policy_success", "Policy success", caption, columns, rows, labels=2)
+
+
+def _interval_meaning(findings: Sequence[Finding]) -> str:
+    if has_two_intervals(findings):
+        return "The interval is over seeds; a verdict needed that over initial states to agree."
+    return (
+        "The verdict rests on the interval, which holds the variance of both seeds and initial "
+        "states."
+    )
 
 
 def gains_table(findings: Sequence[Finding]) -> Table:
@@ -98,8 +95,7 @@ def gains_table(findings: Sequence[Finding]) -> Table:
                 found.subject,
                 found.verdict,
                 points(found.estimate) + spread,
-                span(found.seed_interval, points),
-                span(details["episode_interval"], points),
+                span(shown_interval(found), points),
                 f"{found.positive}/{found.seeds}",
                 number(found.sign_p),
                 number(details["holm_p"]),
@@ -107,30 +103,34 @@ def gains_table(findings: Sequence[Finding]) -> Table:
             ]
         )
     caption = (
-        "Points of success, as mean ± SD over paired seeds. A verdict needs the t intervals over "
-        "seeds and over initial states to agree. The exact p flips the seeds' signs; Holm's "
-        "corrects the t test for this table's lines. The last column spans every choice of three "
-        "seeds."
+        f"Points of success, as mean ± SD over paired seeds. {_interval_meaning(findings)} The "
+        "exact p flips the seeds' signs; Holm's corrects the interval's own p for this table's "
+        "lines. The last column spans every choice of three seeds."
     )
-    columns: list[str | tuple[str, str]] = ["Contrast", "Verdict", "Gain"]
-    columns += [("95% interval", "seeds"), ("95% interval", "states"), "Positive"]
+    columns: list[str | tuple[str, str]] = [
+        "Contrast",
+        "Verdict",
+        "Gain",
+        "95% interval",
+        "Positive",
+    ]
     columns += [("p", "exact"), ("p", "Holm"), "Three seeds"]
     return Table("policy_gains", "Paired gains", caption, columns, rows, labels=2)
 
 
-def content_table(found: Summaries) -> Table:
+def content_table(arms: Arms) -> Table:
     """The paper's Table V."""
-    arms = found.arms_with("additivity")
+    scored = list(_over_seeds(arms, "additivity"))
 
     def column(measure: str, shown: Format, best: Callable[..., Any] | None = None) -> list[str]:
-        means = [found.mean(arm, measure) for arm in arms]
-        known = [mean for mean in means if mean is not None]
+        means = [arms[arm].mean(measure) for arm in scored]
+        known = [mean for mean in means if not math.isnan(mean)]
         bold = best(known) if best and len(known) > 1 else "none"
         return [Strong(shown(mean)) if mean == bold else shown(mean) for mean in means]
 
     cells: dict[str | tuple[str, str], list[str]] = {
-        "Pretraining": [arm.title for arm in arms],
-        "Pairing": [arm.trained_on for arm in arms],
+        "Pretraining": [arm.title for arm in scored],
+        "Pairing": [arm.trained_on for arm in scored],
         ("Certificate", "additivity"): column("additivity", number, min),
         ("Certificate", "reversibility"): column("reversibility", number, min),
         ("Action R²", "code"): column("action_r2_code", decimals, max),
@@ -172,23 +172,19 @@ def transfer_table(transfers: Sequence[Mapping[str, Any]]) -> Table:
     return Table("policy_transfer", "Transfer", caption, columns, rows, labels=3)
 
 
-_PAIRING_COLOURS: dict[str, Colour] = {"real": "black", "destroyed": "red", "": "grey"}
-_AXES = {
-    "additivity": "additivity error",
-    "action_r2_code": "action R² of the code",
-    "success": "success rate",
-}
-
-
-def success_figure(found: Summaries) -> Figure:
+def success_figure(arms: Arms) -> Figure:
     """Every seed of every arm."""
-    dots = []
-    for arm in found.arms_with("success"):
-        values = found.values(arm, "success")
-        summary = paired_effect(values)
-        series = f"{arm.trained_on} pairing" if arm.pretrained else "not pretrained here"
-        colour = _PAIRING_COLOURS[arm.trained_on]
-        dots.append(Dots(arm.title, values, summary.mean, summary.interval, series, colour))
+    dots = [
+        Dots(
+            arm.title,
+            rate.values.tolist(),
+            rate.mean,
+            rate.seed_interval(),
+            f"{arm.trained_on} pairing" if arm.pretrained else "not pretrained here",
+            _PAIRING_COLOURS[arm.trained_on],
+        )
+        for arm, rate in _over_seeds(arms, "success").items()
+    ]
     caption = "One dot a seed, with the mean and its 95% t interval."
     return Figure("policy_seeds", "Success by seed", caption, [DotPanel("success rate", dots)])
 
@@ -201,31 +197,30 @@ def gains_figure(findings: Sequence[Finding]) -> Figure:
             found.subject,
             found.details["values"],
             found.estimate,
-            found.seed_interval,
+            shown_interval(found),
             note=f"{found.positive}/{found.seeds}",
         )
         for found in findings
     ]
-    caption = "One dot a seed, with the mean, its 95% t interval and the count of positive seeds."
+    caption = "One dot a seed, with the mean, its 95% interval and the count of positive seeds. "
+    caption += _interval_meaning(findings)
     panel = DotPanel(findings[0].estimate_name, dots, guides=[Guide(0)])
     return Figure("policy_gains_by_seed", "Gains by seed", caption, [panel])
 
 
-def content_figure(found: Summaries) -> Figure:
+def content_figure(arms: Arms) -> Figure:
     """Certificate against decodability against success."""
-    arms = found.arms_with("additivity")
-    objectives = list(dict.fromkeys(arm.objective for arm in arms))
+    scored = list(_over_seeds(arms, "additivity"))
+    colours = dict(zip(dict.fromkeys(arm.objective for arm in scored), cycle(COLOURS)))
 
     def panel(x: str, y: str) -> PlotPanel:
-        series = []
-        for arm in arms:
-            across, up = found.mean(arm, x), found.values(arm, y)
-            if across is not None and up:
-                summary = paired_effect(up)
-                low, high = ([end] for end in summary.interval) if summary.interval else ([], [])
-                style: Any = "points" if arm.trained_on == "real" else "open points"
-                colour = COLOURS[objectives.index(arm.objective)]
-                series.append(Series(arm.label, [across], [summary.mean], low, high, style, colour))
+        series, across, up = [], _over_seeds(arms, x), _over_seeds(arms, y)
+        for arm in (arm for arm in scored if arm in across and arm in up):
+            ends = up[arm].seed_interval()
+            low, high = ([end] for end in ends) if ends else ([], [])
+            style: Any = "points" if arm.trained_on == "real" else "open points"
+            centre = [across[arm].mean], [up[arm].mean]
+            series.append(Series(arm.label, *centre, low, high, style, colours[arm.objective]))
         return PlotPanel(_AXES[x], _AXES[y], series, log_x=x == "additivity")
 
     certificate, content, success = _AXES
@@ -248,14 +243,14 @@ def film_figure(film: Mapping[str, Any]) -> Figure:
 
 def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Section]:
     name = described["name"]
-    found = Summaries((row for row in results.rows if row.dataset == name), described["tasks"])
+    arms = index_arms([r for r in results.rows if r.dataset == name], len(described["tasks"]))
     gains = [f for f in results.findings if f.key["dataset"] == name and f.estimate_name == SUCCESS]
-    if found.arms_with("success"):
+    if _over_seeds(arms, "success"):
         text = (
             "Arms differ only in how the cameras' backbones start. Within a seed they share the "
             "other initial weights, the batches and the initial states."
         )
-        shown: list[Exhibit] = [success_table(found), success_figure(found)]
+        shown: list[Exhibit] = [success_table(arms), success_figure(arms)]
         yield Section("Success", text, shown, main=True)
     if gains:
         text = (
@@ -263,9 +258,9 @@ def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Se
             "larger on real pairings than on destroyed ones."
         )
         yield Section("Gains", text, [gains_table(gains), gains_figure(gains)], True)
-    if found.arms_with("additivity"):
+    if _over_seeds(arms, "additivity"):
         text = "Does a lower algebraic error go with more action content, or with more success?"
-        shown = [content_table(found), content_figure(found)]
+        shown = [content_table(arms), content_figure(arms)]
         yield Section("Certificate and content", text, shown, main=True)
     shown = [transfer_table(described["transfers"])] if described["transfers"] else []
     shown += [film_figure(described["film"])] if described["film"] else []

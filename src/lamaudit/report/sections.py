@@ -15,7 +15,7 @@ from lamaudit.report.audit.effects import (
     horizons_section,
 )
 from lamaudit.report.audit.geometry import geometry_section
-from lamaudit.report.audit.layout import Index
+from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.repair import repair_section
 from lamaudit.report.audit.scored import scored_section
 from lamaudit.report.audit.succession import succession_section
@@ -44,7 +44,7 @@ _BUILDERS = (
 
 def _audit_sections(results: Results) -> list[Section]:
     """The exhibits of ``demo``, ``run``, ``score`` and ``collect``, and of merged reports."""
-    index = Index(results)
+    index = AuditIndex(results)
     return [found for build in _BUILDERS if (found := build(index)) is not None]
 
 

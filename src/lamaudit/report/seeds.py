@@ -17,6 +17,7 @@ from lamaudit.report.exhibits import (
     Series,
     Table,
 )
+from lamaudit.report.verdicts import shown_interval
 from lamaudit.seeds.analysis import seeds_in_words
 
 
@@ -29,7 +30,7 @@ def _effects_table(findings: Sequence[Finding]) -> Table:
             found.verdict,
             number(found.estimate),
             number(found.details["sd"]),
-            span(found.seed_interval),
+            span(shown_interval(found)),
             f"{found.positive} of {found.seeds}",
             *(number(found.details[name]) for name in p_values),
         ]
@@ -53,7 +54,7 @@ def _effects_figure(findings: Sequence[Finding]) -> Figure:
             found.subject,
             list(found.details["differences"].values()),
             found.estimate,
-            found.seed_interval,
+            shown_interval(found),
             colour="blue",
             note=f"{found.positive}/{found.seeds}",
         )

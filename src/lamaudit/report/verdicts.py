@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lamaudit.core.formatting import counted, number, span
@@ -89,6 +89,16 @@ def prose_and_code(text: str) -> list[tuple[str, bool]]:
     ]
 
 
+def shown_interval(finding: Finding) -> tuple[float, float] | None:
+    """The interval that the verdict rests on. The first release stored only its two parts."""
+    return finding.interval or finding.seed_interval or finding.recording_interval
+
+
+def has_two_intervals(findings: Iterable[Finding]) -> bool:
+    """Whether some were decided as in the first release, by two intervals that had to agree."""
+    return any(found.seed_interval and not found.interval for found in findings)
+
+
 def sign_count(finding: Finding) -> tuple[str, str]:
     """Such as ``fold above 1 (p = 0.0312)`` and ``6 of 6 seeds``."""
     exact = "" if finding.sign_p is None else f" (p = {number(finding.sign_p)})"
@@ -101,10 +111,16 @@ def evidence(finding: Finding) -> list[tuple[str, str]]:
     facts = []
     if finding.estimate is not None:
         facts.append((finding.estimate_name or "estimate", number(finding.estimate)))
-    if finding.seed_interval is not None:
-        facts.append(("interval over seeds", span(finding.seed_interval)))
-    if finding.recording_interval is not None:
-        facts.append(("interval over recordings", span(finding.recording_interval)))
+    parts = {
+        "over seeds": finding.seed_interval,
+        "over recordings": finding.recording_interval,
+        "over initial states": finding.details.get("episode_interval"),
+    }
+    known = {over: ends for over, ends in parts.items() if ends}
+    if finding.interval and len(known) != 1:
+        facts.append(("interval", span(finding.interval)))
+        known = {f"{over} alone": ends for over, ends in known.items()}
+    facts += [(f"interval {over}", span(ends)) for over, ends in known.items()]
     if finding.positive is not None and finding.seeds > 1:
         facts.append(sign_count(finding))
     return facts if len(facts) > 1 else []

@@ -8,18 +8,24 @@ from typing import Any
 
 from lamaudit.core.formatting import counted, number, percent, span
 from lamaudit.core.results import Finding
-from lamaudit.seeds.contrasts import Contrast
+from lamaudit.seeds.contrasts import DeclaredContrast
 from lamaudit.seeds.settings import SeedsSettings
-from lamaudit.stats.budget import MOST_SEEDS, largest_plausible_sd, paired_power, seeds_needed
+from lamaudit.stats.budget import (
+    MOST_SEEDS,
+    largest_plausible_sd,
+    paired_power,
+    seeds_needed,
+    subset_ranges,
+)
+from lamaudit.stats.effect import Effect, as_ratio, decision
 from lamaudit.stats.exact import holm, sign_test_p
-from lamaudit.stats.paired import PairedEffect, paired_effect, subset_ranges
 
 
 def _on_scale(size: float, settings: SeedsSettings) -> float:
     return math.log(size) if settings.log else size
 
 
-def _budget(effect: PairedEffect, contrasts: int, settings: SeedsSettings) -> dict[str, Any] | None:
+def _budget(effect: Effect, contrasts: int, settings: SeedsSettings) -> dict[str, Any] | None:
     if settings.smallest_effect is None or effect.n < 2:
         return None
     # The strictest step of Holm's method, so that the budget is enough for any contrast.
@@ -36,10 +42,13 @@ def _budget(effect: PairedEffect, contrasts: int, settings: SeedsSettings) -> di
 
 
 def _record(
-    contrast: Contrast, by_seed: Mapping[str, float], contrasts: int, settings: SeedsSettings
+    contrast: DeclaredContrast,
+    by_seed: Mapping[str, float],
+    contrasts: int,
+    settings: SeedsSettings,
 ) -> dict[str, Any]:
-    values = list(by_seed.values())
-    effect, negative = paired_effect(values, settings.confidence), sum(v < 0 for v in values)
+    effect = Effect(by_seed)
+    negative, interval = int((effect.values < 0).sum()), effect.interval(settings.confidence)
     record: dict[str, Any] = {
         "contrast": contrast.name,
         "arms": list(contrast.arms),
@@ -48,34 +57,32 @@ def _record(
         "sd": effect.sd if effect.n > 1 else None,
         "positive": effect.positive,
         "negative": negative,
-        "interval": effect.interval,
+        "interval": interval,
         "confidence": settings.confidence,
-        "t_p": effect.t_p(),
+        "t_p": effect.p(),
         "sign_flip_p": effect.sign_p,
         "sign_test_p": sign_test_p(effect.positive, negative),
         "equivalence": None,
         "budget": _budget(effect, contrasts, settings),
-        "subsets": [{"k": k, "min": low, "max": high} for k, low, high in subset_ranges(values)],
+        "subsets": [
+            {"k": k, "min": low, "max": high} for k, low, high in subset_ranges(effect.values)
+        ],
         "differences": dict(by_seed),
     }
     if settings.log:
-        record["ratio"] = _ratio(effect.mean)
-        record["ratio_interval"] = effect.interval and [_ratio(end) for end in effect.interval]
+        record["ratio"] = as_ratio(effect.mean)
+        record["ratio_interval"] = interval and [as_ratio(end) for end in interval]
     if settings.margin is not None:
         record["equivalence"] = {
             "margin": settings.margin,
-            "interval": paired_effect(values, 2 * settings.confidence - 1).interval,
+            "interval": effect.interval(2 * settings.confidence - 1),
             "p": effect.equivalence_p(_on_scale(settings.margin, settings)),
         }
     return record
 
 
-def _ratio(logarithm: float) -> float:
-    return math.exp(min(logarithm, 700))
-
-
 def analyse(
-    contrasts: Mapping[Contrast, Mapping[str, float]], settings: SeedsSettings
+    contrasts: Mapping[DeclaredContrast, Mapping[str, float]], settings: SeedsSettings
 ) -> list[dict[str, Any]]:
     """One JSON-ready record a contrast. Verdicts rest on t tests, Holm-adjusted over them all."""
     records = [
@@ -89,11 +96,8 @@ def analyse(
         for record, adjusted in zip(records, holm([one[name] for one in records]), strict=True):
             record[adjusted_name] = adjusted
     for record in records:
-        if record["holm_p"] < alpha:
-            record["verdict"] = "above" if record["mean"] > 0 else "below"
-        else:
-            level = record["equivalence"] and record["equivalence"]["equivalent"]
-            record["verdict"] = "level" if level else "unresolved"
+        equivalence_p = record["equivalence"]["holm_p"] if record["equivalence"] else 1.0
+        record["verdict"] = decision(record["mean"], record["holm_p"], equivalence_p, alpha)
     return records
 
 
@@ -121,11 +125,13 @@ def _notes(record: Mapping[str, Any]) -> list[str]:
     notes, test, budget = [], record["equivalence"], record["budget"]
     if record["n"] > 1:
         few = record["subsets"][min(3, record["n"] - 1) - 1]
-        ends = [_ratio(few[end]) if "ratio" in record else few[end] for end in ("min", "max")]
+        ends = [as_ratio(few[end]) if "ratio" in record else few[end] for end in ("min", "max")]
         notes.append(f"With {few['k']} of these seeds it could have been {span(ends)}.")
     if test:
         shown = "is within" if test["equivalent"] else "is not shown to be within"
         notes.append(f"It {shown} the margin of {test['margin']:g} (p = {number(test['holm_p'])}).")
+        if test["equivalent"] and record["holm_p"] < 1 - record["confidence"]:
+            notes.append("It is also shown not to be zero.")
     elif record["verdict"] == "unresolved":
         notes.append("That does not show that there is no effect: --margin tests for it.")
     if budget:
@@ -155,6 +161,7 @@ def as_finding(record: dict[str, Any], unit: str, contrasts: int) -> Finding:
         primary=True,
         estimate=record["mean"],
         estimate_name=scale,
+        interval=record["interval"],
         seed_interval=record["interval"],
         seeds=record["n"],
         positive=record["positive"],

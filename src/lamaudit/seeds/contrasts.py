@@ -18,7 +18,7 @@ _ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
-class Contrast:
+class DeclaredContrast:
     """A - B for two arms, and (A - B) - (C - D) for four."""
 
     arms: tuple[str, ...]
@@ -29,10 +29,10 @@ class Contrast:
         return gains[0] if len(gains) == 1 else f"({gains[0]}) {MINUS} ({gains[1]})"
 
 
-def declared_contrasts(settings: SeedsSettings) -> list[Contrast]:
+def declared_contrasts(settings: SeedsSettings) -> list[DeclaredContrast]:
     """Each contrast once, in the order given."""
     contrasts = [
-        Contrast(tuple(map(clean, arms[at : at + size])))
+        DeclaredContrast(tuple(map(clean, arms[at : at + size])))
         for arms, size in ((settings.compare, 2), (settings.gains, 4))
         for at in range(0, len(arms), size)
     ]
@@ -48,7 +48,7 @@ def _natural_order(name: str) -> list[str]:
     return [part.rjust(30, "0") if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
-def _shared_seeds(contrast: Contrast, table: ScoreTable) -> tuple[list[str], list[Notice]]:
+def _shared_seeds(contrast: DeclaredContrast, table: ScoreTable) -> tuple[list[str], list[Notice]]:
     seeds = {seed for arm in contrast.arms for seed in table.scores[arm]}
     lacking = {
         arm: sorted(seeds - set(table.scores[arm]), key=_natural_order) for arm in contrast.arms
@@ -67,7 +67,7 @@ def _shared_seeds(contrast: Contrast, table: ScoreTable) -> tuple[list[str], lis
     return shared, [Notice("unmatched-seeds", message)] if gaps else []
 
 
-def _check_tasks(contrast: Contrast, seeds: list[str], table: ScoreTable) -> list[Notice]:
+def _check_tasks(contrast: DeclaredContrast, seeds: list[str], table: ScoreTable) -> list[Notice]:
     tasks = {
         seed: {task for arm in contrast.arms for task in table.scores[arm][seed]} for seed in seeds
     }
@@ -95,7 +95,7 @@ def seed_score(table: ScoreTable, arm: str, seed: str) -> float:
 
 
 def differences(
-    contrast: Contrast, table: ScoreTable, log: bool
+    contrast: DeclaredContrast, table: ScoreTable, log: bool
 ) -> tuple[dict[str, float], list[Notice]]:
     """The contrast's value by seed, and a warning for whatever did not pair up."""
     seeds, warnings = _shared_seeds(contrast, table)

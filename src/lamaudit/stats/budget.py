@@ -1,12 +1,12 @@
-"""How many seeds a smallest effect of interest needs."""
+"""How many seeds a smallest effect of interest needs, and what fewer would have shown."""
 
 from __future__ import annotations
 
 import math
 
+import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
-
-from lamaudit.stats.paired import t_quantile
 
 MOST_SEEDS = 10**7
 
@@ -19,7 +19,8 @@ def paired_power(effect: float, sd: float, seeds: int, confidence: float = 0.95)
     """
     if sd == 0:
         return 1.0 if effect else 0.0
-    shift, critical = abs(effect) / sd * math.sqrt(seeds), t_quantile(confidence, seeds - 1)
+    shift = abs(effect) / sd * math.sqrt(seeds)
+    critical = special.stdtrit(seeds - 1, (1 + confidence) / 2)
     below = special.nctdtr(seeds - 1, shift, [critical, -critical])
     # Far out in its lower tail the distribution function gives NaN where it means zero.
     upper, lower = (0.0 if math.isnan(chance) else float(chance) for chance in below)
@@ -45,3 +46,15 @@ def seeds_needed(
 def largest_plausible_sd(sd: float, seeds: int, confidence: float = 0.95) -> float:
     """The one-sided upper confidence bound of an SD that was estimated from ``seeds`` values."""
     return sd * math.sqrt((seeds - 1) / special.chdtri(seeds - 1, confidence))
+
+
+def subset_ranges(differences: ArrayLike) -> list[tuple[int, float, float]]:
+    """(k, least, greatest) mean over all subsets of k seeds, for each k from 1 to n.
+
+    The extremes are the means of the k smallest and of the k largest, so nothing is enumerated.
+    """
+    ranked = np.sort(np.asarray(differences, dtype=np.float64))
+    sizes = np.arange(1, len(ranked) + 1)
+    least, greatest = ranked.cumsum() / sizes, ranked[::-1].cumsum() / sizes
+    greatest[-1] = least[-1]
+    return list(zip(sizes.tolist(), least.tolist(), greatest.tolist(), strict=True))

@@ -79,15 +79,3 @@ def paired_effect(differences: ArrayLike, confidence: float = 0.95) -> PairedEff
     (mean, sd), interval = _mean_and_sd(values), t_interval(values, confidence)
     positive = int((values > 0).sum())
     return PairedEffect(len(values), mean, sd, positive, interval, sign_flip_p(values))
-
-
-def subset_ranges(differences: ArrayLike) -> list[tuple[int, float, float]]:
-    """(k, least, greatest) mean over all subsets of k seeds, for each k from 1 to n.
-
-    The extremes are the means of the k smallest and of the k largest, so nothing is enumerated.
-    """
-    ranked = np.sort(np.asarray(differences, dtype=np.float64))
-    sizes = np.arange(1, len(ranked) + 1)
-    least, greatest = ranked.cumsum() / sizes, ranked[::-1].cumsum() / sizes
-    greatest[-1] = least[-1]
-    return list(zip(sizes.tolist(), least.tolist(), greatest.tolist(), strict=True))

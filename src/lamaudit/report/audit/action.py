@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 
 from lamaudit.core.formatting import decimals, number, signed
+from lamaudit.core.index import Arm, Subject
 from lamaudit.report.audit.layout import (
     ERRORS,
     GIVEN,
-    Arm,
-    Case,
+    AuditIndex,
     Column,
-    Index,
     data_name,
     figure,
     section,
@@ -28,20 +27,20 @@ _COLOURS: dict[str, Colour] = {
     "algebra+anchor": "purple",
 }
 
-Arms = dict[Case, list[Arm]]
+Arms = dict[Subject, list[Arm]]
 
 
-def _probed(index: Index, probe: str) -> Arms:
+def _probed(index: AuditIndex, probe: str) -> Arms:
     """For each model, the real-trained arms that its action findings compare."""
     arms: Arms = {}
-    models = {case.model for case in index.main}
-    for case in index.cases_of("action"):
-        if case.model in models:
-            listed = arms.setdefault(Case(case.model, "", ""), [])
-            for arm in (index.baseline(case), index.own(case)):
+    models = {subject.model for subject in index.main}
+    for subject in index.subjects("action"):
+        if subject.model in models:
+            listed = arms.setdefault(Subject(subject.model, "", ""), [])
+            for arm in (index.baseline(subject), index.own(subject)):
                 if arm.runs(f"{probe}_code") and all(arm is not other for other in listed):
                     listed.append(arm)
-    return {case: listed for case, listed in arms.items() if listed}
+    return {subject: listed for subject, listed in arms.items() if listed}
 
 
 def _arm_name(arm: Arm) -> str:
@@ -62,13 +61,13 @@ def _probe_columns() -> list[Column]:
     ]
 
 
-def _table_5(index: Index, arms: Arms) -> Table | None:
+def _table_5(index: AuditIndex, arms: Arms) -> Table | None:
     columns = [*(Column(("Error", error), error, number) for error in ERRORS), *_probe_columns()]
     rows = []
-    for case, label in index.names(arms).items():
-        block = [[label, _arm_name(arm), *(c.cell(arm) for c in columns)] for arm in arms[case]]
+    for subject, label in index.names(arms).items():
+        block = [[label, _arm_name(arm), *(c.cell(arm) for c in columns)] for arm in arms[subject]]
         for place, column in enumerate(columns, 2):
-            values = [arm.mean(column.measure) for arm in arms[case]]
+            values = [arm.mean(column.measure) for arm in arms[subject]]
             if len({row[place] for row in block}) > 1 and not any(map(math.isnan, values)):
                 best = block[values.index((min if column.measure in ERRORS else max)(values))][
                     place
@@ -101,7 +100,7 @@ def _scatter(arms: list[Arm], probe: str, title: str) -> PlotPanel:
                 x,
                 y,
                 style="open points" if arm.variant else "points",
-                colour=_COLOURS[arm.objective],
+                colour=_COLOURS.get(arm.objective, "sky"),
             )
         )
     return PlotPanel(
@@ -109,7 +108,7 @@ def _scatter(arms: list[Arm], probe: str, title: str) -> PlotPanel:
     )
 
 
-def _dimensions(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | None:
+def _dimensions(index: AuditIndex, arms: list[tuple[str, str, Arm]]) -> Table | None:
     """Action R-squared in each dimension, from (row label, column heading, arm)."""
     prefix, headings = "action_r2_code[", list(dict.fromkeys(heading for _, heading, _ in arms))
     cells: dict[tuple[str, str], dict[str, float]] = {}
@@ -131,7 +130,7 @@ def _dimensions(index: Index, arms: list[tuple[str, str, Arm]]) -> Table | None:
     )
 
 
-def _baselines(index: Index) -> Table | None:
+def _baselines(index: AuditIndex) -> Table | None:
     """What the probe reads from the input features, with no model."""
     inputs = {"source": "source frame", "difference": "difference", "features": "both frames"}
     columns = [
@@ -139,7 +138,7 @@ def _baselines(index: Index) -> Table | None:
         for probe, unit in _PROBES.items()
         for name, heading in inputs.items()
     ]
-    features = [arm for arm in index.arms("reference") if arm.model.family == "input-features"]
+    features = index.references("input-features")
     return table(
         "action_baselines",
         "The same probe on the input features",
@@ -150,17 +149,19 @@ def _baselines(index: Index) -> Table | None:
     )
 
 
-def action_section(index: Index) -> Section | None:
+def action_section(index: AuditIndex) -> Section | None:
     by_probe = {probe: _probed(index, probe) for probe in _PROBES}
-    arms = {case: listed for found in by_probe.values() for case, listed in found.items()}
+    arms = {subject: listed for found in by_probe.values() for subject, listed in found.items()}
     named = index.names(arms)
     panels = [
-        _scatter(listed, probe, named[case])
+        _scatter(listed, probe, named[subject])
         for probe, found in by_probe.items()
-        for case, listed in found.items()
+        for subject, listed in found.items()
     ]
-    trained = [(named[case], _arm_name(arm), arm) for case in arms for arm in arms[case]]
-    scored = [(name, GIVEN, index.own(case)) for case, name in index.names(index.scored).items()]
+    trained = [(named[subject], _arm_name(arm), arm) for subject in arms for arm in arms[subject]]
+    scored = [
+        (name, GIVEN, index.own(subject)) for subject, name in index.names(index.scored).items()
+    ]
     return section(
         "Action content",
         "How much of the action a linear probe can read. A probe can read pose in place of action, "

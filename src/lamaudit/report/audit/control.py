@@ -5,28 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lamaudit.core.formatting import MISSING, change, decimals, fold, number, percent, span
+from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding
 from lamaudit.report.audit.layout import (
+    ARM_COLUMNS,
     ERRORS,
-    Arm,
-    Case,
+    PAIRINGS,
+    AuditIndex,
     Column,
     Heading,
-    Index,
     data_name,
     figure,
+    interval_meaning,
     ratio,
     section,
     table,
 )
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
-
-_PAIRINGS = ("real", "destroyed")
+from lamaudit.report.verdicts import shown_interval
 
 
 def _real_dots(label: str, constraint: Finding) -> Dots:
     """The corrected fold, upside down, is the error relative to the unconstrained model's."""
-    interval = constraint.seed_interval or constraint.recording_interval
+    interval = shown_interval(constraint)
     return Dots(
         label,
         [ratio(1, value) for value in constraint.details["by_seed"].values()],
@@ -41,28 +42,30 @@ def _destroyed_dots(label: str, certificate: Finding, real: Dots | None) -> Dots
         label,
         list(certificate.details["by_seed"].values()),
         certificate.estimate,
-        certificate.seed_interval or certificate.recording_interval,
+        shown_interval(certificate),
         "constrained, retrained on destroyed pairings",
         "red",
         change(ratio(certificate.estimate, real.centre) - 1) if real else "",
     )
 
 
-def _figure_1b(index: Index) -> Figure | None:
+def _figure_1b(index: AuditIndex) -> Figure | None:
     dots = []
-    for case, label in index.names(index.main).items():
-        constraint = index.finding("constraint", case, "additivity")
+    for subject, label in index.names(index.main).items():
+        constraint = index.finding("constraint", subject, "additivity")
         real = _real_dots(label, constraint) if constraint and constraint.seeds else None
         dots += [real] if real else []
-        if (certificate := index.finding("certificate", case, "additivity")) and certificate.seeds:
+        if (
+            certificate := index.finding("certificate", subject, "additivity")
+        ) and certificate.seeds:
             dots.append(_destroyed_dots(label, certificate, real))
     axis = "Additivity error, relative to the unconstrained model on real pairings"
     return figure(
         "fig1b_retraining",
         "Additivity after retraining on destroyed pairings",
-        "Each dot is a seed. The mark is their geometric mean, and the bar its 95% interval over "
-        "seeds (with one seed, over test recordings). The red label is the change from the black "
-        "mark to the red one.",
+        "Each dot is a seed. The mark is their geometric mean, and the bar its 95% interval. "
+        f"{interval_meaning(index)} The red label is the change from the black mark to the red "
+        "one.",
         [DotPanel(axis, dots, guides=[Guide(1, "unconstrained, real pairings")], log=True)]
         if dots
         else [],
@@ -70,21 +73,22 @@ def _figure_1b(index: Index) -> Figure | None:
     )
 
 
-def _table_1(index: Index) -> Table | None:
+def _table_1(index: AuditIndex) -> Table | None:
     rows = []
-    for case, label in index.names(index.main).items():
+    for subject, label in index.names(index.main).items():
         for error in ERRORS:
-            if found := index.finding("constraint", case, error):
-                told = found.details
+            if found := index.finding("constraint", subject, error):
+                details = found.details
                 levels = [
-                    number(told.get(arm)) for arm in ("untrained", "unconstrained", "constrained")
+                    number(details.get(arm))
+                    for arm in ("untrained", "unconstrained", "constrained")
                 ]
                 folds = [
-                    fold(told.get("raw_fold")),
+                    fold(details.get("raw_fold")),
                     fold(found.estimate),
-                    span(found.seed_interval or found.recording_interval),
+                    span(shown_interval(found)),
                 ]
-                rows.append([label, error, *levels, *folds, percent(told.get("share"))])
+                rows.append([label, error, *levels, *folds, percent(details.get("share"))])
     columns: list[Heading] = [
         "Model",
         "Error",
@@ -97,9 +101,8 @@ def _table_1(index: Index) -> Table | None:
         "Fold reduction",
         "Errors are medians over test triples, averaged over seeds. The raw fold is against the "
         "untrained model. The corrected fold is against the trained, unconstrained one: the "
-        "geometric mean of the seeds' ratios, with its interval over seeds (with one seed, over "
-        "test recordings). The share is the part of the whole reduction that the constraint "
-        "accounts for.",
+        f"geometric mean of the seeds' ratios, with its interval. {interval_meaning(index)} The "
+        "share is the part of the whole reduction that the constraint accounts for.",
         columns,
         rows,
         labels=2,
@@ -108,34 +111,33 @@ def _table_1(index: Index) -> Table | None:
 
 
 def pairing_table(
-    index: Index, cases: Sequence[Case], name: str, title: str, counterpart: str = ""
+    index: AuditIndex, subjects: Sequence[Subject], name: str, title: str, counterpart: str = ""
 ) -> Table | None:
     """Both errors with and without the constraint, on real and destroyed pairings."""
     rows = []
-    for case, label in index.names(cases).items():
-        arms = [index.baseline(case, on) for on in _PAIRINGS] + [
-            index.own(case, on) for on in _PAIRINGS
+    for subject, label in index.names(subjects).items():
+        arms = [index.baseline(subject, on) for on in PAIRINGS] + [
+            index.own(subject, on) for on in PAIRINGS
         ]
-        found = index.finding("certificate", case, "additivity")
+        found = index.finding("certificate", subject, "additivity")
         for error in ERRORS:
             verdict = found.verdict if found and error == "additivity" else ""
             levels = [number(arm.mean(error)) for arm in arms]
             rows += [[label, error, *levels, verdict]] if set(levels) != {MISSING} else []
-    arm_columns = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in _PAIRINGS]
     return table(
         name,
         title,
         "Each arm is trained and scored on the pairing named. Medians over test triples, averaged "
         "over realisations and seeds. The certificate sets the constrained model on destroyed "
         "pairings against the unconstrained one on real pairings.",
-        ["Model", "Error", *arm_columns, ("Certificate", "verdict")],
+        ["Model", "Error", *ARM_COLUMNS, ("Certificate", "verdict")],
         rows,
         labels=2,
         counterpart=counterpart,
     )
 
 
-def control_section(index: Index) -> Section | None:
+def control_section(index: AuditIndex) -> Section | None:
     return section(
         "The retraining control",
         "The constrained model is trained again after every successor has been swapped for another "
@@ -169,15 +171,14 @@ _SWAP = [
 ]
 
 
-def _swap(index: Index) -> Table | None:
+def _swap(index: AuditIndex) -> Table | None:
     rows = [
         [
             data_name(arm),
             arm.model.triple_rule,
             *(c._replace(on="destroyed").cell(arm) for c in _SWAP),
         ]
-        for arm in index.arms("reference")
-        if arm.model.family == "swap"
+        for arm in index.references("swap")
     ]
     return table(
         "swap_quality",
@@ -199,18 +200,18 @@ def _rises(real: Arm, twin: Arm) -> str:
     return f"{sum(rose)} of {len(rose)}" if rose else MISSING
 
 
-def _cross(index: Index) -> Table | None:
+def _cross(index: AuditIndex) -> Table | None:
     rows = []
-    for case, label in index.names(index.main).items():
+    for subject, label in index.names(index.main).items():
         for role, arm_of in (("unconstrained", index.baseline), ("constrained", index.own)):
-            real, twin = (arm_of(case, on) for on in _PAIRINGS)
-            levels = [arm.mean("additivity", on=on) for arm in (real, twin) for on in _PAIRINGS]
+            real, twin = (arm_of(subject, on) for on in PAIRINGS)
+            levels = [arm.mean("additivity", on=on) for arm in (real, twin) for on in PAIRINGS]
             rise = change(ratio(levels[3], levels[0]) - 1)
             correlation = decimals(twin.mean("swap_distance_correlation"))
             rows.append([label, role, *map(number, levels), rise, _rises(real, twin), correlation])
     columns: list[Heading] = [
         *("Model", "Arm"),
-        *((f"Trained on {trained}", on) for trained in _PAIRINGS for on in _PAIRINGS),
+        *((f"Trained on {trained}", on) for trained in PAIRINGS for on in PAIRINGS),
         *(("Retraining", "change"), ("Retraining", "rose in"), "Rank corr."),
     ]
     return table(
@@ -225,10 +226,16 @@ def _cross(index: Index) -> Table | None:
     )
 
 
-def destruction_section(index: Index) -> Section | None:
-    others = [case for case in index.cases if case.model not in {main.model for main in index.main}]
-    paired = {(case.model[:4], case.objective) for case in others}
-    both_rules = [case for case in index.cases if (case.model[:4], case.objective) in paired]
+def destruction_section(index: AuditIndex) -> Section | None:
+    others = [
+        subject
+        for subject in index.constrained
+        if subject.model not in {main.model for main in index.main}
+    ]
+    paired = {(subject.model[:4], subject.objective) for subject in others}
+    both_rules = [
+        subject for subject in index.constrained if (subject.model[:4], subject.objective) in paired
+    ]
     return section(
         "The destroyed pairing",
         "The control is only as good as the swap. Many surviving real edges make it too mild, and "

@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from lamaudit.core.formatting import count, number
+from lamaudit.core.results import variant_parts, variant_text
 from lamaudit.report.audit.effects import selection_table
-from lamaudit.report.audit.layout import Heading, Index, section, table
+from lamaudit.report.audit.layout import AuditIndex, Heading, section, table
 from lamaudit.report.exhibits import Section
 
 _SPLITS = ("train", "val", "test")
 
 
 def _name(described: Mapping[str, Any], several_gaps: bool) -> str:
-    gap = f"gap={described['facts']['gap']}" if several_gaps and "gap" in described["facts"] else ""
+    gap = variant_text(gap=described["facts"].get("gap")) if several_gaps else ""
     return ", ".join(filter(None, (described["name"], described.get("encoder"), gap)))
 
 
@@ -26,9 +27,9 @@ def _fact(value: Any) -> str:
     return number(value) if value is None or isinstance(value, float) else str(value)
 
 
-def data_section(index: Index) -> Section | None:
+def data_section(index: AuditIndex) -> Section | None:
     sizes, facts = [], []
-    several_gaps = any("gap=" in case.variant for case in index.scored)
+    several_gaps = any("gap" in variant_parts(subject.variant) for subject in index.scored)
     for described in index.results.datasets:
         label = _name(described, several_gaps)
         splits = [described["splits"][split] for split in _SPLITS]

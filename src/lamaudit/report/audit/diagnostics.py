@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import count, percent
-from lamaudit.report.audit.layout import ERRORS, Column, Index, arm_table, section
+from lamaudit.report.audit.layout import (
+    ERRORS,
+    AuditIndex,
+    Column,
+    arm_table,
+    section,
+)
 from lamaudit.report.exhibits import Section, Table
 
 
-def _ranks(index: Index) -> Table | None:
+def _ranks(index: AuditIndex) -> Table | None:
     return arm_table(
         index,
         "collapse",
@@ -30,12 +36,12 @@ def _ranks(index: Index) -> Table | None:
     )
 
 
-def _levels(index: Index) -> Table | None:
+def _levels(index: AuditIndex) -> Table | None:
     """Each code level of the models that have several, and the use of a codebook."""
     entries = [
-        (case, f"{role} ({other.model.level})" if other.model.level else role, other)
-        for case, role, arm in index.compared(index.described)
-        if case.model.level or arm.runs("distinct_codes")
+        (subject, f"{role} ({other.model.level})" if other.model.level else role, other)
+        for subject, role, arm in index.compared(index.described)
+        if subject.model.level or arm.runs("distinct_codes")
         for other in index.arms(arm.objective)
         if (other.model[:-1], other.variant, other.trained_on)
         == (arm.model[:-1], arm.variant, arm.trained_on)
@@ -56,7 +62,7 @@ def _levels(index: Index) -> Table | None:
     )
 
 
-def collapse_section(index: Index) -> Section | None:
+def collapse_section(index: AuditIndex) -> Section | None:
     return section(
         "Collapse",
         "A state of one or two directions is easy to reconstruct and to compose, and carries "
@@ -67,7 +73,7 @@ def collapse_section(index: Index) -> Section | None:
     )
 
 
-def bounds_section(index: Index) -> Section | None:
+def bounds_section(index: AuditIndex) -> Section | None:
     arms = index.compared(index.described)
     bounds = arm_table(
         index,

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import MISSING, fold, number, signed, span
-from lamaudit.core.results import QUESTIONS, Finding
+from lamaudit.core.index import Arm, Subject, average
+from lamaudit.core.results import QUESTIONS, Finding, variant_parts
 from lamaudit.report.audit.layout import (
+    ARM_COLUMNS,
     ERRORS,
+    PAIRINGS,
     ROLE_COLOURS,
-    Arm,
-    Case,
+    AuditIndex,
     Heading,
-    Index,
-    average,
     figure,
+    interval_meaning,
     ratio,
     section,
     table,
@@ -31,6 +32,7 @@ def _effect(found: Finding) -> list[str]:
     shown = number if found.question in _RATIOS else signed
     return [
         shown(found.estimate),
+        span(found.interval, shown),
         span(found.seed_interval, shown),
         span(found.recording_interval, shown),
         f"{found.positive} of {found.seeds}",
@@ -39,18 +41,20 @@ def _effect(found: Finding) -> list[str]:
     ]
 
 
-def effects_section(index: Index) -> Section | None:
+def effects_section(index: AuditIndex) -> Section | None:
     tested = [
-        (case, found)
-        for case in index.cases_of(*QUESTIONS)
+        (subject, found)
+        for subject in index.subjects(*QUESTIONS)
         for question in QUESTIONS
-        if (found := index.finding(question, case)) and found.positive is not None and found.seeds
+        if (found := index.finding(question, subject))
+        and found.positive is not None
+        and found.seeds
     ]
-    named = index.names(case for case, _ in tested)
-    intervals = [("Interval", over) for over in ("seeds", "recordings")]
+    named = index.names(subject for subject, _ in tested)
+    intervals = [("Interval over", over) for over in ("both", "seeds", "recordings")]
     return section(
         "Intervals and sign counts",
-        "A verdict needs the interval over seeds and the interval over test recordings to agree. "
+        f"Each effect has an interval. {interval_meaning(index)} "
         "The exact p-value flips the sign of each seed's effect; under six seeds it cannot reach "
         "0.05. The verdicts are not corrected for their number: the primary ones were fixed "
         "beforehand, and the others show how far they generalise.",
@@ -63,20 +67,20 @@ def effects_section(index: Index) -> Section | None:
             "Intervals are at 95%; for succession they allow for its three statistics, and are at "
             "90% where they show equivalence.",
             ["Model", "Question", "Estimate", *intervals, "Above", "p", "Verdict"],
-            [[named[case], found.question, *_effect(found)] for case, found in tested],
+            [[named[subject], found.question, *_effect(found)] for subject, found in tested],
             labels=2,
         ),
     )
 
 
-def _definitions(index: Index) -> Table | None:
+def _definitions(index: AuditIndex) -> Table | None:
     rows = []
-    for case, label in index.names(index.main).items():
-        arms = (index.baseline(case), index.own(case), index.own(case, "destroyed"))
+    for subject, label in index.names(index.main).items():
+        arms = (index.baseline(subject), index.own(subject), index.own(subject, "destroyed"))
         for measure, definition in _DEFINITIONS.items():
             row = [label, definition, *(number(arm.mean(measure)) for arm in arms)]
             for question in _RATIOS:
-                found = index.finding(question, case, measure)
+                found = index.finding(question, subject, measure)
                 row += [number(found.estimate), found.verdict] if found else [MISSING, MISSING]
             rows.append(row)
     columns: list[Heading] = [
@@ -92,10 +96,10 @@ def _definitions(index: Index) -> Table | None:
     return table("definitions", "Additivity under three definitions", caption, columns, rows, 2)
 
 
-def _factors(index: Index) -> Table | None:
+def _factors(index: AuditIndex) -> Table | None:
     rows = []
-    for case, label in index.names(index.main).items():
-        without, with_it = index.baseline(case), index.own(case)
+    for subject, label in index.names(index.main).items():
+        without, with_it = index.baseline(subject), index.own(subject)
         fall, growth = (
             ratio(top.mean(measure), bottom.mean(measure))
             for measure, top, bottom in (
@@ -114,7 +118,7 @@ def _factors(index: Index) -> Table | None:
     )
 
 
-def definitions_section(index: Index) -> Section | None:
+def definitions_section(index: AuditIndex) -> Section | None:
     return section(
         "Definitions of the error",
         "Published work defines the additivity error in three ways. A fold is comparable only "
@@ -125,51 +129,46 @@ def definitions_section(index: Index) -> Section | None:
     )
 
 
-_PAIRINGS = ("real", "destroyed")
-_RATE = "learning_rate="
-
-
-def pooled(cases: list[Case]) -> dict[Case, list[Case]]:
-    """The cases that differ only in their data, under a case that names no data."""
-    groups: dict[Case, list[Case]] = {}
-    for case in cases:
-        model = case.model._replace(dataset="", encoder="", triple_rule="")
-        groups.setdefault(case._replace(model=model), []).append(case)
+def pooled(subjects: list[Subject]) -> dict[Subject, list[Subject]]:
+    """The subjects that differ only in their data, under a subject that names no data."""
+    groups: dict[Subject, list[Subject]] = {}
+    for subject in subjects:
+        model = subject.model._replace(dataset="", encoder="", triple_rule="")
+        groups.setdefault(subject._replace(model=model), []).append(subject)
     return groups
 
 
-def _table_3(index: Index) -> Table | None:
+def _table_3(index: AuditIndex) -> Table | None:
     # Only data that every family saw, so that the rows are means over the same data.
     data_of: dict[str, set[tuple[str, ...]]] = {}
-    for case in index.main:
-        data_of.setdefault(case.model.family, set()).add(case.model[:2])
+    for subject in index.main:
+        data_of.setdefault(subject.model.family, set()).add(subject.model[:2])
     if len(data_of) < 2:
         return None
     shared = set.intersection(*data_of.values())
-    groups = pooled([case for case in index.main if case.model[:2] in shared])
+    groups = pooled([subject for subject in index.main if subject.model[:2] in shared])
     rows = []
     for error in ERRORS:
         for group, label in index.names(groups).items():
             levels = [
-                average(arm_of(case, on).mean(error) for case in groups[group])
+                average(arm_of(subject, on).mean(error) for subject in groups[group])
                 for arm_of in (index.baseline, index.own)
-                for on in _PAIRINGS
+                for on in PAIRINGS
             ]
             rows.append([error, label, *map(number, levels), fold(ratio(levels[0], levels[2]))])
-    arms = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in _PAIRINGS]
     return table(
         "table3_decoders",
         "Errors by model family",
         "Each run's median, averaged over realisations, seeds and the data sets that all families "
         "share. The fold is the ratio of the two real columns.",
-        ["Error", "Model", *arms, "Fold"],
+        ["Error", "Model", *ARM_COLUMNS, "Fold"],
         rows,
         labels=2,
         counterpart="Table III",
     )
 
 
-def decoders_section(index: Index) -> Section | None:
+def decoders_section(index: AuditIndex) -> Section | None:
     return section(
         "Model families",
         "A fold depends on how far the unconstrained architecture starts from an identity that it "
@@ -178,18 +177,18 @@ def decoders_section(index: Index) -> Section | None:
     )
 
 
-def selection_table(index: Index) -> Table | None:
+def selection_table(index: AuditIndex) -> Table | None:
     """The validation reconstruction of each learning rate that was tried."""
-    tried: dict[Case, dict[str, Arm]] = {}
+    tried: dict[Subject, dict[str, Arm]] = {}
     for arm in index.arms("unconstrained"):
-        if arm.variant.startswith(_RATE):
-            case = Case(arm.model, "", "")
-            tried.setdefault(case, {})[arm.variant.removeprefix(_RATE)] = arm
+        if rate := variant_parts(arm.variant).get("learning_rate"):
+            subject = Subject(arm.model, "", "")
+            tried.setdefault(subject, {})[rate] = arm
     rates = sorted({rate for arms in tried.values() for rate in arms}, key=float)
     rows = []
-    for case, label in index.names(tried).items():
+    for subject, label in index.names(tried).items():
         errors = {
-            rate: arm.mean("reconstruction", split="val") for rate, arm in tried[case].items()
+            rate: arm.mean("reconstruction", split="val") for rate, arm in tried[subject].items()
         }
         cells = {rate: number(errors.get(rate)) for rate in rates}
         best = min(errors, key=errors.__getitem__)
@@ -213,7 +212,7 @@ def _curve(arm: Arm, role: str) -> Series:
     return Series(role, list(seeds), middle, low, high, colour=ROLE_COLOURS[role])
 
 
-def _unnormalised_folds(index: Index) -> Table | None:
+def _unnormalised_folds(index: AuditIndex) -> Table | None:
     measure = "additivity_expectation"
     spans = sorted({row.horizon for row in index.results.rows if row.horizon}, key=int)
     rows = [
@@ -222,15 +221,15 @@ def _unnormalised_folds(index: Index) -> Table | None:
             *(
                 fold(
                     ratio(
-                        index.baseline(case).mean(measure, horizon=k),
-                        index.own(case, on).mean(measure, horizon=k),
+                        index.baseline(subject).mean(measure, horizon=k),
+                        index.own(subject, on).mean(measure, horizon=k),
                     )
                 )
                 for on in ("real", "destroyed")
                 for k in spans
             ),
         ]
-        for case, label in index.names(index.main).items()
+        for subject, label in index.names(index.main).items()
     ]
     columns = [(f"Constrained, {on}", f"{k} steps") for on in ("real", "destroyed") for k in spans]
     return table(
@@ -243,10 +242,10 @@ def _unnormalised_folds(index: Index) -> Table | None:
     )
 
 
-def horizons_section(index: Index) -> Section | None:
+def horizons_section(index: AuditIndex) -> Section | None:
     panels = []
-    for case, label in index.names(index.described).items():
-        curves = [_curve(arm, role) for _, role, arm in index.compared([case])]
+    for subject, label in index.names(index.described).items():
+        curves = [_curve(arm, role) for _, role, arm in index.compared([subject])]
         if drawn := [curve for curve in curves if curve.x]:
             panels.append(
                 PlotPanel("Steps in the span", "Additivity error", drawn, label, log_y=True)

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from statistics import median
 
 from lamaudit.core.formatting import count, fold
+from lamaudit.core.index import Arm, Subject, average
 from lamaudit.report.audit.effects import pooled
 from lamaudit.report.audit.layout import (
     GIVEN,
     ROLE_COLOURS,
-    Arm,
-    Case,
+    AuditIndex,
     Heading,
-    Index,
-    average,
     ratio,
     section,
     table,
@@ -78,14 +76,14 @@ def _panels(by_role: dict[str, Pairs], axis: str) -> tuple[PlotPanel, PlotPanel]
     )
 
 
-def _figure_2(index: Index, cases: list[Case], suffix: str, label: str) -> Figure:
+def _figure_2(index: AuditIndex, subjects: list[Subject], suffix: str, label: str) -> Figure:
     by_role: dict[str, list[tuple[Arm, Arm]]] = {}
-    for case, role, arm in index.compared(cases):
+    for subject, role, arm in index.compared(subjects):
         if arm.runs("bend_error_1"):
-            by_role.setdefault(role, []).append((arm, index.own(case)))
+            by_role.setdefault(role, []).append((arm, index.own(subject)))
     bend, displacement = (_panels(dict(by_role), axis) for axis in _AXES)
     anchor = "scored" if GIVEN in by_role else "constrained"
-    data = ", ".join(dict.fromkeys(case.model.dataset for case in cases))
+    data = ", ".join(dict.fromkeys(subject.model.dataset for subject in subjects))
     return Figure(
         f"fig2_geometry{suffix}",
         f"Error, numerator and normaliser{label and ': '}{label}",
@@ -98,12 +96,12 @@ def _figure_2(index: Index, cases: list[Case], suffix: str, label: str) -> Figur
     )
 
 
-def _extremes(index: Index) -> Table | None:
+def _extremes(index: AuditIndex) -> Table | None:
     named, rows = index.names(index.described), []
-    for case, role, arm in index.compared(index.described):
+    for subject, role, arm in index.compared(index.described):
         curves = [_binned(arm, axis, part) for axis in _AXES for part in _PARTS]
         folds = [fold(ratio(curve[-1], curve[0])) for curve in curves]
-        rows.append([named[case], role, count(arm.mean(f"bend_position_{_MIDDLE}")), *folds])
+        rows.append([named[subject], role, count(arm.mean(f"bend_position_{_MIDDLE}")), *folds])
     groups = ("Additivity, by bend", "Reversibility, by displacement")
     parts: list[Heading] = [
         (group, part) for group in groups for part in ("error", "numer.", "norm.")
@@ -119,14 +117,16 @@ def _extremes(index: Index) -> Table | None:
     )
 
 
-def geometry_section(index: Index) -> Section | None:
-    bends = {case: _binned(index.own(case), "bend", "position") for case in index.described}
+def geometry_section(index: AuditIndex) -> Section | None:
+    bends = {
+        subject: _binned(index.own(subject), "bend", "position") for subject in index.described
+    }
     # Where every triple has the same shape, there is no curve to draw.
-    groups = pooled([case for case, bend in bends.items() if bend[-1] - bend[0] > 1])
+    groups = pooled([subject for subject, bend in bends.items() if bend[-1] - bend[0] > 1])
     labels = index.names(pooled(index.described))
     figures = [
-        _figure_2(index, cases, f"_{place}" if place > 1 else "", labels[group])
-        for place, (group, cases) in enumerate(groups.items(), 1)
+        _figure_2(index, subjects, f"_{place}" if place > 1 else "", labels[group])
+        for place, (group, subjects) in enumerate(groups.items(), 1)
     ]
     return section(
         "Geometry of the triples",

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lamaudit.core.formatting import MISSING, Format, number
-from lamaudit.core.results import QUESTIONS, Finding, Results, Row
+from lamaudit.core.index import Arm, Index, ModelKey, Subject, average
+from lamaudit.core.results import Results, variant_parts, variant_text
+from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.report.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
+from lamaudit.report.verdicts import has_two_intervals
 
 GIVEN = "as given"
 ROLES = ("unconstrained", "constrained", "constrained, destroyed", GIVEN)
+ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red", "black"), strict=True))
+ERRORS = ("additivity", "reversibility")
+PAIRINGS = ("real", "destroyed")
+ARM_COLUMNS = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in PAIRINGS]
+_MODEL_PARTS = 4
 
-
-class Model(NamedTuple):
-    """The key columns that the arms of one model share."""
-
-    dataset: str
-    encoder: str
-    family: str
-    state: str
-    triple_rule: str
-    level: str
-
-
-def average(values: Iterable[float]) -> float:
-    """The mean; NaN if there is no value."""
-    listed = list(values)
-    return sum(listed) / len(listed) if listed else math.nan
+Heading = str | tuple[str, str]
 
 
 def ratio(top: float | None, bottom: float | None) -> float:
@@ -37,165 +29,74 @@ def ratio(top: float | None, bottom: float | None) -> float:
     return top / bottom if top is not None and bottom else math.nan
 
 
-@dataclass
-class Arm:
-    """The cells that differ only in seed and realisation. It is false if it has none."""
-
-    model: Model
-    objective: str
-    variant: str
-    trained_on: str
-    rows: dict[str, list[Row]] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.rows)
-
-    def runs(self, measure: str, on: str = "", split: str = "test", horizon: str = "") -> list[Row]:
-        """A measure's rows on the pairing ``on``; by default, on the pairing it was trained on."""
-        pairings = (on,) if on else ("", self.trained_on or "real")
-        return [
-            row
-            for row in self.rows.get(measure, ())
-            if row.scored_on in pairings and row.split == split and row.horizon == horizon
-        ]
-
-    def by_seed(self, measure: str, **where: str) -> dict[str, float]:
-        """One value a seed: realisations are averaged, never counted."""
-        values: dict[str, list[float]] = {}
-        for row in self.runs(measure, **where):
-            values.setdefault(row.seed, []).append(row.value)
-        return {seed: average(of_seed) for seed, of_seed in values.items()}
-
-    def mean(self, measure: str, **where: str) -> float:
-        """The mean over seeds; NaN if the measure is missing."""
-        return average(self.by_seed(measure, **where).values())
+def variant_in_words(variant: str) -> str:
+    """A variant with a space between its settings."""
+    return ", ".join(f"{name}={value}" for name, value in variant_parts(variant).items()) or variant
 
 
-class Case(NamedTuple):
-    """One objective of one model: what a finding is about."""
-
-    model: Model
-    objective: str
-    variant: str
-
-    @classmethod
-    def of(cls, finding: Finding) -> Case:
-        key: Mapping[str, str] = finding.key
-        model = Model(*(key.get(name, "") for name in Model._fields))
-        return cls(model, key.get("objective", ""), key.get("variant", ""))
-
-
-_MODEL_PARTS = 4
-
-
-def _name_parts(case: Case) -> tuple[str, ...]:
-    """First those that name the model, and then those that name its training."""
-    model = case.model
+def _name_parts(subject: Subject) -> tuple[str, ...]:
+    """The parts of a subject's name: first the model's, and then its training's."""
+    model = subject.model
     state, rule = (
         model.state and f"{model.state} state",
         model.triple_rule and f"{model.triple_rule} rule",
     )
-    objective = "" if case.objective == "given" else case.objective
-    variant = case.variant.replace(",", ", ")
+    objective = "" if subject.objective == "given" else subject.objective
+    variant = variant_in_words(subject.variant)
     return model.dataset, model.encoder, model.family, state, rule, objective, variant
 
 
-class Index:
-    """The results of an audit, ready for look-up.
+class AuditIndex(Index):
+    """The index of an audit's results, with the subjects that a report shows and their names.
 
     Attributes:
-        cases: Every constrained objective that has a finding.
+        constrained: Every subject with a constrained objective.
         main: Of those, each model's first objective under its data set's main triple rule.
         scored: The trained models that were scored as given.
-        described: The main and the scored cases.
+        described: The main and the scored subjects.
     """
 
     def __init__(self, results: Results) -> None:
+        super().__init__(results.rows, results.findings)
         self.results = results
-        self._arms: dict[tuple[Model, str, str, str], Arm] = {}
-        for row in results.rows:
-            model = Model(
-                row.dataset, row.encoder, row.family, row.state, row.triple_rule, row.level
-            )
-            key = (model, row.objective, row.variant, row.trained_on)
-            if key not in self._arms:
-                self._arms[key] = Arm(*key)
-            self._arms[key].rows.setdefault(row.measure, []).append(row)
-        self.cases = [
-            case for case in self.cases_of(*QUESTIONS) if case.objective in ("algebra", "repair")
-        ]
-        first = {case.model: case.objective for case in reversed(self.cases)}
-        rules = {case.model[:4]: case.model.triple_rule for case in reversed(self.cases)}
+        every = self.subjects(*(found.question for found in results.findings))
+        constrained = {name for name, objective in OBJECTIVES.items() if objective.constrained}
+        self.constrained = [subject for subject in every if subject.objective in constrained]
+        first = {one.model: one.objective for one in reversed(self.constrained)}
+        rules = {one.model[:4]: one.model.triple_rule for one in reversed(self.constrained)}
         self.main = [
-            case
-            for case in self.cases
-            if case.objective == first[case.model]
-            and case.model.triple_rule == rules[case.model[:4]]
+            one
+            for one in self.constrained
+            if one.objective == first[one.model] and one.model.triple_rule == rules[one.model[:4]]
         ]
-        self.scored = [case for case in self.cases_of(*QUESTIONS) if case.objective == "given"]
+        self.scored = [subject for subject in every if subject.objective == "given"]
         self.described = self.main + self.scored
 
-    def cases_of(self, *questions: str) -> list[Case]:
-        """What these questions were asked of, in the order of the findings."""
-        asked = (found for found in self.results.findings if found.question in questions)
-        return list(dict.fromkeys(map(Case.of, asked)))
-
-    def finding(self, question: str, case: Case, measure: str | None = None) -> Finding | None:
-        """The finding under one measure; by default the first, which is the paper's."""
-        for found in self.results.findings:
-            if (
-                found.question == question
-                and Case.of(found) == case
-                and measure in (None, found.key.get("measure"))
-            ):
-                return found
-        return None
-
-    def arm(self, model: Model, objective: str, trained_on: str = "", variant: str = "") -> Arm:
-        """An arm, which is empty if it was not run."""
-        key = (model, objective, variant, trained_on)
-        return self._arms.get(key) or Arm(*key)
-
-    def arms(self, *objectives: str) -> list[Arm]:
-        """Every arm with one of these objectives."""
-        return [arm for arm in self._arms.values() if arm.objective in objectives]
-
-    def own(self, case: Case, trained_on: str = "real") -> Arm:
-        """The case's objective, trained on a pairing."""
-        unknown = case.objective == "given" and trained_on == "real"
-        return self.arm(case.model, case.objective, "" if unknown else trained_on, case.variant)
-
-    def baseline(
-        self, case: Case, trained_on: str = "real", objective: str = "unconstrained"
-    ) -> Arm:
-        """The arm that a case is set against: of its variant if there is one, else the default."""
-        own = self.arm(case.model, objective, trained_on, case.variant)
-        return own or self.arm(case.model, objective, trained_on)
-
-    def untrained(self, case: Case) -> Arm:
-        return self.baseline(case, "", "untrained")
+    def references(self, *families: str) -> list[Arm]:
+        """The hand-built codes of these families."""
+        return [arm for arm in self.arms("reference") if arm.model.family in families]
 
     def features(self, arm: Arm) -> Arm:
         """What the input features give by themselves, at the frame gap of an arm."""
-        model = Model(arm.model.dataset, arm.model.encoder, "input-features", "", "", "")
-        gap = next((part for part in arm.variant.split(",") if part.startswith("gap=")), "")
+        model = ModelKey(arm.model.dataset, arm.model.encoder, "input-features", "", "", "")
+        gap = variant_text(gap=variant_parts(arm.variant).get("gap"))
         return self.arm(model, "reference", variant=gap)
 
-    def compared(self, cases: Sequence[Case]) -> list[tuple[Case, str, Arm]]:
-        """The arms on which each case's verdicts rest, each with its role."""
+    def compared(self, subjects: Sequence[Subject]) -> list[tuple[Subject, str, Arm]]:
+        """The arms on which each subject's verdicts rest, each with its role."""
         entries = []
-        for case in cases:
-            arms = (self.baseline(case), self.own(case), self.own(case, "destroyed"))
+        for subject in subjects:
+            arms = (self.baseline(subject), self.own(subject), self.own(subject, "destroyed"))
             roles = (
-                {GIVEN: arms[1]} if case in self.scored else dict(zip(ROLES, arms, strict=False))
+                {GIVEN: arms[1]} if subject in self.scored else dict(zip(ROLES, arms, strict=False))
             )
-            entries += [(case, role, arm) for role, arm in roles.items() if arm]
+            entries += [(subject, role, arm) for role, arm in roles.items() if arm]
         return entries
 
-    def names(self, cases: Iterable[Case]) -> dict[Case, str]:
-        """A short name for each case: what tells it from the report's models and these cases."""
-        parts = {case: _name_parts(case) for case in cases}
-        others = [_name_parts(case) for case in self.described]
+    def names(self, subjects: Iterable[Subject]) -> dict[Subject, str]:
+        """A short name for each subject: what tells it from the others and the report's models."""
+        parts = {subject: _name_parts(subject) for subject in subjects}
+        others = [_name_parts(subject) for subject in self.described]
         differing = [
             at
             for at in range(_MODEL_PARTS + 3)
@@ -203,17 +104,11 @@ class Index:
         ]
         if not any(at < _MODEL_PARTS for at in differing):
             # One model in all: a reference model goes by its data, and the user's by its own name.
-            differing.insert(0, 0 if any(case.model.state for case in self.described) else 2)
+            differing.insert(0, 0 if any(subject.model.state for subject in self.described) else 2)
         return {
-            case: ", ".join(filter(None, (own[at] for at in differing)))
-            for case, own in parts.items()
+            subject: ", ".join(filter(None, (own[at] for at in differing)))
+            for subject, own in parts.items()
         }
-
-
-ERRORS = ("additivity", "reversibility")
-ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red", "black"), strict=True))
-
-Heading = str | tuple[str, str]
 
 
 def data_name(arm: Arm) -> str:
@@ -257,17 +152,30 @@ class Column(NamedTuple):
 
 
 def arm_table(
-    index: Index,
+    index: AuditIndex,
     name: str,
     title: str,
     caption: str,
-    arms: Sequence[tuple[Case, str, Arm]],
+    arms: Sequence[tuple[Subject, str, Arm]],
     columns: Sequence[Column],
 ) -> Table | None:
-    """One row an arm, under the name of its case."""
-    named = index.names(case for case, _, _ in arms)
-    rows = [[named[case], role, *(c.cell(arm) for c in columns)] for case, role, arm in arms]
+    """One row an arm, under the name of its subject."""
+    named = index.names(subject for subject, _, _ in arms)
+    rows = [[named[subject], role, *(c.cell(arm) for c in columns)] for subject, role, arm in arms]
     return table(name, title, caption, ["Model", "Arm", *(c.heading for c in columns)], rows, 2)
+
+
+def interval_meaning(index: AuditIndex) -> str:
+    """A sentence for captions, on what the intervals of the findings hold."""
+    if has_two_intervals(index.findings):
+        return (
+            "An interval is over seeds (with one seed, over test recordings) where the first "
+            "release made the verdict, which needed both to agree."
+        )
+    return (
+        "The verdict rests on that one interval, which holds the variance of both seeds and test "
+        "recordings."
+    )
 
 
 def seed_dots(label: str, series: str, colour: Colour, values: Iterable[float]) -> Dots:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lamaudit.core.formatting import fold, signed
+from lamaudit.core.index import Arm, ModelKey, Subject
+from lamaudit.core.results import variant_parts
 from lamaudit.report.audit.control import pairing_table
 from lamaudit.report.audit.layout import (
-    Arm,
-    Case,
+    AuditIndex,
     Column,
-    Index,
-    Model,
     figure,
     ratio,
     section,
@@ -20,6 +19,7 @@ from lamaudit.report.audit.layout import (
 from lamaudit.report.exhibits import Colour, Guide, PlotPanel, Section, Series, Table
 
 _BUDGET = 2.0
+_SYMBOLS = {"weight": "λ", "margin": "m"}
 _SPLITS = ("train", "test")
 _KINDS: dict[str, Colour] = {
     "unconstrained": "blue",
@@ -40,7 +40,7 @@ _SEPARATIONS = [
 ]
 
 
-def _arms(index: Index, model: Model) -> list[Arm]:
+def _arms(index: AuditIndex, model: ModelKey) -> list[Arm]:
     return [
         arm
         for objective in ("unconstrained", "algebra", "repair")
@@ -56,12 +56,19 @@ def _kind(arm: Arm) -> str:
     return own if own in _KINDS else "repair, Eq. (5)"
 
 
-def _cost(index: Index, arm: Arm) -> float:
-    baseline = index.baseline(Case(arm.model, arm.objective, arm.variant))
+def _setting(arm: Arm) -> str:
+    parts = variant_parts(arm.variant).items()
+    return (
+        ", ".join(f"{_SYMBOLS.get(name, name)}={value}" for name, value in parts) or arm.objective
+    )
+
+
+def _cost(index: AuditIndex, arm: Arm) -> float:
+    baseline = index.baseline(Subject(arm.model, arm.objective, arm.variant))
     return ratio(arm.mean("reconstruction"), baseline.mean("reconstruction"))
 
 
-def _panel(index: Index, model: Model, label: str, split: str) -> PlotPanel:
+def _panel(index: AuditIndex, model: ModelKey, label: str, split: str) -> PlotPanel:
     series = []
     for kind, colour in _KINDS.items():
         if arms := [arm for arm in _arms(index, model) if _kind(arm) == kind]:
@@ -84,16 +91,16 @@ def _panel(index: Index, model: Model, label: str, split: str) -> PlotPanel:
     )
 
 
-def _separations(index: Index, named: dict[Case, str]) -> Table | None:
+def _separations(index: AuditIndex, named: dict[Subject, str]) -> Table | None:
     rows = [
         [
             label,
-            arm.variant.replace("weight=", "λ=").replace(",margin=", ", m=") or arm.objective,
+            _setting(arm),
             fold(_cost(index, arm)),
             *(column.cell(arm) for column in _SEPARATIONS),
         ]
-        for case, label in named.items()
-        for arm in _arms(index, case.model)
+        for subject, label in named.items()
+        for arm in _arms(index, subject.model)
     ]
     return table(
         "repair",
@@ -109,17 +116,21 @@ def _separations(index: Index, named: dict[Case, str]) -> Table | None:
     )
 
 
-def repair_section(index: Index) -> Section | None:
+def repair_section(index: AuditIndex) -> Section | None:
     named = index.names(
-        Case(arm.model, "", "") for arm in index.arms("repair") if arm.runs("separation")
+        Subject(arm.model, "", "") for arm in index.arms("repair") if arm.runs("separation")
     )
     panels = [
-        _panel(index, case.model, label, split)
-        for case, label in named.items()
-        if index.baseline(case).runs("reconstruction")
+        _panel(index, subject.model, label, split)
+        for subject, label in named.items()
+        if index.baseline(subject).runs("reconstruction")
         for split in _SPLITS
     ]
-    cases = [case for case in index.cases if case.objective == "repair" and case not in index.main]
+    subjects = [
+        subject
+        for subject in index.constrained
+        if subject.objective == "repair" and subject not in index.main
+    ]
     return section(
         "The violation-contrastive repair",
         "The repair asks the algebra to fail on false triples. Separation is the median additivity "
@@ -135,5 +146,7 @@ def repair_section(index: Index) -> Section | None:
             columns=2,
         ),
         _separations(index, named),
-        pairing_table(index, cases, "repair_pairings", "The repair under the retraining control"),
+        pairing_table(
+            index, subjects, "repair_pairings", "The repair under the retraining control"
+        ),
     )

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import decimals, number, percent, signed, span
-from lamaudit.report.audit.layout import ERRORS, Arm, Column, Heading, Index, figure, section, table
+from lamaudit.core.index import Arm
+from lamaudit.report.audit.layout import (
+    ERRORS,
+    AuditIndex,
+    Column,
+    Heading,
+    figure,
+    section,
+    table,
+    variant_in_words,
+)
 from lamaudit.report.audit.succession import STATISTICS
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 
@@ -15,19 +25,24 @@ _REFERENCES = {
 _PAIRINGS: dict[str, Colour] = {"real": "black", "destroyed": "red"}
 
 
-def _codes(index: Index) -> list[tuple[str, Arm]]:
+def _codes(index: AuditIndex) -> list[tuple[str, Arm]]:
     """Each scored model and then each reference, with its name."""
-    several_data = len({case.model[:2] for case in index.scored}) > 1
+    several_data = len({subject.model[:2] for subject in index.scored}) > 1
 
     def name(what: str, arm: Arm) -> str:
         data = arm.model[:2] if several_data else ()
         return ", ".join(
-            filter(None, (*data, what, arm.model.level, arm.variant.replace(",", ", ")))
+            filter(None, (*data, what, arm.model.level, variant_in_words(arm.variant)))
         )
 
-    references = [arm for arm in index.arms("reference") if arm.model.family in _REFERENCES]
+    # Every route scores the references, but they are shown only beside a model on their data.
+    data_scored = {subject.model[:2] for subject in index.scored}
+    references = [arm for arm in index.references(*_REFERENCES) if arm.model[:2] in data_scored]
     return [
-        *((name(case.model.family, index.own(case)), index.own(case)) for case in index.scored),
+        *(
+            (name(subject.model.family, index.own(subject)), index.own(subject))
+            for subject in index.scored
+        ),
         *((name(_REFERENCES[arm.model.family], arm), arm) for arm in references),
     ]
 
@@ -113,7 +128,7 @@ def _contents(codes: list[tuple[str, Arm]]) -> Table | None:
     )
 
 
-def scored_section(index: Index) -> Section | None:
+def scored_section(index: AuditIndex) -> Section | None:
     codes = _codes(index)
     return section(
         "The model beside reference codes",

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.formatting import percent
+from lamaudit.core.index import Arm, Subject
 from lamaudit.report.audit.layout import (
     GIVEN,
-    Arm,
-    Case,
+    AuditIndex,
     Heading,
-    Index,
     figure,
     section,
     seed_dots,
@@ -28,13 +27,17 @@ TASKS = {
 }
 
 
-def rate_dots(index: Index, case: Case, label: str, measure: str) -> list[Dots]:
+def rate_dots(index: AuditIndex, subject: Subject, label: str, measure: str) -> list[Dots]:
     """A win rate in percent: of the model, its twin, and their references."""
     arms: list[tuple[str, Colour, Arm]] = [
-        (GIVEN if case in index.scored else "trained on real pairings", "black", index.own(case)),
-        ("twin, on destroyed pairings", "red", index.own(case, "destroyed")),
-        ("untrained", "grey", index.untrained(case)),
-        ("input features", "green", index.features(index.own(case))),
+        (
+            GIVEN if subject in index.scored else "trained on real pairings",
+            "black",
+            index.own(subject),
+        ),
+        ("twin, on destroyed pairings", "red", index.own(subject, "destroyed")),
+        ("untrained", "grey", index.untrained(subject)),
+        ("input features", "green", index.features(index.own(subject))),
     ]
     return [
         seed_dots(label, series, colour, _win_rates(arm, measure))
@@ -48,30 +51,32 @@ def _win_rates(arm: Arm, measure: str) -> list[float]:
     return [100 * rate for rate in arm.by_seed(measure, on="real").values()]
 
 
-def _lines(index: Index, case: Case, label: str, task: str, statistic: str) -> list[Dots]:
+def _lines(
+    index: AuditIndex, subject: Subject, label: str, task: str, statistic: str
+) -> list[Dots]:
     """A scored model has no seeds to show its spread, so it gets its interval over recordings."""
-    lines = rate_dots(index, case, label, f"{task}_{statistic}")
-    over_chance = _details(index, case, task).get("statistics", {}).get(statistic, {})
-    ends = over_chance.get("recording_interval")
-    if case in index.scored and ends and index.own(case):
+    lines = rate_dots(index, subject, label, f"{task}_{statistic}")
+    over_chance = _details(index, subject, task).get("statistics", {}).get(statistic, {})
+    ends = over_chance.get("interval") or over_chance.get("recording_interval")
+    if subject in index.scored and ends and index.own(subject):
         low, high = (min(100, max(0, CHANCE.value + 100 * end)) for end in ends)
         lines[0] = replace(lines[0], interval=(low, high))
     return lines
 
 
-def _details(index: Index, case: Case, task: str) -> Mapping[str, Any]:
-    found = index.finding("succession", case)
+def _details(index: AuditIndex, subject: Subject, task: str) -> Mapping[str, Any]:
+    found = index.finding("succession", subject)
     if found is None:
         return {}
     details = {**found.details, "verdict": found.verdict}
     return details if task == "succession" else found.details.get("direction", {})
 
 
-def _rates_figure(index: Index, cases: list[Case], task: str) -> Figure | None:
+def _rates_figure(index: AuditIndex, subjects: list[Subject], task: str) -> Figure | None:
     """One panel a statistic, on a common axis."""
-    named = index.names(cases).items()
+    named = index.names(subjects).items()
     found = {
-        title: [d for case, label in named for d in _lines(index, case, label, task, name)]
+        title: [d for subject, label in named for d in _lines(index, subject, label, task, name)]
         for name, title in STATISTICS.items()
     }
     rates = [
@@ -96,10 +101,10 @@ def _rate_row(details: Mapping[str, Any]) -> list[str]:
     return [percent(found.get(rate)) for found in statistics for rate in ("rate", "twin_rate")]
 
 
-def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
+def _rates_table(index: AuditIndex, subjects: list[Subject], task: str) -> Table | None:
     rows = []
-    for case, label in index.names(cases).items():
-        details = _details(index, case, task)
+    for subject, label in index.names(subjects).items():
+        details = _details(index, subject, task)
         rows.append(
             [
                 label,
@@ -119,9 +124,13 @@ def _rates_table(index: Index, cases: list[Case], task: str) -> Table | None:
     )
 
 
-def succession_section(index: Index) -> Section | None:
-    cases = [case for case in index.cases_of("succession") if index.own(case, "destroyed")]
-    drawn = [case for case in cases if case in index.main or case.objective == "repair"]
+def succession_section(index: AuditIndex) -> Section | None:
+    subjects = [
+        subject for subject in index.subjects("succession") if index.own(subject, "destroyed")
+    ]
+    drawn = [
+        subject for subject in subjects if subject in index.main or subject.objective == "repair"
+    ]
     drawn += index.scored
     return section(
         "Succession",
@@ -137,6 +146,6 @@ def succession_section(index: Index) -> Section | None:
         *(
             exhibit
             for task in TASKS
-            for exhibit in (_rates_figure(index, drawn, task), _rates_table(index, cases, task))
+            for exhibit in (_rates_figure(index, drawn, task), _rates_table(index, subjects, task))
         ),
     )

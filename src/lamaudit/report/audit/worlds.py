@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from lamaudit.core.formatting import decimals
-from lamaudit.report.audit.layout import ERRORS, Column, Index, figure, section, seed_dots, table
+from lamaudit.report.audit.layout import (
+    ERRORS,
+    AuditIndex,
+    Column,
+    figure,
+    section,
+    seed_dots,
+    table,
+)
 from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
 from lamaudit.report.exhibits import DotPanel, Section
 
@@ -14,19 +22,19 @@ EXACT = {
 }
 
 
-def outcomes_section(index: Index) -> Section | None:
+def outcomes_section(index: AuditIndex) -> Section | None:
     errors, rates, deciding = [], [], []
-    for case in index.main if index.results.kind == "demo" else ():
-        found = index.finding("succession", case)
+    for subject in index.main if index.results.kind == "demo" else ():
+        found = index.finding("succession", subject)
         if found is None or "statistic" not in found.details:
             continue
         statistic = found.details["statistic"]
-        label = f"{case.model.dataset}: {found.verdict}"
-        deciding.append(f"{STATISTICS[statistic].lower()} in {case.model.dataset}")
-        pair = rate_dots(index, case, label, f"succession_{statistic}")[:2]
+        label = f"{subject.model.dataset}: {found.verdict}"
+        deciding.append(f"{STATISTICS[statistic].lower()} in {subject.model.dataset}")
+        pair = rate_dots(index, subject, label, f"succession_{statistic}")[:2]
         rates += pair
         for dots, on in zip(pair, ("real", "destroyed"), strict=True):
-            values = index.own(case, on).by_seed("additivity").values()
+            values = index.own(subject, on).by_seed("additivity").values()
             errors.append(seed_dots(label, dots.series, dots.colour, values))
     panels = [
         DotPanel("Additivity error", errors, "The algebraic error", log=True),
@@ -49,7 +57,7 @@ def outcomes_section(index: Index) -> Section | None:
     )
 
 
-def exact_section(index: Index) -> Section | None:
+def exact_section(index: AuditIndex) -> Section | None:
     columns = [
         *(
             Column((error.capitalize(), on), error, on=on)
@@ -58,7 +66,7 @@ def exact_section(index: Index) -> Section | None:
         ),
         Column("Action R²", "action_r2_code", decimals),
     ]
-    exact = [arm for arm in index.arms("reference") if arm.model.family in EXACT]
+    exact = index.references(*EXACT)
     return section(
         "Three exact codes",
         "Each of these hand-built codes is the difference of some coordinates of the simulated "
