@@ -7,12 +7,16 @@ from safetensors.torch import save_file
 
 from lamaudit.core.errors import InputError
 from lamaudit.policy.networks.augmentation import augment, turn_hue
-from lamaudit.policy.networks.backbones import resnet_backbone, small_backbone
+from lamaudit.policy.networks.backbones import (
+    read_backbone,
+    resnet_backbone,
+    small_backbone,
+    transfer,
+)
 from lamaudit.policy.networks.policy import Episode
 from lamaudit.policy.networks.transformer import TransformerPolicy
 from lamaudit.policy.pretraining import StateEncoder
 from lamaudit.policy.settings import PolicySettings
-from lamaudit.policy.transfer import read_backbone, transfer
 
 
 @pytest.fixture(scope="module")

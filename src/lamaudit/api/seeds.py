@@ -10,8 +10,7 @@ from lamaudit.core.formatting import counted
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, Row
 from lamaudit.core.settings import resolve
-from lamaudit.seeds.analysis import analyse, as_finding
-from lamaudit.seeds.contrasts import declared_contrasts, differences
+from lamaudit.seeds.analysis import analyse, as_finding, declared_contrasts, differences
 from lamaudit.seeds.score_table import read_scores
 from lamaudit.seeds.settings import SeedsSettings
 

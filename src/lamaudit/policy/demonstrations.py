@@ -17,6 +17,8 @@ from lamaudit.policy.networks.backbones import unit_images
 from lamaudit.policy.settings import PretrainingSettings
 
 _ACTION_LIMIT = 1 + 1e-4
+_THUMBNAIL = 16
+_BLOCK = 256
 
 
 def _fault(one: Demonstration, first: Demonstration) -> str | None:
@@ -89,10 +91,6 @@ class Demonstrations:
         last = np.repeat(np.cumsum(self.lengths) - 1, self.lengths)
         steps = np.arange(len(last))[:, None] + np.arange(length)
         return np.asarray(np.minimum(steps, last[:, None]))
-
-
-_THUMBNAIL = 16
-_BLOCK = 256
 
 
 def _thumbnails(images: Array) -> Floats:

@@ -23,15 +23,14 @@ from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import BLIND, PolicyArm
 from lamaudit.policy.cloning import clone_behaviour, seeded
 from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
+from lamaudit.policy.networks.backbones import transfer
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
 from lamaudit.policy.networks.policy import Policy
-from lamaudit.policy.networks.transformer import TransformerPolicy
-from lamaudit.policy.networks.transformer_parts import LANGUAGE_WIDTH
+from lamaudit.policy.networks.transformer import LANGUAGE_WIDTH, TransformerPolicy
 from lamaudit.policy.pretraining import ENCODER, embed_frames, encoder_weights, pretrain
 from lamaudit.policy.rollouts import Evaluator, open_evaluator
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import Study
-from lamaudit.policy.transfer import transfer
 
 _VALIDATION_SHARE = 0.2
 

@@ -18,9 +18,8 @@ from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.cloning import seeded
-from lamaudit.policy.networks.backbones import BACKBONES
+from lamaudit.policy.networks.backbones import BACKBONES, read_backbone
 from lamaudit.policy.settings import ALL_ARMS, CloningSettings, PolicySettings, PretrainingSettings
-from lamaudit.policy.transfer import read_backbone
 
 # Raise a step's number when its code changes what it stores. Later steps follow by themselves.
 _STEP_VERSIONS = {

@@ -33,6 +33,7 @@ _TITLES = {
     "policy": "Downstream policy study",
     "seeds": "Paired effects and seed budget",
 }
+PAGE_FILE = "report.html"
 
 
 def _in_words(value: Any) -> str:
@@ -82,9 +83,6 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
         warnings=_grouped([(notice.code, notice.message) for notice in results.warnings]),
         failures=_grouped([(reason, cell) for cell, reason in results.failures.items()]),
     )
-
-
-PAGE_FILE = "report.html"
 
 
 def _write_figure(figure: Figure, painter: str, outputs: Outputs) -> bytes:

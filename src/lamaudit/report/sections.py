@@ -17,9 +17,8 @@ from lamaudit.report.audit.effects import (
 from lamaudit.report.audit.geometry import geometry_section
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.repair import repair_section
-from lamaudit.report.audit.scored import scored_section
+from lamaudit.report.audit.scored import exact_section, outcomes_section, scored_section
 from lamaudit.report.audit.succession import succession_section
-from lamaudit.report.audit.worlds import exact_section, outcomes_section
 from lamaudit.report.exhibits import Section
 
 _BUILDERS = (

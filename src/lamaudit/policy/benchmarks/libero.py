@@ -19,8 +19,7 @@ from lamaudit.policy.benchmarks.libero_simulator import (
     ScriptedLiberoSimulator,
     open_suite,
 )
-from lamaudit.policy.benchmarks.protocol import Demonstration
-from lamaudit.policy.benchmarks.scripted import record_expert
+from lamaudit.policy.benchmarks.protocol import Demonstration, record_expert
 
 _VIEWS = ("obs/agentview_rgb", "obs/eye_in_hand_rgb")
 _PROPRIO = {"obs/joint_states": 7, "obs/gripper_states": 2}

@@ -14,8 +14,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import require
 from lamaudit.policy.benchmarks.gl import use_headless_gl
-from lamaudit.policy.benchmarks.protocol import Demonstration, Observation
-from lamaudit.policy.benchmarks.scripted import record_expert
+from lamaudit.policy.benchmarks.protocol import Demonstration, Observation, record_expert
 
 CAMERAS = ("corner4", "behindGripper")
 DEFAULT_TASK = "pick-place-v3"

@@ -1,11 +1,23 @@
-"""The convolutional trunks that are pretrained on stacked cameras and reused for each camera."""
+"""The convolutional trunks of the policies, and the copying of pretrained weights into them."""
 
 from __future__ import annotations
 
+import re
 from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from lamaudit.core.errors import InputError
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+_ANCHOR = "conv1.weight"
+_BLOCK = re.compile(r"layer\d+\.\d+\.$")
 
 
 def unit_images(frames: Tensor) -> Tensor:
@@ -71,3 +83,74 @@ def output_shape(backbone: nn.Module, channels: int, size: tuple[int, int]) -> t
         shape: torch.Size = backbone(torch.zeros(1, channels, *size)).shape[1:]
     backbone.train()
     return shape
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The fate of each parameter tensor. Running statistics go with their layer, uncounted.
+
+    Attributes:
+        moved: The encoder's tensors that are copied.
+        left: Its other tensors, each with the reason.
+        fresh: The backbone's tensors that keep their random initialisation.
+    """
+
+    moved: list[str]
+    left: dict[str, str]
+    fresh: list[str]
+
+
+def _prefixes(weights: Mapping[str, Tensor]) -> list[str]:
+    """What stands before each backbone's own names. A residual block has a conv1 too."""
+    found = (name.removesuffix(_ANCHOR) for name in weights if name.endswith(_ANCHOR))
+    return sorted((prefix for prefix in found if not _BLOCK.search(prefix)), key=len)
+
+
+def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> Transfer:
+    """Copy every tensor whose name and shape fit into each of some identical backbones."""
+    places, prefix = backbones[0].state_dict(), "".join(_prefixes(weights)[:1])
+    local = {name: name.removeprefix(prefix) for name in weights if name.startswith(prefix)}
+    fitting, left = {}, {}
+    for name, tensor in weights.items():
+        place = places.get(local.get(name, ""))
+        if place is None:
+            left[name] = "no such tensor in the policy's backbone"
+        elif place.shape != tensor.shape:
+            left[name] = f"shape {tuple(tensor.shape)}, where the policy has {tuple(place.shape)}"
+        else:
+            fitting[local[name]] = tensor
+    for backbone in backbones:
+        backbone.load_state_dict(fitting, strict=False)
+    return Transfer(
+        moved=[name for name in fitting if not name.endswith(_STATISTICS)],
+        left={name: why for name, why in left.items() if not name.endswith(_STATISTICS)},
+        fresh=[name for name, _ in backbones[0].named_parameters() if name not in fitting],
+    )
+
+
+def read_backbone(path: Path, backbone: nn.Module) -> dict[str, Tensor]:
+    """A user's pretrained weights, of which some convolution must fit ``backbone``."""
+    remedy = "Save the state dict with safetensors.torch.save_file; pickles are not read."
+    try:
+        weights = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"cannot be read as safetensors ({error})", remedy, path) from error
+    if len(prefixes := _prefixes(weights)) > 1:
+        raise InputError(
+            f"holds more than one backbone, under {prefixes[0]!r} and {prefixes[1]!r}",
+            "Save only the one to transfer.",
+            path,
+        )
+    moved = transfer(weights, [backbone]).moved
+    if not any(backbone.get_parameter(name).ndim == 4 for name in moved):
+        wanted = [
+            f"{name} {tuple(p.shape)}" for name, p in backbone.named_parameters() if p.ndim == 4
+        ]
+        raise InputError(
+            "none of its convolutions has a name and shape of the policy's backbone",
+            f"These are: {', '.join(wanted)}.",
+            path,
+        )
+    if not all(torch.isfinite(tensor).all() for tensor in backbone.state_dict().values()):
+        raise InputError("holds weights that are not finite", "Save another checkpoint.", path)
+    return {name: t.float() if t.is_floating_point() else t for name, t in weights.items()}

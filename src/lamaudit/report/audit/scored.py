@@ -1,4 +1,4 @@
-"""A trained model that was only scored, beside hand-built codes that say what is normal."""
+"""Hand-built codes: beside a model that was only scored, and in the demo's two worlds."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from lamaudit.report.audit.layout import (
     Heading,
     figure,
     section,
+    seed_dots,
     table,
     variant_in_words,
 )
-from lamaudit.report.audit.succession import STATISTICS
+from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 
 _REFERENCES = {
@@ -23,6 +24,11 @@ _REFERENCES = {
     "quantised-difference": "that difference, quantised",
 }
 _PAIRINGS: dict[str, Colour] = {"real": "black", "destroyed": "red"}
+EXACT = {
+    "controllable-difference": "what the agent controls",
+    "nuisance-difference": "a nuisance",
+    "mixture-difference": "both",
+}
 
 
 def _codes(index: AuditIndex) -> list[tuple[str, Arm]]:
@@ -138,5 +144,70 @@ def scored_section(index: AuditIndex) -> Section | None:
         _figure(codes),
         _errors(codes),
         _contents(codes),
+        main=True,
+    )
+
+
+def outcomes_section(index: AuditIndex) -> Section | None:
+    errors, rates, deciding = [], [], []
+    for subject in index.main if index.results.kind == "demo" else ():
+        found = index.finding("succession", subject)
+        if found is None or "statistic" not in found.details:
+            continue
+        statistic = found.details["statistic"]
+        label = f"{subject.model.dataset}: {found.verdict}"
+        deciding.append(f"{STATISTICS[statistic].lower()} in {subject.model.dataset}")
+        pair = rate_dots(index, subject, label, f"succession_{statistic}")[:2]
+        rates += pair
+        for dots, on in zip(pair, ("real", "destroyed"), strict=True):
+            values = index.own(subject, on).by_seed("additivity").values()
+            errors.append(seed_dots(label, dots.series, dots.colour, values))
+    panels = [
+        DotPanel("Additivity error", errors, "The algebraic error", log=True),
+        DotPanel("True successor picked (%)", rates, "The succession test", [CHANCE]),
+    ]
+    return section(
+        "Two worlds, side by side",
+        "The left panel shows the error that papers report. The right one shows whether the code "
+        "can tell which frame follows which: it has learned that only where black lies to the "
+        "right of red. Compare how the two panels rank the worlds.",
+        figure(
+            "outcomes",
+            "A low error and learned succession are separate questions",
+            "Each dot is a seed, and the mark their mean. Each world's label gives its succession "
+            f"verdict. The win rate is of the statistic that decided it: {', '.join(deciding)}.",
+            panels if rates else [],
+            columns=2,
+        ),
+        main=True,
+    )
+
+
+def exact_section(index: AuditIndex) -> Section | None:
+    columns = [
+        *(
+            Column((error.capitalize(), on), error, on=on)
+            for error in ERRORS
+            for on in ("real", "destroyed")
+        ),
+        Column("Action R²", "action_r2_code", decimals),
+    ]
+    exact = index.references(*EXACT)
+    return section(
+        "Three exact codes",
+        "Each of these hand-built codes is the difference of some coordinates of the simulated "
+        "world. Compare what the errors say about them with what they know about the action.",
+        table(
+            "exact_codes",
+            "Exact difference codes",
+            "Errors of Eq. (1) on real and destroyed pairings, and the action that a ridge probe "
+            "reads from the code.",
+            ["World", "Difference of", *(column.heading for column in columns)],
+            [
+                [arm.model.dataset, EXACT[arm.model.family], *(c.cell(arm) for c in columns)]
+                for arm in exact
+            ],
+            labels=2,
+        ),
         main=True,
     )
