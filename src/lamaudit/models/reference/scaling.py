@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from lamaudit.core.arrays import Floats
+from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.memory import require_memory
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.large_arrays import allocate, row_blocks
 
-_ROWS = 8192
+_BLOCK_ROWS = 8192
+_BLOCK_NUMBERS = 1 << 25
+_EIGH_BYTES = 5 * 8  # For each entry: the matrix, its copy, the eigenvectors, and the workspace.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +37,21 @@ class Scaling:
 
 
 def fit_scaling(dataset: Dataset, state: str, state_width: int) -> Scaling:
-    """Standardisation for a learned state; whitened principal components for a fixed one."""
+    """Standardisation for a learned state; whitened principal components for a fixed one.
+
+    Time and memory grow with the square of the smaller of the training states and the features.
+    """
     features = dataset.features
     assert features is not None
     training = np.flatnonzero((dataset.recording_split == "train")[dataset.state_recording])
-    parts = np.array_split(training, -(-len(training) // _ROWS))
-    mean = np.sum([features[part].sum(axis=0, dtype=np.float64) for part in parts], axis=0)
+    block_rows = min(_BLOCK_ROWS, max(1, _BLOCK_NUMBERS // features.shape[1]))
+    parts = np.array_split(training, -(-len(training) // block_rows))
+    mean, squares = np.zeros(features.shape[1]), np.zeros(features.shape[1])
+    for part in parts:
+        mean += features[part].sum(axis=0, dtype=np.float64)
     mean /= len(training)
-    squares = np.sum([np.square(features[part] - mean).sum(axis=0) for part in parts], axis=0)
+    for part in parts:
+        squares += np.square(features[part] - mean).sum(axis=0)
     spread = np.sqrt(squares / len(training))
     varies = spread > 1e-7 * np.abs(mean)
     if not varies.any():
@@ -50,13 +61,50 @@ def fit_scaling(dataset: Dataset, state: str, state_width: int) -> Scaling:
     if state == "learned":
         return Scaling(mean, scale)
 
-    covariance = np.zeros((len(mean), len(mean)))
-    for part in parts:
-        block = (features[part] - mean) / scale
-        covariance += block.T @ block / len(training)
-    variances, axes = np.linalg.eigh(covariance)
-    leading = np.flatnonzero(variances > 1e-8 * variances[-1])[::-1][:state_width]
-    axes = axes[:, leading]
+    smaller = min(len(training), len(mean))
+    require_memory(
+        _EIGH_BYTES * smaller**2,
+        f"the fixed state of {len(training):,} training states with {len(mean):,} features",
+        "Use --states learned, fewer recordings (--max-recordings), or fewer features.",
+    )
+    if len(mean) <= len(training):
+        covariance = np.zeros((len(mean), len(mean)))
+        for part in parts:
+            block = (features[part] - mean) / scale
+            covariance += block.T @ block / len(training)
+        variances, axes = _leading(covariance, state_width)
+    else:
+        variances, axes = _components_of_wide(features, training, Scaling(mean, scale), state_width)
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
-    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(leading))])
-    return Scaling(mean, scale, axes / np.sqrt(variances[leading]))
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(variances))])
+    return Scaling(mean, scale, axes / np.sqrt(variances))
+
+
+def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """At most ``count`` eigenvalues that are not zero, largest first, and their eigenvectors."""
+    values, vectors = np.linalg.eigh(matrix)
+    leading = np.flatnonzero(values > 1e-8 * values[-1])[::-1][:count]
+    return values[leading], vectors[:, leading]
+
+
+def _components_of_wide(
+    features: Floats, rows: Indices, standard: Scaling, count: int
+) -> tuple[Floats, Floats]:
+    """The leading variances and (D, count) axes of N rows with D > N features.
+
+    For the standardised rows X, the N x N matrix X X^T / N has the covariance's eigenvalues, and
+    X^T takes its eigenvectors to the covariance's.
+    """
+
+    def column_blocks() -> Iterator[Floats]:
+        width = max(1, _BLOCK_NUMBERS // len(rows))
+        for start in range(0, features.shape[1], width):
+            columns = slice(start, start + width)
+            yield (features[rows, columns] - standard.mean[columns]) / standard.scale[columns]
+
+    products = np.zeros((len(rows), len(rows)))
+    for block in column_blocks():
+        products += block @ block.T / len(rows)
+    variances, vectors = _leading(products, count)
+    axes = np.concatenate([block.T @ vectors for block in column_blocks()])
+    return variances, axes / np.sqrt(len(rows) * variances)
