@@ -1,4 +1,4 @@
-"""An objective's algebraic term for a user's model, under that model's own composition."""
+"""An objective's term for a user's model, under that model's own composition."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from lamaudit.core.errors import unknown_name
+from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.models.compositions import composition_of
-from lamaudit.models.encode import code_levels
-from lamaudit.models.losses import Hinge, TripleCodes
+from lamaudit.models.encode import code_levels, model_method
+from lamaudit.models.losses import Hinge, TripleCodes, squared_error
 from lamaudit.models.objectives import LossInputs, objective_named
 from lamaudit.models.protocol import Model
 
 
 def _triple_codes(model: Model, a: Tensor, b: Tensor, c: Tensor, level: str | None) -> TripleCodes:
+    """The codes of a batch of triples, in the model's own shape."""
+
     def code(source: Tensor, target: Tensor) -> Tensor:
         levels = code_levels(model(source, target), len(source))
         if level is not None and level not in levels:
@@ -26,8 +28,11 @@ def _triple_codes(model: Model, a: Tensor, b: Tensor, c: Tensor, level: str | No
     if own.name != "additive":
         # Stand-ins whose additive residuals are the model's own, with the same normalisers.
         bc, ba = own.compose(ab, bc) - ab, ba - own.invert(ab) - ab
-    codes = {"ab": ab, "bc": bc, "ac": ac, "ba": ba}
-    return {name: values.reshape(len(values), -1) for name, values in codes.items()}
+    return {"ab": ab, "bc": bc, "ac": ac, "ba": ba}
+
+
+def _flat(codes: TripleCodes) -> TripleCodes:
+    return {side: values.reshape(len(values), -1) for side, values in codes.items()}
 
 
 def constraint_loss(
@@ -44,7 +49,8 @@ def constraint_loss(
     For ``algebra`` it is ``weight`` times the batch mean of
     ``|z_ac - compose(z_ab, z_bc)| / |z_ac| + |z_ba - invert(z_ab)| / |z_ab|``, where z_xy is
     ``model(x, y)``. For ``repair`` it is Eq. (5), with ``margin`` and ``hinge``. For
-    ``unconstrained`` and ``anchor`` it is 0, and the model is not called.
+    ``unconstrained`` and ``anchor`` it is 0, and the model is not called. An objective that
+    decodes needs the model's ``embed`` and ``decode``.
 
     Args:
         level: The code level to constrain; by default the first.
@@ -59,4 +65,17 @@ def constraint_loss(
 
     positives = codes("")
     negatives = codes("negative_") if chosen.reads_negatives else {}
-    return chosen.loss(LossInputs(positives, negatives, weight, margin, hinge))
+
+    def decoding_error(code: Tensor, side: str) -> Tensor:
+        embed, decode = model_method(model, "embed"), model_method(model, "decode")
+        if not (callable(embed) and callable(decode)):
+            raise InputError(
+                f"the {objective} objective needs the model's methods `embed` and `decode`",
+                "Add embed(observation) -> state, and decode(code, source_state) -> step.",
+            )
+        source, target = (embed(batch[corner]) for corner in side)
+        step = decode(code.reshape(positives["ab"].shape), source)
+        return squared_error(step.flatten(1), (target - source).flatten(1))
+
+    inputs = LossInputs(_flat(positives), _flat(negatives), weight, margin, hinge, decoding_error)
+    return chosen.loss(inputs)

@@ -97,7 +97,7 @@ def encode(
     return composed(levels, array_composition(model, device))
 
 
-def _hook(model: Model, name: str) -> Any:
+def model_method(model: Model, name: str) -> Any:
     """A method of the protocol. A layer that happens to have its name is not one."""
     found = getattr(model, name, None)
     if isinstance(model, torch.nn.Module) and isinstance(found, torch.nn.Module):
@@ -106,7 +106,7 @@ def _hook(model: Model, name: str) -> Any:
 
 
 def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[str, Codes]:
-    embed, decode = _hook(model, "embed"), _hook(model, "decode")
+    embed, decode = model_method(model, "embed"), model_method(model, "decode")
     known = np.unique(pairs)
     states = None
     if callable(embed):

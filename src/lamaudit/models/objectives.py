@@ -27,6 +27,8 @@ class LossInputs:
         weight: ``--algebra-weight``, as a number or one for each model.
         margin: ``--repair-margin``, likewise.
         hinge: ``--repair-hinge``.
+        decoding_error: Given codes and a side such as ``ac``, the mean squared error of decoding
+            them from that side's first state, against its step.
     """
 
     codes: TripleCodes
@@ -34,6 +36,7 @@ class LossInputs:
     weight: float | Tensor
     margin: float | Tensor
     hinge: Hinge
+    decoding_error: Callable[[Tensor, str], Tensor]
 
 
 def _no_loss(inputs: LossInputs) -> float:

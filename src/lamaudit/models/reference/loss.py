@@ -73,8 +73,12 @@ class ReferenceLoss:
         s = {name: columns[at] for name, at in layout.state_at.items()}
         z = {name: by_pair[at] for name, at in layout.pair_at.items()}
 
-        # Eq. (2): the code must give the step from the source to the target.
-        loss = squared_error(network.decode(z["step"], s["source"]), s["target"] - s["source"])
+        def decoding_error(code: Tensor, ends: Sequence[str]) -> Tensor:
+            """Eq. (2): the code must give the step from one state to the other."""
+            source, target = (s[name] for name in ends)
+            return squared_error(network.decode(code, source), target - source)
+
+        loss = decoding_error(z["step"], ("source", "target"))
         if self._spec.state == "learned":
             loss = loss + variance_hinge(s["source"])
         if quantised is not None:
@@ -85,7 +89,9 @@ class ReferenceLoss:
             loss = loss + settings.anchor_weight * anchor_loss(predicted, anchors)
 
         negatives = {name.removeprefix(NEGATIVE): z[name] for name in z if NEGATIVE in name}
-        inputs = LossInputs(z, negatives, self._weight, self._margin, settings.repair_hinge)
+        inputs = LossInputs(
+            z, negatives, self._weight, self._margin, settings.repair_hinge, decoding_error
+        )
         for objective, cells in self._cells_of.items():
             loss = loss + cells * objective.loss(inputs)
         return Losses(loss, quantised)
