@@ -9,6 +9,7 @@ import time
 from functools import partial
 from itertools import product
 
+import numpy as np
 import torch
 from plain_loop import PlainModel, train_plain
 from torch.utils.flop_counter import FlopCounterMode
@@ -72,7 +73,7 @@ def product_rate(execution):
 def time_plain(tables, runs, steps, device):
     start = time.time()
     for (state, objective), run in product(ARMS, runs):
-        order = batch_order(len(run.examples.pair), steps, 256, run.seed)
+        order = np.stack(list(batch_order(len(run.examples.pair), steps, 256, run.seed)))
         arrays = [
             torch.from_numpy(a).to(device) for a in (tables[state], run.examples.triple, order)
         ]

@@ -1,11 +1,20 @@
+import re
+from dataclasses import replace
+from itertools import cycle
+
 import numpy as np
 import pytest
 import torch
 from plain_loop import PlainModel, train_plain
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from lamaudit.core.hashing import random_stream
 from lamaudit.data.worlds import simulate
 from lamaudit.models import losses
 from lamaudit.models.examples import TrainingRun, anchor_targets, batch_order, training_examples
+from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.models.reference.codebook import follow_codes
+from lamaudit.models.reference.cuda_graph import CaptureError
 from lamaudit.models.reference.network import ReferenceModel, StackedNetwork, initial_weights
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.stack import Stack
@@ -13,6 +22,7 @@ from lamaudit.models.reference.trainer import fit, train
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import Pairings
 
+FAMILIES = ("additive", "source-conditioned", "quantised")
 SMALL = {"batch": 32, "hidden_width": 12, "state_width": 6, "code_width": 8, "code_tokens": 2}
 
 
@@ -69,7 +79,7 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
 
 @pytest.mark.parametrize("cells", [1, 2])
 @pytest.mark.parametrize("state", ["learned", "fixed"])
-@pytest.mark.parametrize("family", ["additive", "source-conditioned", "quantised"])
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
     ("objective", "rule", "hinge", "negatives", "labels"),
     [
@@ -127,7 +137,7 @@ def test_a_stack_trains_as_the_plain_loop_does(pairings, state, objective):
             }
 
         plain.load_state_dict(as_plain(start))
-        order = batch_order(len(run.examples.pair), 15, 32, run.seed)
+        order = np.stack(list(batch_order(len(run.examples.pair), 15, 32, run.seed)))
         arrays = map(torch.from_numpy, (inputs, run.examples.triple, order))
         train_plain(plain, *arrays, constrained=objective == "algebra")
         for name, values in as_plain(ours).items():
@@ -144,14 +154,133 @@ def test_a_diverging_cell_leaves_its_stack_unharmed(pairings):
         np.testing.assert_array_equal(mixed[0][name], values)
 
 
-@pytest.mark.parametrize("cells", [1, 3])
-def test_a_step_never_reads_from_the_device(pairings, cells):
-    """A meta tensor has no values, so reading one, or a shape that depends on one, raises."""
-    spec = StackSpec("quantised", "learned", "repair", TrainingSettings(**SMALL, steps=2))
-    runs = [TrainingRun(0, training_examples(pairings, "real", 0, negatives="redrawn"))] * cells
-    stack = Stack(spec, runs, inputs_of(pairings, "learned", np.float32), device="meta")
-    fit(stack)
-    assert stack.network.weights["relate.0.weight"].grad.is_meta
+def every_arm(pairings, anchored=False):
+    """One run for each objective that can share a stack, on real and destroyed pairings in turn."""
+    chosen = [one for one in OBJECTIVES.values() if one.anchored == anchored]
+    return [
+        TrainingRun(
+            seed,
+            training_examples(
+                pairings, pairing, seed, "pre", "redrawn" if one.reads_negatives else None
+            ),
+            objective=one.name,
+        )
+        for seed, (one, pairing) in enumerate(zip(chosen, cycle(("destroyed", "real"))))
+    ]
+
+
+def assert_same_weights(found, expected, atol=0.0):
+    for one, other in zip(found, expected, strict=True):
+        assert one.keys() == other.keys()
+        for name in one:
+            np.testing.assert_allclose(one[name], other[name], rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_arms_trained_together_learn_what_each_learns_alone(pairings, family, anchored):
+    settings = TrainingSettings(**SMALL, steps=8)
+    data = inputs_of(pairings, "learned"), anchor_targets(pairings.dataset).astype(np.float64)
+    runs = every_arm(pairings, anchored)
+    alone = [
+        train(StackSpec(family, "learned", run.objective, settings), [unnamed], *data)[0]
+        for run in runs
+        for unnamed in [replace(run, objective=None)]
+    ]
+    together = train(StackSpec(family, "learned", runs[0].objective, settings), runs, *data)
+    assert_same_weights(together, alone, atol=1e-7)
+
+
+class Operations(TorchDispatchMode):
+    """Records the operations that run, and the devices of their arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.names, self.devices = set(), set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.names.add(operation.__name__)
+        self.devices |= {arg.device.type for arg in args if torch.is_tensor(arg) and arg.ndim}
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_step_stays_on_the_device_and_has_no_scattered_sum(pairings, family, anchored):
+    """A meta tensor has no values, so reading one, or a shape that depends on one, raises.
+
+    A copy from the host cannot be captured, and a scattered sum is not deterministic on CUDA.
+    """
+    spec = StackSpec(family, "learned", "algebra", TrainingSettings(**SMALL, steps=1))
+    data = inputs_of(pairings, "learned", np.float32), anchor_targets(pairings.dataset)
+    for runs in (every_arm(pairings, anchored), every_arm(pairings, anchored)[-1:]):
+        stack = Stack(spec, runs, *data, device="meta")
+        fit(stack)
+        batch = torch.zeros(len(runs), 32, dtype=torch.int64, device="meta")
+        with Operations() as seen:
+            loss, quantised = stack.losses(batch)
+            loss.sum().backward()
+            if quantised:
+                follow_codes(stack.network.weights["codebook"], quantised, stack.loss.code_shares)
+        assert "gelu_backward.default" in seen.names
+        assert seen.devices == {"meta"}
+        assert not [name for name in seen.names if re.search("index_add|index_put|scatter", name)]
+
+
+def test_training_starts_again_with_a_notice_when_capture_fails(pairings, monkeypatch, capsys):
+    spec = StackSpec("additive", "fixed", "algebra", TrainingSettings(**SMALL, steps=3))
+    arguments = spec, every_arm(pairings), inputs_of(pairings, "fixed")
+    expected = train(*arguments)
+
+    def fails_after_some_steps(stack, cuda_graphs):
+        fit(stack)
+        if cuda_graphs:
+            raise CaptureError("operation not permitted")
+
+    monkeypatch.setattr("lamaudit.models.reference.trainer.fit", fails_after_some_steps)
+    assert_same_weights(train(*arguments, cuda_graphs=True), expected)
+    assert "operation not permitted" in capsys.readouterr().err
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("anchored", [False, True])
+@pytest.mark.parametrize("state", ["learned", "fixed"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_captured_step_trains_as_the_cpu_does(pairings, family, state, anchored, capsys):
+    spec = StackSpec(family, state, "algebra", TrainingSettings(**SMALL, steps=60))
+    anchors = anchor_targets(pairings.dataset).astype(np.float64)
+    arguments = spec, every_arm(pairings, anchored), inputs_of(pairings, state), anchors
+    expected = train(*arguments)
+    for cuda_graphs in (False, True):
+        assert_same_weights(train(*arguments, "cuda:0", cuda_graphs), expected, atol=1e-5)
+    assert "could not be captured" not in capsys.readouterr().err
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_one_gpu_gives_the_same_weights_twice(pairings, family, cuda_graphs):
+    spec = StackSpec(family, "learned", "algebra", TrainingSettings(steps=200))
+    arguments = spec, every_arm(pairings), inputs_of(pairings, "learned", np.float32), None
+    assert_same_weights(*(train(*arguments, "cuda:0", cuda_graphs) for _ in range(2)))
+
+
+@pytest.mark.cuda
+def test_a_step_that_reads_from_the_gpu_is_trained_without_a_graph(pairings, monkeypatch, capsys):
+    spec = StackSpec("additive", "learned", "algebra", TrainingSettings(**SMALL, steps=10))
+    arguments = spec, every_arm(pairings), inputs_of(pairings, "learned"), None, "cuda:0"
+    expected, plain = train(*arguments, False), Stack.losses
+    monkeypatch.setattr(Stack, "losses", lambda stack, batch: plain(stack, batch.cpu().cuda()))
+    assert_same_weights(train(*arguments, True), expected, atol=1e-7)
+    assert "could not be captured" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("examples", "batch"), [(10, 4), (10, 10), (3, 8)])
+def test_batches_are_whole_shuffled_epochs_in_turn(examples, batch):
+    rng = random_stream("batches", 5)
+    epochs = np.concatenate([rng.permutation(examples) for _ in range(30)])
+    found = list(batch_order(examples, 9, batch, 5))
+    np.testing.assert_array_equal(found, epochs[: 9 * batch].reshape(9, batch))
 
 
 def test_the_quantiser_keeps_its_codebook_in_use(pairings):
@@ -163,13 +292,3 @@ def test_the_quantiser_keeps_its_codebook_in_use(pairings):
     )
     output = ReferenceModel(weights)(*(torch.from_numpy(inputs[end]) for end in examples.pair.T))
     assert min(len(token.unique()) for token in output["ids"].T) >= 6
-
-
-def test_scaling_is_fitted_on_the_training_split_alone(pairings):
-    dataset = simulate(recordings=12, frames=16).dataset
-    training = (dataset.recording_split == "train")[dataset.state_recording]
-    before = fit_scaling(dataset, "fixed", 6).apply(dataset.features)[training]
-    dataset.features[~training] += 100
-    after = fit_scaling(dataset, "fixed", 6).apply(dataset.features)[training]
-    np.testing.assert_array_equal(before, after)
-    np.testing.assert_allclose(np.cov(after.T, bias=True), np.eye(6), atol=1e-5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,11 +70,16 @@ def training_examples(
     )
 
 
-def batch_order(examples: int, steps: int, batch: int, seed: int) -> Indices:
-    """(steps, batch) example numbers: shuffled epochs, which depend on the seed alone."""
+def batch_order(examples: int, steps: int, batch: int, seed: int) -> Iterator[Indices]:
+    """Each step's (batch,) example numbers: shuffled epochs, which depend on the seed alone."""
     rng = random_stream("batches", seed)
-    epochs = [rng.permutation(examples) for _ in range(-(-steps * batch // examples))]
-    return np.concatenate(epochs)[: steps * batch].reshape(steps, batch)
+    waiting = np.empty(0, np.int64)
+    for _ in range(steps):
+        if (short := batch - len(waiting)) > 0:
+            epochs = [rng.permutation(examples) for _ in range(-(-short // examples))]
+            waiting = np.concatenate([waiting, *epochs])
+        yield waiting[:batch]
+        waiting = waiting[batch:]
 
 
 def anchor_targets(dataset: Dataset) -> Array | None:

@@ -61,5 +61,5 @@ class TrainingData(torch.utils.data.Dataset[dict[str, Tensor]]):
         self, steps: int, size: int, seed: int, device: str = "cpu"
     ) -> Iterator[dict[str, Tensor]]:
         """``steps`` batches from shuffled epochs. The arms of a seed share their order."""
-        for items in batch_order(len(self), steps, size, seed) if steps else ():
+        for items in batch_order(len(self), steps, size, seed):
             yield self.batch(items, device)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,18 +18,26 @@ from lamaudit.models.reference.network import Quantised
 from lamaudit.models.reference.stack import Stack
 from lamaudit.models.settings import StackSpec
 
+_EXAMPLES_A_COPY = 1 << 16
 _REVIVE_EVERY = 50
 _REVIVE_UNTIL = 0.8
+
+
+def _batches(stack: Stack) -> Iterator[Tensor]:
+    """Each step's (K, batch) example numbers. They go to the device many steps at a time."""
+    settings = stack.spec.settings
+    orders = [
+        batch_order(len(run.examples.pair), settings.steps, settings.batch, run.seed)
+        for run in stack.runs
+    ]
+    steps, together = zip(*orders, strict=True), max(1, _EXAMPLES_A_COPY // settings.batch)
+    while block := list(islice(steps, together)):
+        yield from torch.from_numpy(np.array(block) + stack.first_example[:, None]).to(stack.device)
 
 
 def fit(stack: Stack, cuda_graphs: bool = False) -> None:
     """Take every optimiser step. Nothing in here reads a value back from the device."""
     settings, device, shares = stack.spec.settings, stack.device, stack.loss.code_shares
-    orders = [
-        batch_order(len(run.examples.pair), settings.steps, settings.batch, run.seed) + first
-        for run, first in zip(stack.runs, stack.first_example, strict=True)
-    ]
-    batches = torch.from_numpy(np.stack(orders, axis=1)).to(device)
     weights, on_cuda = dict(stack.network.weights), device.startswith("cuda")
     codebook = weights.pop("codebook", torch.empty(0))
     optimiser = torch.optim.AdamW(
@@ -50,8 +59,8 @@ def fit(stack: Stack, cuda_graphs: bool = False) -> None:
         return quantised
 
     take_step = GraphedStep(step, device) if on_cuda and cuda_graphs else step
-    for number in range(settings.steps):
-        quantised = take_step(batches[number])
+    for number, batch in enumerate(_batches(stack)):
+        quantised = take_step(batch)
         due = number % _REVIVE_EVERY == 0 and number < _REVIVE_UNTIL * settings.steps
         if quantised is not None and due:
             revive_unused_entries(codebook, quantised, shares)
