@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from lamaudit.core.errors import InputError
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.sbatch import deal
 from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.jobs.slurm_commands import balance
 
 ONE, TWO = (ExecutionSettings(device="cpu", workers=count) for count in (1, 2))
 
@@ -162,6 +162,6 @@ def test_code_loaded_from_a_file_off_the_import_path_reaches_workers(tmp_path, m
 
 def test_slurm_tasks_get_even_loads(bench):
     jobs = [bench.job(number, cost=cost) for number, cost in enumerate([1, 1, 6, 2, 2])]
-    assert [sum(job.cost for job in task) for task in deal(jobs, 2)] == [6, 6]
+    assert [sum(job.cost for job in task) for task in balance(jobs, 2)] == [6, 6]
     free = [bench.job(number, cost=0) for number in range(3)]
-    assert [len(task) for task in deal(free, 9)] == [1, 1, 1]
+    assert [len(task) for task in balance(free, 9)] == [1, 1, 1]

@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.run import Job, Unfinished, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
-from lamaudit.jobs.squeue import SlurmUnreachable
+from lamaudit.jobs.slurm_commands import SlurmUnreachable
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("cluster")]
 

@@ -1,16 +1,18 @@
-"""A job, and the one way in which every executor performs it."""
+"""A job, how every executor performs it, and how a stage of jobs shows its progress."""
 
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import StorageError
 from lamaudit.core.locks import locked
+from lamaudit.core.progress import Bar, progress, say
 from lamaudit.core.store import Entry, Store
-from lamaudit.jobs.ledger import Ledger
+from lamaudit.jobs.records import JobRecord
 
 Work = Callable[[Store, tuple[str, ...], str], Iterable[tuple[str, Entry | Exception]]]
 
@@ -71,19 +73,65 @@ def perform(
 
     Returns None if another process has the job and ``wait`` is off.
     """
-    ledger = Ledger(store, job.keys)
-    with locked(ledger.lock, wait=wait) as ours:
+    record = JobRecord(store, job.keys)
+    with locked(record.lock, wait=wait) as ours:
         if not ours:
             return None
-        ledger.set_failures({})
+        record.set_failures({})
         missing = tuple(key for key in job.keys if not store.intact(key))
         failures = _attempt(job, store, missing, device, ended) if missing else {}
-        ledger.set_failures(failures)
+        record.set_failures(failures)
         return failures
 
 
 def fail(job: Job, store: Store, reason: str) -> dict[str, str]:
     """Record the failure of a job that could not do so itself. What it finished is kept."""
     failures = {key: reason for key in job.keys if not store.intact(key)}
-    Ledger(store, job.keys).set_failures(failures)
+    JobRecord(store, job.keys).set_failures(failures)
     return failures
+
+
+class _FirstFailure(Exception):
+    """Ends a stage at its first failure."""
+
+
+class StageProgress:
+    """Counts each key once, however often its job is tried, and gathers the failures."""
+
+    def __init__(self, bar: Bar, jobs: Sequence[Job], fail_fast: bool) -> None:
+        self._fail_fast = fail_fast
+        self.failures: dict[str, str] = {}
+        self._bar, self._jobs, self._ended = bar, len(jobs), 0
+        self._weights = {key: job.cost / len(job.keys) for job in jobs for key in job.keys}
+
+    def tick(self) -> None:
+        """Show that the stage is alive."""
+        self._bar.advance(0, f"{self._ended} of {self._jobs} jobs")
+
+    def open_keys(self) -> list[str]:
+        """The keys that are not counted yet."""
+        return list(self._weights)
+
+    def key_ended(self, key: str) -> None:
+        """Count one key as made or failed."""
+        self._bar.advance(self._weights.pop(key, 0.0))
+
+    def job_ended(self, job: Job, failures: Mapping[str, str]) -> None:
+        """Count a job as over, and say at once if it failed."""
+        self._ended += 1
+        self.failures.update(failures)
+        if failures and self._fail_fast:
+            raise _FirstFailure
+        for headline in dict.fromkeys(reason.partition("\n")[0] for reason in failures.values()):
+            say(f"Failed in {job.label}: {headline}")
+        self._bar.advance(sum(self._weights.pop(key, 0.0) for key in job.keys))
+        self.tick()
+
+
+@contextmanager
+def stage_progress(
+    title: str, jobs: Sequence[Job], fail_fast: bool = False
+) -> Iterator[StageProgress]:
+    """Show the progress of ``jobs``. With ``fail_fast``, the first failure ends the block."""
+    with suppress(_FirstFailure), progress(title, sum(job.cost for job in jobs)) as bar:
+        yield StageProgress(bar, jobs, fail_fast)

@@ -1,28 +1,114 @@
-"""Jobs on this machine: in this process for one worker, otherwise in a pool."""
+"""Running jobs on this machine: in this process for one worker, otherwise in a pool."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from multiprocessing.connection import wait
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
 
+from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import partial_name
-from lamaudit.core.progress import say
+from lamaudit.core.progress import hidden_progress, say
 from lamaudit.core.store import Store
-from lamaudit.jobs.devices import confined_to
-from lamaudit.jobs.job import Job, fail, perform
-from lamaudit.jobs.ledger import ledger_folder
-from lamaudit.jobs.pickling import Packer
-from lamaudit.jobs.tally import Tally
-from lamaudit.jobs.worker import Worker
+from lamaudit.jobs.devices import ONE_THREAD, confined_to
+from lamaudit.jobs.job import Job, StageProgress, fail, failure_reason, perform
+from lamaudit.jobs.pickling import JobPickler, unpickle_job
+from lamaudit.jobs.records import records_folder
+
+# Unlike multiprocessing, this never imports the user's script again, so it needs no main guard.
+_START = (
+    "import sys; sys.path[:] = sys.argv[3:]; descriptor, parent = map(int, sys.argv[1:3]); "
+    "del sys.argv[1:]; from lamaudit.jobs.local import serve; serve(descriptor, parent)"
+)
+_SECONDS_TO_EXIT = 5.0
+
+# glibc would hand a training step's buffers back to the system, and fault them in again each step.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+}
+
+
+class Worker:
+    """A fresh process in a process group of its own, so that its children end with it."""
+
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            arguments = [str(theirs.fileno()), str(os.getpid()), *map(str, sys.path)]
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START, *arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env={**_KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD},
+                start_new_session=True,
+            )
+
+    def release(self) -> None:
+        """Let an idle worker leave by itself, which runs the exit handlers of the user's code."""
+        self.connection.close()
+
+    def stop(self, gracefully: bool = False) -> str:
+        """End the process and its children, and say how it ended."""
+        if gracefully:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_SECONDS_TO_EXIT)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.connection.close()
+        status = self.process.wait()
+        if status == -signal.SIGKILL:
+            return "was killed, perhaps for lack of memory (try fewer --workers)"
+        if status < 0:
+            return f"died of signal {-status} ({signal.strsignal(-status)})"
+        return f"exited with status {status}"
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _perform_and_reply(
+    parent: Connection, pickled_job: bytes, store: Store, device: str, wait: bool
+) -> None:
+    def report(key: str) -> None:
+        with suppress(ConnectionError):  # The parent's death is no failure of the job.
+            parent.send(("key", key))
+
+    try:
+        with confined_to(device):
+            outcome = perform(unpickle_job(pickled_job), store, device, wait, report)
+    except LamauditError as error:
+        parent.send(("fatal", error))
+    except Exception as error:
+        parent.send(("unusable", failure_reason(error)))
+    else:
+        parent.send(("ended", outcome))
+
+
+def serve(descriptor: int, parent_pid: int) -> None:
+    """Perform jobs until the parent closes the connection or dies."""
+    threading.Thread(target=_die_with, args=(parent_pid,), daemon=True).start()
+    os.set_inheritable(descriptor, False)
+    with Connection(descriptor) as parent, hidden_progress(), suppress(EOFError, ConnectionError):
+        while True:
+            _perform_and_reply(parent, *parent.recv())
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _QueuedJob:
     """A job in the queue. One that another run holds goes to the back, and then waits for it."""
 
     job: Job
@@ -31,49 +117,51 @@ class _Turn:
 
 
 class _Pool:
-    def __init__(self, queue: deque[_Turn], store: Store, devices: list[str], tally: Tally) -> None:
-        self.queue, self.store, self.devices, self.tally = queue, store, devices, tally
-        self.scratch = ledger_folder(store) / partial_name()
-        self.packer = Packer(self.scratch)
+    def __init__(
+        self, queue: deque[_QueuedJob], store: Store, devices: list[str], stage: StageProgress
+    ) -> None:
+        self.queue, self.store, self.devices, self.stage = queue, store, devices, stage
+        self.scratch = records_folder(store) / partial_name()
+        self.pickler = JobPickler(self.scratch)
         self.workers: dict[int, Worker] = {}
-        self.busy: dict[int, _Turn] = {}
+        self.busy: dict[int, _QueuedJob] = {}
 
     def run(self) -> None:
         try:
             while self.queue or self.busy:
-                self.hand_out()
-                wait([self.workers[seat].connection for seat in self.busy], timeout=0.5)
-                for seat in list(self.busy):
-                    self.listen(seat)
-                self.tally.tick()
+                self.dispatch()
+                wait([self.workers[slot].connection for slot in self.busy], timeout=0.5)
+                for slot in list(self.busy):
+                    self.receive(slot)
+                self.stage.tick()
             for worker in self.workers.values():
                 worker.release()
             while self.workers:
-                self.workers[seat := next(iter(self.workers))].stop(patient=True)
-                del self.workers[seat]
+                self.workers[slot := next(iter(self.workers))].stop(gracefully=True)
+                del self.workers[slot]
         finally:
             for worker in self.workers.values():
                 worker.stop()
             shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def hand_out(self) -> None:
-        seats = [seat for seat in range(len(self.devices)) if seat not in self.busy]
-        seats = seats[: len(self.queue)]
+    def dispatch(self) -> None:
+        slots = [slot for slot in range(len(self.devices)) if slot not in self.busy]
+        slots = slots[: len(self.queue)]
         # Start them all first: sending blocks until the worker is up.
-        for seat in seats:
-            if seat not in self.workers:
-                self.workers[seat] = Worker()
-        for seat in seats:
-            turn = self.busy[seat] = self.queue.popleft()
-            order = self.packer.pack(turn.job), self.store, self.devices[seat], turn.wait
-            with suppress(ConnectionError):  # A dead worker is noticed in listen().
-                self.workers[seat].connection.send(order)
+        for slot in slots:
+            if slot not in self.workers:
+                self.workers[slot] = Worker()
+        for slot in slots:
+            queued = self.busy[slot] = self.queue.popleft()
+            order = self.pickler.dumps(queued.job), self.store, self.devices[slot], queued.wait
+            with suppress(ConnectionError):  # A dead worker is noticed in receive().
+                self.workers[slot].connection.send(order)
 
-    def listen(self, seat: int) -> None:
-        worker = self.workers[seat]
+    def receive(self, slot: int) -> None:
+        worker = self.workers[slot]
         # Asked first, so that whatever it sent before dying is still read.
         dead = worker.process.poll() is not None
-        while seat in self.busy and worker.connection.poll():
+        while slot in self.busy and worker.connection.poll():
             try:
                 kind, content = worker.connection.recv()
             except (EOFError, OSError):
@@ -82,42 +170,49 @@ class _Pool:
             if kind == "fatal":
                 raise content
             if kind == "key":
-                self.tally.key_ended(content)
+                self.stage.key_ended(content)
                 continue
-            turn = self.busy.pop(seat)
-            outcome = fail(turn.job, self.store, content) if kind == "unusable" else content
-            _settle(turn, outcome, self.queue, self.tally)
+            queued = self.busy.pop(slot)
+            outcome = fail(queued.job, self.store, content) if kind == "unusable" else content
+            _record_outcome(queued, outcome, self.queue, self.stage)
         if dead:
-            self.bury(seat)
+            self.on_worker_death(slot)
 
-    def bury(self, seat: int) -> None:
-        fate = self.workers.pop(seat).stop(patient=True)
-        turn = self.busy.pop(seat, None)
-        if turn is None:
+    def on_worker_death(self, slot: int) -> None:
+        ending = self.workers.pop(slot).stop(gracefully=True)
+        queued = self.busy.pop(slot, None)
+        if queued is None:
             return
-        if turn.retried:
-            reason = f"{turn.job.label} lost its worker twice; the second {fate}"
-            self.tally.job_ended(turn.job, fail(turn.job, self.store, reason))
+        if queued.retried:
+            reason = f"{queued.job.label} lost its worker twice; the second {ending}"
+            self.stage.job_ended(queued.job, fail(queued.job, self.store, reason))
         else:
-            say(f"The worker for {turn.job.label} {fate}. Trying once more.")
-            self.queue.appendleft(replace(turn, retried=True))
+            say(f"The worker for {queued.job.label} {ending}. Trying once more.")
+            self.queue.appendleft(replace(queued, retried=True))
 
 
-def _settle(turn: _Turn, outcome: dict[str, str] | None, queue: deque[_Turn], tally: Tally) -> None:
+def _record_outcome(
+    queued: _QueuedJob,
+    outcome: dict[str, str] | None,
+    queue: deque[_QueuedJob],
+    stage: StageProgress,
+) -> None:
     if outcome is None:
-        queue.append(replace(turn, wait=True))
+        queue.append(replace(queued, wait=True))
     else:
-        tally.job_ended(turn.job, outcome)
+        stage.job_ended(queued.job, outcome)
 
 
-def run_locally(jobs: Sequence[Job], store: Store, devices: list[str], tally: Tally) -> None:
+def run_locally(
+    jobs: Sequence[Job], store: Store, devices: list[str], stage: StageProgress
+) -> None:
     """Perform jobs in the order given, with one worker for each item of ``devices``."""
-    queue = deque(map(_Turn, jobs))
+    queue = deque(map(_QueuedJob, jobs))
     if len(devices) > 1 and len(jobs) > 1 and os.name == "posix":
-        _Pool(queue, store, devices, tally).run()
+        _Pool(queue, store, devices, stage).run()
         return
     with confined_to(devices[0]):
         while queue:
-            turn = queue.popleft()
-            outcome = perform(turn.job, store, devices[0], turn.wait, tally.key_ended)
-            _settle(turn, outcome, queue, tally)
+            queued = queue.popleft()
+            outcome = perform(queued.job, store, devices[0], queued.wait, stage.key_ended)
+            _record_outcome(queued, outcome, queue, stage)

@@ -1,4 +1,4 @@
-"""Jobs packed for another process. Only parcels that lamaudit packed are ever unpacked."""
+"""Jobs packed for another process. Only pickles that lamaudit packed are ever unpacked."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _mapped(path: Path) -> Array:
     return np.asarray(np.load(path, mmap_mode="c"))
 
 
-def _out_of_reach(name: str) -> ModuleType | None:
+def _unimportable_module(name: str) -> ModuleType | None:
     """A module, if it was loaded from a file that no import would find."""
     module = sys.modules.get(name)
     if name == "__main__" or not str(getattr(module, "__file__", "")).endswith(".py"):
@@ -37,7 +37,7 @@ def _out_of_reach(name: str) -> ModuleType | None:
     return None if any(finder.find_spec(package, None) for finder in finders) else module
 
 
-class Packer:
+class JobPickler:
     """Packs closures. Each large array is saved once in ``folder``, for all workers to map."""
 
     def __init__(self, folder: Path) -> None:
@@ -53,8 +53,8 @@ class Packer:
             self._saved[id(array)] = path, array
         return self._saved[id(array)][0]
 
-    def pack(self, job: Job) -> bytes:
-        """The bytes that ``unpack`` turns back into the job."""
+    def dumps(self, job: Job) -> bytes:
+        """The bytes that ``unpickle_job`` turns back into the job."""
         save, registrations, checked = self._save, ExitStack(), set()
 
         class SharingPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -65,7 +65,7 @@ class Packer:
                 if isinstance(value, FunctionType | type) and value.__module__ not in checked:
                     checked.add(name := value.__module__)
                     registered = name in cloudpickle.list_registry_pickle_by_value()
-                    if not registered and (module := _out_of_reach(name)):
+                    if not registered and (module := _unimportable_module(name)):
                         cloudpickle.register_pickle_by_value(module)
                         registrations.callback(cloudpickle.unregister_pickle_by_value, module)
                 return super().reducer_override(value)
@@ -84,7 +84,7 @@ class Packer:
         return stream.getvalue()
 
 
-def unpack(parcel: bytes) -> Job:
-    """The job that ``Packer.pack`` packed."""
-    job: Job = pickle.loads(parcel)
+def unpickle_job(pickled_job: bytes) -> Job:
+    """The job that ``JobPickler.dumps`` packed."""
+    job: Job = pickle.loads(pickled_job)
     return job

@@ -9,12 +9,11 @@ from lamaudit.core.files import sweep_partials
 from lamaudit.core.folder import note_stage
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Store
-from lamaudit.jobs.job import Job
-from lamaudit.jobs.ledger import Ledger, ledger_folder
+from lamaudit.jobs.job import Job, stage_progress
 from lamaudit.jobs.local import run_locally
+from lamaudit.jobs.records import JobRecord, records_folder
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.jobs.slurm import run_on_slurm
-from lamaudit.jobs.tally import tallied
 
 __all__ = ["Job", "Unfinished", "run_jobs"]
 
@@ -35,7 +34,7 @@ def _join_shards(
     """The failures of all shards, if every job has had its turn."""
     failures, outstanding = dict(own_failures), 0
     for job in _pending(theirs, store):
-        recorded = Ledger(store, job.keys).failures()
+        recorded = JobRecord(store, job.keys).failures()
         failures.update(recorded)
         outstanding += not recorded
     if not outstanding:
@@ -77,7 +76,7 @@ def run_jobs(
     note_stage(title, store, {job.keys: job.label for job in distinct})
     pending = sorted(_pending(distinct, store), key=lambda job: -job.cost)
     folders = {store.path(key).parent for job in pending for key in job.keys}
-    for folder in {ledger_folder(store), *folders}:
+    for folder in {records_folder(store), *folders}:
         sweep_partials(folder)
     if settings.executor == "slurm":
         return run_on_slurm(distinct, pending, store, settings, title)
@@ -88,10 +87,10 @@ def run_jobs(
         ours, theirs = ours + theirs, []
     failures: dict[str, str] = {}
     if ours:
-        seats = devices(settings)
-        with tallied(title, ours, fail_fast) as tally:
-            failures = tally.failures
-            run_locally(ours, store, seats, tally)
+        worker_devices = devices(settings)
+        with stage_progress(title, ours, fail_fast) as stage:
+            failures = stage.failures
+            run_locally(ours, store, worker_devices, stage)
     if failures and fail_fast:
         return failures
     return _join_shards(failures, theirs, store, title, shard)

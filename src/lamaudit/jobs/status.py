@@ -9,9 +9,8 @@ from typing import Any
 from lamaudit.core.folder import RunFolder
 from lamaudit.core.locks import is_locked
 from lamaudit.core.store import Store
-from lamaudit.jobs.ledger import Ledger, Ticket
-from lamaudit.jobs.sbatch import JobArray
-from lamaudit.jobs.squeue import Queue, SlurmUnreachable
+from lamaudit.jobs.records import JobRecord, Submission
+from lamaudit.jobs.slurm_commands import JobArray, Queue, SlurmUnreachable
 
 FORMAT = 1
 STATES = ("done", "running", "queued", "failed", "waiting")
@@ -50,27 +49,27 @@ class Status:
 
 
 def _unfinished_state(
-    store: Store, ledger: Ledger, ticket: Ticket | None, queue: Queue | SlurmUnreachable
+    store: Store, record: JobRecord, submission: Submission | None, queue: Queue | SlurmUnreachable
 ) -> tuple[str, str]:
-    if ticket and isinstance(queue, Queue) and not (task := queue[ticket]).ended:
+    if submission and isinstance(queue, Queue) and not (task := queue[submission]).ended:
         if task.state in ("RUNNING", "COMPLETING"):
             return "running", f"Slurm job {task.job_id}"
         return "queued", f"Slurm job {task.job_id}: {task.state}, {task.reason}"
-    if is_locked(ledger.lock):
+    if is_locked(record.lock):
         return "running", ""
-    if failures := ledger.failures():
+    if failures := record.failures():
         return "failed", "\n\n".join(dict.fromkeys(failures.values()))
-    if ticket is None or not (array := JobArray(store, ticket.array)).job_ids():
+    if submission is None or not (array := JobArray(store, submission.array)).job_ids():
         return "waiting", ""
     if isinstance(queue, SlurmUnreachable):
         return "queued", f"submitted to Slurm, but {queue}"
-    return "failed", array.obituary(ticket, queue[ticket])
+    return "failed", array.failure_report(submission, queue[submission])
 
 
 def folder_status(folder: RunFolder) -> Status:
     """Look at a folder without disturbing a run that is using it."""
     jobs = [
-        (title, store, keys, label, ledger := Ledger(store, keys), ledger.ticket())
+        (title, store, keys, label, record := JobRecord(store, keys), record.submission())
         for title, store, labels in folder.stages()
         for keys, label in labels.items()
     ]
@@ -80,9 +79,9 @@ def folder_status(folder: RunFolder) -> Status:
     except SlurmUnreachable as error:
         queue = error
     found = []
-    for title, store, keys, label, ledger, ticket in jobs:
+    for title, store, keys, label, record, submission in jobs:
         stored = sum(map(store.has, keys))
         done = stored == len(keys)
-        state = ("done", "") if done else _unfinished_state(store, ledger, ticket, queue)
+        state = ("done", "") if done else _unfinished_state(store, record, submission, queue)
         found.append(JobStatus(title, label, *state, stored, len(keys)))
     return Status(folder.in_use, found)

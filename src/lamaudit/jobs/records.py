@@ -14,12 +14,12 @@ from lamaudit.core.store import Store
 FORMAT = 1
 
 
-def ledger_folder(store: Store) -> Path:
+def records_folder(store: Store) -> Path:
     """Where a store keeps its bookkeeping. No key can name this folder."""
     return store.root / ".jobs"
 
 
-class Ticket(NamedTuple):
+class Submission(NamedTuple):
     """A job's place on Slurm: task ``task`` of the array named ``array``."""
 
     array: str
@@ -27,26 +27,26 @@ class Ticket(NamedTuple):
     retried: bool
 
 
-def _read_ticket(path: Path) -> Ticket | None:
+def _read_submission(path: Path) -> Submission | None:
     record = read_record(path, FORMAT) or {}
-    fields = [record[name] for name in Ticket._fields if name in record]
-    return Ticket(*fields) if len(fields) == len(Ticket._fields) else None
+    fields = [record[name] for name in Submission._fields if name in record]
+    return Submission(*fields) if len(fields) == len(Submission._fields) else None
 
 
-def ticketed_arrays(store: Store) -> set[str]:
+def uncollected_arrays(store: Store) -> set[str]:
     """The Slurm arrays whose outcome some run has yet to collect."""
-    tickets = map(_read_ticket, ledger_folder(store).glob("*.slurm.json"))
-    return {ticket.array for ticket in tickets if ticket}
+    submissions = map(_read_submission, records_folder(store).glob("*.slurm.json"))
+    return {submission.array for submission in submissions if submission}
 
 
-class Ledger:
+class JobRecord:
     """The bookkeeping of the job that makes ``keys``."""
 
     def __init__(self, store: Store, keys: Sequence[str]) -> None:
         self.name = digest(sorted(keys))
-        self.lock = ledger_folder(store) / f"{self.name}.lock"
+        self.lock = records_folder(store) / f"{self.name}.lock"
         self._failures = self.lock.with_suffix(".failed.json")
-        self._ticket = self.lock.with_suffix(".slurm.json")
+        self._submission = self.lock.with_suffix(".slurm.json")
 
     def failures(self) -> dict[str, str]:
         """The reason for each key that the last attempt failed to make."""
@@ -56,13 +56,13 @@ class Ledger:
         """Replace the recorded failures."""
         _replace(self._failures, {"failures": dict(failures)} if failures else None)
 
-    def ticket(self) -> Ticket | None:
+    def submission(self) -> Submission | None:
         """Where the job was submitted, until a run has collected its outcome."""
-        return _read_ticket(self._ticket)
+        return _read_submission(self._submission)
 
-    def set_ticket(self, ticket: Ticket | None) -> None:
-        """Replace the ticket."""
-        _replace(self._ticket, ticket._asdict() if ticket else None)
+    def set_submission(self, submission: Submission | None) -> None:
+        """Replace the submission."""
+        _replace(self._submission, submission._asdict() if submission else None)
 
 
 def _replace(path: Path, fields: Mapping[str, object] | None) -> None:
