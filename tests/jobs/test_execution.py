@@ -9,7 +9,7 @@ from lamaudit.core.settings import resolve
 from lamaudit.core.store import Store
 from lamaudit.jobs.devices import available_cpus, cpu_quota
 from lamaudit.jobs.run import run_jobs
-from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.settings import ExecutionSettings, devices, sbatch_options
 
 
 def chosen(**given):
@@ -42,6 +42,34 @@ def test_an_absent_device_is_bad_input(monkeypatch, device, gpus):
 def test_slurm_jobs_may_use_a_gpu_that_the_login_node_lacks():
     assert chosen(executor="slurm", gpus=1) == chosen(executor="slurm", device="cuda") == ["cuda"]
     assert chosen(executor="slurm") == ["cpu"]
+
+
+@pytest.mark.parametrize(
+    ("given", "variables", "device", "options"),
+    [
+        ({"sbatch": "gres=gpu:a100:1"}, {}, "cuda", {"gres": "gpu:a100:1"}),
+        ({"sbatch": "--gres=lscratch:5,gpu"}, {}, "cuda", {"gres": "lscratch:5,gpu"}),
+        ({"sbatch": "gpus-per-node=1", "gpus": 1}, {}, "cuda", {"gres": None}),
+        ({"sbatch": "tres-per-task=gres/gpu=1"}, {}, "cuda", {"gres": None}),
+        ({"sbatch": "gres=gpu:0"}, {}, "cpu", {}),
+        ({"sbatch": "gres=gpumem:10G"}, {}, "cpu", {}),
+        ({"sbatch": "gres=gpu:1", "device": "cpu"}, {}, "cpu", {"gres": "gpu:1"}),
+        ({"sbatch": "gpu-bind=closest", "gpus": 2}, {}, "cuda", {"gres": "gpu:2"}),
+        ({"sbatch": "gres=lscratch:5", "device": "cuda"}, {}, "cuda", {"gres": "gpu:1,lscratch:5"}),
+        ({"sbatch": "cpus-per-gpu=4", "gpus": 1}, {}, "cuda", {"cpus-per-task": None}),
+        ({}, {"SBATCH_GPUS": "1"}, "cuda", {"gpus": "1", "gres": None}),
+        ({"gpus": 1}, {"SBATCH_GRES": "gpu:4,tmp:1"}, "cuda", {"gres": "gpu:1,tmp:1"}),
+        ({"memory": 1}, {"SBATCH_MEM_PER_CPU": "9G"}, "cpu", {"mem": "1024M", "mem-per-cpu": None}),
+    ],
+)
+def test_a_job_trains_on_a_gpu_however_it_was_reserved(
+    monkeypatch, given, variables, device, options
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    settings = ExecutionSettings(executor="slurm", **given)
+    assert devices(settings) == [device]
+    assert {name: sbatch_options(settings).get(name) for name in options} == options
 
 
 @pytest.mark.parametrize(

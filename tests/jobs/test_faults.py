@@ -1,12 +1,14 @@
 """Kills, Ctrl-C, full disks, damaged files and rival runs, on real processes."""
 
+import errno
+import fcntl
 import os
 import signal
 import subprocess
 import sys
 
 import pytest
-from support.jobs import Bench, is_alive, until
+from support.jobs import TESTS, Bench, is_alive, until
 
 from lamaudit.api.status import status
 from lamaudit.core.files import StorageError, atomic_path, partial_name, sweep_partials
@@ -85,6 +87,63 @@ def test_the_children_of_a_dead_worker_are_ended(bench):
     children = [int(path.name.split("-")[1]) for path in bench.root.glob("child-*")]
     assert len(children) == 2
     until(lambda: not any(map(is_alive, children)), 30)
+
+
+STARTS_CHILDREN = """
+import os, subprocess, sys, time
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.core.store import Store
+
+def work(store, missing, device):
+    forked = os.fork()
+    if not forked:
+        time.sleep(600)
+    without_variables = subprocess.Popen(["/bin/sleep", "600"], env={}).pid
+    time.sleep(3)
+    orphan = subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True, text=True)
+    latest = subprocess.Popen(["sleep", "600"], start_new_session=True).pid
+    print(earlier, forked, without_variables, orphan.strip(), latest, flush=True)
+    time.sleep(600)
+
+earlier = subprocess.Popen(["sleep", "600"]).pid
+time.sleep(0.05)
+run_jobs([Job(("a",), "a", work)], Store(sys.argv[1]), ExecutionSettings(workers=1), "cells")
+"""
+
+
+def test_a_killed_command_ends_its_own_job_s_children_and_no_others(tmp_path):
+    environment = {**os.environ, "PYTHONPATH": str(TESTS.parent / "src")}
+    command = [sys.executable, "-c", STARTS_CHILDREN, tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as run:
+        earlier, *children = map(int, run.stdout.readline().split())
+        try:
+            assert len(children) == 4 and all(map(is_alive, children))
+            run.kill()
+            until(lambda: not any(map(is_alive, children)), 20)
+            assert is_alive(earlier)
+        finally:
+            run.kill()
+            for pid in filter(is_alive, [earlier, *children]):
+                os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_without_flock_what_a_killed_job_left_blocks_nothing(bench, monkeypatch, code):
+    bench.run(1)
+    Store(bench.out / "store").path("cell/0").unlink()
+    locks = list(bench.out.rglob("*.lock"))
+    assert len(locks) == 2
+    for path in locks:
+        path.write_text("4242\nanother-node\n")
+
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    found = status(bench.out)
+    assert not found.in_use and found.counts()["waiting"] == 1
+    assert bench.run(1) == {} and len(bench.files()) == 1
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -1,12 +1,13 @@
 """The Slurm executor, against real slurmctld and slurmd."""
 
 import os
+import shutil
 import signal
 
 import numpy as np
 import pytest
 from support.jobs import Bench, is_alive, until
-from support.slurm import queue_is_empty, slurm, submissions
+from support.slurm import queue_is_empty, slurm, stub_programs, submissions
 
 from lamaudit.api.status import status
 from lamaudit.core.errors import InputError
@@ -195,3 +196,106 @@ def test_a_refused_submission_is_bad_input_and_leaves_nothing(bench, settings, c
         bench.run(2, executor="slurm", **settings)
     assert set(states(bench).values()) == {"waiting"}
     assert not list(bench.out.rglob("parcels"))
+
+
+def shown_to_a_job(folder, **given):
+    """What scontrol says of a lone job from within, and the job's environment."""
+
+    def work(store, missing, device):
+        shown = slurm("scontrol", "show", "job", os.environ["SLURM_JOB_ID"]).split()
+        yield "seen", Entry({}, {"job": shown, "variables": list(os.environ)})
+
+    settings = ExecutionSettings(executor="slurm", device="cpu", **given)
+    assert run_jobs([Job(("seen",), "probe", work)], Store(folder), settings, "probe") == {}
+    seen = Store(folder).read("seen").meta
+    return set(seen["job"]), set(seen["variables"])
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("mem-per-gpu=100M", {"TresPerNode=gres:gpu:1", "MemPerTres=gres:gpu:100"}),
+        ("cpus-per-gpu=1", {"TresPerNode=gres:gpu:1", "CpusPerTres=gres:gpu:1"}),
+        ("gres=lscratch:50", {"TresPerNode=gres:gpu:1,gres:lscratch:50"}),
+    ],
+)
+def test_other_options_do_not_drop_the_gpu(tmp_path, option, expected):
+    shown, _ = shown_to_a_job(tmp_path, gpus=1, sbatch=option)
+    assert expected <= {word.replace("gres/", "gres:") for word in shown}
+
+
+def test_a_gpu_reserved_through_sbatch_is_never_left_idle(bench, monkeypatch):
+    monkeypatch.setattr("lamaudit.jobs.slurm_commands._ENVIRONMENT", {"CUDA_VISIBLE_DEVICES": "-1"})
+    failures = bench.run(1, executor="slurm", device="auto", sbatch="gres=gpu:a100:1")
+    assert "--device cuda is not available" in failures["cell/0"] and not bench.started()
+
+
+def test_flags_override_variables_and_an_enclosing_job_is_not_inherited(tmp_path, monkeypatch):
+    overriding = {"PARTITION": "closed", "TIMELIMIT": "9", "JOB_NAME": "x", "ARRAY_INX": "4-5"}
+    for name, value in {**overriding, "MEM_PER_CPU": "9", "ACCOUNT": "lab"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    for name in ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"):
+        monkeypatch.setenv(name, "77777")
+    before = dict(os.environ)
+    shown, variables = shown_to_a_job(tmp_path, partition="main", time_limit=2, memory=0.5)
+    assert {"Partition=main", "TimeLimit=00:02:00", "MinMemoryNode=512M", "Account=lab"} <= shown
+    assert "SLURM_ARRAY_TASK_ID" not in variables and os.environ == before
+
+
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_job_that_would_never_start_is_cancelled_and_refused(bench, detached):
+    with pytest.raises(InputError, match=r"Partition(TimeLimit|Config).*Lower --time-limit"):
+        bench.run(2, executor="slurm", partition="brief", detach=detached)
+    assert queue_is_empty() and set(states(bench).values()) == {"waiting"}
+    assert bench.run(2, executor="slurm", partition="brief", time_limit=5) == {}
+
+
+def test_a_job_found_unable_to_start_is_submitted_with_the_new_settings(bench, capsys):
+    detach(bench, 1, partition="closed")
+    assert "Slurm gives the reason: PartitionDown" in capsys.readouterr().err
+    slurm("scontrol", "update", f"job={slurm_id(bench, 'cell 0')}", "partition=brief")
+    until(lambda: "PartitionTimeLimit" in status(bench.out).jobs[0].detail)
+    assert bench.run(1, executor="slurm") == {} and queue_is_empty()
+
+
+def test_a_completed_job_s_files_may_appear_late(bench, monkeypatch):
+    detach(bench, 2)
+    until(queue_is_empty)
+    before, entry = submissions(), Store(bench.out / "store").path("cell/0")
+    hidden = entry.rename(bench.root / "hidden")
+    assert states(bench) == {"cell 0": "running", "cell 1": "done"}
+    detach(bench, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr("lamaudit.jobs.slurm_commands._SECONDS_FOR_FILES_TO_APPEAR", 0)
+        assert states(bench)["cell 0"] == "failed"
+    hidden.rename(entry)
+    assert bench.run(2, executor="slurm") == {} and submissions() == before
+
+
+def test_a_purged_time_out_is_tried_again_and_a_purged_cancellation_is_not(bench, monkeypatch):
+    # This squeue forgets a task as soon as it ends.
+    forgetful = f'{shutil.which("squeue")} "$@" | grep -Ev "TIMEOUT|CANCELLED"; true'
+    stub_programs(bench.root / "bin", monkeypatch, squeue=forgetful)
+    bench.hold(0, 1)
+    run = bench.spawn(2, executor="slurm")
+    bench.pid("cell/0"), bench.pid("cell/1")
+    slurm("scancel", slurm_id(bench, "cell 1"))
+    slurm("scontrol", "update", f"job={slurm_id(bench, 'cell 0')}", "endtime=now+1")
+    until(lambda: len(bench.started()) == 3)
+    bench.let_go()
+    said = run.communicate(timeout=90)[1]
+    assert sorted(bench.started()) == ["cell/0", "cell/0", "cell/1"]
+    assert list(bench.files()) == ["cell/0"] and "was cancelled" in said
+
+
+def test_a_job_queued_by_an_earlier_version_is_submitted_again(bench):
+    detach(bench, 1, sbatch="hold")
+    [pickled] = bench.out.rglob("*_submitted.pkl")
+    # The first release's tasks began in this module, which is gone.
+    pickled.write_bytes(b"clamaudit.core.executors.sbatch\n_run_task\n.")
+    next(bench.out.rglob("*.slurm.json")).write_text(
+        f'{{"format": 1, "array": "{pickled.parent.name}", "task": 0, "retried": false}}'
+    )
+    slurm("scontrol", "release", slurm_id(bench, "cell 0"))
+    assert bench.run(1, executor="slurm") == {}
+    assert "lamaudit.core.executors" in next(pickled.parent.glob("*_log.out")).read_text()

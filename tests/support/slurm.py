@@ -42,12 +42,13 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 SlurmdParameters=config_overrides
 MessageTimeout=10
 ReturnToService=2
-GresTypes=gpu
+GresTypes=gpu,lscratch
 NodeName=DEFAULT CPUs=1 RealMemory=2000
 NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]}
-NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} Gres=gpu:1
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} Gres=gpu:a100:1,lscratch:99
 PartitionName=main Nodes=node1,node2 Default=YES State=UP
 PartitionName=closed Nodes=node1,node2 State=DOWN
+PartitionName=brief Nodes=node1,node2 MaxTime=5 State=UP
 """
 
 
@@ -63,6 +64,15 @@ def submissions():
 
 def queue_is_empty():
     return not slurm("squeue", "--noheader", "--all").strip()
+
+
+def stub_programs(folder, monkeypatch, **scripts):
+    """Put shell scripts of these names first on PATH."""
+    folder.mkdir()
+    for name, script in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 
 
 def _program(name):
@@ -115,7 +125,10 @@ def private_cluster():
         text = CONFIGURATION.format(root=root, host=host, user=user, ports=_free_ports(3))
         (root / "slurm.conf").write_text(text)
         # Slurm wants a device file for a GPU, and any will do for scheduling.
-        (root / "gres.conf").write_text("NodeName=node2 Name=gpu File=/dev/null\n")
+        (root / "gres.conf").write_text(
+            "NodeName=node2 Name=gpu Type=a100 File=/dev/null\n"
+            "NodeName=node2 Name=lscratch Count=99 Flags=CountOnly\n"
+        )
 
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name in [name for name in os.environ if name.startswith(("SLURM_", "SBATCH_"))]:

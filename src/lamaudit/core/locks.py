@@ -3,25 +3,40 @@
 from __future__ import annotations
 
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lamaudit.core.files import StorageError, writing
 
 _UNSUPPORTED = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP}
 
 
-def _acquire(lock: FileLock, wait: bool) -> bool:
+def _supports_flock(path: Path) -> bool:
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    try:
+        with path.open("ab") as stream:
+            fcntl.flock(stream, fcntl.LOCK_UN)
+    except OSError as error:
+        return error.errno not in _UNSUPPORTED
+    return True
+
+
+def _acquire(lock: BaseFileLock, wait: bool) -> bool:
     # Some cluster file systems have no locks. Work may then be done twice, but writes are atomic.
+    # filelock would use a marker file there, which a job killed on another host leaves for ever.
+    if not _supports_flock(Path(lock.lock_file)):
+        return True
     try:
         lock.acquire(timeout=-1 if wait else 0, poll_interval=0.1)
     except Timeout:
         return False
-    except NotImplementedError:
-        pass
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise

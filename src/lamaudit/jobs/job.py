@@ -45,11 +45,11 @@ def failure_reason(error: BaseException) -> str:
     return f"{headline}\n\n{''.join(traceback.format_exception(error)).rstrip()}"
 
 
-def _attempt(
+def _make_entries(
     job: Job, store: Store, missing: tuple[str, ...], device: str, ended: Callable[[str], None]
 ) -> dict[str, str]:
     failures = dict.fromkeys(missing, "")
-    otherwise = f"{job.label} ended without making this entry"
+    default_reason = f"{job.label} ended without making this entry"
     try:
         for key, outcome in job.work(store, missing, device):
             if isinstance(outcome, Exception):
@@ -62,8 +62,8 @@ def _attempt(
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        otherwise = failure_reason(error)
-    return {key: reason or otherwise for key, reason in failures.items()}
+        default_reason = failure_reason(error)
+    return {key: reason or default_reason for key, reason in failures.items()}
 
 
 def perform(
@@ -79,7 +79,7 @@ def perform(
             return None
         record.set_failures({})
         missing = tuple(key for key in job.keys if not store.intact(key))
-        failures = _attempt(job, store, missing, device, ended) if missing else {}
+        failures = _make_entries(job, store, missing, device, ended) if missing else {}
         record.set_failures(failures)
         return failures
 
@@ -96,7 +96,7 @@ class _FirstFailure(Exception):
 
 
 class StageProgress:
-    """Counts each key once, however often its job is tried, and gathers the failures."""
+    """A stage's progress bar and failures. A key counts once, however often its job is tried."""
 
     def __init__(self, bar: Bar, jobs: Sequence[Job], fail_fast: bool) -> None:
         self._fail_fast = fail_fast

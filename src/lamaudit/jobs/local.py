@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -10,16 +11,18 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
+from typing import Any
 
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import partial_name
 from lamaudit.core.progress import hidden_progress, say
 from lamaudit.core.store import Store
+from lamaudit.jobs import watchdog
 from lamaudit.jobs.devices import ONE_THREAD, confined_to
 from lamaudit.jobs.job import Job, StageProgress, fail, failure_reason, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job
@@ -27,8 +30,8 @@ from lamaudit.jobs.records import records_folder
 
 # Unlike multiprocessing, this never imports the user's script again, so it needs no main guard.
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; descriptor, parent = map(int, sys.argv[1:3]); "
-    "del sys.argv[1:]; from lamaudit.jobs.local import serve; serve(descriptor, parent)"
+    "import sys; sys.path[:] = sys.argv[3:]; numbers = list(map(int, sys.argv[1:3])); "
+    "del sys.argv[1:]; from {module} import main; main(*numbers)"
 )
 _SECONDS_TO_EXIT = 5.0
 
@@ -39,20 +42,39 @@ _KEEP_FREED_MEMORY = {
 }
 
 
+def _start(module: str, number: int, **options: Any) -> subprocess.Popen[bytes]:
+    """Run ``module.main(number, our pid)`` in a fresh process, in a process group of its own."""
+    arguments = map(str, [number, os.getpid(), *sys.path])
+    command = [sys.executable, "-u", "-c", _START.format(module=module), *arguments]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+
+
+@contextmanager
+def _children_end_with_us() -> Iterator[None]:
+    """If this process is killed inside the block, so are the processes that the block started."""
+    if os.name != "posix":
+        yield
+        return
+    token = secrets.randbits(64)
+    watcher = _start(watchdog.__name__, token, stdout=subprocess.DEVNULL)
+    os.environ[watchdog.marker(token)] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(watchdog.marker(token), None)
+        watcher.kill()
+        watcher.wait()
+
+
 class Worker:
     """A fresh process in a process group of its own, so that its children end with it."""
 
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            arguments = [str(theirs.fileno()), str(os.getpid()), *map(str, sys.path)]
-            self.process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _START, *arguments],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env={**_KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD},
-                start_new_session=True,
-            )
+            environment = {**_KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD}
+            descriptor = theirs.fileno()
+            self.process = _start(__name__, descriptor, pass_fds=[descriptor], env=environment)
 
     def release(self) -> None:
         """Let an idle worker leave by itself, which runs the exit handlers of the user's code."""
@@ -98,8 +120,8 @@ def _perform_and_reply(
         parent.send(("ended", outcome))
 
 
-def serve(descriptor: int, parent_pid: int) -> None:
-    """Perform jobs until the parent closes the connection or dies."""
+def main(descriptor: int, parent_pid: int) -> None:
+    """A worker's loop: perform jobs until the parent closes the connection or dies."""
     threading.Thread(target=_die_with, args=(parent_pid,), daemon=True).start()
     os.set_inheritable(descriptor, False)
     with Connection(descriptor) as parent, hidden_progress(), suppress(EOFError, ConnectionError):
@@ -109,7 +131,7 @@ def serve(descriptor: int, parent_pid: int) -> None:
 
 @dataclass(frozen=True)
 class _QueuedJob:
-    """A job in the queue. One that another run holds goes to the back, and then waits for it."""
+    """A job in the queue. If another run holds it, it is queued again with ``wait`` set."""
 
     job: Job
     wait: bool = False
@@ -117,6 +139,8 @@ class _QueuedJob:
 
 
 class _Pool:
+    """One worker process for each item of ``devices``; a slot is an index into that list."""
+
     def __init__(
         self, queue: deque[_QueuedJob], store: Store, devices: list[str], stage: StageProgress
     ) -> None:
@@ -145,6 +169,7 @@ class _Pool:
             shutil.rmtree(self.scratch, ignore_errors=True)
 
     def dispatch(self) -> None:
+        """Send the next jobs to the free slots."""
         slots = [slot for slot in range(len(self.devices)) if slot not in self.busy]
         slots = slots[: len(self.queue)]
         # Start them all first: sending blocks until the worker is up.
@@ -158,6 +183,7 @@ class _Pool:
                 self.workers[slot].connection.send(order)
 
     def receive(self, slot: int) -> None:
+        """Act on what a worker has sent, and on its death."""
         worker = self.workers[slot]
         # Asked first, so that whatever it sent before dying is still read.
         dead = worker.process.poll() is not None
@@ -179,6 +205,7 @@ class _Pool:
             self.on_worker_death(slot)
 
     def on_worker_death(self, slot: int) -> None:
+        """Queue a dead worker's job once more, or fail it if that was its second try."""
         ending = self.workers.pop(slot).stop(gracefully=True)
         queued = self.busy.pop(slot, None)
         if queued is None:
@@ -211,7 +238,7 @@ def run_locally(
     if len(devices) > 1 and len(jobs) > 1 and os.name == "posix":
         _Pool(queue, store, devices, stage).run()
         return
-    with confined_to(devices[0]):
+    with _children_end_with_us(), confined_to(devices[0]):
         while queue:
             queued = queue.popleft()
             outcome = perform(queued.job, store, devices[0], queued.wait, stage.key_ended)

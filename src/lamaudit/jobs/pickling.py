@@ -1,4 +1,4 @@
-"""Jobs packed for another process. Only pickles that lamaudit packed are ever unpacked."""
+"""Pickling jobs for another process. Only pickles that lamaudit wrote are ever loaded."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _unimportable_module(name: str) -> ModuleType | None:
 
 
 class JobPickler:
-    """Packs closures. Each large array is saved once in ``folder``, for all workers to map."""
+    """Pickles jobs, closures included. A large array is saved once in ``folder``, and mapped."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -85,6 +85,6 @@ class JobPickler:
 
 
 def unpickle_job(pickled_job: bytes) -> Job:
-    """The job that ``JobPickler.dumps`` packed."""
+    """The job that ``JobPickler.dumps`` pickled."""
     job: Job = pickle.loads(pickled_job)
     return job

@@ -1,4 +1,4 @@
-"""What a store knows of a job besides its entries: who works on it, and how it last ended."""
+"""What a store keeps about a job besides its entries: its lock, failures and Slurm task."""
 
 from __future__ import annotations
 
@@ -20,17 +20,27 @@ def records_folder(store: Store) -> Path:
 
 
 class Submission(NamedTuple):
-    """A job's place on Slurm: task ``task`` of the array named ``array``."""
+    """Where a job went on Slurm.
+
+    Attributes:
+        array: The name of the job array.
+        task: The job's task in that array.
+        retried: Whether this is the job's second try.
+        clusters: The value of sbatch's ``--clusters``; empty for the local cluster.
+    """
 
     array: str
     task: int
     retried: bool
+    clusters: str = ""
 
 
 def _read_submission(path: Path) -> Submission | None:
     record = read_record(path, FORMAT) or {}
-    fields = [record[name] for name in Submission._fields if name in record]
-    return Submission(*fields) if len(fields) == len(Submission._fields) else None
+    try:
+        return Submission(**{name: record[name] for name in Submission._fields if name in record})
+    except TypeError:
+        return None
 
 
 def uncollected_arrays(store: Store) -> set[str]:
@@ -40,7 +50,7 @@ def uncollected_arrays(store: Store) -> set[str]:
 
 
 class JobRecord:
-    """The bookkeeping of the job that makes ``keys``."""
+    """The files that describe the job that makes ``keys``. Whoever runs it holds ``lock``."""
 
     def __init__(self, store: Store, keys: Sequence[str]) -> None:
         self.name = digest(sorted(keys))

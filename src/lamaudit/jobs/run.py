@@ -31,7 +31,7 @@ def _in_shard(job: Job, shard: str) -> bool:
 def _join_shards(
     own_failures: dict[str, str], theirs: Sequence[Job], store: Store, title: str, shard: str
 ) -> dict[str, str]:
-    """The failures of all shards, if every job has had its turn."""
+    """The failures of all shards. Raises ``Unfinished`` if some job has yet to be tried."""
     failures, outstanding = dict(own_failures), 0
     for job in _pending(theirs, store):
         recorded = JobRecord(store, job.keys).failures()

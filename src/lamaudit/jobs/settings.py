@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 import re
 from typing import Literal
 
@@ -12,6 +14,11 @@ from lamaudit.jobs.devices import available_cpus, find_devices
 
 _SLURM_ONLY = ("detach", "partition", "gpus", "time_limit", "memory", "max_jobs", "sbatch")
 _OUR_SBATCH_OPTIONS = ("array", "job-name", "output", "error", "wait")
+_GPU_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task")
+_MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+# The options that lamaudit must know of even when they come from the environment.
+_READ_FROM_ENVIRONMENT = ("clusters", "gres", "cpus-per-gpu", *_GPU_OPTIONS, *_MEMORY_OPTIONS)
+_VARIABLE_SUFFIXES = {"array": "ARRAY_INX", "mem": "MEM_PER_NODE", "time": "TIMELIMIT"}
 _DEVICE = re.compile(r"auto|cpu|mps|cuda|cuda:\d+(,(cuda:)?\d+)*")
 
 
@@ -80,10 +87,66 @@ class ExecutionSettings(Settings):
         return self
 
 
+def sbatch_variable(option: str) -> str:
+    """The environment variable from which sbatch reads an option."""
+    return "SBATCH_" + _VARIABLE_SUFFIXES.get(option, option.upper().replace("-", "_"))
+
+
+def _is_gpu_resource(resource: str) -> bool:
+    """Whether an item of ``--gres``, such as ``gpu:a100:1``, is a GPU or a share of one."""
+    return re.match(r"(gres[:/])?(gpu|shard|mps)(?![\w-])", resource) is not None
+
+
+def _reserves_gpu(options: dict[str, str]) -> bool:
+    resources = ",".join(options.get(name, "") for name in ("gres", "tres-per-task")).split(",")
+    requests = [options[name] for name in _GPU_OPTIONS if name in options]
+    requests += filter(_is_gpu_resource, resources)
+    return any(re.split("[:=]", request)[-1] != "0" for request in requests)
+
+
+def sbatch_options(settings: ExecutionSettings) -> dict[str, str]:
+    """The options of each Slurm job, without dashes; one that takes no value has an empty one.
+
+    ``--sbatch`` overrides the other flags, and they override ``SBATCH_*`` variables.
+    """
+    pairs = (option.removeprefix("--").partition("=") for option in settings.sbatch)
+    given = {name: value for name, _, value in pairs}
+    flags = {"time": str(settings.time_limit), "partition": settings.partition}
+    flags["mem"] = f"{math.ceil(settings.memory * 1024)}M" if settings.memory else None
+    chosen = {name: value for name, value in flags.items() if value} | given
+
+    inherited = {name: os.environ.get(sbatch_variable(name)) for name in _READ_FROM_ENVIRONMENT}
+    inherited["clusters"] = inherited["clusters"] or os.environ.get("SLURM_CLUSTERS")
+    # sbatch refuses two ways of asking for memory, or for CPUs.
+    if chosen.keys() & _MEMORY_OPTIONS:
+        inherited.update(dict.fromkeys(_MEMORY_OPTIONS))
+    if "cpus-per-task" in chosen:
+        inherited["cpus-per-gpu"] = None
+    if settings.gpus or _reserves_gpu(given):
+        others = [
+            item for item in (inherited["gres"] or "").split(",") if not _is_gpu_resource(item)
+        ]
+        inherited.update(dict.fromkeys(_GPU_OPTIONS), gres=",".join(others))
+    options = {name: value for name, value in inherited.items() if value} | chosen
+
+    if (settings.gpus or settings.device == "cuda") and not _reserves_gpu(options):
+        resources = [f"gpu:{max(1, settings.gpus)}", options.get("gres")]
+        options["gres"] = ",".join(filter(None, resources))
+    if "cpus-per-gpu" not in options:
+        options.setdefault("cpus-per-task", "1")
+    return options
+
+
+def overridden_variables(options: dict[str, str]) -> set[str]:
+    """The variables to hide from sbatch, which would let them override a job's ``options``."""
+    names = (*options, *_READ_FROM_ENVIRONMENT, *_OUR_SBATCH_OPTIONS)
+    return set(map(sbatch_variable, names))
+
+
 def devices(settings: ExecutionSettings) -> list[str]:
     """The device of each worker, such as ``["cpu", "cpu"]``; for Slurm, the device of any job."""
     if settings.executor == "slurm":
-        on_gpu = settings.device == "cuda" or (settings.device == "auto" and settings.gpus > 0)
+        on_gpu = settings.device != "cpu" and _reserves_gpu(sbatch_options(settings))
         return ["cuda" if on_gpu else "cpu"]
     found = find_devices(settings.device)
     count = settings.workers or (available_cpus() if found == ["cpu"] else len(found))

@@ -1,23 +1,25 @@
-"""A stage on Slurm. All its state is in the store, so any later run can take over the watch."""
+"""Running a stage on Slurm. All its state is in the store, so a later run can take over."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 
-from lamaudit.core.errors import LamauditError, Unfinished
+from lamaudit.core.errors import InputError, LamauditError, Unfinished
 from lamaudit.core.folder import when_run_is_over
 from lamaudit.core.locks import locked
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
 from lamaudit.jobs.job import Job, StageProgress, fail, stage_progress
-from lamaudit.jobs.records import JobRecord, records_folder, uncollected_arrays
+from lamaudit.jobs.records import JobRecord, Submission, records_folder, uncollected_arrays
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.jobs.slurm_commands import JobArray, Queue, SlurmUnreachable, cancel
 
 # Seconds between calls of squeue: short at first, then gentle on the controller.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+# Reasons to wait that are not worth a message.
+_ORDINARY_REASONS = ("", "None", "Priority", "Resources", "JobArrayTaskLimit")
 
 
 def _submission_lock(store: Store) -> AbstractContextManager[bool]:
@@ -25,26 +27,37 @@ def _submission_lock(store: Store) -> AbstractContextManager[bool]:
 
 
 class _Watcher:
+    """Submits a stage's jobs, and follows them. ``open`` holds those that are not over yet."""
+
     def __init__(self, jobs: Sequence[Job], store: Store, settings: ExecutionSettings) -> None:
         self.store, self.settings = store, settings
         self.open = {job.keys: job for job in jobs}
-        self.ours: list[JobArray] = []
+        self.our_arrays: set[str] = set()
+        self.reasons_said = set(_ORDINARY_REASONS)
+
+    def submissions(self) -> dict[tuple[str, ...], Submission]:
+        """Where each open job was submitted, by its keys, if it was."""
+        found = {keys: JobRecord(self.store, keys).submission() for keys in self.open}
+        return {keys: submission for keys, submission in found.items() if submission}
 
     def review(self, watching: bool) -> list[tuple[Job, dict[str, str]]]:
-        """Submit what is neither queued nor over; close and return the jobs that are over.
+        """Submit what is neither queued nor over, and return the jobs that are over, with failures.
 
-        A task that dies is submitted once more, unless it was cancelled as we watched.
+        A task that dies is submitted once more, unless it was cancelled while we watched.
+
+        Args:
+            watching: False for a command's first look, which finds what earlier commands left.
         """
-        over, fresh, retried, cut_short = [], [], [], set()
+        over, fresh, retried = [], [], []
         with _submission_lock(self.store):
-            submissions = {keys: JobRecord(self.store, keys).submission() for keys in self.open}
+            submissions = self.submissions()
             queue = Queue(submissions.values())
-            arrays = {t.array: JobArray(self.store, t.array) for t in submissions.values() if t}
-            whole = {name for name, array in arrays.items() if array.job_ids()}
+            if watching:
+                self.check_waiting(queue, submissions.values())
+            abandoned = self.cancel_unusable(queue, submissions.values())
             for keys, job in self.open.items():
-                submission = submissions[keys]
-                if submission and submission.array not in whole:
-                    cut_short.add(submission.array)
+                submission = submissions.get(keys)
+                if submission and submission.array in abandoned:
                     submission = None
                 if submission and not queue[submission].ended:
                     continue
@@ -54,21 +67,53 @@ class _Watcher:
                     over.append((job, {key: recorded[key] for key in missing}))
                 elif submission is None:
                     fresh.append(job)
-                elif submission.retried or (watching and queue[submission].cancelled):
-                    reason = arrays[submission.array].failure_report(submission, queue[submission])
-                    over.append((job, fail(job, self.store, reason)))
-                else:
-                    retried.append(job)
-            for name in cut_short:
-                cancel(name)
+                elif not (task := queue[submission]).files_may_be_late:
+                    array = JobArray(self.store, submission.array)
+                    cancelled = array.final_state(submission, task) == "CANCELLED"
+                    if submission.retried or (watching and cancelled):
+                        reason = array.failure_report(submission, task)
+                        over.append((job, fail(job, self.store, reason)))
+                    else:
+                        retried.append(job)
             if fresh or retried:
                 self.submit(fresh, retried)
         for job, _ in over:
             del self.open[job.keys]
         return over
 
+    def cancel_unusable(self, queue: Queue, submissions: Collection[Submission]) -> set[str]:
+        """Cancel, and name, the arrays whose submission was cut short or that cannot start."""
+        arrays = {submission.array for submission in submissions}
+        unusable = {name for name in arrays if not JobArray(self.store, name).job_ids()}
+        for submission in submissions:
+            if (task := queue[submission]).never_starts and submission.array not in unusable:
+                say(f"Slurm job {task.job_id} cannot start ({task.reason}). Submitting it again.")
+                unusable.add(submission.array)
+        cancel(submission for submission in submissions if submission.array in unusable)
+        return unusable
+
+    def check_waiting(self, queue: Queue, submissions: Collection[Submission]) -> None:
+        """Say why tasks wait, once for each reason. Cancel and refuse those that never start."""
+        for submission in submissions:
+            task = queue[submission]
+            if task.never_starts:
+                self.cancel_arrays({submission.array})
+                cause = f"Slurm would never start job {task.job_id} ({task.reason})"
+                remedy = "Lower --time-limit, or check --partition, --gpus, --memory and --sbatch."
+                raise InputError(f"{cause}, so it was cancelled", remedy)
+            if task.state == "PENDING" and task.reason not in self.reasons_said:
+                self.reasons_said.add(task.reason)
+                say(f"Slurm job {task.job_id} is waiting. Slurm gives the reason: {task.reason}")
+
+    def check_before_detaching(self) -> None:
+        """Ask Slurm once more, since nobody will watch what was just submitted."""
+        with suppress(SlurmUnreachable), _submission_lock(self.store):
+            submissions = self.submissions().values()
+            self.check_waiting(Queue(submissions), submissions)
+
     def submit(self, fresh: list[Job], retried: list[Job]) -> None:
-        self.ours.append(array := JobArray(self.store))
+        array = JobArray(self.store)
+        self.our_arrays.add(array.name)
         try:
             array.submit(fresh + retried, retried, self.settings)
         except LamauditError:
@@ -100,29 +145,28 @@ class _Watcher:
                 stage.key_ended(key)
             stage.tick()
 
-    def cancel_submitted(self) -> None:
-        """Cancel the arrays that this run submitted, and leave those that it only watched."""
-        with suppress(SlurmUnreachable):
-            for array in self.ours:
-                cancel(array.name)
-            names = {array.name for array in self.ours}
-            records = [JobRecord(self.store, keys) for keys in self.open]
-            _forget_submissions(
-                [e for e in records if (t := e.submission()) and t.array in names], self.store
-            )
+    def cancel_arrays(self, names: set[str]) -> None:
+        """Cancel some arrays, and forget that their jobs were submitted. Hold the lock for it."""
+        chosen = {keys: each for keys, each in self.submissions().items() if each.array in names}
+        cancel(chosen.values())
+        _forget_submissions(chosen, self.store)
 
 
-def _forget_submissions(records: Sequence[JobRecord], store: Store) -> None:
-    """Forget where jobs were submitted, so that the next run tries the failed ones afresh."""
-    if not JobArray.with_pickles(store):
-        return
-    with _submission_lock(store):
-        for record in records:
-            record.set_submission(None)
-        needed = uncollected_arrays(store)
-        for array in JobArray.with_pickles(store):
-            if array.name not in needed:
-                array.remove_pickles()
+def _forget_submissions(jobs: Iterable[tuple[str, ...]], store: Store) -> None:
+    """Forget where jobs, given by their keys, were submitted, and remove unneeded pickles."""
+    for keys in jobs:
+        JobRecord(store, keys).set_submission(None)
+    needed = uncollected_arrays(store)
+    for array in JobArray.with_pickles(store):
+        if array.name not in needed:
+            array.remove_pickles()
+
+
+def _close_jobs(jobs: Sequence[Job], store: Store) -> None:
+    """Mark the outcome of jobs as collected, so that the next run tries the failed ones afresh."""
+    if JobArray.with_pickles(store):
+        with _submission_lock(store):
+            _forget_submissions((job.keys for job in jobs), store)
 
 
 def run_on_slurm(
@@ -132,12 +176,17 @@ def run_on_slurm(
     settings: ExecutionSettings,
     title: str,
 ) -> dict[str, str]:
-    """See that the ``pending`` ones of a stage's ``jobs`` are submitted, once; return failures."""
+    """Submit the ``pending`` ones of a stage's ``jobs`` unless Slurm has them, and wait for them.
+
+    Returns the reason for each key that failed. With ``detach`` it raises ``Unfinished`` instead of
+    waiting.
+    """
     watcher, failures = _Watcher(pending, store, settings), {}
     try:
         for _, failed in watcher.review(watching=False) if pending else []:
             failures.update(failed)
         if watcher.open and settings.detach:
+            watcher.check_before_detaching()
             raise Unfinished(
                 f"{title}: {len(watcher.open)} of {len(jobs)} jobs are on Slurm. Follow them with "
                 "lamaudit status, and repeat this command to carry on."
@@ -147,12 +196,12 @@ def run_on_slurm(
                 watcher.watch(stage)
             failures.update(stage.failures)
     except KeyboardInterrupt:
-        watcher.cancel_submitted()
+        # Arrays that this run only watched are left alone.
+        with suppress(SlurmUnreachable), _submission_lock(store):
+            watcher.cancel_arrays(watcher.our_arrays)
         raise
-    _forget_submissions(
-        [JobRecord(store, job.keys) for job in jobs if not failures.keys() & job.keys], store
-    )
+    _close_jobs([job for job in jobs if not failures.keys() & job.keys], store)
     # Failures stand until a report has shown them, or detached calls would retry them for ever.
-    standing = [JobRecord(store, job.keys) for job in jobs if failures.keys() & job.keys]
-    when_run_is_over(lambda: _forget_submissions(standing, store))
+    failed_jobs = [job for job in jobs if failures.keys() & job.keys]
+    when_run_is_over(lambda: _close_jobs(failed_jobs, store))
     return failures

@@ -63,6 +63,8 @@ def _unfinished_state(
         return "waiting", ""
     if isinstance(queue, SlurmUnreachable):
         return "queued", f"submitted to Slurm, but {queue}"
+    if (task := queue[submission]).files_may_be_late:
+        return "running", f"Slurm job {task.job_id} has completed; its files are not visible yet"
     return "failed", array.failure_report(submission, queue[submission])
 
 

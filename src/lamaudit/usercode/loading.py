@@ -97,7 +97,7 @@ def source_digest(spec: str) -> str:
 
 
 def _forget_siblings(files: list[Path]) -> None:
-    """Drop what an earlier load imported under the same names: it may be stale, or another's."""
+    """Unload helpers that an earlier load imported under these names, since they may differ."""
     names = {part for file in files for part in (file.stem, *_package_parts(file))}
     for name in [name for name in _siblings if name.rpartition(".")[2] in names]:
         sys.modules.pop(name, None)
