@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.api.datasets import prepare_datasets, read_datasets
+from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets
 from lamaudit.api.publish import publish
-from lamaudit.audit.conclusions import combine
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.folder import open_run_folder
-from lamaudit.sources.reference_audit import audit_reference
+from lamaudit.sources.reference import ReferenceModels
 
 STAGES = ("Reading", "Pairing", "Cells", "Findings", "Report")
 
@@ -54,11 +53,11 @@ def audit(folder, block):
 
     datasets = timed(read_datasets([folder / "walks.npz"], settings))
     with open_run_folder(folder / "run", settings) as run:
-        [prepared] = timed(prepare_datasets(datasets, settings, run.store))
-        timed(audit_reference(prepared, settings, run.store))
+        prepared = timed(prepare_datasets(datasets, settings, run.store))
+        audited = (prepared, lambda _: ReferenceModels(settings), "run", "A benchmark.")
+        timed(audit_each(*audited))
         # With every cell stored, what is left is the scaling, the bootstrap and the findings.
-        part = timed(audit_reference(prepared, settings, run.store))
-        timed(publish(combine([part], "run", "A benchmark."), run.path))
+        timed(publish(timed(audit_each(*audited)), run.path))
     scores = sum(path.stat().st_size for path in (folder / "run/store/scores").iterdir())
     print(json.dumps([np.diff(marks).tolist(), peak_bytes(), scores]))
 

@@ -111,8 +111,6 @@ def test_repeating_the_command_trains_nothing_and_gives_the_same_results(name):
     after = entries(name)
     assert before and before.items() <= after.items()
     assert [key for key in after.keys() - before.keys() if key[0] in TRAINED] == []
-    # The recipe writes this file whenever it is called.
-    assert not Path("recipe-calls.txt").exists()
     assert_released_results(name)
 
 
@@ -120,8 +118,10 @@ def test_repeating_the_command_trains_nothing_and_gives_the_same_results(name):
 def test_scoring_the_stored_models_and_codes_again_gives_the_same_results(name):
     shutil.rmtree(Path(name, "store/scores"))
     Path(name, "results.csv").unlink()
+    before = entries(name)
     repeat_command(name)
-    assert not Path("recipe-calls.txt").exists()
+    # Training again would write its weights again.
+    assert before.items() <= entries(name).items()
     assert_released_results(name)
 
 

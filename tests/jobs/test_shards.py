@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 from support.jobs import Bench, until
 
-from lamaudit.audit.protocol import each_part
+from lamaudit.api.audits import each_part
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
 from lamaudit.jobs.run import Unfinished, run_jobs

@@ -1,7 +1,9 @@
 import csv
 import json
 import pickle
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -270,3 +272,49 @@ def test_an_existing_run_stays_so_when_the_plan_is_made_again(tmp_path):
     plan = lamaudit.plan(world(), out=tmp_path, questions="certificate", seeds=2)
     assert [name for name, cell in plan.cells.items() if cell.existing] == [BASELINE]
     assert {"existing-runs", "training-overlap-unknown"} <= warning_codes(collect(plan))
+
+
+def test_a_plan_that_is_out_survives_new_measures(tmp_path):
+    settings = {"seeds": 2, "objectives": "algebra", "out": tmp_path / "plan"}
+    first = lamaudit.plan(world(), questions=["constraint", "certificate"], **settings)
+    hand_in(first, REFUTED)
+    asked = (first.folder / "queries/0.csv").read_bytes()
+
+    plan = lamaudit.plan(world(), questions=["constraint", "certificate", "succession"], **settings)
+    assert plan.identity == first.identity
+    assert (plan.folder / "queries/0.csv").read_bytes() == asked
+    results = collect(plan)
+    (succession,) = (found for found in results.findings if found.question == "succession")
+    assert (results.verdicts["certificate"], succession.verdict) == ("refuted", "not-tested")
+    assert "adds just those queries" in succession.note
+
+    cell = plan.cell(TWIN)
+    (addition,) = cell.additions
+    assert len({*map(tuple, addition.pairs)} & {*map(tuple, cell.pairs)}) <= 32
+    addition.save(-bent_codes(addition, REFUTED))
+    with pytest.raises(InputError, match="does not come from the model"):
+        collect(plan)
+
+    whole = lamaudit.plan(
+        world(), questions=plan.settings.questions, **{**settings, "out": tmp_path / "whole"}
+    )
+    for made in (plan, whole):
+        for cell in made.cells.values():
+            for part in (cell, *cell.additions):
+                np.save(made.folder / part.codes[""], bent_codes(part, REFUTED))
+                (made.folder / part.codes[""]).with_suffix(".npz").unlink(missing_ok=True)
+    assert numbers(collect(plan)) == pytest.approx(numbers(collect(whole)), nan_ok=True)
+
+
+def test_a_released_plan_gains_queries_and_keeps_its_codes(tmp_path, monkeypatch):
+    monkeypatch.chdir(
+        shutil.copytree(Path(__file__).parents[1] / "fixtures/format_1", tmp_path / "f")
+    )
+    released = lamaudit.Plan("plan")
+    assert main([*shlex.split(released.record["command"])[1:], "--horizons", "3", "5"]) == 0
+    plan = lamaudit.Plan("plan")
+    assert (plan.identity, plan.record["format"]) == (released.identity, 2)
+    assert all(cell.codes == released.cell(name).codes for name, cell in plan.cells.items())
+    results = collect(plan)
+    assert not results.failures and "missing-pairs" in warning_codes(results)
+    assert results.verdicts["constraint"] == "lowers"

@@ -4,11 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lamaudit.stats.bootstrap import (
-    bootstrap_interval,
     effective_groups,
     group_weights,
     weighted_medians,
 )
+from lamaudit.stats.effect import Effect, StandardError
+
+
+def bootstrap_interval(estimate, replicates, groups):
+    return Effect.of([estimate], StandardError.of_bootstrap(replicates, groups)).interval()
 
 
 @given(st.integers(1, 150), st.integers(1, 9), st.integers(0, 99))

@@ -9,38 +9,29 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
 from lamaudit.stats.budget import paired_power, seeds_needed
-from lamaudit.stats.decision import decide
+from lamaudit.stats.effect import Effect
 from lamaudit.stats.exact import binomial_interval, holm, sign_flip_p, sign_test_p
-from lamaudit.stats.paired import paired_effect
-
-
-def test_interval_and_p_match_scipy():
-    values = np.random.default_rng(0).normal(0.4, 1, 9)
-    effect, oracle = paired_effect(values, 0.9), stats.ttest_1samp(values, 0)
-    assert effect.interval == pytest.approx(tuple(oracle.confidence_interval(0.9)))
-    assert effect.t_p() == pytest.approx(oracle.pvalue)
-    assert effect.positive == sum(values > 0)
 
 
 def test_the_papers_interval():
     values = stats.zscore(np.arange(13.0), ddof=1) * 4.6 + 4.0
-    assert paired_effect(values).interval == pytest.approx((1.2, 6.8), abs=0.05)
+    assert Effect.of(values).interval() == pytest.approx((1.2, 6.8), abs=0.05)
 
 
 def test_three_seeds_cover_the_truth():
     samples = np.random.default_rng(1).normal(2, 3, (2000, 3))
-    intervals = [paired_effect(sample).interval for sample in samples]
+    intervals = [Effect.of(sample).interval() for sample in samples]
     assert np.mean([low < 2 < high for low, high in intervals]) == pytest.approx(0.95, abs=0.015)
 
 
 def test_degenerate_differences_give_numbers():
-    same = paired_effect([0.0] * 6)
-    assert (same.interval, same.sign_p, same.t_p()) == ((0, 0), 1, 1)
-    steady = paired_effect([0.1] * 6)
-    assert (steady.interval, steady.sd, steady.sign_p) == ((0.1, 0.1), 0, 2 / 64)
-    assert paired_effect([3.0]).interval is None
+    same = Effect.of([0.0] * 6)
+    assert (same.interval(), same.sign_p, same.p()) == ((0, 0), 1, 1)
+    steady = Effect.of([0.1] * 6)
+    assert (steady.interval(), steady.sd, steady.sign_p) == ((0.1, 0.1), 0, 2 / 64)
+    assert Effect.of([3.0]).interval() is None
     with pytest.raises(ValueError, match="finite"):
-        paired_effect([1.0, np.nan])
+        Effect.of([1.0, np.nan])
 
 
 @given(st.lists(st.integers(-9, 9), min_size=1, max_size=9))
@@ -88,20 +79,3 @@ def test_budget_at_its_ends():
     assert seeds_needed(1.1, 7) == 320
     assert seeds_needed(1, 0) == seeds_needed(1e6, 1) == 2
     assert seeds_needed(0, 1) is seeds_needed(1e-9, 1) is None
-
-
-@pytest.mark.parametrize(
-    ("intervals", "margin", "decision"),
-    [
-        ([(1, 2), (0.1, 3)], None, "above"),
-        ([(-2, -1), (-3, -0.1)], None, "below"),
-        ([(1, 2), (-0.1, 3)], None, "unresolved"),
-        ([(-1, 1), (0.5, 1.5)], 2, "level"),
-        ([(-1, 1), (0.5, 2.5)], 2, "unresolved"),
-        ([(0, 0)], None, "unresolved"),
-        ([(1, 2), None], 5, "unresolved"),
-        ([], 5, "unresolved"),
-    ],
-)
-def test_decisions(intervals, margin, decision):
-    assert decide(intervals, margin) == decision

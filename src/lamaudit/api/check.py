@@ -14,13 +14,13 @@ from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.protocol import Pixels, pixels_of
 from lamaudit.sources.checks import Check, model_checks, recipe_checks
-from lamaudit.sources.encoding import Encoder
+from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.settings import CheckSettings
 from lamaudit.sources.trained import trying
 from lamaudit.sources.trained_loading import Trained, trained_models
 from lamaudit.sources.trial_data import Trial, likely_widths, make_trial
-from lamaudit.sources.user_code import parameters
 from lamaudit.sources.user_recipe import UserRecipe
+from lamaudit.usercode.user_code import parameters
 
 
 def _is_recipe(found: Any) -> bool:
@@ -68,7 +68,7 @@ def _checks(trained: Trained, settings: CheckSettings, device: str) -> list[Chec
         pixels = pixels_of(model)
 
     def checks(trial: Trial) -> Iterable[Check]:
-        return model_checks(Encoder(model, trial.observations, where), trial)
+        return model_checks(PairEncoder(model, trial.observations, where), trial)
 
     return _tried(checks, label, pixels, model, settings)
 

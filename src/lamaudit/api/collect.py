@@ -5,17 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.provenance import provenance
-from lamaudit.api.publish import publish
-from lamaudit.audit.conclusions import combine
-from lamaudit.audit.protocol import departures, note_seeds, seed_warnings
-from lamaudit.core.folder import open_run_folder
+from lamaudit.api.audits import audit_each
+from lamaudit.api.command import command
+from lamaudit.audit.prepare import prepare
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
-from lamaudit.sources import given
+from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.sources import trained
 from lamaudit.sources.plan.plan import Plan
-from lamaudit.sources.plan.source import audit_plan
-from lamaudit.sources.scoring import family_name
+from lamaudit.sources.plan.source import ReturnedFiles
 from lamaudit.sources.settings import CollectSettings
 
 _SUBJECT = "This audits {name}, from the codes of runs that were trained outside lamaudit."
@@ -36,18 +34,21 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
         settings: Any flag of ``lamaudit collect``, such as ``composition="rotation"``.
     """
     chosen, plan = resolve(CollectSettings, settings, config), Plan(folder)
-    planned, family = plan.settings, family_name(chosen.name or plan.settings.name, "your model")
-    with open_run_folder(folder, chosen) as opened:
-        part = audit_plan(plan, family, chosen, opened.store)
-        record = provenance(["collect", folder], chosen)
-        record["plan"] = {key: plan.record[key] for key in ("identity", "command", "settings")}
-        if planned.queries_only:
-            results = combine([part], "score", given.SUBJECT.format(name=family))
-        else:
-            results = combine([part], "collect", _SUBJECT.format(name=family))
-            record["planned_seeds"] = note_seeds(opened.path, planned.seeds)
-            record["departures"] = departures(planned, [part])
-            record["departures"] += [_OWN_SAMPLER] if planned.own_sampler else []
-            results.warnings += seed_warnings(results, planned.seeds, record["planned_seeds"])
-        results.provenance = record
-        return publish(results, opened.path)
+    family = chosen.family(plan.settings.family("your model"))
+    execution = {name: getattr(chosen, name) for name in ExecutionSettings.model_fields}
+    planned = plan.settings.model_copy(update={**execution, "questions": tuple(plan.questions)})
+    kind, subject = ("score", trained.SUBJECT) if planned.queries_only else ("collect", _SUBJECT)
+    with command(["collect", folder], folder, chosen) as run:
+        source, data = (
+            ReturnedFiles(plan, family, chosen),
+            prepare(plan.dataset, planned, run.store),
+        )
+        if not planned.queries_only:
+            run.will_train(planned.seeds)
+        run.provenance["plan"] = {
+            key: plan.record[key] for key in ("identity", "command", "settings")
+        }
+        results = audit_each([data], lambda _: source, kind, subject.format(name=family))
+        if planned.own_sampler:
+            results.provenance["departures"].append(_OWN_SAMPLER)
+        return run.publish(results)

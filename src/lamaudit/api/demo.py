@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.provenance import provenance
-from lamaudit.api.publish import publish
-from lamaudit.audit.conclusions import combine
+from lamaudit.api.audits import audit_each
+from lamaudit.api.command import command
 from lamaudit.audit.prepare import prepare
-from lamaudit.audit.protocol import departures, each_part, note_seeds, seed_warnings
 from lamaudit.audit.settings import AuditSettings, DemoSettings
-from lamaudit.core.folder import open_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.references import exact_potentials
-from lamaudit.sources.reference_audit import audit_reference
+from lamaudit.sources.reference import ReferenceModels
 
 _SUBJECT = (
     "This audits lamaudit's reference models in two simulated worlds whose truth is known. In "
@@ -47,23 +43,19 @@ def demo(
     """
     chosen = resolve(DemoSettings, settings, config)
     shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
-    worlds = (
-        (replace(shuffled.dataset, name="shuffled"), exact_potentials(shuffled)),
-        (clock.dataset, None),
-    )
-    audits = [
+    plain, repaired = (
         resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()}) for own in ({}, _CLOCK)
-    ]
-    with open_run_folder(out, chosen) as folder:
-        planned, store = note_seeds(folder.path, chosen.seeds), folder.store
-        parts = each_part(
-            partial(audit_reference, prepare(dataset, audit, store), audit, store, potentials)
-            for (dataset, potentials), audit in zip(worlds, audits, strict=True)
-        )
-        results = combine(parts, "demo", _SUBJECT)
-        results.warnings += seed_warnings(results, chosen.seeds, planned)
-        results.provenance = {
-            **provenance(["demo", "--out", out], chosen),
-            "departures": [*departures(audits[0], parts), _CLOCK_DEPARTURE],
-        }
-        return publish(results, folder.path)
+    )
+    sources = {
+        "shuffled": ReferenceModels(plain, potentials=exact_potentials(shuffled)),
+        "clock": ReferenceModels(repaired),
+    }
+    with command(["demo", "--out", out], out, chosen) as run:
+        prepared = [
+            prepare(replace(world.dataset, name=name), sources[name].settings, run.store)
+            for name, world in zip(sources, (shuffled, clock), strict=True)
+        ]
+        run.will_train(chosen.seeds)
+        results = audit_each(prepared, lambda data: sources[data.name], "demo", _SUBJECT)
+        results.provenance["departures"].append(_CLOCK_DEPARTURE)
+        return run.publish(results)

@@ -6,15 +6,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.datasets import source_words
-from lamaudit.api.own_data import prepare_own, read_own
-from lamaudit.api.provenance import provenance
-from lamaudit.core.folder import open_run_folder
+from lamaudit.api.audits import prepare_datasets, read_datasets, source_words
+from lamaudit.api.command import command
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.planning import write_plan
-from lamaudit.sources.scoring import family_name
 from lamaudit.sources.settings import OWN_PRESETS, PlanSettings
 
 
@@ -39,13 +36,13 @@ def plan(
         settings: Any flag of ``lamaudit plan``, such as ``questions="certificate"``.
     """
     chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
-    family_name(chosen.name, "")
-    datasets = read_own([data], chosen)
-    with open_run_folder(out, chosen) as folder:
-        (prepared,) = prepare_own(datasets, chosen, folder.store, on_frames=True)
-        made = provenance(["plan", *source_words([data]), "--out", out], chosen, OWN_PRESETS)
+    chosen.family("")
+    datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]
+    with command(words, out, chosen, OWN_PRESETS) as run:
+        (prepared,) = prepare_datasets(datasets, chosen, run.store, on_frames=True)
+        made = run.provenance
         origin = {"source": _located(data), "command": made["command"], "made": made["versions"]}
         paths = {name: getattr(chosen, name) for name in ("videos", "segments")}
         located = {name: path.absolute() for name, path in paths.items() if path}
-        write_plan(prepared, chosen.model_copy(update=located), folder.path, origin)
-    return Plan(folder.path, None if origin["source"] else datasets[0])
+        write_plan(prepared, chosen.model_copy(update=located), run.folder, origin)
+    return Plan(run.folder, None if origin["source"] else datasets[0])

@@ -5,9 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lamaudit.api.provenance import provenance
-from lamaudit.api.publish import publish
-from lamaudit.core.folder import open_run_folder
+from lamaudit.api.command import command
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
@@ -48,17 +46,12 @@ def policy(
         return Results("policy", cost)
     say(cost)
 
-    from lamaudit.audit.protocol import note_seeds, seed_warnings
     from lamaudit.policy.results import gather_results
     from lamaudit.policy.stages import run_stages
     from lamaudit.policy.study import design_study
 
     devices(chosen)
     study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)
-    with open_run_folder(folder_path, chosen) as folder:
-        planned = note_seeds(folder.path, chosen.seeds)
-        results = gather_results(study, folder.store, run_stages(study, folder.store))
-        results.warnings += seed_warnings(results, chosen.seeds, planned)
-        results.provenance["planned_seeds"] = planned
-        results.provenance |= provenance(["policy", typed, "--out", out], chosen, presets)
-        return publish(results, folder.path)
+    with command(["policy", typed, "--out", out], out, chosen, presets) as run:
+        run.will_train(chosen.seeds)
+        return run.publish(gather_results(study, run.store, run_stages(study, run.store)))

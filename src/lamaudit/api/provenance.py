@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import platform
 import re
@@ -14,6 +13,8 @@ from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from lamaudit import __version__
 from lamaudit.core.settings import Settings, flag
@@ -103,19 +104,8 @@ def provenance(
     }
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    # JSON's scalars are TOML's, except that TOML also forbids a raw DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
 def config_text(settings: Mapping[str, Any]) -> str:
     """Resolved settings as a file that ``--config`` reads."""
-    lines = [
-        f"# {name} is not set" if value is None else f"{name} = {_toml(value)}"
-        for name, value in settings.items()
-    ]
-    return "\n".join(["# The settings of this run. Use them again with --config.", *lines]) + "\n"
+    unset = "".join(f"# {name} is not set\n" for name, value in settings.items() if value is None)
+    values = tomli_w.dumps({name: value for name, value in settings.items() if value is not None})
+    return f"# The settings of this run. Use them again with --config.\n{unset}{values}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from lamaudit.api.provenance import provenance
-from lamaudit.api.publish import publish, rebuild
+from lamaudit.api.command import command
+from lamaudit.api.publish import rebuild
 from lamaudit.core.errors import InputError
-from lamaudit.core.folder import MARKER, open_run_folder, read_run_folder
+from lamaudit.core.folder import MARKER, read_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.results_io import REPORT_FILE, read_results
 from lamaudit.report.merge import merge
@@ -44,13 +44,12 @@ def _merged_kind(parts: Sequence[Results]) -> str:
 def _merge_into(out: Path, folders: Sequence[Path]) -> Results:
     parts = [read_results(folder) for folder in folders]
     merged = merge(dict(zip(_labels(folders), parts, strict=True)), _merged_kind(parts))
-    merged.provenance |= provenance(["report", *folders, "--out", out])
     if out.resolve() in [folder.resolve() for folder in folders] or (
         (out / REPORT_FILE).exists() and "merged" not in read_results(out).provenance
     ):
         raise InputError("holds results of its own", "Give --out a new or empty folder.", out)
-    with open_run_folder(out) as folder:
-        return publish(merged, folder.path)
+    with command(["report", *folders, "--out", out], out) as run:
+        return run.publish(merged)
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Results:

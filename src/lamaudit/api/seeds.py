@@ -37,19 +37,16 @@ def _publish(
     results: Results, table: str | Path, out: str | Path, chosen: SeedsSettings
 ) -> Results:
     # Imported here, since plotting takes longer to load than the whole analysis takes to run.
-    from lamaudit.api.provenance import provenance
-    from lamaudit.api.publish import publish
-    from lamaudit.core.folder import open_run_folder
+    from lamaudit.api.command import command
     from lamaudit.core.results_io import REPORT_FILE, read_results
 
-    with open_run_folder(out) as folder:
-        reported = (folder.path / REPORT_FILE).exists()
-        is_input = Path(table).expanduser().resolve().parent == folder.path.resolve()
-        if is_input or (reported and read_results(folder.path).kind != results.kind):
+    with command(["seeds", table, "--out", out], out, chosen) as run:
+        reported = (run.folder / REPORT_FILE).exists()
+        is_input = Path(table).expanduser().resolve().parent == run.folder.resolve()
+        if is_input or (reported and read_results(run.folder).kind != results.kind):
             cause = "holds the table, or the results of another command, which would be replaced"
-            raise InputError(cause, "Give --out a new or empty folder.", folder.path)
-        results.provenance = provenance(["seeds", table, "--out", out], chosen)
-        return publish(results, folder.path)
+            raise InputError(cause, "Give --out a new or empty folder.", run.folder)
+        return run.publish(results)
 
 
 def seeds(

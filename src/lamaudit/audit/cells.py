@@ -1,27 +1,33 @@
-"""The cells of a study: which training runs its questions need."""
+"""The cells of an audit: which training runs its questions need."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from lamaudit.audit.settings import AuditSettings, DesignSettings
-from lamaudit.core.results import Row
+from lamaudit.audit.settings import DesignSettings
+from lamaudit.core.results import Row, variant_text
+from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.pairing.settings import TripleRule
-
-CONSTRAINED = ("algebra", "repair")
-SWEEP = tuple(product((0.03, 0.1, 0.3, 1.0), (0.1, 0.3, 1.0)))
+from lamaudit.questions import QUESTIONS
+from lamaudit.questions.question import ArmKey
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One training run on a data set.
+    """One model on a data set: mostly, one training run.
 
     Attributes:
+        objective: That of its training; or ``untrained``, ``given`` for a model that came trained,
+            or ``reference`` for a code built by hand.
+        seed: None where nothing is trained.
         realisation: The destroyed pairing that it is scored on, and trained on if it is destroyed.
-        variant: A name for ``changes``, the training settings in which it departs from the study.
+        variant: Names what sets it apart from the others of its arm: ``changes``, or ``step``.
+        changes: The training settings in which it departs from the audit's.
+        step: The training step of a checkpoint.
+        point_of_sweep: It is shown in a figure, and gets no verdicts.
     """
 
     family: str
@@ -29,10 +35,12 @@ class Cell:
     objective: str
     trained_on: str
     triple_rule: TripleRule
-    seed: int
+    seed: int | None
     realisation: int
     variant: str = ""
     changes: tuple[tuple[str, Any], ...] = ()
+    step: int | None = None
+    point_of_sweep: bool = False
 
     @property
     def key(self) -> Row:
@@ -44,34 +52,43 @@ class Cell:
             variant=self.variant,
             trained_on=self.trained_on,
             triple_rule=self.triple_rule,
-            seed=str(self.seed),
+            seed="" if self.seed is None else str(self.seed),
             realisation=str(self.realisation),
         )
 
     @property
     def label(self) -> str:
         """Its name in messages."""
+        if self.seed is None:
+            return ", ".join(filter(None, (self.family, self.variant)))
         drawn = f" {self.realisation}" if self.trained_on == "destroyed" else ""
         parts = (self.family, self.state, self.objective, self.variant, self.trained_on + drawn)
         return ", ".join(filter(None, (*parts, f"{self.triple_rule} rule", f"seed {self.seed}")))
+
+    @property
+    def gets_verdicts(self) -> bool:
+        """Whether findings are made about it, and not only with its help."""
+        return not self.point_of_sweep and self.objective not in ("untrained", "reference")
 
     def varied(self, variant: str, **changes: Any) -> Cell:
         """The same cell under other training settings."""
         return replace(self, variant=variant, changes=tuple(changes.items()))
 
+    def at_checkpoints(self, steps: Sequence[int]) -> list[Cell]:
+        """A training run's cell at each of these steps, in order; with none, the cell itself."""
+        if not steps or self.objective == "untrained":
+            return [self]
+        return [replace(self, step=at, variant=variant_text(step=at)) for at in sorted(set(steps))]
 
-def needed_arms(design: DesignSettings) -> list[tuple[str, str]]:
-    """The (objective, trained_on) of each arm that the questions need."""
-    baseline, anchor = ("unconstrained", "real"), ("untrained", "")
-    arms = []
-    for objective in design.objectives:
-        real, twin = (objective, "real"), (objective, "destroyed")
-        needs = {"action": [baseline, real]}
-        if objective in CONSTRAINED:
-            needs["constraint"] = [anchor, baseline, real]
-            needs["certificate"] = [baseline, twin]
-            needs["succession"] = [anchor, real, twin]
-        arms += [arm for question in design.questions for arm in needs.get(question, [])]
+
+def needed_arms(design: DesignSettings) -> list[ArmKey]:
+    """The arms that the questions need."""
+    arms = [
+        arm
+        for objective, question in product(design.objectives, design.questions)
+        for arm in QUESTIONS[question].arms(OBJECTIVES[objective])
+    ]
+    # The full audit completes the paper's table of two objectives on two pairings.
     if {"constraint", "certificate", "succession"} <= set(design.questions):
         arms.append(("unconstrained", "destroyed"))
     return list(dict.fromkeys(arms))
@@ -82,42 +99,11 @@ def design_cells(design: DesignSettings, family: str, state: str, rule: TripleRu
     cells = []
     for seed, (objective, trained_on) in product(range(design.seeds), needed_arms(design)):
         realisations = [seed % design.realisations if design.realisations else seed]
-        if design.realisations and trained_on == "destroyed" and objective != "repair":
+        crossed = trained_on == "destroyed" and not objective_named(objective).reads_negatives
+        if design.realisations and crossed:
             realisations = list(range(design.realisations))
         cells += [
             Cell(family, state, objective, trained_on, rule, seed, realisation)
             for realisation in realisations
         ]
-    return cells
-
-
-def _repair_variants(settings: AuditSettings, state: str, rule: TripleRule) -> Iterator[Cell]:
-    design = settings.model_copy(
-        update={"objectives": ("repair",), "questions": ("succession",)},
-    )
-    for cell in design_cells(design, settings.families[0], state, rule):
-        if cell.objective != "repair":
-            continue
-        yield cell.varied("hinge=triple", repair_hinge="triple")
-        if cell.trained_on == "real":
-            yield cell.varied("negatives=matched", repair_negatives="matched")
-            for weight, margin in SWEEP:
-                name = f"weight={weight:g},margin={margin:g}"
-                yield cell.varied(name, algebra_weight=weight, repair_margin=margin)
-
-
-def reference_cells(settings: AuditSettings, rule: TripleRule) -> list[Cell]:
-    """The reference models' grid. It varies one factor at a time around the first family."""
-    main = next(name for name in settings.objectives if name in CONSTRAINED)
-    basic = settings.model_copy(update={"objectives": (main,)})
-    first, *others = dict.fromkeys(settings.families)
-    cells = []
-    for state in dict.fromkeys(settings.states):
-        cells += design_cells(settings, first, state, rule)
-        for family in others:
-            cells += design_cells(basic, family, state, rule)
-        if settings.both_triple_rules:
-            cells += design_cells(basic, first, state, "pre" if rule == "post" else "post")
-        if settings.repair_sweep:
-            cells += _repair_variants(settings, state, rule)
     return cells

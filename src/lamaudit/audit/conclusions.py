@@ -1,168 +1,184 @@
-"""From the scores of one data set's cells to its rows, findings and warnings."""
+"""From scored cells to rows, findings and warnings, and from several data sets to one result."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from lamaudit.audit.baselines import FEATURES, Task
-from lamaudit.audit.cells import CONSTRAINED
-from lamaudit.audit.scoring import Evaluation, Scored, read_scores
+from lamaudit.audit.cells import Cell
+from lamaudit.audit.scoring import Scorer
+from lamaudit.audit.source import qualify
+from lamaudit.core.hashing import digest
+from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import QUESTIONS, Finding, Results, Row
-from lamaudit.core.store import Store
+from lamaudit.core.results import Finding, Results, ScoredCell, with_primaries
 from lamaudit.data.summary import describe
-from lamaudit.questions import succession
-from lamaudit.questions.action import action_findings
-from lamaudit.questions.algebra import algebra_findings
-from lamaudit.questions.contrasts import Resampling
-from lamaudit.questions.subjects import Subject, subject_name, subjects
-from lamaudit.questions.warnings import data_warnings, model_warnings
-
-_PRIMARY_COLUMNS = ("family", "state", "triple_rule", "objective", "variant")
+from lamaudit.models.objectives import OBJECTIVES, objective_named
+from lamaudit.questions import QUESTIONS
+from lamaudit.questions.question import Evidence, Question
+from lamaudit.questions.warnings import audit_warnings
 
 
-def gather(
-    tasks: Sequence[Task], failed: Mapping[str, str], store: Store, evaluation: Evaluation
-) -> tuple[list[Scored], dict[str, str]]:
-    """The stored scores of the tasks, and the reason for each one that failed, by name."""
-    dataset = evaluation.prepared.dataset
-    scored, failures = [], {}
-    for task in tasks:
-        if task.store_key in failed:
-            name = ", ".join(filter(None, (dataset.name, dataset.encoder, task.label)))
-            failures[name] = failed[task.store_key]
-        else:
-            key = task.key._replace(dataset=dataset.name, encoder=dataset.encoder)
-            scored += read_scores(store.read(task.store_key), key)
-    return scored, failures
+def _without_level(subject: Subject) -> Subject:
+    """The subject as it was planned, before the name of its code level was known."""
+    return subject._replace(model=subject.model._replace(level=""))
 
 
-def _succession_finding(
-    subject: Subject, objective: str, variant: str, features: Scored | None, evaluation: Evaluation
-) -> Iterator[Finding]:
-    real, twin = (subject.arm(objective, pairing, variant) for pairing in ("real", "destroyed"))
-    if seeds := [seed for seed in real if seed in twin]:
-        untrained = subject.arm("untrained", variant=variant).values()
-        yield succession.succession_finding(
-            [real[seed][0].scores for seed in seeds],
-            [[cell.scores for cell in twin[seed]] for seed in seeds],
-            {
-                "untrained": [cells[0].scores for cells in untrained],
-                succession.FEATURES: [features.scores] if features else [],
-            },
-            key=subject.columns(objective, variant),
-            subject=subject.describe(objective, variant),
-            settings=evaluation.settings,
-        )
+def _subjects(planned: Sequence[Subject], evidence: Evidence) -> list[Subject]:
+    """Those planned subjects that were scored: model by model, and baselines after treatments."""
+    scored = (Subject.of(cell.key) for cell in evidence.cells)
+    found = {_without_level(subject): subject for subject in scored}
+    models = list(dict.fromkeys(subject.model for subject in planned))
+    ordered = sorted(
+        dict.fromkeys(planned),
+        key=lambda subject: (models.index(subject.model), subject.objective == "unconstrained"),
+    )
+    return [found[subject] for subject in ordered if subject in found]
+
+
+def _lacks_pairs(question: Question, subject: Subject, evidence: Evidence) -> bool:
+    """Whether a cell of the subject's model had to skip one of the question's measures."""
+    needed = {measure.name for measure in question.measures}
+    arms = (arm for arm in evidence.index.arms() if arm.model == subject.model)
+    return any(needed & set(cell.skipped) for arm in arms for cell in arm.every_cell())
 
 
 def _findings(
-    subject: Subject, features: Scored | None, evaluation: Evaluation, questions: Sequence[str]
+    planned: Sequence[Cell],
+    evidence: Evidence,
+    scorer: Scorer,
+    asked: Sequence[Question],
+    how_to_add_pairs: str,
 ) -> Iterator[Finding]:
-    settings, group = evaluation.settings, evaluation.prepared.dataset.group
-    queries = evaluation.queries(rule="pre" if subject.key.triple_rule == "pre" else "post")
-    of_triples = Resampling(group[queries.starts("test")], settings.bootstrap_draws)
-    of_pairs = Resampling(group[queries.transitions("test")], settings.bootstrap_draws)
-    # A sweep's points have no twin. They are shown in a figure, and get no verdicts.
-    arms = [
-        (objective, variant)
-        for objective, variant in subject.trained(*CONSTRAINED, "anchor", "algebra+anchor")
-        if not variant or objective != "repair" or subject.arm(objective, "destroyed", variant)
+    """Every question's findings, the primary one first.
+
+    The plan fixes the primary subject. Where its cells are missing, no other stands in.
+    """
+    data = scorer.data
+    judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
+    subjects = _subjects(judged, evidence)
+    lead = next((one for one in judged if objective_named(one.objective).constrained), None)
+    key = {"dataset": data.dataset.name, "encoder": data.dataset.encoder}
+    whose = evidence.model_name(subjects[0].model) if subjects else data.name
+    if lead:
+        key, whose = lead.columns(), evidence.name(lead)
+        del key["level"], key["measure"]
+    for question in QUESTIONS.values():
+        answerable = subjects if set(question.measures) <= set(scorer.measures) else []
+        complete = [one for one in answerable if not _lacks_pairs(question, one, evidence)]
+        found = [finding for one in complete for finding in question.answer(one, evidence)]
+        found.sort(key=lambda finding: not key.items() <= finding.key.items())
+        if not (found and key.items() <= found[0].key.items()):
+            reason = "No seed has all the cells that it compares; see the failed or missing cells."
+            if len(complete) < len(answerable):
+                reason = f"The codes lack pairs that it needs. {how_to_add_pairs}"
+            if question not in asked:
+                reason = "It was left out of --questions."
+            summary = f"The {question.name} question was not tested."
+            note = question.obstacle(evidence) or reason
+            yield Finding(question.name, "not-tested", key, whose, summary, note)
+        yield from found
+
+
+def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
+    """Warn of runs that should differ and gave the very same residuals on every test triple."""
+    alike = defaultdict(list)
+    for cell in cells:
+        if cell.key.objective != "reference":
+            items = cell.scores.items
+            alike[digest(items["additivity.real"], items["reversibility.real"])].append(cell.key)
+    pairs = [
+        (one, other)
+        for keys in alike.values()
+        for one in keys
+        for other in keys
+        if one.objective != "untrained"
     ]
-    for objective, variant in arms:
-        if objective in CONSTRAINED:
-            yield from algebra_findings(subject, objective, variant, of_triples, features)
-        if "action" in questions:
-            yield from action_findings(
-                subject, objective, variant, of_pairs, settings.action_margin
-            )
-    for objective, variant in [*arms, *subject.trained("unconstrained")]:
-        if "succession" in questions:
-            yield from _succession_finding(subject, objective, variant, features, evaluation)
+    arms = [
+        [" on ".join(filter(None, (key.objective, key.trained_on))) for key in pair]
+        for pair in pairs
+    ]
+    if differing := next((names for names in arms if names[0] != names[1]), None):
+        message = (
+            f"The arms '{differing[0]}' and '{differing[1]}' gave identical codes. Unless the "
+            "model is meant to be the same in both, its training ignores the objective, the data "
+            "or the steps that it is given, and the verdicts do not hold. Try `lamaudit check`."
+        )
+        caveat = "Some arms gave identical codes: check that each was trained as planned."
+        qualify(results, Notice("identical-arms", message), caveat)
+    if any(one.seed != other.seed for one, other in pairs):
+        message = (
+            "Different seeds gave identical codes, so the intervals over seeds do not show how "
+            "training varies. Read the verdicts as conditional on these runs."
+        )
+        caveat = "Seeds gave identical codes, so this is conditional on these runs."
+        qualify(results, Notice("identical-seeds", message), caveat)
 
 
-def _why_untested(question: str, evaluation: Evaluation, questions: Sequence[str]) -> str:
-    dataset = evaluation.prepared.dataset
-    if question not in questions:
-        return "It was left out of --questions."
-    if question == "action" and dataset.action is None and dataset.label is None:
-        return "The data has neither actions nor labels."
-    if question == "action" and "probe" in evaluation.measures:
-        if not len(evaluation.queries().transitions("val")):
-            return "There are no validation transitions on which to choose the probe's penalty."
-        if not len(evaluation.exam(0, evaluation.prepared.pairings.rule).pairs_of("probe")):
-            return "The actions and labels do not vary."
-    return "No seed has all the cells that it compares; see the failed or missing cells."
+def _design_warnings(
+    planned: Sequence[Cell], evidence: Evidence, scorer: Scorer, how_to_add_pairs: str
+) -> Iterator[Notice]:
+    data = scorer.data
+    anchored = any(OBJECTIVES[name].anchored for name in data.settings.objectives)
+    if anchored and data.anchors is None and not evidence.is_of_given_models:
+        message = f"{data.name} has no actions or labels to anchor to, so those arms are left out."
+        yield Notice("no-anchoring", message)
+    if len({cell.step for cell in planned if cell.objective != "given"} - {None}) > 1:
+        yield Notice(
+            "several-checkpoints",
+            "Each checkpoint has its own verdicts, and the last one's are primary. To pick "
+            "another after seeing them inflates false positives.",
+        )
+    if skipped := dict.fromkeys(name for cell in evidence.cells for name in cell.skipped):
+        yield Notice(
+            "missing-pairs",
+            f"These measures were skipped for some cells, whose codes lack the pairs that they "
+            f"need: {', '.join(skipped)}. {how_to_add_pairs}",
+        )
 
 
 def conclude(
-    scored: Sequence[Scored],
-    evaluation: Evaluation,
-    questions: Sequence[str] = QUESTIONS,
-    untested: Mapping[str, str] | None = None,
-    planned: Sequence[Row] = (),
+    scored: Sequence[ScoredCell],
+    planned: Sequence[Cell],
+    scorer: Scorer,
+    asked: Sequence[Question],
+    how_to_add_pairs: str = "",
 ) -> Results:
     """One data set's part of a report; ``combine`` makes the whole.
 
-    Args:
-        untested: The reason why a question has no finding, where the caller knows it.
-        planned: The keys of all cells, scored or not. The first constrained one is primary.
-    """
-    pairings = evaluation.prepared.pairings
-    dataset = pairings.dataset
-    name = dataset.name + (f" with {dataset.encoder}" if dataset.encoder else "")
-    features = next((cell for cell in scored if cell.key.family == FEATURES), None)
-    part = Results("run", "", rows=[row for cell in scored for row in cell.rows()])
-    part.warnings += [
-        Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings
-    ]
-    found = subjects(scored)
-    for subject in found:
-        part.findings += _findings(subject, features, evaluation, questions)
-        part.warnings += model_warnings(subject, features)
-    lead = next((key for key in planned if key.objective in CONSTRAINED), None)
-    own = {name: getattr(lead, name) for name in _PRIMARY_COLUMNS} if lead else {}
-    # The primary subject is fixed by the plan. Where its cells are missing, no other stands in.
-    part.findings.sort(key=lambda finding: not own.items() <= finding.key.items())
-    for question in QUESTIONS:
-        answers = (each for each in part.findings if each.question == question)
-        if not any(own.items() <= each.key.items() for each in answers):
-            reason = (untested or {}).get(question)
-            reason = reason or _why_untested(question, evaluation, questions)
-            key = {"dataset": dataset.name, "encoder": dataset.encoder, **own}
-            whose = found[0].name if found else name
-            if lead:
-                unscored = lead._replace(dataset=dataset.name, encoder=dataset.encoder)
-                whose = Subject(lead, subject_name(unscored)).describe(lead.objective, lead.variant)
-            summary = f"The {question} question was not tested."
-            part.findings.insert(0, Finding(question, "not-tested", key, whose, summary, reason))
+    A question that was not asked is still answered where its measures and arms happen to exist.
 
-    test_groups = len(np.unique(dataset.group[pairings.starts("test")]))
-    part.warnings += data_warnings(name, scored, features, test_groups)
-    if dropped := pairings.dropped():
-        listed = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        part.warnings.append(Notice("dropped", f"Left out of every arm on {name}: {listed}."))
-    if dataset.label is not None and (unlabelled := int((dataset.label == "").sum())):
-        message = (
-            f"In {name}, {unlabelled:,} transitions have no label. A probe of labels leaves them "
-            "out; anchoring to labels treats them as one more class."
-        )
-        part.warnings.append(Notice("unlabelled", message))
-    facts = describe(dataset)
-    facts["dropped"] |= dropped
+    Args:
+        planned: The source's cells, scored or not. The first constrained one is primary.
+        how_to_add_pairs: The source's advice on codes that lack a measure's pairs.
+    """
+    data = scorer.data
+    evidence = Evidence(
+        [cell for cell in scored if cell.primary_level], data.pairings, data.settings
+    )
+    facts = describe(data.dataset)
+    facts["dropped"] |= data.pairings.dropped()
     facts["facts"] |= {
-        "triple rule": pairings.rule,
-        "test triples scored": len(evaluation.queries().starts("test")),
+        "triple rule": data.pairings.rule,
+        "test triples scored": len(scorer.samples().starts("test")),
     }
-    part.datasets.append(facts)
-    return part
+    results = Results(
+        "run",
+        "",
+        rows=[row for cell in scored for row in cell.rows()],
+        findings=list(_findings(planned, evidence, scorer, asked, how_to_add_pairs)),
+        warnings=[
+            *audit_warnings(data.name, evidence),
+            *_design_warnings(planned, evidence, scorer, how_to_add_pairs),
+        ],
+        datasets=[facts],
+    )
+    _note_identical_runs(results, evidence.cells)
+    return results
 
 
 def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
-    """One report from its parts. Each question's first finding is the primary one."""
+    """One report from each data set's part. The first part's primary findings stay primary."""
     whole = Results(kind, subject)
     for part in parts:
         whole.rows += part.rows
@@ -170,10 +186,6 @@ def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
         whole.warnings += [notice for notice in part.warnings if notice not in whole.warnings]
         whole.datasets += part.datasets
         whole.failures |= part.failures
-    whole.findings.sort(key=lambda finding: QUESTIONS.index(finding.question))
-    questions = [finding.question for finding in whole.findings]
-    whole.findings = [
-        replace(finding, primary=questions.index(finding.question) == place)
-        for place, finding in enumerate(whole.findings)
-    ]
+    whole.findings.sort(key=lambda finding: list(QUESTIONS).index(finding.question))
+    whole.findings = with_primaries(whole.findings)
     return whole

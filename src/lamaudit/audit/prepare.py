@@ -1,17 +1,24 @@
-"""A data set made ready for a study: its pairings, and the hashes that identify its cells."""
+"""A data set made ready for an audit: its pairings, and the hashes that identify its cells."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from lamaudit.audit.cells import Cell
+from lamaudit.audit.settings import StudySettings
+from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
+from lamaudit.core.results import Row
 from lamaudit.core.settings import Settings
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import one_thread
+from lamaudit.models.examples import anchor_targets
+from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.candidates import find_candidates
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import PairingSettings
@@ -36,26 +43,62 @@ def cached(store: Store, key: str, make: Callable[[], Entry]) -> Entry:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A data set's pairings, with a hash of what each kind of result depends on.
+    """A data set that is ready for an audit.
 
     Attributes:
-        real: The features, transitions and splits, and which transitions take part.
-        destroyed: The same, and the impostors to draw from.
-        annotated: The same, and the actions, labels, times and groups.
+        pairings: Its real and destroyed pairings.
+        settings: The audit's settings.
+        store: Where its cells are kept.
+        real: A hash of the features, transitions and splits, and of which transitions take part.
+        destroyed: A hash of the same, and of the impostors to draw from.
+        annotated: A hash of the same, and of the actions, labels, times and groups.
+        variant: What sets it apart from other data sets of its name, such as its gap.
     """
 
     pairings: Pairings
+    settings: StudySettings
+    store: Store
     real: str
     destroyed: str
     annotated: str
+    variant: str = ""
 
     @property
     def dataset(self) -> Dataset:
         return self.pairings.dataset
 
+    @property
+    def name(self) -> str:
+        """The data set and its encoder, in words."""
+        return " with ".join(filter(None, (self.dataset.name, self.dataset.encoder)))
 
-def _require_triples(pairings: Pairings, splits: tuple[str, ...]) -> None:
-    for split in splits:
+    @cached_property
+    def anchors(self) -> Array | None:
+        """What anchoring predicts for each transition; None without actions or labels."""
+        return anchor_targets(self.dataset)
+
+    def trainable(self, cells: Iterable[Cell]) -> list[Cell]:
+        """The cells, without the anchored ones if there is nothing to anchor to."""
+        anchored = {cell: objective_named(cell.objective).anchored for cell in cells}
+        return [cell for cell in anchored if not anchored[cell] or self.anchors is not None]
+
+    def columns(self, cell: Row) -> Row:
+        """A cell's key columns, with those that name this data set."""
+        variants = [cell.variant, self.variant][:: -1 if cell.objective == "reference" else 1]
+        variant = ",".join(filter(None, variants))
+        return cell._replace(
+            dataset=self.dataset.name, encoder=self.dataset.encoder, variant=variant
+        )
+
+    def label(self, cell: str) -> str:
+        """The name in ``failures`` of the cell with this label."""
+        return ", ".join(
+            filter(None, (self.dataset.name, self.dataset.encoder, cell, self.variant))
+        )
+
+
+def _require_triples(pairings: Pairings) -> None:
+    for split in ("train", "test"):
         if (count := len(pairings.starts(split))) < FEWEST_TRIPLES:
             lost = "; ".join(f"{n:,} {reason}" for reason, n in pairings.dropped().items())
             raise InputError(
@@ -67,13 +110,8 @@ def _require_triples(pairings: Pairings, splits: tuple[str, ...]) -> None:
             )
 
 
-def prepare(
-    dataset: Dataset,
-    settings: PairingSettings,
-    store: Store,
-    splits: tuple[str, ...] = ("train", "test"),
-) -> Prepared:
-    """Find the impostors of a data set with features, and check that ``splits`` have triples."""
+def prepare(dataset: Dataset, settings: StudySettings, store: Store) -> Prepared:
+    """Find the impostors of a data set with features, and check that it has enough triples."""
     table = digest(dataset.features, dataset.source, dataset.target, dataset.following)
     times = digest(dataset.start, dataset.end, dataset.recordings, dataset.state_recording)
     swap = values_of(settings, PairingSettings)
@@ -84,9 +122,9 @@ def prepare(
         lambda: Entry({"candidates": find_candidates(dataset, settings)}),
     ).arrays["candidates"]
     pairings = Pairings(dataset, settings, candidates)
-    _require_triples(pairings, splits)
+    _require_triples(pairings)
     split = (dataset.recording_split, dataset.state_recording)
     real = digest(table, split, pairings.starts(rule="pre"), pairings.starts(rule="post"))
     destroyed = digest(PAIRING_VERSION, real, candidates)
     notes = (dataset.action, dataset.action_names, dataset.label, dataset.recording_group)
-    return Prepared(pairings, real, destroyed, digest(destroyed, times, notes))
+    return Prepared(pairings, settings, store, real, destroyed, digest(destroyed, times, notes))

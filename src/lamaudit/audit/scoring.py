@@ -2,88 +2,123 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
-
+from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.settings import ScoringSettings
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import Row, Scores
+from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.store import Entry
-from lamaudit.measures.algebra import Algebra
-from lamaudit.measures.bounds import Bounds, Reconstruction, Reparameterisation
-from lamaudit.measures.codes import Codes, Measure, distinct_pairs
-from lamaudit.measures.collapse import Collapse
-from lamaudit.measures.geometry import Geometry
-from lamaudit.measures.horizons import Horizons
-from lamaudit.measures.probes import Probe
+from lamaudit.measures.algebra import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
+from lamaudit.measures.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
+from lamaudit.measures.codes import distinct_pairs
+from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.geometry import GEOMETRY
+from lamaudit.measures.horizons import HORIZONS
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.separation import Separation
-from lamaudit.measures.succession import Succession
+from lamaudit.measures.separation import SEPARATION
+from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
+from lamaudit.questions.question import Question
 
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
 
-
-def succession_measure(queries: Samples, settings: ScoringSettings) -> Succession:
-    return Succession(queries.dataset, np.flatnonzero(queries.pairings.kept), settings)
-
-
-MEASURES: dict[str, Callable[[Samples, ScoringSettings], Measure]] = {
-    "algebra": lambda queries, _: Algebra(queries),
-    "training-algebra": lambda queries, _: Algebra(queries, ("train",)),
-    "collapse": lambda queries, _: Collapse(queries),
-    "horizons": lambda queries, settings: Horizons(queries, settings.horizons),
-    "reconstruction": lambda queries, _: Reconstruction(queries),
-    "bounds": lambda queries, _: Bounds(queries),
-    "reparameterisation": lambda queries, _: Reparameterisation(queries),
-    "geometry": lambda queries, _: Geometry(queries),
-    "separation": lambda queries, _: Separation(queries),
-    "probe": lambda queries, _: Probe(queries),
-    "succession": succession_measure,
-}
-_AT_EVERY_LEVEL = ("algebra", "collapse", "probe")
+_ESSENTIAL = (ALGEBRA, COLLAPSE)
+_DESCRIPTIVE = (ERROR_INTERVALS, HORIZONS, RECONSTRUCTION, BOUNDS, REPARAMETERISATION, GEOMETRY)
+_FOR_NEGATIVES = (TRAINING_ALGEBRA, SEPARATION)
 
 
-def measures_for(questions: tuple[str, ...]) -> tuple[str, ...]:
-    """The measures that some questions read."""
-    further = {"action": "probe", "succession": "succession"}
-    return ("algebra", "collapse", *(further[name] for name in further if name in questions))
+def measures_for(
+    questions: Iterable[Question], objectives: Iterable[str], cells: Iterable[Cell] = ()
+) -> tuple[MeasureSpec, ...]:
+    """The measures of an audit on any route: those that describe a code, and its questions' own."""
+    measures = [*_ESSENTIAL, *_DESCRIPTIVE]
+    names = {*objectives, *(cell.objective for cell in cells)} & OBJECTIVES.keys()
+    if any(OBJECTIVES[name].reads_negatives for name in names):
+        measures += _FOR_NEGATIVES
+    asked = (measure for question in questions for measure in question.measures)
+    measures += sorted(asked, key=lambda measure: measure.name)
+    return tuple(dict.fromkeys(measures))
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """The scores of one code level of one cell. ``key`` holds the cell's key columns."""
+class Scorer:
+    """The measures of an audit, on one data set."""
 
-    key: Row
-    scores: Scores
-    deciding: bool = True
+    data: Prepared
+    measures: Sequence[MeasureSpec]
 
-    def value(self, measure: str, scored_on: str = "", split: str = "test") -> float | None:
-        wanted = (measure, scored_on, split, "")
-        rows = self.scores.rows
-        found = (
-            row for row in rows if (row.measure, row.scored_on, row.split, row.horizon) == wanted
-        )
-        return next((row.value for row in found), None)
+    def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
+        """The triples and transitions to score, by default under the data's own triple rule."""
+        return Samples(self.data.pairings, realisation, rule, self.data.settings.max_triples)
 
-    def rows(self) -> list[Row]:
-        """Its lines of ``results.csv``, with a realisation only where one enters."""
-        own = {name: text for name, text in self.key._asdict().items() if name != "value" and text}
-        rows = [row._replace(**own) for row in self.scores.rows]
-        if self.key.trained_on == "destroyed":
-            return rows
-        return [
-            row if row.scored_on == "destroyed" else row._replace(realisation="") for row in rows
-        ]
+    def key(self, model: str, realisation: int, rule: TripleRule) -> str:
+        """The store key of a cell's scores, given a hash of what decides its codes."""
+        settings = self.data.settings
+        measures = {
+            measure.name: [getattr(settings, name) for name in measure.settings]
+            for measure in self.measures
+        }
+        scoring = (SCORING_VERSION, self.data.annotated, settings.max_triples, measures)
+        return f"scores/{digest(model, scoring, realisation, rule)}"
+
+    def measure_set(self, realisation: int = 0, rule: TripleRule | None = None) -> MeasureSet:
+        """The measures, built for one destroyed pairing and triple rule."""
+        return MeasureSet(self, self.samples(realisation, rule))
 
 
-def scores_entry(levels: Mapping[str, Scores]) -> Entry:
-    """Scores as the store keeps them."""
+class MeasureSet:
+    """The measures for one destroyed pairing and triple rule, and the pairs that they need."""
+
+    def __init__(self, scorer: Scorer, samples: Samples) -> None:
+        settings = scorer.data.settings
+        self._measures = {spec: spec.build(samples, settings) for spec in scorer.measures}
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """(P, 2) every state pair that a measure needs."""
+        return distinct_pairs(measure.pairs() for measure in self._measures.values())
+
+    @cached_property
+    def essential_pairs(self) -> Indices:
+        """Those of ``pairs`` without which a cell cannot be scored at all."""
+        measures = self._measures.items()
+        return distinct_pairs(measure.pairs() for spec, measure in measures if spec in _ESSENTIAL)
+
+    def on_features(self) -> Scores:
+        """What the frozen features give with no model, for the measures that can say."""
+        scores = Scores()
+        for measure in self._measures.values():
+            if hasattr(measure, "on_features"):
+                scores.extend(measure.on_features())
+        return scores
+
+    def score(self, levels: Levels) -> Entry:
+        """A model's scores as the store keeps them: its first level in full, the others in brief.
+
+        A measure whose pairs the codes lack is skipped, and named in the entry.
+        """
+        first = next(iter(levels.values()))
+        usable = {spec: measure for spec, measure in self._measures.items() if spec.applies(first)}
+        skipped = []
+        if len(lacking([levels], self.pairs)):
+            skipped = [spec for spec in usable if len(lacking([levels], usable[spec].pairs()))]
+        scored = {level: Scores() for level in levels}
+        for level, codes in levels.items():
+            for spec, measure in usable.items():
+                if spec not in skipped and (codes is first or spec.every_level):
+                    scored[level].extend(measure.score(codes))
+        return scores_entry(scored, [spec.name for spec in skipped])
+
+
+def scores_entry(levels: Mapping[str, Scores], skipped: Sequence[str] = ()) -> Entry:
+    """The scores of each code level, as the store keeps them."""
     arrays = {
         f"{number}/{name}": values
         for number, scores in enumerate(levels.values())
@@ -93,65 +128,18 @@ def scores_entry(levels: Mapping[str, Scores]) -> Entry:
         [[row.measure, row.split, row.scored_on, row.horizon, row.value] for row in scores.rows]
         for scores in levels.values()
     ]
-    return Entry(arrays, {"levels": list(levels), "rows": rows})
+    return Entry(arrays, {"levels": list(levels), "rows": rows, "skipped": list(skipped)})
 
 
-def read_scores(entry: Entry, key: Row) -> list[Scored]:
-    """The inverse of ``scores_entry``. The first level decides the verdicts."""
-    scored = []
-    for number, (level, lines) in enumerate(
-        zip(entry.meta["levels"], entry.meta["rows"], strict=True)
-    ):
+def read_scores(entry: Entry, key: Row) -> list[ScoredCell]:
+    """The inverse of ``scores_entry``, for the cell with the key columns ``key``."""
+    scored, skipped = [], tuple(entry.meta["skipped"])
+    for number, level in enumerate(entry.meta["levels"]):
         scores, prefix = Scores(), f"{number}/"
-        for measure, split, scored_on, horizon, value in lines:
+        for measure, split, scored_on, horizon, value in entry.meta["rows"][number]:
             scores.add(measure, value, split, scored_on=scored_on, horizon=horizon)
         for name, values in entry.arrays.items():
             if name.startswith(prefix):
                 scores.items[name.removeprefix(prefix)] = values
-        scored.append(Scored(key._replace(level=level), scores, deciding=number == 0))
+        scored.append(ScoredCell(key._replace(level=level), scores, number == 0, skipped))
     return scored
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """The measures of a study, on one data set."""
-
-    prepared: Prepared
-    settings: ScoringSettings
-    measures: tuple[str, ...] = tuple(MEASURES)
-
-    def queries(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
-        return Samples(self.prepared.pairings, realisation, rule, self.settings.max_triples)
-
-    def identity(self, realisation: int, rule: TripleRule) -> str:
-        """A hash of all that decides the scores, apart from the codes."""
-        chosen = ("max_triples", "horizons", "succession_tolerance", "succession_transitions")
-        values = [getattr(self.settings, name) for name in chosen]
-        data = self.prepared.annotated
-        return digest(SCORING_VERSION, data, self.measures, values, realisation, rule)
-
-    def exam(self, realisation: int, rule: TripleRule) -> Exam:
-        queries = self.queries(realisation, rule)
-        return Exam({name: MEASURES[name](queries, self.settings) for name in self.measures})
-
-
-class Exam:
-    """The measures for one realisation and triple rule, and the ``pairs`` that they need."""
-
-    def __init__(self, measures: Mapping[str, Measure]) -> None:
-        self._measures = measures
-        self.pairs: Indices = distinct_pairs(measure.pairs() for measure in measures.values())
-
-    def pairs_of(self, measure: str) -> Indices:
-        return self._measures[measure].pairs()
-
-    def score(self, levels: Mapping[str, Codes]) -> dict[str, Scores]:
-        """Score the codes of ``pairs``: the first level in full, and the others in brief."""
-        scored: dict[str, Scores] = {}
-        for level, codes in levels.items():
-            scores = Scores()
-            for name, measure in self._measures.items():
-                if not scored or name in _AT_EVERY_LEVEL:
-                    scores.extend(measure.score(codes))
-            scored[level] = scores
-        return scored

@@ -10,15 +10,12 @@ from lamaudit.core.settings import Settings
 from lamaudit.data.settings import DataSettings
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
-from lamaudit.measures.settings import SuccessionSettings
+from lamaudit.measures.settings import ScoringSettings
+from lamaudit.models.objectives import OBJECTIVES, Treatment
 from lamaudit.models.settings import Family, State, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
-
-Question = Literal["constraint", "certificate", "succession", "action"]
-TrainedObjective = Literal["algebra", "repair", "anchor", "algebra+anchor"]
-
-FULL_SEEDS = 6
-"""The fewest seeds with which the exact sign-flip p-value can reach 0.05."""
+from lamaudit.questions import QUESTIONS, QuestionName
+from lamaudit.stats import FULL_SEEDS
 
 
 class DesignSettings(Settings):
@@ -37,38 +34,20 @@ class DesignSettings(Settings):
         description="Cross every seed with this many destroyed pairings; "
         "0 gives each seed a fresh one.",
     )
-    questions: tuple[Question, ...] = Field(
-        ("constraint", "certificate", "succession", "action"),
+    questions: tuple[QuestionName, ...] = Field(
+        tuple(QUESTIONS),
         min_length=1,
         description="Train only the arms that these questions need.",
     )
-    objectives: tuple[TrainedObjective, ...] = Field(
+    objectives: tuple[Treatment, ...] = Field(
         ("algebra",), min_length=1, description="The objectives to set against unconstrained."
     )
 
     @model_validator(mode="after")
     def _something_is_constrained(self) -> DesignSettings:
-        if not {"algebra", "repair"} & set(self.objectives):
-            raise ValueError("--objectives must include algebra or repair")
-        return self
-
-
-class ScoringSettings(SuccessionSettings):
-    """Scoring."""
-
-    max_triples: int = Field(
-        5000, ge=20, description="The most triples, and transitions, scored in each split."
-    )
-    horizons: tuple[int, ...] = Field((2, 4, 8), description="Spans to score, in transitions.")
-    bootstrap_draws: int = Field(1000, ge=100, description="Resamples of the test recordings.")
-    action_margin: float = Field(
-        0.02, gt=0, description="The largest change in probe score that counts as level."
-    )
-
-    @model_validator(mode="after")
-    def _spans_have_parts(self) -> ScoringSettings:
-        if any(not 2 <= horizon <= 256 for horizon in self.horizons):
-            raise ValueError("each of --horizons must be from 2 to 256")
+        constrained = [name for name, objective in OBJECTIVES.items() if objective.constrained]
+        if not set(constrained) & set(self.objectives):
+            raise ValueError(f"--objectives must include {' or '.join(constrained)}")
         return self
 
 

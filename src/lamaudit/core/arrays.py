@@ -23,3 +23,10 @@ def squared_distances(rows: Floats, columns: Floats) -> Floats:
     left, right = rows - centre, columns - centre
     squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
     return np.asarray(np.maximum(squares, 0))
+
+
+def to_array(tensor: Any) -> Array:
+    """A torch tensor's values on the host, with half precision widened to float32."""
+    values = tensor.detach().cpu()
+    half = values.is_floating_point() and values.element_size() < 4
+    return np.asarray((values.float() if half else values).numpy())

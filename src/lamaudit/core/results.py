@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lamaudit.core.arrays import Array
 from lamaudit.core.notices import Notice
+
+if TYPE_CHECKING:
+    from lamaudit.core.arrays import Array
 
 
 class Row(NamedTuple):
@@ -35,8 +37,6 @@ class Row(NamedTuple):
 
 
 KEY_COLUMNS = Row._fields[:-1]
-
-QUESTIONS = ("constraint", "certificate", "succession", "action")
 
 
 def variant_text(**parts: object) -> str:
@@ -110,7 +110,7 @@ class Finding:
     """The answer to one question about one subject.
 
     Attributes:
-        question: One of ``QUESTIONS``, or a contrast of the policy study.
+        question: The name of an audit's question, or a contrast of the policy study.
         verdict: Such as ``lowers``, ``refuted``, ``unresolved`` or ``not-tested``.
         key: The key columns that identify it; ``report.json`` holds them beside ``question``.
         subject: Whose verdict it is, in words.

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.text import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -51,13 +52,7 @@ def flag(name: str) -> str:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        values = tomllib.loads(text)
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", "Check the path.", path) from error
-    except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8 text", "Save it as UTF-8.", path) from error
+        values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         remedy = 'Write one setting a line, as in: seeds = 6, or camera = "top".'
         raise InputError(f"is not valid TOML ({error})", remedy, path) from error

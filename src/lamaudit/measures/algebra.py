@@ -12,11 +12,15 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs, flatten
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS, Triples
+from lamaudit.stats.bootstrap import Resampling
+from lamaudit.stats.effect import as_ratio
 
 CLAMP = 1e-6
 ERRORS = ("additivity", "reversibility")
+PAIRING_RATIO = "additivity_destroyed_over_real"
 TINY = 0.1
 """A normaliser is tiny below this share of the median one-step code norm."""
 
@@ -42,6 +46,11 @@ class Residuals:
         return float(np.median(self.errors))
 
 
+def additivity(whole: Floats, composed: Floats) -> Residuals:
+    """The additivity error of a batch of spans' codes, against the composition of their parts."""
+    return Residuals(norms(whole - composed), norms(whole))
+
+
 def residuals(codes: Codes, triples: Triples) -> dict[str, Residuals]:
     """``|z_ac - z_ab o z_bc| / |z_ac|`` and ``|z_ba - inverse(z_ab)| / |z_ab|``.
 
@@ -50,7 +59,7 @@ def residuals(codes: Codes, triples: Triples) -> dict[str, Residuals]:
     a, b, c = triples.a, triples.b, triples.c
     ab, bc, ac, ba = codes.of(a, b), codes.of(b, c), codes.of(a, c), codes.of(b, a)
     return {
-        "additivity": Residuals(norms(ac - codes.compose(ab, bc)), norms(ac)),
+        "additivity": additivity(ac, codes.compose(ab, bc)),
         "reversibility": Residuals(norms(ba - codes.invert(ab)), norms(ab)),
     }
 
@@ -110,3 +119,62 @@ def offset(codes: Codes, source: Indices, target: Indices) -> Floats:
 
 def _centred(codes: Codes, triples: Triples) -> Codes:
     return codes.with_values(codes.values - offset(codes, triples.a, triples.b))
+
+
+def log_error(resampling: Resampling, scores: Scores, measure: str, pairing: str) -> Floats:
+    """(1 + draws,) the logarithm of an error on the test triples, and in each resample of them.
+
+    Args:
+        scores: What ``Algebra`` found.
+        measure: An error under one of its definitions, such as ``additivity_ratio``.
+    """
+    error, _, definition = measure.partition("_")
+    found = Residuals(*scores.items[f"{error}.{pairing}"])
+    step = scores.items[f"reversibility.{pairing}"][1]
+    # Below the floors an error is float32 rounding, and no verdict may rest on that.
+    if definition == "expectation":
+        values, floor = resampling.means(found.numerator), CLAMP * max(step.mean(), CLAMP)
+    elif definition == "ratio":
+        energy = np.maximum(resampling.means(step**2), CLAMP**2)
+        values, floor = resampling.means(found.numerator**2) / energy, CLAMP**2
+    else:
+        values, floor = resampling.medians(found.errors), CLAMP
+    return np.asarray(np.log(np.maximum(values, floor)))
+
+
+class ErrorIntervals(Algebra):
+    """Each error's 95% interval over test recordings, as rows that end in ``_low`` and ``_high``.
+
+    It also gives the ratio of the additivity errors on destroyed and on real triples.
+    """
+
+    def __init__(self, samples: Samples, draws: int) -> None:
+        super().__init__(samples)
+        self._resampling = Resampling(samples.dataset.group[samples.starts("test")], draws)
+
+    def score(self, codes: Codes) -> Scores:
+        found, scores, medians = Scores(), Scores(), {}
+        for (_, pairing), triples in self._triples.items():
+            for error, part in residuals(codes, triples).items():
+                found.items[f"{error}.{pairing}"] = np.stack([part.numerator, part.normaliser])
+                medians[error, pairing] = part.median
+        logarithms = {key: log_error(self._resampling, found, *key) for key in medians}
+        ratio = logarithms["additivity", "destroyed"] - logarithms["additivity", "real"]
+        logarithms[PAIRING_RATIO, ""], medians[PAIRING_RATIO, ""] = ratio, as_ratio(ratio[0])
+        scores.add(PAIRING_RATIO, medians[PAIRING_RATIO, ""])
+        for (name, pairing), values in logarithms.items():
+            if ends := self._resampling.effect({"": values}).interval():
+                # The logarithms have a floor, which an exact code's error lies below.
+                low = min(as_ratio(ends[0]), medians[name, pairing])
+                scores.add(f"{name}_low", low, scored_on=pairing)
+                scores.add(f"{name}_high", as_ratio(ends[1]), scored_on=pairing)
+        return scores
+
+
+ALGEBRA = MeasureSpec("algebra", lambda samples, _: Algebra(samples), every_level=True)
+TRAINING_ALGEBRA = MeasureSpec("training-algebra", lambda samples, _: Algebra(samples, ("train",)))
+ERROR_INTERVALS = MeasureSpec(
+    "error-intervals",
+    lambda samples, settings: ErrorIntervals(samples, settings.bootstrap_draws),
+    settings=("bootstrap_draws",),
+)

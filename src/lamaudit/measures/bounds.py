@@ -12,6 +12,7 @@ from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.algebra import CLAMP, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 
@@ -140,3 +141,14 @@ class Reparameterisation:
             relative = change / max(part.median, CLAMP)
             scores.add(f"{name}_reparameterised_change", relative, scored_on="real")
         return scores
+
+
+RECONSTRUCTION = MeasureSpec(
+    "reconstruction",
+    lambda samples, _: Reconstruction(samples),
+    applies=lambda codes: codes.decoded is not None,
+)
+BOUNDS = MeasureSpec("bounds", lambda samples, _: Bounds(samples))
+REPARAMETERISATION = MeasureSpec(
+    "reparameterisation", lambda samples, _: Reparameterisation(samples)
+)

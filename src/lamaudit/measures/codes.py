@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices, pair_numbers
-from lamaudit.core.results import Scores
 
 
 def distinct_pairs(lists: Iterable[Indices]) -> Indices:
@@ -82,13 +80,3 @@ class Codes:
 def flatten(batch: Floats) -> Floats:
     """One row an item, also for an empty batch."""
     return batch.reshape(len(batch), int(np.prod(batch.shape[1:])))
-
-
-class Measure(Protocol):
-    """Built from the data alone, so that every model answers the same samples."""
-
-    def pairs(self) -> Indices:
-        """The (P, 2) state pairs whose codes it needs."""
-
-    def score(self, codes: Codes) -> Scores:
-        """Its numbers; none, where the model lacks something that it needs."""

@@ -8,6 +8,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import CLAMP, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples, at_most
 
 _RANK_ROWS = 1000
@@ -31,13 +32,26 @@ class Collapse:
     """Effective ranks, the shares of zero codes and of a constant offset, and codebook usage."""
 
     def __init__(self, samples: Samples) -> None:
-        triples = samples.triples("test", "real")
+        self._samples, triples = samples, samples.triples("test", "real")
         self._a, self._b = triples.a, triples.b
         self._sample = at_most(np.arange(len(triples)), _RANK_ROWS, "rank")
 
     def pairs(self) -> Indices:
         forward = np.stack([self._a, self._b], axis=1)
         return distinct_pairs([forward, forward[:, ::-1]])
+
+    def on_features(self) -> Scores:
+        """The effective ranks of the frozen features, and of their steps."""
+        features, steps = self._samples.dataset.features, self._samples.steps("test")
+        assert features is not None
+        source, target = steps[at_most(np.arange(len(steps)), _RANK_ROWS, "rank")].T
+        # In raw units, one large column would make rich features look collapsed.
+        spread = features[source].std(axis=0, dtype=np.float64)
+        scale = np.where(np.ptp(features[source], axis=0) > 0, spread, np.inf)
+        before, after, scores = features[source] / scale, features[target] / scale, Scores()
+        scores.add("state_effective_rank", effective_rank(before))
+        scores.add("code_effective_rank", effective_rank(after - before))
+        return scores
 
     def score(self, codes: Codes) -> Scores:
         scores = Scores()
@@ -55,6 +69,8 @@ class Collapse:
             states = codes.state(self._a[self._sample])
             scores.add("state_width", states.shape[1])
             scores.add("state_effective_rank", effective_rank(states))
+        if codes.codebook_size:
+            scores.add("codebook_size", codes.codebook_size)
         if codes.ids is not None:
             ids = codes.ids[codes.rows(self._a, self._b)]
             counts = [np.unique(token, return_counts=True)[1] for token in ids.T]
@@ -62,6 +78,10 @@ class Collapse:
             scores.add("code_perplexity", float(np.mean(perplexities)))
             scores.add("distinct_codes", len(np.unique(ids, axis=0)))
             if codes.codebook_size:
+                scores.add("code_tokens", ids.shape[1])
                 used = np.mean([len(entries) for entries in counts])
                 scores.add("code_usage", used / min(codes.codebook_size, len(ids)))
         return scores
+
+
+COLLAPSE = MeasureSpec("collapse", lambda samples, _: Collapse(samples), every_level=True)

@@ -9,6 +9,7 @@ from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import Residuals, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.destruction import steps_moved
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS
 
@@ -85,3 +86,6 @@ class Geometry:
                 if correlation is not None:
                     scores.add("swap_distance_correlation", correlation, scored_on=pairing)
         return scores
+
+
+GEOMETRY = MeasureSpec("geometry", lambda samples, _: Geometry(samples))

@@ -8,8 +8,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.algebra import Residuals, norms
+from lamaudit.measures.algebra import additivity
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS
 
@@ -56,9 +57,13 @@ class Horizons:
     def score(self, codes: Codes) -> Scores:
         scores = Scores()
         for (horizon, pairing), path in self._paths.items():
-            span = codes.of(path[:, 0], path[:, -1])
-            found = Residuals(norms(span - _composed(codes, path)), norms(span))
+            found = additivity(codes.of(path[:, 0], path[:, -1]), _composed(codes, path))
             key = {"scored_on": pairing, "horizon": str(horizon)}
             scores.add("additivity", found.median, **key)
             scores.add("additivity_expectation", float(found.numerator.mean()), **key)
         return scores
+
+
+HORIZONS = MeasureSpec(
+    "horizons", lambda samples, settings: Horizons(samples, settings.horizons), ("horizons",)
+)

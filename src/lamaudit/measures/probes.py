@@ -10,8 +10,12 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.ridge import ridge_predictions
 from lamaudit.measures.samples import Samples
+
+PROBE_UNITS = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}
+"""The score of a probe of actions, and of a probe of labels, in words."""
 
 Inputs = Callable[[Indices, Indices], Floats]
 """What a probe sees of (source, target) pairs."""
@@ -126,7 +130,7 @@ class Probe:
                 scores.add(f"{task.name}_{level}[{dimension}]", value)
         return score
 
-    def baselines(self) -> Scores:
+    def on_features(self) -> Scores:
         """What the frozen features give, without any model."""
         scores, frozen = Scores(), self._frozen
         if self._task is not None:
@@ -148,3 +152,6 @@ class Probe:
         alone = self._probe(scores, "source", lambda a, b: frozen(a))
         scores.add(f"{self._task.name}_gain", both - alone)
         return scores
+
+
+PROBE = MeasureSpec("probe", lambda samples, _: Probe(samples), every_level=True)

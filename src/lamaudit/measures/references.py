@@ -9,6 +9,12 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.data.worlds import World
 from lamaudit.measures.codes import Codes
 
+FEATURES, SWAP = "input-features", "swap"
+"""The families in ``results.csv`` of what the frozen features give, and of the swap's quality."""
+CONSTANT, DIFFERENCE, QUANTISED = "constant", "difference", "quantised-difference"
+"""The families of the hand-built codes that every audit scores."""
+FAMILIES = (FEATURES, SWAP, CONSTANT, DIFFERENCE, QUANTISED)
+
 _LLOYD_ROUNDS = 20
 
 

@@ -9,6 +9,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.results import Scores
 from lamaudit.measures.algebra import residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.negatives import negative_triples
 from lamaudit.pairing.pairings import Triples
@@ -49,3 +50,6 @@ class Separation:
             gap = found["separation"].errors.mean() - real.errors.mean()
             scores.add("separation_mean", float(gap), split)
         return scores
+
+
+SEPARATION = MeasureSpec("separation", lambda samples, _: Separation(samples))

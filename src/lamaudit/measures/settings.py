@@ -1,8 +1,8 @@
-"""Settings of the succession test."""
+"""Settings of the measures."""
 
 from __future__ import annotations
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lamaudit.core.settings import Settings
 
@@ -29,3 +29,22 @@ class SuccessionSettings(Settings):
         ge=100,
         description="The most transitions of each split that the succession test looks at.",
     )
+
+
+class ScoringSettings(SuccessionSettings):
+    """Scoring."""
+
+    max_triples: int = Field(
+        5000, ge=20, description="The most triples, and transitions, scored in each split."
+    )
+    horizons: tuple[int, ...] = Field((2, 4, 8), description="Spans to score, in transitions.")
+    bootstrap_draws: int = Field(1000, ge=100, description="Resamples of the test recordings.")
+    action_margin: float = Field(
+        0.02, gt=0, description="The largest change in probe score that counts as level."
+    )
+
+    @model_validator(mode="after")
+    def _spans_have_parts(self) -> ScoringSettings:
+        if any(not 2 <= horizon <= 256 for horizon in self.horizons):
+            raise ValueError("each of --horizons must be from 2 to 256")
+        return self

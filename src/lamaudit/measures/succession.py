@@ -10,9 +10,11 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.measures.algebra import additivity
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
-from lamaudit.measures.codes import Codes, distinct_pairs, flatten
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.comparisons import PairedComparison, win_rate
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.settings import SuccessionSettings
 from lamaudit.measures.succession_impostors import find_impostors
 from lamaudit.pairing.edges import preceding
@@ -36,9 +38,7 @@ def _in_blocks(function: Callable[[Indices], Floats], rows: Indices) -> Floats:
 
 def _additivity(codes: Codes, triples: Indices) -> Floats:
     a, b, c = triples.T
-    whole = codes.flat(a, c)
-    residual = whole - flatten(codes.compose(codes.of(a, b), codes.of(b, c)))
-    return np.asarray(np.linalg.norm(residual, axis=1) / (np.linalg.norm(whole, axis=1) + 1e-6))
+    return additivity(codes.of(a, c), codes.compose(codes.of(a, b), codes.of(b, c))).errors
 
 
 class Succession:
@@ -202,3 +202,12 @@ class Succession:
     def _record(scores: Scores, name: str, counts: Floats) -> None:
         scores.items[name] = counts
         scores.add(name, win_rate(counts), scored_on="real")
+
+
+SUCCESSION = MeasureSpec(
+    "succession",
+    lambda samples, settings: Succession(
+        samples.dataset, np.flatnonzero(samples.pairings.kept), settings
+    ),
+    settings=("succession_tolerance", "succession_transitions"),
+)

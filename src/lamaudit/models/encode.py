@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lamaudit.core.arrays import Array, Floats, Indices
+from lamaudit.core.arrays import Array, Floats, Indices, to_array
 from lamaudit.core.errors import InputError
 from lamaudit.measures.codes import Codes, flatten
 from lamaudit.models.compositions import (
@@ -32,14 +32,8 @@ def observe_features(features: Floats, device: str = "cpu") -> Observe:
     return lambda states: torch.from_numpy(np.array(features[states], np.float32)).to(device)
 
 
-def to_array(values: Tensor) -> Array:
-    """A tensor's values on the host, with half precision widened to float32."""
-    values = values.detach().cpu()
-    return (values.float() if values.dtype in (torch.bfloat16, torch.half) else values).numpy()
-
-
 def code_levels(output: object, batch: int) -> dict[str, Tensor]:
-    """What a model returned, by level: the deciding one first, and ``ids`` last."""
+    """What a model returned, by level: the primary one first, and ``ids`` last."""
     levels: dict[str, Any] = dict(output) if isinstance(output, Mapping) else {"": output}
     remedy = "Return one tensor with the batch on its first axis, or a dict of named ones."
     for name, code in levels.items():
@@ -91,7 +85,7 @@ def evaluating(model: object) -> Iterator[None]:
 def encode(
     model: Model, observe: Observe, pairs: Indices, batch: int = 4096, device: str = "cpu"
 ) -> dict[str, Codes]:
-    """The codes of ``pairs`` (from ``distinct_pairs``) at each level, the deciding one first."""
+    """The codes of ``pairs`` (from ``distinct_pairs``) at each level, the primary one first."""
     with evaluating(model):
         levels = _encode(model, observe, pairs, batch)
     return composed(levels, array_composition(model, device))
@@ -123,9 +117,9 @@ def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[
             # A copy, since a model may hand out a buffer that it fills again.
             parts.setdefault(name, []).append(to_array(code).copy())
         if states is not None and callable(decode):
-            deciding = next(iter(levels.values()))
-            source_state = states[np.searchsorted(known, source)].to(deciding.device)
-            decoded.append(flatten(to_array(decode(deciding, source_state))))
+            primary = next(iter(levels.values()))
+            source_state = states[np.searchsorted(known, source)].to(primary.device)
+            decoded.append(flatten(to_array(decode(primary, source_state))))
             if decoded[-1].size != source_state.numel():
                 raise InputError(
                     "the model's `decode` does not return the shape of its `embed`",
@@ -134,7 +128,7 @@ def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[
 
     arrays = {name: np.concatenate(blocks) for name, blocks in parts.items()}
     embedded = None if states is None else to_array(states)
-    deciding_only: dict[str, Any] = {
+    primary_only: dict[str, Any] = {
         "ids": flatten(arrays.pop("ids")) if "ids" in arrays else None,
         "codebook_size": getattr(model, "codebook_size", None),
         "decoded": np.concatenate(decoded) if decoded else None,
@@ -142,6 +136,6 @@ def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[
     }
     codes: dict[str, Codes] = {}
     for name, values in arrays.items():
-        codes[name] = Codes(pairs, values, states=embedded, **({} if codes else deciding_only))
+        codes[name] = Codes(pairs, values, states=embedded, **({} if codes else primary_only))
     require_finite(codes)
     return codes

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices, pair_numbers
+from lamaudit.core.arrays import Array, Indices, Mask, pair_numbers
 from lamaudit.measures.codes import Codes, flatten
 
 Levels = Mapping[str, Codes]
-"""A model's codes by level, the deciding one first."""
+"""A model's codes by level, the primary one first."""
 
 EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder")
 _CODES = "codes"
@@ -61,10 +61,26 @@ def from_arrays(arrays: Mapping[str, Array], levels: Sequence[str], pairs: Indic
     }
 
 
+def _are_held(parts: Sequence[Levels], pairs: Indices) -> Mask:
+    held = [pair_numbers(*next(iter(part.values())).pairs.T) for part in parts]
+    return np.isin(pair_numbers(*pairs.T), np.concatenate([np.empty(0, np.int64), *held]))
+
+
 def lacking(parts: Sequence[Levels], pairs: Indices) -> Indices:
     """Those of ``pairs`` that no part holds."""
-    held = [pair_numbers(*next(iter(part.values())).pairs.T) for part in parts]
-    return pairs[~np.isin(pair_numbers(*pairs.T), np.concatenate(held))] if held else pairs
+    return pairs[~_are_held(parts, pairs)]
+
+
+def holding(parts: Sequence[Levels], pairs: Indices) -> Indices:
+    """Those of ``pairs`` that some part holds."""
+    return pairs[_are_held(parts, pairs)]
+
+
+def codebook_of(levels: Levels) -> tuple[int, int] | None:
+    """(tokens, entries a token) of a model's quantiser, if it has one of a known size."""
+    first = next(iter(levels.values()))
+    tokens = 1 if first.ids is None else first.ids.shape[1]
+    return (tokens, first.codebook_size) if first.codebook_size else None
 
 
 def _places(held: Sequence[Indices], wanted: Indices) -> Indices:

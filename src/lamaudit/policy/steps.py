@@ -13,8 +13,9 @@ from lamaudit.core.errors import InputError, require
 from lamaudit.core.results import Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.measures.algebra import Algebra
-from lamaudit.measures.codes import Measure, distinct_pairs
+from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.collapse import Collapse
+from lamaudit.measures.measure import Measure
 from lamaudit.measures.probes import Probe
 from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features

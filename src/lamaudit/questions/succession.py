@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lamaudit.core.formatting import counted, percent, span
+from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, Scores
 from lamaudit.measures.comparisons import FEWEST_A_SIDE, win_rate
+from lamaudit.measures.references import CONSTANT
 from lamaudit.measures.settings import SuccessionSettings
-from lamaudit.measures.succession import ADJACENCY, COVERAGE, DIRECTION, LEAST_COVERAGE, PROBES
+from lamaudit.measures.succession import (
+    ADJACENCY,
+    COVERAGE,
+    DIRECTION,
+    LEAST_COVERAGE,
+    PROBES,
+    SUCCESSION,
+)
+from lamaudit.questions.question import (
+    UNTRAINED,
+    Evidence,
+    Question,
+    real_and_twin,
+    seed_caveat,
+    what_would_help,
+)
 from lamaudit.questions.succession_gains import (
     CHANCE,
     EQUIVALENCE_CONFIDENCE,
     Gain,
     gains,
-    mean_tally,
+    mean_counts,
     statistics_of,
     verdict,
 )
-from lamaudit.questions.wording import seed_caveat
-from lamaudit.stats.decision import decide
-from lamaudit.stats.paired import paired_effect
 
 FEATURES = "input features"
 _WORDS = {"linear": "linear probe", "mlp": "MLP probe", "additivity": "additivity error"}
@@ -41,7 +55,7 @@ def _points(gain: float) -> str:
 
 def _rates(cells: Sequence[Scores], task: str) -> dict[str, float]:
     names = statistics_of(cells, task) if cells else ()
-    return {name: win_rate(mean_tally(cells, f"{task}_{name}")) for name in names}
+    return {name: win_rate(mean_counts(cells, f"{task}_{name}")) for name in names}
 
 
 def _task_details(
@@ -52,12 +66,16 @@ def _task_details(
             "rate": gain.rate,
             "twin_rate": gain.rate - gain.gain if twins else None,
             "gain": gain.gain,
-            "by_seed": gain.by_seed,
+            "by_seed": gain.effect.values.tolist(),
             "confidence": gain.confidence,
-            "seed_interval": gain.intervals[0],
-            "recording_interval": gain.intervals[1],
-            "equivalence_intervals": list(gain.equivalence),
-            "joint_interval": gain.joint_interval,
+            "interval": gain.effect.interval(gain.confidence),
+            "seed_interval": gain.effect.seed_interval(gain.confidence),
+            "recording_interval": gain.effect.sampling_interval(gain.confidence),
+            "equivalence_intervals": [
+                gain.effect.seed_interval(EQUIVALENCE_CONFIDENCE),
+                gain.effect.sampling_interval(EQUIVALENCE_CONFIDENCE),
+            ],
+            "joint_interval": gain.effect.interval(EQUIVALENCE_CONFIDENCE),
             "above_chance": gain.is_above_chance,
         }
         for name, gain in found.items()
@@ -81,17 +99,15 @@ def _why_untested(real: Sequence[Scores], settings: SuccessionSettings) -> str:
 
 
 def _what_would_help(gain: Gain, margin: float) -> str:
-    by_seed, by_recording = gain.intervals
-    if by_seed is None or by_recording is None:
-        lacking = "seeds (--seeds 6)" if by_seed is None else "test recordings"
+    effect = gain.effect
+    if effect.n < 2 or effect.interval() is None:
+        lacking = "seeds (--seeds 6)" if effect.n < 2 else "test recordings"
         return f"No interval can be made from so few {lacking}: more would help."
-    if decide(gain.intervals) == "below" and gain.gain < -margin:
+    if effect.decide(confidence=gain.confidence) == "below" and gain.gain < -margin:
         return "The twin scores higher than the model, which more data is unlikely to reverse."
-    if decide(gain.intervals) == "above":
+    if effect.decide(confidence=gain.confidence) == "above":
         return "The model is not clearly above chance: the gain may be that its twin is below."
-    widths = by_seed[1] - by_seed[0], by_recording[1] - by_recording[0]
-    wider = "seeds" if widths[0] > widths[1] else "recordings"
-    return f"The interval over {wider} is the wider one, so more {wider} would help most."
+    return what_would_help(effect)
 
 
 def _best_probe(found: Mapping[str, Gain]) -> str:
@@ -132,8 +148,8 @@ def _direction(found: Mapping[str, Gain], twins: bool, margin: float) -> tuple[s
         best = percent(max(gain.rate for gain in found.values()))
         return "not-tested", f" Forward is told from reversed {best} of the time at best."
     outcome, name = verdict(found, margin)
-    rate, rival = percent(found[name].rate), percent(found[name].rate - found[name].gain)
-    return outcome, f" Direction: {outcome} ({_WORDS[name]}, {rate} against the twin's {rival})."
+    rate, twin = percent(found[name].rate), percent(found[name].rate - found[name].gain)
+    return outcome, f" Direction: {outcome} ({_WORDS[name]}, {rate} against the twin's {twin})."
 
 
 def _adjacency(
@@ -141,9 +157,7 @@ def _adjacency(
 ) -> Finding:
     outcome, name = verdict(found, margin)
     gain = found[name]
-    level = outcome == "not-learned"
-    by_seed, by_recording = gain.equivalence if level else gain.intervals
-    confidence = EQUIVALENCE_CONFIDENCE if level else gain.confidence
+    confidence = EQUIVALENCE_CONFIDENCE if outcome == "not-learned" else gain.confidence
     opening = {
         "learned": "The code learned which frame follows which.",
         "not-learned": "Training on the real order gained nothing that matters: every statistic "
@@ -155,28 +169,23 @@ def _adjacency(
         "not-learned": _cue(found, features, margin),
         "unresolved": f"{_what_would_help(gain, margin)} {_cue(found, features, margin)}".strip(),
     }
-    effect = paired_effect(gain.by_seed)
     return replace(
         blank,
         verdict=outcome,
         summary=f"{opening} The {_WORDS[name]} picks the true successor over an equally distant "
         f"impostor {percent(gain.rate)} of the time, against {percent(gain.rate - gain.gain)} for "
         f"the twin trained on destroyed pairings ({_points(gain.gain)} points).",
-        note=f"{notes[outcome]} {seed_caveat(effect.n)}".strip(),
-        estimate=gain.gain,
+        note=f"{notes[outcome]} {seed_caveat(gain.effect.n)}".strip(),
         estimate_name=f"gain in win rate, {_WORDS[name]} ({100 * confidence:.3g}% intervals)",
-        seed_interval=by_seed,
-        recording_interval=by_recording,
-        positive=effect.positive,
-        sign_p=effect.sign_p,
         details={**blank.details, "statistic": name, "confidence": confidence},
+        **gain.effect.finding_fields(confidence),
     )
 
 
 def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
     name = _best_probe(found)
     gain = found[name]
-    interval = gain.over_chance[1]
+    interval = gain.over_chance.sampling_interval(gain.confidence)
     ends = None if interval is None else tuple(np.clip(np.add(interval, CHANCE), 0, 1).tolist())
     standing = "above chance" if gain.is_above_chance else "not clearly above chance"
     return replace(
@@ -187,6 +196,7 @@ def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
         note=_NO_TWIN,
         estimate=gain.rate,
         estimate_name=f"win rate, {_WORDS[name]} ({100 * gain.confidence:.3g}% interval)",
+        interval=ends,
         recording_interval=ends,
         details={**blank.details, "statistic": name, "confidence": gain.confidence},
     )
@@ -237,3 +247,42 @@ def succession_finding(
         finding = _carried(finding, found)
     share = f" {percent(details['coverage'])} of test transitions have an impostor."
     return replace(finding, summary=finding.summary + _levels(details) + on_direction + share)
+
+
+def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+    index = evidence.index
+    real, twin = index.own(subject).cells, index.own(subject, "destroyed").cells
+    references = {FEATURES: [evidence.features.scores] if evidence.features else []}
+    if subject.objective == "given":
+        seeds, twins = list(real), []
+        by_hand = (cell for cell in evidence.hand_built if cell.key.family != CONSTANT)
+        references |= {cell.key.family: [cell.scores] for cell in by_hand}
+    else:
+        seeds = [seed for seed in real if seed in twin]
+        twins = [[cell.scores for cell in twin[seed]] for seed in seeds]
+        untrained = index.untrained(subject).cells.values()
+        references = {"untrained": [cells[0].scores for cells in untrained], **references}
+    if seeds:
+        yield succession_finding(
+            [real[seed][0].scores for seed in seeds],
+            twins,
+            references,
+            key=subject.columns(),
+            subject=evidence.name(subject),
+            settings=evidence.settings,
+        )
+
+
+QUESTION = Question(
+    name="succession",
+    asks="Did the code learn which frame follows which?",
+    measures=(SUCCESSION,),
+    arms=lambda objective: [UNTRAINED, *real_and_twin(objective)] if objective.constrained else [],
+    answer=_answer,
+    claims={
+        "learned": "The code tells the true successor from impostors better than its "
+        "destroyed-trained twin does. This is not action content.",
+        "not-learned": "Within the stated margin, the code tells the true successor from "
+        "impostors no better than its destroyed-trained twin does.",
+    },
+)

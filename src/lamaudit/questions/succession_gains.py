@@ -1,8 +1,7 @@
-"""Gains in win rate over the destroyed-trained twin, and the verdict that they support."""
+"""The rule of ``succession``: gains in win rate over the twin, and the verdict they support."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,17 +12,13 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.measures.comparisons import win_rate, win_rates
 from lamaudit.measures.succession import STATISTICS
-from lamaudit.stats.bootstrap import bootstrap_interval, effective_groups, group_weights
-from lamaudit.stats.decision import decide
-from lamaudit.stats.paired import Interval, paired_effect
+from lamaudit.stats.bootstrap import effective_groups, group_weights
+from lamaudit.stats.effect import Effect, StandardError
 
 ERROR_RATE = 0.05
 CHANCE = 0.5
 EQUIVALENCE_CONFIDENCE = 1 - 2 * ERROR_RATE
 _DRAWS = 1000
-
-Intervals = tuple[Interval | None, Interval | None]
-"""Over seeds, and over test recordings."""
 
 
 @dataclass(frozen=True)
@@ -31,56 +26,44 @@ class Gain:
     """One statistic of the real-trained model, against its twin or, without one, against chance.
 
     Attributes:
-        rate: The real-trained model's win rate, averaged over seeds.
-        by_seed: Each seed's win rate minus its twin's.
-        intervals: Of the gain, wide enough to allow for looking at every statistic.
-        equivalence: Of the gain, at 90%: two one-sided tests at 5%.
-        over_chance: Of ``rate`` minus one half, as wide as ``intervals``.
+        effect: The model's win rate minus its twin's.
+        over_chance: The model's win rate minus one half.
+        confidence: High enough to allow for looking at every statistic.
     """
 
-    rate: float
-    gain: float
-    by_seed: list[float]
+    effect: Effect
+    over_chance: Effect
     confidence: float
-    intervals: Intervals
-    equivalence: Intervals
-    over_chance: Intervals
+
+    @property
+    def rate(self) -> float:
+        """The real-trained model's win rate, averaged over seeds."""
+        return CHANCE + self.over_chance.mean
+
+    @property
+    def gain(self) -> float:
+        return self.effect.mean
 
     @property
     def is_shown(self) -> bool:
-        """A twin below chance must not earn the verdict for a model that is at chance."""
-        return decide([*self.intervals, *self.over_chance]) == "above"
+        """Whether the model beats both its twin and chance, which a poor twin cannot grant it."""
+        effects = (self.effect, self.over_chance)
+        above = (effect.decide(confidence=self.confidence) == "above" for effect in effects)
+        return self.effect.n > 1 and all(above)
 
     @property
     def is_above_chance(self) -> bool:
         """Whether these very models beat chance on new recordings, whatever other seeds would."""
-        return decide(self.over_chance[1:]) == "above"
+        ends = self.over_chance.sampling_interval(self.confidence)
+        return ends is not None and ends[0] > 0
 
-    @property
-    def joint_interval(self) -> Interval | None:
-        """The two ``equivalence`` intervals as one, with half-width sqrt(h1^2 + h2^2).
-
-        Each leaves out the other's variance. At 90% that matters: asking only that both fit in the
-        margin would call a gain on its edge equivalent more often than one time in twenty.
-        """
-        by_seed, by_recording = self.equivalence
-        if by_seed is None or by_recording is None:
-            return None
-        half = math.hypot(by_seed[1] - self.gain, by_recording[1] - self.gain)
-        return self.gain - half, self.gain + half
-
-    def is_within(self, margin: float) -> bool:
-        ends = self.joint_interval
-        return ends is not None and max(map(abs, ends)) < margin
-
-    @property
-    def strength(self) -> tuple[bool, float]:
-        """Orders the statistics: shown gains first, then the larger."""
-        return self.is_shown, self.gain
+    def is_level(self, margin: float) -> bool:
+        """Whether the gain is shown to lie within the margin."""
+        return self.effect.n > 1 and self.effect.decide(margin) == "level"
 
 
-def mean_tally(cells: Sequence[Scores], name: str) -> Floats:
-    """All cells answer the same comparisons, so the mean tally gives the mean win rate."""
+def mean_counts(cells: Sequence[Scores], name: str) -> Floats:
+    """The cells' mean win counts. All face the same comparisons, so these give their mean rate."""
     return np.asarray(np.mean([cell.items[name] for cell in cells], axis=0))
 
 
@@ -89,31 +72,18 @@ def statistics_of(cells: Sequence[Scores], task: str) -> list[str]:
     return [name for name in STATISTICS if all(f"{task}_{name}" in one.items for one in cells)]
 
 
-def _gain(real: Sequence[Floats], twins: Sequence[Floats] | None, confidence: float) -> Gain:
-    tally = np.mean(real, axis=0)
-    weights = group_weights(len(tally), _DRAWS, random_stream("succession recordings"))
+def _difference(real: Sequence[Floats], others: Sequence[Floats] | None) -> Effect:
+    """The win rates of ``real`` minus those of ``others``, or of chance, from counts by seed."""
+    counts = np.mean(real, axis=0)
+    weights = group_weights(len(counts), _DRAWS, random_stream("succession recordings"))
     # The rarer side has half of the weight, and may come from a few recordings.
-    groups = effective_groups((tally[:, 1] / tally[:, 1].sum(axis=0)).sum(axis=1))
-    rates, drawn = np.array([win_rate(one) for one in real]), win_rates(tally, weights)
-    rivals, rivals_drawn = np.full(len(rates), CHANCE), np.full(_DRAWS, CHANCE)
-    if twins is not None:
-        rivals = np.array([win_rate(one) for one in twins])
-        rivals_drawn = win_rates(np.mean(twins, axis=0), weights)
-
-    def intervals(by_seed: Floats, replicates: Floats, level: float) -> Intervals:
-        effect = paired_effect(by_seed, level)
-        return effect.interval, bootstrap_interval(effect.mean, replicates, groups, level)
-
-    gains = rates - rivals
-    return Gain(
-        rate=float(rates.mean()),
-        gain=float(gains.mean()),
-        by_seed=gains.tolist(),
-        confidence=confidence,
-        intervals=intervals(gains, drawn - rivals_drawn, confidence),
-        equivalence=intervals(gains, drawn - rivals_drawn, EQUIVALENCE_CONFIDENCE),
-        over_chance=intervals(rates - CHANCE, drawn, confidence),
-    )
+    groups = effective_groups((counts[:, 1] / counts[:, 1].sum(axis=0)).sum(axis=1))
+    rates, drawn = np.array([win_rate(one) for one in real]), win_rates(counts, weights)
+    if others is None:
+        return Effect.of(rates - CHANCE, StandardError.of_bootstrap(drawn, groups))
+    drawn = drawn - win_rates(np.mean(others, axis=0), weights)
+    differences = rates - [win_rate(one) for one in others]
+    return Effect.of(differences, StandardError.of_bootstrap(drawn, groups))
 
 
 def gains(real: Sequence[Scores], twins: Sequence[Sequence[Scores]], task: str) -> dict[str, Gain]:
@@ -121,22 +91,19 @@ def gains(real: Sequence[Scores], twins: Sequence[Sequence[Scores]], task: str) 
     if twins and len(twins) != len(real):
         raise ValueError("real-trained cells and their twins must be paired by seed")
     names = statistics_of([*real, *(cell for cells in twins for cell in cells)], task)
-    return {
-        name: _gain(
-            [cell.items[f"{task}_{name}"] for cell in real],
-            [mean_tally(cells, f"{task}_{name}") for cells in twins] or None,
-            1 - ERROR_RATE / len(names),
-        )
-        for name in (names if real else ())
-    }
+    found = {}
+    for name in names if real else ():
+        own = [cell.items[f"{task}_{name}"] for cell in real]
+        theirs = [mean_counts(cells, f"{task}_{name}") for cells in twins] or None
+        confidence = 1 - ERROR_RATE / len(names)
+        found[name] = Gain(_difference(own, theirs), _difference(own, None), confidence)
+    return found
 
 
 def verdict(found: Mapping[str, Gain], margin: float) -> tuple[str, str]:
     """The verdict, and the statistic that it rests on."""
-    best = max(found, key=lambda name: found[name].strength)
-    if found[best].is_shown:
-        return "learned", best
-    open_names = [name for name, gain in found.items() if not gain.is_within(margin)]
+    open_names = [name for name, gain in found.items() if not gain.is_level(margin)]
+    best = max(open_names or found, key=lambda name: (found[name].is_shown, found[name].gain))
     if not open_names:
         return "not-learned", best
-    return "unresolved", max(open_names, key=lambda name: found[name].gain)
+    return "learned" if found[best].is_shown else "unresolved", best

@@ -1,4 +1,4 @@
-"""The warnings that the scores give rise to."""
+"""Warnings about the models, the swap and the data, from their scores."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lamaudit.audit.baselines import SWAP
-from lamaudit.audit.scoring import Scored
 from lamaudit.core.formatting import counted, decimals, number, percent
+from lamaudit.core.index import Arm, ModelKey
 from lamaudit.core.notices import Notice
-from lamaudit.questions.action import PROBES
-from lamaudit.questions.degeneracy import faults
-from lamaudit.questions.subjects import Subject
+from lamaudit.core.results import ScoredCell
+from lamaudit.measures.probes import PROBE_UNITS
+from lamaudit.measures.references import SWAP
+from lamaudit.questions.question import Evidence
 
+COLLAPSED_RANK = 4.0
 FEW_TEST_RECORDINGS = 5
-
+_DEGENERATE = ("zero-code", "constant-code", "code-collapse")
 _MEANINGS = {
     "state-collapse": "A collapsed state makes reconstruction look excellent, and can lose action "
     "content; compare with a fixed state.",
@@ -29,40 +30,65 @@ _MEANINGS = {
 }
 
 
-def _cell_faults(cell: Scored, features: Scored | None) -> dict[str, str]:
-    found = faults(cell, features)
+def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
+    """In words, a rank that is low, and under half of what the width and the features allow."""
+    rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
+    if rank is None or width is None:
+        return None
+    offered = features.value(f"{part}_effective_rank") if features else None
+    if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
+        return None
+    return f"the {part}'s effective rank is {number(rank)} of {width:.0f}"
+
+
+def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
+    """What is wrong with one cell's code or state, in words, by warning code."""
+    found = {"state-collapse": _collapsed(cell, features, "state")}
+    zero, offset = cell.value("code_zero_share") or 0, cell.value("code_offset_share") or 0
+    if zero >= 0.25:
+        found["zero-code"] = f"{percent(zero)} of the codes are zero"
+    elif offset >= 0.99 or cell.value("code_effective_rank") == 0:
+        found["constant-code"] = "the code is constant, or nearly so"
+    else:
+        found["code-collapse"] = _collapsed(cell, features, "code")
+        if offset >= 0.5:
+            found["code-offset"] = f"{percent(offset)} of the code's energy is a constant offset"
+    if (usage := cell.value("code_usage")) is not None and usage < 0.5:
+        found["low-code-usage"] = f"{percent(usage)} of the codebook is in use"
     tiny = cell.value("tiny_normaliser_share", cell.key.trained_on or "real") or 0
     if tiny > 0.1 and "zero-code" not in found:
         found["tiny-normalisers"] = f"{percent(tiny)} of triples have a tiny |z_ac|"
-    return found
+    return {code: text for code, text in found.items() if text}
 
 
-def model_warnings(subject: Subject, features: Scored | None) -> Iterator[Notice]:
-    """One warning for each kind of fault among a subject's trained cells."""
-    cells = [
-        cell
-        for (objective, _, _), arm in subject.arms.items()
-        for of_seed in arm.values()
-        for cell in of_seed
-        if objective != "untrained"
-    ]
-    affected: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for cell in cells:
-        for code, text in _cell_faults(cell, features).items():
-            affected[code].append((cell.key.objective, text))
-    for code, cases in affected.items():
-        where = f"For {subject.name}:"
-        if len(cells) > 1:
-            objectives = ", ".join(dict.fromkeys(objective for objective, _ in cases))
-            where = (
-                f"In {len(cases)} of {len(cells)} cells ({objectives}) of {subject.name}; in one,"
-            )
-        yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
+def degeneracy(evidence: Evidence, *arms: Arm) -> str | None:
+    """The first fault in these arms that makes a code's errors meaningless, in words."""
+    found = (faults(cell, evidence.features) for arm in arms for cell in arm.every_cell())
+    return next((each[code] for each in found for code in _DEGENERATE if code in each), None)
 
 
-def _swap_warnings(name: str, swaps: Sequence[Scored]) -> Iterator[Notice]:
+def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
+    """For each model, one warning for each kind of fault among its trained cells."""
+    trained: dict[ModelKey, list[ScoredCell]] = defaultdict(list)
+    for arm in evidence.index.arms():
+        if arm.objective not in ("untrained", "reference"):
+            trained[arm.model] += arm.every_cell()
+    for model, cells in trained.items():
+        name, affected = evidence.model_name(model), defaultdict(list)
+        for cell in cells:
+            for code, text in faults(cell, evidence.features).items():
+                affected[code].append((cell.key.objective, text))
+        for code, cases in affected.items():
+            where = f"For {name}:"
+            if len(cells) > 1:
+                objectives = ", ".join(dict.fromkeys(objective for objective, _ in cases))
+                where = f"In {len(cases)} of {len(cells)} cells ({objectives}) of {name}; in one,"
+            yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
+
+
+def _swap_warnings(name: str, swaps: Sequence[ScoredCell]) -> Iterator[Notice]:
     def swap_mean(measure: str) -> float:
-        return float(np.mean([cell.value(measure, "destroyed") or 0 for cell in swaps] or [0]))
+        return float(np.mean([cell.value(measure, "destroyed") or 0 for cell in swaps]))
 
     if (nearer := swap_mean("nearer_is_true_share")) > 0.65:
         ratio = number(swap_mean("swap_magnitude_ratio"))
@@ -81,15 +107,8 @@ def _swap_warnings(name: str, swaps: Sequence[Scored]) -> Iterator[Notice]:
         )
 
 
-def data_warnings(
-    name: str, scored: Sequence[Scored], features: Scored | None, test_groups: int
-) -> Iterator[Notice]:
-    """What weakens the control, the probe or the intervals on this data set."""
-    swaps = [cell for cell in scored if cell.key.family == SWAP]
-    for rule in dict.fromkeys(cell.key.triple_rule for cell in swaps):
-        yield from _swap_warnings(name, [cell for cell in swaps if cell.key.triple_rule == rule])
-    for probe, unit in PROBES.items() if features else ():
-        assert features is not None
+def _pose_warnings(name: str, features: ScoredCell) -> Iterator[Notice]:
+    for probe, unit in PROBE_UNITS.items():
         source, step = features.value(f"{probe}_source"), features.value(f"{probe}_difference")
         if source is not None and step is not None and source > max(step, 0.1):
             yield Notice(
@@ -98,9 +117,35 @@ def data_warnings(
                 f"above the feature difference's {decimals(step)}. A code can score by carrying "
                 "pose: read its gain over the source.",
             )
-    if test_groups < FEW_TEST_RECORDINGS:
+
+
+def _data_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
+    pairings, dataset = evidence.pairings, evidence.pairings.dataset
+    if (groups := len(np.unique(dataset.group[pairings.starts("test")]))) < FEW_TEST_RECORDINGS:
         yield Notice(
             "few-test-recordings",
-            f"{name} has {counted(test_groups, 'independent test recording')}, so the intervals "
+            f"{name} has {counted(groups, 'independent test recording')}, so the intervals "
             "over recordings are wide and rough.",
         )
+    if dropped := pairings.dropped():
+        listed = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        yield Notice("dropped", f"Left out of every arm on {name}: {listed}.")
+    if dataset.label is not None and (unlabelled := int((dataset.label == "").sum())):
+        yield Notice(
+            "unlabelled",
+            f"In {name}, {unlabelled:,} transitions have no label. A probe of labels leaves them "
+            "out; anchoring to labels treats them as one more class.",
+        )
+
+
+def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
+    """Every warning of an audit on the data set called ``name``."""
+    dataset = evidence.pairings.dataset
+    yield from (Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings)
+    yield from _model_warnings(evidence)
+    for arm in evidence.index.arms("reference"):
+        if arm.model.family == SWAP:
+            yield from _swap_warnings(name, arm.every_cell())
+    if evidence.features:
+        yield from _pose_warnings(name, evidence.features)
+    yield from _data_warnings(name, evidence)

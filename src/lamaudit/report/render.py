@@ -12,7 +12,8 @@ from typing import Any
 import jinja2
 
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import QUESTIONS, Results
+from lamaudit.core.results import Results
+from lamaudit.questions import QUESTIONS
 from lamaudit.report.exhibits import (
     Figure,
     Section,

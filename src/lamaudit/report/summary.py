@@ -5,38 +5,10 @@ from __future__ import annotations
 import re
 
 from lamaudit.core.formatting import counted, one_line
-from lamaudit.core.results import QUESTIONS, Results
+from lamaudit.core.results import Results
+from lamaudit.questions import QUESTIONS
 from lamaudit.report.verdicts import Answer, answers, prose_and_code, sign_count
 
-_CLAIMS = {
-    (
-        "constraint",
-        "lowers",
-    ): "The algebraic loss lowers the error beyond what training alone does. "
-    "Quote the corrected fold, with its decoder family and error definition.",
-    (
-        "constraint",
-        "raises",
-    ): "The algebraic loss raises the error above the trained counterpart's.",
-    ("certificate", "refuted"): "The low error is not evidence of succession here, since training "
-    "on destroyed pairings also beats the baseline. This says nothing of the model's worth.",
-    ("certificate", "survives"): "The low error is not reached without the true pairing. This "
-    "invites downstream validation and certifies nothing.",
-    ("succession", "learned"): "The code tells the true successor from impostors better than its "
-    "destroyed-trained twin does. This is not action content.",
-    ("succession", "not-learned"): "Within the stated margin, the code tells the true successor "
-    "from impostors no better than its destroyed-trained twin does.",
-    (
-        "action",
-        "raises",
-    ): "The constraint raises the linearly decodable action content of the code.",
-    (
-        "action",
-        "lowers",
-    ): "The constraint lowers the linearly decodable action content of the code.",
-    ("action", "level"): "Within the stated margin, the constraint leaves the linearly decodable "
-    "action content of the code as it is.",
-}
 _VOIDING = {"identical-arms", "mismatched-cells"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 _QUOTED = r"\\\g<0>"
@@ -86,7 +58,7 @@ def _claim(answer: Answer) -> str:
             f"code. {escape(fault)}"
         )
     scope = " Not for every subject: see above." if answer.dissent else ""
-    return _CLAIMS[found.question, found.verdict] + scope
+    return QUESTIONS[found.question].claims[found.verdict] + scope
 
 
 def _claims(found: list[Answer], warnings: set[str]) -> list[str]:
@@ -98,7 +70,7 @@ def _claims(found: list[Answer], warnings: set[str]) -> list[str]:
     lines, still_open = [], []
     for answer in found:
         question, verdict = answer.primary.question, answer.primary.verdict
-        if (question, verdict) in _CLAIMS:
+        if question in QUESTIONS and verdict in QUESTIONS[question].claims:
             lines.append(f"- {_claim(answer)}")
         else:
             still_open.append(f"{escape(question)} (`{verdict}`)")
@@ -124,8 +96,11 @@ def _audit(found: list[Answer], warnings: set[str]) -> list[str]:
         "",
         "## Further tests",
         "",
-        "- **Succession.** " + _result(by_question.get("succession"), "Not tested."),
-        "- **Action content.** " + _result(by_question.get("action"), "Not tested."),
+        *(
+            f"- **{question.asks}** {_result(by_question.get(name), 'Not tested.')}"
+            for name, question in QUESTIONS.items()
+            if name not in ("constraint", "certificate")
+        ),
         "",
         "## What may be claimed",
         "",

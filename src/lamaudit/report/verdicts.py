@@ -7,13 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lamaudit.core.formatting import counted, number, span
-from lamaudit.core.results import QUESTIONS, Finding
+from lamaudit.core.results import Finding
+from lamaudit.questions import QUESTIONS
 
 _ASKED = {
-    "constraint": "Does the algebraic loss lower the error beyond what training alone does?",
-    "certificate": "Can the low error be read as evidence of succession?",
-    "succession": "Did the code learn which frame follows which?",
-    "action": "What does the constraint do to decodable action content?",
     "policy-constraint": "Does the constraint change the policy's success?",
     "policy-gain-from-pairing": "Does the constraint's gain depend on the real pairing?",
     "policy-pairing": "Does pretraining on real pairings change success?",
@@ -36,7 +33,8 @@ class Answer:
 
     @property
     def asked(self) -> str:
-        return _ASKED.get(self.primary.question, "")
+        name = self.primary.question
+        return QUESTIONS[name].asks if name in QUESTIONS else _ASKED.get(name, "")
 
     @property
     def dissent(self) -> dict[str, str]:

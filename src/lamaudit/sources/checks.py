@@ -10,7 +10,7 @@ import numpy as np
 
 from lamaudit.core.hashing import digest
 from lamaudit.models.stored_codes import Levels, agree, select
-from lamaudit.sources.encoding import Encoder, device_of, weights_of
+from lamaudit.sources.encoding import PairEncoder, device_of, weights_of
 from lamaudit.sources.trial_data import Trial
 from lamaudit.sources.user_recipe import UserRecipe
 
@@ -30,7 +30,7 @@ def _check(name: str, passed: bool, good: str, bad: str) -> Check:
     return Check(name, passed, good if passed else bad)
 
 
-def _algebra(encoder: Encoder, levels: Levels) -> Check:
+def _algebra(encoder: PairEncoder, levels: Levels) -> Check:
     own, codes = encoder.composition, next(iter(levels.values())).values.astype(np.float64)
     results = own.compose(codes, codes[::-1].copy()), own.invert(codes)
     return _check(
@@ -41,7 +41,7 @@ def _algebra(encoder: Encoder, levels: Levels) -> Check:
     )
 
 
-def model_checks(encoder: Encoder, trial: Trial) -> Iterator[Check]:
+def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
     """Shapes, NaN, randomness, dependence on the batch, and ignored inputs."""
     pairs = trial.pairs
     inputs = tuple(encoder.observations(pairs[:, 0]).shape[1:])
@@ -94,14 +94,14 @@ def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Che
 
     def trained(
         pairing: str = "real", objective: str = "algebra", seed: int = 0, **changes: Any
-    ) -> Encoder:
+    ) -> PairEncoder:
         data = TrainingData(trial.observations, trial.states[pairing])
         model = recipe.model(
             data, objective, seed, **{"options": options, **changes}, device=device
         )
-        return Encoder(model, trial.observations, device_of(model, recipe.device(device)))
+        return PairEncoder(model, trial.observations, device_of(model, recipe.device(device)))
 
-    def outcome(encoder: Encoder) -> str:
+    def outcome(encoder: PairEncoder) -> str:
         codes = [level.values for level in encoder(trial.pairs).values()]
         return digest(weights_of(encoder.model), codes)
 

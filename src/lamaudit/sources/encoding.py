@@ -1,4 +1,4 @@
-"""The cached stage between a user's model and the measures: the codes of state pairs."""
+"""What a user's model is given, and the codes of state pairs that it gives, with their cache."""
 
 from __future__ import annotations
 
@@ -8,20 +8,44 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lamaudit.core.arrays import Array, Indices
+from lamaudit.audit.cells import Cell
+from lamaudit.core.arrays import Array, Indices, to_array
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Entry, Store
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
+from lamaudit.models.examples import training_examples
+from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations
-from lamaudit.models.stored_codes import Levels, from_arrays, lacking, select, to_arrays
-from lamaudit.sources.user_code import seeded
+from lamaudit.models.stored_codes import Levels, from_arrays, holding, lacking, select, to_arrays
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.sources.settings import ScheduleSettings
+from lamaudit.usercode.user_code import seeded
 
 ENCODING_VERSION = 1
 """Raise it when the same model comes to receive other inputs."""
 
-WITNESS_PAIRS = 4
+FINGERPRINT_PAIRS = 4
 _FEATURE_BATCH, _FRAME_BATCH = 1024, 32
 _BATCHES_IN_AN_ENTRY = 16
+
+
+def training_states(
+    pairings: Pairings, cell: Cell, schedule: ScheduleSettings
+) -> tuple[Indices, dict[str, Indices]]:
+    """(T,) the real transition of each of a cell's training items, and their states by name."""
+    reads_negatives = objective_named(cell.objective).reads_negatives
+    examples = training_examples(
+        pairings,
+        cell.trained_on or "real",
+        cell.realisation,
+        cell.triple_rule,
+        schedule.repair_negatives if reads_negatives else None,
+    )
+    names, columns = ["source", "target", *"abc"], [*examples.pair.T, *examples.triple.T]
+    if examples.negative is not None:
+        names += [f"negative_{corner}" for corner in "abc"]
+        columns += list(examples.negative.T)
+    return examples.transition, dict(zip(names, columns, strict=True))
 
 
 def device_of(model: object, otherwise: str = "cpu") -> str:
@@ -37,8 +61,6 @@ def weights_of(model: object) -> dict[str, Array]:
     """A module's state dict as arrays; nothing for any other model."""
     import torch
 
-    from lamaudit.models.encode import to_array
-
     state = model.state_dict() if isinstance(model, torch.nn.Module) else {}
     return {
         name: to_array(torch.view_as_real(part) if part.is_complex() else part)
@@ -48,8 +70,8 @@ def weights_of(model: object) -> dict[str, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoder:
-    """A model, with its inputs."""
+class PairEncoder:
+    """A user's model with its inputs: a function from (P, 2) state pairs to their codes."""
 
     model: Any
     observations: Observations
@@ -84,7 +106,7 @@ class Encoder:
 
 
 def entry_levels(entry: Entry) -> Levels:
-    """The inverse of ``Encoder.entry``, apart from the composition."""
+    """The inverse of ``PairEncoder.entry``, apart from the composition."""
     return from_arrays(entry.arrays, entry.meta["levels"], entry.arrays["pairs"])
 
 
@@ -104,16 +126,20 @@ class CodeCache:
         keys = (f"{self._prefix}/{stem}" for stem in stems)
         return [self._store.read(key, mapped=True) for key in keys if self._store.intact(key)]
 
+    def held(self, pairs: Indices) -> Indices:
+        """Those of the (P, 2) ``pairs`` whose codes are stored."""
+        return holding(list(map(entry_levels, self._entries())), pairs)
+
     def stored(self, pairs: Indices) -> Levels | None:
-        """The codes, if they can be scored without the model."""
+        """The codes, if all are stored and they can be scored without the model."""
         entries = self._entries()
         parts = list(map(entry_levels, entries))
-        if len(lacking(parts, pairs)) or entries[0].meta["composition"] == OWN:
+        if not parts or len(lacking(parts, pairs)) or entries[0].meta["composition"] == OWN:
             return None
         name, identity = entries[0].meta["composition"], entries[0].arrays.get("rotation_identity")
         return composed(select(parts, pairs), named_composition(name, identity))
 
-    def complete(self, pairs: Indices, encoder: Encoder) -> Levels:
+    def complete(self, pairs: Indices, encoder: PairEncoder) -> Levels:
         """The codes, after encoding those that are not stored."""
         parts = list(map(entry_levels, self._entries()))
         missing, size = lacking(parts, pairs), _BATCHES_IN_AN_ENTRY * encoder.batch
@@ -123,7 +149,7 @@ class CodeCache:
             parts.append(entry_levels(entry))
         return composed(select(parts, pairs), encoder.composition)
 
-    def get(self, pairs: Indices, load: Callable[[], Encoder | None]) -> Levels | None:
+    def get(self, pairs: Indices, load: Callable[[], PairEncoder | None]) -> Levels | None:
         """The codes, loading the model only if need be; None if it is needed and not to be had."""
         if (levels := self.stored(pairs)) is not None:
             return levels

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from lamaudit.core.formatting import counted
-from lamaudit.core.progress import duration, say
-from lamaudit.core.store import Store
-from lamaudit.jobs.run import Job
+from lamaudit.core.progress import duration
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.settings import StackSpec
 
@@ -33,23 +29,17 @@ def step_operations(recipe: StackSpec, input_width: int) -> float:
     return sizes.batch * (corners * embed + pairs * relate + decode)
 
 
-def cell_seconds(recipe: StackSpec, input_width: int) -> float:
-    """A rough time to train and score one cell on one CPU core."""
-    step = step_operations(recipe, input_width) / _OPERATIONS_A_SECOND + _STEP_OVERHEAD
-    return _SCORING + (0 if recipe.objective == "untrained" else recipe.settings.steps * step)
+def cell_seconds(spec: StackSpec, input_width: int, *, trained: bool = False) -> float:
+    """A rough time on one CPU core to score one cell, and to train it unless it is ``trained``."""
+    step = step_operations(spec, input_width) / _OPERATIONS_A_SECOND + _STEP_OVERHEAD
+    return _SCORING + (
+        0 if trained or spec.objective == "untrained" else spec.settings.steps * step
+    )
 
 
-def announce(
-    name: str, cells: int, jobs: Sequence[Job], store: Store, settings: ExecutionSettings
-) -> None:
-    """Say how many cells there are, and about how long the missing ones will take."""
-    left = sum(job.cost for job in jobs if not all(map(store.has, job.keys)))
-    if not left:
-        say(f"{name}: all {counted(cells, 'cell')} are already done.")
-        return
-    seats = devices(settings)
-    if settings.executor == "local" and seats[0] == "cpu":
-        time = f"about {duration(left / len(seats))} on {counted(len(seats), 'CPU worker')}"
-    else:
-        time = f"about {duration(left)} of work for one CPU core"
-    say(f"{name}: {counted(cells, 'cell')}; {time}.")
+def time_in_words(seconds: float, settings: ExecutionSettings) -> str:
+    """How long the workers will take over this many seconds of one CPU core's work."""
+    workers = devices(settings)
+    if settings.executor == "local" and workers[0] == "cpu":
+        return f"about {duration(seconds / len(workers))} on {counted(len(workers), 'CPU worker')}"
+    return f"about {duration(seconds)} of work for one CPU core"

@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
-from lamaudit.audit.settings import AuditSettings, StudySettings, TrainedObjective
+from lamaudit.audit.settings import AuditSettings, StudySettings
+from lamaudit.core.errors import InputError
 from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
 from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.models.objectives import Treatment
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},
@@ -25,6 +27,16 @@ class NameSettings(Settings):
     name: str | None = Field(
         None, min_length=1, description="What the report and its family column call your model."
     )
+
+    def family(self, otherwise: str) -> str:
+        """The model's name in the ``family`` column. It never clashes with a reference's."""
+        from lamaudit.measures import references
+
+        if self.name in references.FAMILIES:
+            raise InputError(
+                f"{self.name!r} names one of the report's references", "Change --name."
+            )
+        return self.name or otherwise + (" model" if otherwise in references.FAMILIES else "")
 
 
 class QuerySettings(Settings):
@@ -128,7 +140,7 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
     """The plan."""
 
     queries_only: bool = Field(False, description="Plan no training: score one trained model.")
-    existing: tuple[Literal["unconstrained", TrainedObjective], ...] = Field(
+    existing: tuple[Literal["unconstrained"] | Treatment, ...] = Field(
         (), description="Objectives whose runs on real pairings you already have, one a seed."
     )
     own_sampler: bool = Field(

@@ -1,4 +1,4 @@
-"""Route 1: trained models are scored as they are."""
+"""Trained models as a code source: they are scored as they are."""
 
 from __future__ import annotations
 
@@ -9,30 +9,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.scoring import Evaluation
+from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
+from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
-from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.devices import confined_to
-from lamaudit.jobs.run import Job
 from lamaudit.jobs.settings import devices
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.protocol import pixels_of
-from lamaudit.models.stored_codes import agree
+from lamaudit.models.stored_codes import Levels, agree, codebook_of
 from lamaudit.sources.encoding import (
     ENCODING_VERSION,
-    WITNESS_PAIRS,
+    FINGERPRINT_PAIRS,
     CodeCache,
-    Encoder,
+    PairEncoder,
     entry_levels,
     weights_of,
 )
-from lamaudit.sources.given import audit_given, given_task, joined
-from lamaudit.sources.scoring import announce, cell_scores, own_evaluation
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained_loading import Trained
+
+SUBJECT = (
+    "This scores {name} as it is, without retraining. Errors alone certify nothing, so every "
+    "question is not-tested; the numbers are shown beside codes built by hand."
+)
 
 
 @contextmanager
@@ -55,47 +58,53 @@ def trying(label: str, doing: str) -> Iterator[None]:
         ) from error
 
 
-def _witnessed(label: str, identity: str, encoder: Encoder, at: Prepared, store: Store) -> str:
-    """The hash, made to change with the codes too: a function's weights can be anywhere."""
-    chosen = np.linspace(0, len(at.dataset.source) - 1, WITNESS_PAIRS).astype(int)
-    pairs = np.stack([at.dataset.source[chosen], at.dataset.target[chosen]], axis=1)
+def _fingerprint(
+    label: str, identity: str, encoder: PairEncoder, data: Prepared
+) -> tuple[str, Levels | None]:
+    """The model's hash, made to change with its codes too, since its weights can be anywhere.
+
+    Returns:
+        The hash, and the codes of a few fixed pairs; None for these if they are not finite.
+    """
+    dataset, store = data.dataset, data.store
+    chosen = np.linspace(0, len(dataset.source) - 1, FINGERPRINT_PAIRS).astype(int)
+    pairs = np.stack([dataset.source[chosen], dataset.target[chosen]], axis=1)
     shape = tuple(encoder.observations(pairs[:, 0]).shape)
     try:
         with trying(label, f"encoding inputs shaped {shape}"):
             entry = encoder.entry(pairs)
     except InputError as error:
         if isinstance(error.__cause__, FloatingPointError):
-            return identity  # Its job fails, and other checkpoints go on.
+            return identity, None  # Its job fails, and other checkpoints go on.
         raise
-    key = f"witness/{digest(identity, pairs)}"
-    if not (store.intact(key) and agree(entry_levels(store.read(key)), entry_levels(entry))):
+    key, levels = f"witness/{digest(identity, pairs)}", entry_levels(entry)
+    if not (store.intact(key) and agree(entry_levels(store.read(key)), levels)):
         store.write(key, entry)
-    return digest(identity, store.read(key).arrays)
+    return digest(identity, store.read(key).arrays), levels
 
 
 @dataclass(frozen=True, eq=False)
-class _Scoring:
+class _Encoding:
+    """Encodes the pairs that are not stored. ``weights`` is a hash of the model's weights."""
+
     trained: Trained
     weights: str
     identity: str
     observations: Observations
     batch: int | None
-    evaluation: Evaluation
 
-    def __call__(
-        self, store: Store, missing: tuple[str, ...], device: str
-    ) -> Iterator[tuple[str, Entry]]:
-        def load() -> Encoder:
-            model, where = self.trained.load(device)
+    def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
+        def load() -> PairEncoder:
+            model, where = self.trained.load(request.device)
             if digest(weights_of(model)) != self.weights:
                 remedy = "Score a checkpoint that is no longer being written."
                 raise InputError("changed its weights meanwhile", remedy, self.trained.label)
-            return Encoder(model, self.observations, where, self.batch)
+            return PairEncoder(model, self.observations, where, self.batch)
 
-        exam = self.evaluation.exam(0, self.evaluation.prepared.pairings.rule)
-        levels = CodeCache(store, self.identity).get(exam.pairs, load)
+        (cell,) = request.cells
+        levels = CodeCache(request.store, self.identity).get(request.pairs(cell), load)
         assert levels is not None
-        yield missing[0], cell_scores(exam, levels)
+        yield cell, levels
 
 
 def trial_device(settings: ScoreSettings) -> str:
@@ -103,30 +112,43 @@ def trial_device(settings: ScoreSettings) -> str:
     return devices(settings)[0] if settings.executor == "local" else "cpu"
 
 
-def audit_trained(
-    prepared: Prepared,
-    models: Sequence[Trained],
-    family: str,
-    settings: ScoreSettings,
-    store: Store,
-    variant: str = "",
-) -> Results:
-    """Try each model on a few pairs, then encode what is missing, score it, and conclude."""
-    evaluation, tasks, jobs = own_evaluation(prepared, settings), [], []
-    for trained in models:
-        with trying(trained.label, "loading it"), confined_to(device := trial_device(settings)):
+def note_unknown_overlap(results: Results, whose: str) -> None:
+    """Warn of models that were trained before the test recordings were chosen."""
+    message = (
+        f"It is not known whether {whose} trained on the test recordings, which would flatter "
+        "the errors and probes. Name the recordings never seen with --test-recordings, or pass "
+        "--held-out if none was seen."
+    )
+    notice = Notice("training-overlap-unknown", message)
+    qualify(results, notice, "Overlap between training and the test recordings is unknown.")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModels(CodeSource):
+    """Models that came trained. Each is first tried on a few pairs, so that errors show at once."""
+
+    models: Sequence[Trained]
+    family: str
+    settings: ScoreSettings
+
+    def _group(self, trained: Trained, data: Prepared) -> CellGroup:
+        settings, device = self.settings, trial_device(self.settings)
+        with trying(trained.label, "loading it"), confined_to(device):
             model, where = trained.load(device)
             pixels = pixels_of(model)
-        inputs, inputs_hash = observations(prepared.dataset, pixels, settings.cache_dir)
-        encoder = Encoder(model, inputs, where, settings.encode_batch)
+        inputs, inputs_hash = observations(data.dataset, pixels, settings.cache_dir)
+        encoder = PairEncoder(model, inputs, where, settings.encode_batch)
         weights = digest(weights_of(model))
         identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
         with confined_to(device):
-            identity = _witnessed(trained.label, identity, encoder, prepared, store)
-        task = given_task(family, joined(trained.variant, variant), identity, evaluation)
-        work = _Scoring(trained, weights, identity, inputs, settings.encode_batch, evaluation)
-        tasks.append(task)
-        jobs.append(Job((task.store_key,), task.label, work))
-        del model, encoder
-    announce(tasks, "model", evaluation, store)
-    return audit_given(tasks, jobs, evaluation, settings.questions, store, settings, variant)
+            identity, sample = _fingerprint(trained.label, identity, encoder, data)
+        cell = Cell(self.family, "", "given", "", data.pairings.rule, None, 0, trained.variant)
+        encode = _Encoding(trained, weights, identity, inputs, settings.encode_batch)
+        return CellGroup({cell: identity}, encode, codebook=codebook_of(sample) if sample else None)
+
+    def groups(self, data: Prepared) -> list[CellGroup]:
+        return [self._group(trained, data) for trained in self.models]
+
+    def add_notes(self, data: Prepared, results: Results) -> None:
+        if not (self.settings.test_recordings or self.settings.held_out):
+            note_unknown_overlap(results, "the model was")

@@ -11,11 +11,12 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
+from lamaudit.core.results import variant_text
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.sources.encoding import device_of
 from lamaudit.sources.settings import LoadingSettings
-from lamaudit.sources.user_code import UserCode, parameters, seeded
+from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 _CONTRACT = (
     "A model is a callable (source, target) -> code, or a class or function that builds one "
@@ -89,7 +90,7 @@ def _variants(paths: list[Path]) -> list[str]:
         names = ["/".join(path.parts[-depth:]) for path in paths]
         if len(set(names)) == len(names):
             break
-    return [f"checkpoint={name}" for name in names] if len(paths) > 1 else [""]
+    return [variant_text(checkpoint=name) for name in names] if len(paths) > 1 else [""]
 
 
 def trained_models(

@@ -16,7 +16,7 @@ from lamaudit.data.worlds import simulate
 from lamaudit.models.observations import Observations
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.sources.arms import training_states
+from lamaudit.sources.encoding import training_states
 from lamaudit.sources.settings import CheckSettings, ScheduleSettings
 
 _USUAL_WIDTHS = (8, 384, 768, 1024)

@@ -13,7 +13,7 @@ from lamaudit.core.settings import flag
 from lamaudit.models.protocol import Pixels, pixels_of
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.sources.settings import RecipeOptions
-from lamaudit.sources.user_code import UserCode, parameters, seeded
+from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 OPTIONS = ("steps", *RecipeOptions.model_fields)
 _DEFAULTS = {name: TrainingSettings.model_fields[name].default for name in OPTIONS}

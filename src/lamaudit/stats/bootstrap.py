@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
-from lamaudit.stats.paired import Interval, t_quantile
+from lamaudit.core.hashing import random_stream
+from lamaudit.stats.effect import Effect, StandardError
 
 _WORKING_NUMBERS = 1 << 21
 
@@ -29,7 +31,7 @@ def weighted_medians(values: Floats, group: Indices, weights: Indices) -> Floats
     """(draws,): the median of ``values`` with each item repeated as often as its group was drawn.
 
     ``group`` numbers the columns of ``weights``. A draw that holds no item has no median and
-    gives NaN, which ``bootstrap_interval`` leaves out.
+    gives NaN, which ``StandardError.of_bootstrap`` leaves out.
     """
     medians = np.full(len(weights), np.nan)
     if not len(values):
@@ -62,20 +64,36 @@ def weighted_medians(values: Floats, group: Indices, weights: Indices) -> Floats
     return medians
 
 
-def bootstrap_interval(
-    estimate: float, replicates: Floats, groups: float, confidence: float = 0.95
-) -> Interval | None:
-    """estimate +/- t(G - 1) sqrt(G / (G - 1)) sd(replicates); None with under two groups.
+class Resampling:
+    """One bootstrap of whole test recordings, which every arm shares.
 
-    A percentile interval is too short for the 5 to 20 recordings of a usual test split: it takes
-    the spread as known, and resampling G groups shrinks the variance by (G - 1) / G. This one
-    undoes both. Where groups differ in size, pass ``effective_groups`` as G. The interval is
-    symmetric, so take logarithms first for errors and folds.
+    Each method takes one value an item, and returns (1 + draws,): the statistic on the test split
+    itself, followed by its value in each resample.
+
+    Args:
+        item_groups: (items,) the independent recording of each triple or pair.
     """
-    finite = np.asarray(replicates, dtype=np.float64)
-    finite = finite[np.isfinite(finite)]
-    if groups < 2 or len(finite) < 2 or not math.isfinite(estimate):
-        return None
-    spread = float(finite.std(ddof=1)) if np.ptp(finite) else 0.0
-    half = t_quantile(confidence, groups - 1) * math.sqrt(groups / (groups - 1)) * spread
-    return float(estimate - half), float(estimate + half)
+
+    def __init__(self, item_groups: Indices, draws: int) -> None:
+        _, self._group, sizes = np.unique(item_groups, return_inverse=True, return_counts=True)
+        drawn = group_weights(len(sizes), draws, random_stream("recording bootstrap"))
+        self._weights = np.vstack([np.ones_like(sizes), drawn])
+        # Two recordings of unequal length are still two, though worth a little less.
+        self.groups = max(effective_groups(sizes), min(len(sizes), 2))
+
+    def medians(self, values: Floats) -> Floats:
+        return weighted_medians(values, self._group, self._weights)
+
+    def sums(self, values: Floats) -> Floats:
+        return np.asarray(self._weights @ np.bincount(self._group, values))
+
+    def means(self, values: Floats) -> Floats:
+        return np.asarray(self.sums(values) / self.sums(np.ones(len(values))))
+
+    def effect(self, by_seed: Mapping[str, Floats]) -> Effect:
+        """The effect of a difference, given for each seed as the other methods return it."""
+        replicates = np.mean(list(by_seed.values()), axis=0)[1:]
+        return Effect(
+            {seed: float(values[0]) for seed, values in by_seed.items()},
+            StandardError.of_bootstrap(replicates, self.groups),
+        )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from lamaudit.core.formatting import MISSING, fold, number, signed, span
 from lamaudit.core.index import Arm, Subject, average
-from lamaudit.core.results import QUESTIONS, Finding, variant_parts
+from lamaudit.core.results import Finding, variant_parts
+from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.layout import (
     ARM_COLUMNS,
     ERRORS,

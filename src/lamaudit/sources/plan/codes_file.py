@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices, pair_numbers
+from lamaudit.core.arrays import Array, Indices, pair_numbers, to_array
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.files import atomic_path
+from lamaudit.core.hashing import digest
 from lamaudit.measures.algebra import norms
 from lamaudit.models.stored_codes import EXTRAS, Levels, from_arrays, level_key, level_names
 
@@ -24,13 +25,18 @@ _ONE_ROW_A_QUERY = "Save one row for each line of the cell's queries, in their o
 
 
 @dataclass(frozen=True, eq=False)
-class Returned:
+class CodesFile:
     """One file's codes, and what it says about them."""
 
     arrays: Mapping[str, Array]
     levels: Levels
 
-    def told(self, name: str) -> Any:
+    @property
+    def content(self) -> str:
+        """A hash of its arrays."""
+        return digest(list(self.arrays.items()))
+
+    def scalar(self, name: str) -> Any:
         """One of the single values, or None."""
         return self.arrays[name].item() if name in self.arrays else None
 
@@ -69,15 +75,19 @@ def _check_shapes(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> No
         raise InputError("has no array named 'codes'", "Save the codes under that name.", path)
 
 
+def are_repeats(again: Array, before: Array) -> bool:
+    """Whether two encodings of the same pairs are far more alike than those of other pairs."""
+    again, before = again.astype(np.float64), before.astype(np.float64)
+    if not (np.isfinite(again).all() and np.isfinite(before).all()):
+        return True
+    same, unrelated = (norms(again - other).mean() for other in (before, np.roll(before, 1, 0)))
+    return bool(same <= max(unrelated / 2, 1e-4 * norms(before).mean()))
+
+
 def _check_order(values: Array, pairs: Indices, path: Path) -> None:
-    """Rows that ask for the same pair must be far more alike than those that do not."""
     _, first, place = np.unique(pair_numbers(*pairs.T), return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[place] != np.arange(len(pairs)))
-    again, before = (values[rows].astype(np.float64) for rows in (repeats, first[place[repeats]]))
-    if not (np.isfinite(again).all() and np.isfinite(before).all()):
-        return
-    same, unrelated = (norms(again - other).mean() for other in (before, np.roll(before, 1, 0)))
-    if same > max(unrelated / 2, 1e-4 * norms(before).mean()):
+    if not are_repeats(values[repeats], values[first[place[repeats]]]):
         raise InputError(
             "gives different codes where the queries repeat a pair: its rows are out of order, "
             "it answers other queries, or the model is random",
@@ -86,26 +96,24 @@ def _check_order(values: Array, pairs: Indices, path: Path) -> None:
         )
 
 
-def _checked(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> Returned:
+def _checked(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> CodesFile:
     _check_shapes(arrays, pairs, path)
     names = level_names(list(arrays))
-    returned = Returned(arrays, from_arrays(arrays, names, pairs))
-    if (saved_as := returned.told("saved_as")) not in (None, path.stem):
+    returned = CodesFile(arrays, from_arrays(arrays, names, pairs))
+    if (saved_as := returned.scalar("saved_as")) not in (None, path.stem):
         remedy = "A file belongs to the plan and cell that it was encoded for. Encode this one."
         raise InputError(f"was saved as {saved_as!r}, and renamed", remedy, path)
     _check_order(arrays[level_key(names[0])], pairs, path)
     return returned
 
 
-def read_codes(path: Path, pairs: Indices) -> Returned:
+def read_codes(path: Path, pairs: Indices) -> CodesFile:
     """The codes of a cell whose queries are ``pairs``."""
     return _checked(_load(path), pairs, path)
 
 
 def _plain(values: Any) -> Array:
     if hasattr(values, "detach"):
-        from lamaudit.models.encode import to_array
-
         return to_array(values)
     return np.asarray(values)
 

@@ -18,7 +18,9 @@ from lamaudit.core.hashing import digest, file_digest
 from lamaudit.core.notices import Notice
 from lamaudit.data.dataset import Dataset
 
-FORMAT = 1
+FORMAT = 2
+"""A plan is of format 1 until queries are added to it, which format 1 cannot list."""
+
 PLAN_FILE = "plan.json"
 FEATURES_FILE = "features.npy"
 CODES_FOLDER = "codes"
@@ -82,6 +84,10 @@ class PlanFiles:
             content = _content(temporary)
             if path.exists() and _content(path) != content:
                 raise InputError("is in the way of the plan", "Move it elsewhere.", path)
+            # Codes that have come back answer the file as it first was.
+            if path.suffix == ".csv" and self.hashes.get(name, content) != content:
+                cause = "is missing, and would now be written with other rows"
+                raise InputError(cause, "Restore it from a copy of the plan.", path)
         self.hashes[name] = content
         return name
 
@@ -133,5 +139,6 @@ class PlanFiles:
         """Write ``plan.json``, last of all."""
         text = json.dumps({**record, "files": self.hashes}, default=lambda value: value.item())
         plain = json.loads(text)
-        write_record(self.folder / PLAN_FILE, FORMAT, {**plain, "checksum": _checksum(plain)})
+        version = FORMAT if any("added" in cell for cell in record["cells"]) else 1
+        write_record(self.folder / PLAN_FILE, version, {**plain, "checksum": _checksum(plain)})
         (self.folder / CODES_FOLDER).mkdir(exist_ok=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,17 +15,21 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.measures.codes import distinct_pairs
+from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, frames_digest, observations
 from lamaudit.models.protocol import Model, Pixels, pixels_of
 from lamaudit.models.stored_codes import level_key, select, to_arrays
 from lamaudit.pairing.sampler import impostor
-from lamaudit.sources.encoding import Encoder, device_of
+from lamaudit.questions import QUESTIONS
+from lamaudit.sources.encoding import PairEncoder, device_of
 from lamaudit.sources.plan.codes_file import save_codes
 from lamaudit.sources.plan.files import PlanFiles, read_plan
 from lamaudit.sources.settings import PlanSettings
 
 if TYPE_CHECKING:
     from lamaudit.models.training_data import TrainingData
+
+_FIRST_QUESTIONS = ("constraint", "certificate", "succession", "action")
 
 
 class Plan:
@@ -52,6 +56,12 @@ class Plan:
         if name not in self.cells:
             raise unknown_name("cell", name, self.cells, self.folder)
         return self.cells[name]
+
+    @property
+    def questions(self) -> list[str]:
+        """The planned questions, and any that lamaudit has gained since the plan was written."""
+        known = self.record.get("known_questions", _FIRST_QUESTIONS)
+        return [name for name in QUESTIONS if name in self.settings.questions or name not in known]
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -93,6 +103,7 @@ class PlanCell:
         existing: Whether it is a run that you already have.
         steps: The shared schedule, if the plan sets one.
         codes: The file for its codes at each checkpoint; under "" if only its end is scored.
+        added: The queries that were added to the plan later, each with its own ``codes``.
     """
 
     plan: Plan = field(repr=False)
@@ -107,6 +118,12 @@ class PlanCell:
     queries: str
     rows: int
     codes: Mapping[str, str]
+    added: Sequence[Mapping[str, Any]] = ()
+
+    @cached_property
+    def additions(self) -> list[PlanCell]:
+        """This run under each set of ``added`` queries, with its own ``pairs`` and ``save``."""
+        return [replace(self, **entry, added=()) for entry in self.added]
 
     @cached_property
     def pairs(self) -> Indices:
@@ -122,7 +139,7 @@ class PlanCell:
             raise InputError(f"{cause}, so it has no training list", "See the plan.", self.name)
         states = self.plan.files.read_table(self.train)
         transition, anchors = states.pop("transition"), None
-        if "anchor" in self.objective:
+        if objective_named(self.objective).anchored:
             anchors = np.load(self.plan.files.verified("anchors.npy"))[transition]
         return TrainingData(self.plan.observations(pixels), states, anchors)
 
@@ -182,9 +199,14 @@ class PlanCell:
         batch: int | None = None,
         device: str | None = None,
     ) -> Path:
-        """Encode ``pairs`` with a model, on the device of its weights, and store the codes."""
+        """Encode ``pairs`` with a model, on the device of its weights, and store the codes.
+
+        It also encodes the ``additions``. To encode only one of them, call its own ``encode``.
+        """
+        for addition in self.additions:
+            addition.encode(model, step=step, pixels=pixels, batch=batch, device=device)
         inputs = self.plan.observations(pixels or pixels_of(model))
-        encoder = Encoder(model, inputs, device or device_of(model), batch)
+        encoder = PairEncoder(model, inputs, device or device_of(model), batch)
         levels, own = (
             select([encoder(distinct_pairs([self.pairs]))], self.pairs),
             encoder.composition,

@@ -1,34 +1,42 @@
-"""Route 3, first half: write down what to train and to encode elsewhere."""
+"""The first half of a plan: writing down what to train and to encode elsewhere."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import count, product, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lamaudit.audit.cells import Cell, design_cells
-from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.prepare import Prepared, prepare
+from lamaudit.audit.scoring import Scorer, measures_for
+from lamaudit.core.arrays import Indices, pair_numbers
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, random_stream
+from lamaudit.core.progress import say
+from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import frames_digest
-from lamaudit.sources.arms import anchors_for, at_checkpoints, training_states
-from lamaudit.sources.plan.files import CODES_FOLDER, PLAN_FILE, PlanFiles, read_plan
-from lamaudit.sources.scoring import own_evaluation
+from lamaudit.questions import QUESTIONS
+from lamaudit.sources.encoding import training_states
+from lamaudit.sources.plan.files import CODES_FOLDER, PLAN_FILE, PlanFiles
+from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.settings import PlanSettings
 
 REPEATED_QUERIES = 32
 """The last queries repeat earlier ones, by which ``collect`` sees that rows are in order."""
 
-_IDENTIFYING = {"realisations", "steps", "repair_negatives", "own_sampler", "queries_only"}
+_IDENTIFYING = {
+    *("realisations", "steps", "repair_negatives", "own_sampler", "queries_only"),
+    *("max_triples", "succession_tolerance", "succession_transitions"),
+}
 
 
-def _cells(prepared: Prepared, settings: PlanSettings) -> list[Cell]:
-    rule = prepared.pairings.rule
+def _cells(data: Prepared, settings: PlanSettings) -> list[Cell]:
+    rule = data.pairings.rule
     if settings.queries_only:
         return [Cell("", "", "given", "", rule, 0, 0)]
     cells = design_cells(settings, "", "", rule)
@@ -36,7 +44,9 @@ def _cells(prepared: Prepared, settings: PlanSettings) -> list[Cell]:
     of_seed = {cell.seed: cell for cell in cells if cell.trained_on == "real"}
     for objective, seed in product(settings.existing, of_seed):
         cells.append(replace(of_seed[seed], objective=objective))
-    return sorted(dict.fromkeys(cells), key=lambda cell: cell.seed)
+    if len(trainable := data.trainable(cells)) < len(set(cells)):
+        say(f"Warning: {data.name} has no actions or labels, so the anchored arms are left out.")
+    return sorted(trainable, key=lambda cell: cell.seed or 0)
 
 
 def _name(cell: Cell, crossed: bool) -> str:
@@ -46,75 +56,120 @@ def _name(cell: Cell, crossed: bool) -> str:
     return "-".join(filter(None, (cell.objective, cell.trained_on + drawn, f"seed{cell.seed}")))
 
 
-def _training_file(files: PlanFiles, prepared: Prepared, cell: Cell, settings: PlanSettings) -> str:
-    transition, states = training_states(prepared.pairings, cell, settings)
+def _training_file(files: PlanFiles, data: Prepared, cell: Cell, settings: PlanSettings) -> str:
+    transition, states = training_states(data.pairings, cell, settings)
     name = f"destroyed-{cell.realisation}" if cell.trained_on == "destroyed" else "real"
-    if cell.objective == "repair":
+    if objective_named(cell.objective).reads_negatives:
         name += f"-negatives-{cell.realisation}"
     return files.write_table(f"train/{name}.csv", {"transition": transition, **states})
 
 
-def _earlier_plan(folder: Path, identity: str) -> dict[str, Any]:
-    """A plan may grow by seeds and arms. Any other change would orphan runs that have begun."""
+def _design(data: Prepared, settings: PlanSettings, frames: str | None) -> str:
+    """A hash of what a plan cannot change once it is out. No measure enters it."""
+    chosen = settings.model_dump(mode="json", include=_IDENTIFYING)
+    return digest(data.annotated, data.pairings.rule, frames, chosen)[:10]
+
+
+def _earlier_plan(folder: Path, design: str, data: Prepared) -> dict[str, Any]:
+    """The record of the plan that the folder holds, which must be of the same design."""
     if not (folder / PLAN_FILE).exists():
         return {}
-    earlier = read_plan(folder)
-    if earlier["identity"] != identity:
-        remedy = "Give --out a new folder. Only seeds, arms and checkpoints can be added in place."
-        raise InputError("holds a plan for other data, queries or settings", remedy, folder)
-    return earlier
+    plan = Plan(folder)
+    planned = plan.record.get("design") or _design(
+        prepare(plan.dataset, plan.settings, data.store), plan.settings, plan.record["frames"]
+    )
+    if planned != design:
+        raise InputError(
+            "holds a plan for other data, queries or settings",
+            "Give --out a new folder. Only seeds, arms, checkpoints, questions and horizons can be "
+            "added in place.",
+            folder,
+        )
+    return plan.record
+
+
+def _query_files(files: PlanFiles, realisation: int, needed: Indices) -> list[tuple[str, int]]:
+    """The names and row counts of a realisation's query files, which together hold ``needed``.
+
+    A file that is out is never changed. Pairs that no file has go into a new one, with a few from
+    the first, by which ``collect`` sees that the same model encoded both.
+    """
+
+    def name(number: int) -> str:
+        return f"queries/{realisation}{f'-added{number}' if number else ''}.csv"
+
+    def write(number: int, pairs: Indices) -> None:
+        again = random_stream("repeated queries").choice(len(pairs), REPEATED_QUERIES)
+        source, target = np.concatenate([pairs, pairs[again]]).T
+        files.write_table(name(number), {"source": source, "target": target})
+
+    def read(number: int) -> Indices:
+        return np.stack(list(files.read_table(name(number)).values()), axis=1)
+
+    if not (files.folder / name(0)).exists() or name(0) not in files.hashes:
+        write(0, needed)
+    tables = [read(number) for number in takewhile(lambda n: name(n) in files.hashes, count())]
+    asked = pair_numbers(*np.concatenate(tables).T)
+    if len(new := needed[~np.isin(pair_numbers(*needed.T), asked)]):
+        shared = random_stream("shared queries").choice(len(tables[0]), REPEATED_QUERIES)
+        write(len(tables), np.concatenate([new, tables[0][shared]]))
+        tables.append(read(len(tables)))
+    return [(name(number), len(table)) for number, table in enumerate(tables)]
 
 
 def write_plan(
-    prepared: Prepared, settings: PlanSettings, folder: Path, origin: Mapping[str, Any]
+    data: Prepared, settings: PlanSettings, folder: Path, origin: Mapping[str, Any]
 ) -> None:
-    """Write the plan. ``origin`` says where the data and the command came from."""
-    dataset, rule = prepared.dataset, prepared.pairings.rule
-    evaluation, cells = own_evaluation(prepared, settings), _cells(prepared, settings)
+    """Write the plan, or extend the one that is there.
+
+    Args:
+        origin: Where the data and the command came from, for ``plan.json``.
+    """
+    dataset, cells = data.dataset, _cells(data, settings)
+    questions = [QUESTIONS[name] for name in settings.questions]
+    scorer = Scorer(data, measures_for(questions, settings.objectives, cells))
     frames = None if dataset.frames is None else frames_digest(dataset)
-    chosen = settings.model_dump(mode="json", include=_IDENTIFYING)
-    identity = digest(evaluation.identity(0, rule), frames, chosen)[:10]
-    anchors = anchors_for((cell.objective for cell in cells), dataset)
-    earlier = _earlier_plan(folder, identity)
-    files = PlanFiles(folder, earlier.get("files", {}))
+    design = _design(data, settings, frames)
+    earlier = _earlier_plan(folder, design, data)
+    identity, files = earlier.get("identity", design), PlanFiles(folder, earlier.get("files", {}))
     # Once existing, always so: its codes may be there, and must keep their caveats.
     declared = set(earlier.get("existing", ()))
+
     described = files.write_dataset(dataset)
-    if anchors is not None:
-        files.write("anchors.npy", lambda stream: np.save(stream, anchors))
+    if any(objective_named(cell.objective).anchored for cell in cells):
+        files.write("anchors.npy", lambda stream: np.save(stream, np.asarray(data.anchors)))
 
     @cache
-    def queries(realisation: int) -> dict[str, Any]:
-        pairs = evaluation.exam(realisation, rule).pairs
-        again = random_stream("repeated queries").choice(len(pairs), REPEATED_QUERIES)
-        source, target = np.concatenate([pairs, pairs[again]]).T
-        name = f"queries/{realisation}.csv"
-        files.write_table(name, {"source": source, "target": target})
-        return {"queries": name, "rows": len(source)}
+    def queries(realisation: int) -> list[tuple[str, int]]:
+        return _query_files(files, realisation, scorer.measure_set(realisation).pairs)
+
+    def codes(cell: Cell, stem: str) -> dict[str, str]:
+        steps = [str(one.step or "") for one in cell.at_checkpoints(settings.checkpoints)]
+        return {at: f"{CODES_FOLDER}/{stem}{at and '-step'}{at}.{identity}.npy" for at in steps}
 
     listed, steps = [], settings.steps or max(settings.checkpoints, default=None)
     for cell in cells:
-        name, untrained = _name(cell, settings.realisations > 0), cell.objective == "untrained"
+        name = _name(cell, settings.realisations > 0)
         if cell.trained_on == "real" and cell.objective in settings.existing:
             declared.add(name)
         existing = settings.queries_only or name in declared
         from_lists = not (existing or settings.own_sampler)
-        codes = {
-            str(step or ""): f"{CODES_FOLDER}/{name}{f'-step{step}' if step else ''}.{identity}.npy"
-            for step in at_checkpoints(cell, settings.checkpoints)
-        }
+        first, *added = (
+            {"queries": file, "rows": rows, "codes": codes(cell, f"{name}-added{n}" if n else name)}
+            for n, (file, rows) in enumerate(queries(cell.realisation))
+        )
         listed.append(
             {
                 "name": name,
                 **{key: getattr(cell, key) for key in ("objective", "trained_on", "seed")},
                 "realisation": cell.realisation,
                 "existing": existing,
-                "steps": 0 if untrained else steps,
-                "train": _training_file(files, prepared, cell, settings) if from_lists else None,
-                **queries(cell.realisation),
-                "codes": codes,
+                "steps": 0 if cell.objective == "untrained" else steps,
+                "train": _training_file(files, data, cell, settings) if from_lists else None,
+                **first,
+                **({"added": added} if added else {}),
             }
         )
-    record = {"identity": identity, "cells": listed, "dataset": described, "frames": frames}
-    record["existing"] = sorted(declared)
+    record = {"identity": identity, "design": design, "cells": listed, "dataset": described}
+    record |= {"frames": frames, "existing": sorted(declared), "known_questions": list(QUESTIONS)}
     files.write_plan({**record, **origin, "settings": settings.model_dump(mode="json")})

@@ -5,48 +5,63 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.data.read_log import some
 from lamaudit.models.compositions import OWN, named_composition
-from lamaudit.sources.plan.codes_file import SUFFIXES, read_codes
+from lamaudit.models.stored_codes import Levels, codebook_of, holding, select
+from lamaudit.sources.plan.codes_file import SUFFIXES, CodesFile, are_repeats, read_codes
 from lamaudit.sources.plan.files import CODES_FOLDER
 from lamaudit.sources.plan.plan import Plan, PlanCell
+from lamaudit.sources.settings import CollectSettings
 
 _PLANNED_NAME = re.compile(r".+\.([0-9a-f]{10})")
 
 
 @dataclass(frozen=True, eq=False)
-class Arrival:
-    """A file that is sound in itself. ``content`` is a hash of its arrays."""
+class ReturnedCodes:
+    """The sound files of one cell at one checkpoint.
+
+    Attributes:
+        step: The checkpoint, or "" for the end of training.
+        files: Each file's path, queries and hash; the first answers the cell's own queries.
+        shapes: The shape of one code, by level.
+        steps: How long the model trained, if the first file says.
+        codebook: (tokens, entries a token), if the codes are quantised and the size is known.
+    """
 
     cell: PlanCell
     step: str
-    path: Path
-    content: str
+    files: Sequence[tuple[Path, Indices, str]]
     shapes: dict[str, tuple[int, ...]]
     composition: str
     steps: int | None
+    codebook: tuple[int, int] | None
+
+    @property
+    def path(self) -> Path:
+        return self.files[0][0]
 
 
-def _arrival(cell: PlanCell, step: str, composition: str | None) -> Arrival | None:
+def _path(cell: PlanCell, step: str) -> Path | None:
     planned = cell.plan.folder / cell.codes[step]
     paths = [path for suffix in SUFFIXES if (path := planned.with_suffix(suffix)).exists()]
-    if not paths:
-        return None
     if len(paths) > 1:
         raise InputError("is there as both .npy and .npz", "Remove one of them.", paths[0])
-    found = read_codes(path := paths[0], cell.pairs)
-    shapes = {level: codes.values.shape[1:] for level, codes in found.levels.items()}
-    chosen = composition or found.told("composition") or "additive"
+    return paths[0] if paths else None
+
+
+def _composition(found: CodesFile, named: str | None, path: Path) -> str:
+    """The composition that the user or the file names, once it is known to fit the codes."""
+    chosen = named or found.scalar("composition") or "additive"
     if chosen == OWN:
         remedy = "Name an object with the same compose and invert: --composition FILE.py:NAME."
         raise InputError("came from a model with a composition of its own", remedy, path)
-    if ":" not in chosen or not composition:
+    if ":" not in chosen or not named:
         sample = next(iter(found.levels.values())).values[:1].astype(float)
         try:
             named_composition(chosen, found.arrays.get("rotation_identity")).compose(sample, sample)
@@ -55,14 +70,50 @@ def _arrival(cell: PlanCell, step: str, composition: str | None) -> Arrival | No
         except ValueError as error:
             remedy = "Give it the shape of one rotation."
             raise InputError("its rotation_identity does not fit", remedy, path) from error
-    content = digest(list(found.arrays.items()))
-    return Arrival(cell, step, path, content, shapes, chosen, found.told("steps"))
+    return str(chosen)
 
 
-def _require_alike(arrivals: Sequence[Arrival]) -> None:
+def _require_same_model(first: CodesFile, added: CodesFile, path: Path) -> None:
+    """Added queries repeat some of the first ones, and must get the same codes for them."""
+
+    def layout(file: CodesFile) -> object:
+        shapes = {name: array.shape[1:] for name, array in file.arrays.items() if array.ndim}
+        return list(file.levels), shapes
+
+    shared = holding([first.levels], next(iter(added.levels.values())).pairs)
+    if layout(first) != layout(added) or not are_repeats(
+        *(next(iter(select([one.levels], shared).values())).values for one in (added, first))
+    ):
+        cause = "does not come from the model that encoded this cell's first queries"
+        raise InputError(cause, "Encode both with the same model, in the same way.", path)
+
+
+def _returned(cell: PlanCell, step: str, settings: CollectSettings) -> ReturnedCodes | None:
+    if (path := _path(cell, step)) is None:
+        return None
+    first = read_codes(path, cell.pairs)
+    files = [(path, cell.pairs, first.content)]
+    for addition in cell.additions:
+        if (added_path := _path(addition, step)) is not None:
+            added = read_codes(added_path, addition.pairs)
+            _require_same_model(first, added, added_path)
+            files.append((added_path, addition.pairs, added.content))
+    shapes = {level: codes.values.shape[1:] for level, codes in first.levels.items()}
+    composition = _composition(first, settings.composition, path)
+    codebook = codebook_of(with_codebook_size(first.levels, settings.codebook_size))
+    return ReturnedCodes(cell, step, files, shapes, composition, first.scalar("steps"), codebook)
+
+
+def with_codebook_size(levels: Levels, size: int | None) -> Levels:
+    """The codes, with the size from ``--codebook-size`` on their first level, if it was given."""
+    name, first = next(iter(levels.items()))
+    return {**levels, name: replace(first, codebook_size=size)} if size else levels
+
+
+def _require_alike(returned: Sequence[ReturnedCodes]) -> None:
     """Runs of one plan are one architecture. An existing run may differ in size, and is flagged."""
-    new = [each for each in arrivals if not each.cell.existing]
-    for group, part in ((arrivals, "levels"), (arrivals, "composition"), (new, "code shape")):
+    new = [each for each in returned if not each.cell.existing]
+    for group, part in ((returned, "levels"), (returned, "composition"), (new, "code shape")):
         described: list[object] = [
             {
                 "levels": list(each.shapes),
@@ -79,21 +130,22 @@ def _require_alike(arrivals: Sequence[Arrival]) -> None:
                 raise InputError(cause, "Encode every cell in the same way.", each.path)
 
 
-def find_arrivals(plan: Plan, composition: str | None) -> list[Arrival]:
+def find_returned(plan: Plan, settings: CollectSettings) -> list[ReturnedCodes]:
     """The planned files that are there. One that is wrong stops the collection."""
     found = [
-        arrival
+        one
         for cell in plan.cells.values()
         for step in cell.codes
-        if (arrival := _arrival(cell, step, composition)) is not None
+        if (one := _returned(cell, step, settings)) is not None
     ]
     _require_alike(found)
     return found
 
 
-def strays(plan: Plan) -> Iterator[Notice]:
+def unexpected_files(plan: Plan) -> Iterator[Notice]:
     """Refuse codes of another plan, and warn of any other file that is not read."""
-    planned = [Path(file) for cell in plan.cells.values() for file in cell.codes.values()]
+    parts = (part for cell in plan.cells.values() for part in (cell, *cell.additions))
+    planned = [Path(file) for part in parts for file in part.codes.values()]
     stems, unread = {file.stem for file in planned}, []
     for path in sorted((plan.folder / CODES_FOLDER).glob("[!.]*")):
         if path.stem in stems and path.suffix in SUFFIXES:
@@ -111,10 +163,10 @@ def strays(plan: Plan) -> Iterator[Notice]:
         )
 
 
-def mismatches(arrivals: Sequence[Arrival]) -> Iterator[str]:
+def mismatches(returned: Sequence[ReturnedCodes]) -> Iterator[str]:
     """How the runs that are compared differ in more than their arm, as far as the files tell."""
     by_step = defaultdict(list)
-    for each in arrivals:
+    for each in returned:
         if each.cell.objective != "untrained":
             by_step[each.step].append(each)
         elif each.steps:
@@ -125,5 +177,5 @@ def mismatches(arrivals: Sequence[Arrival]) -> Iterator[str]:
         if len({*told.values(), planned} - {None}) > 1:
             listed = some(f"{name} {n:,}" for name, n in told.items() if n != planned)
             yield f"the steps differ ({f'planned {planned:,}; ' if planned else ''}{listed})"
-    if len({str(each.shapes) for each in arrivals}) > 1:
+    if len({str(each.shapes) for each in returned}) > 1:
         yield "an existing run has codes of another shape than the rest"

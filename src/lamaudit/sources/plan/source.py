@@ -1,77 +1,64 @@
-"""Route 3, second half: the audit, from the codes that came back."""
+"""Returned files as a code source: the second half of a plan."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from lamaudit.audit.baselines import Task
 from lamaudit.audit.cells import Cell
-from lamaudit.audit.prepare import prepare
-from lamaudit.audit.scoring import Evaluation
+from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
-from lamaudit.core.store import Entry, Store
 from lamaudit.data.read_log import some
-from lamaudit.jobs.run import Job
 from lamaudit.models.compositions import composed, composition_of, named_composition
-from lamaudit.models.stored_codes import lacking, require_finite, select
-from lamaudit.sources.arms import audit_arms
-from lamaudit.sources.given import audit_given, given_task
+from lamaudit.models.stored_codes import Levels, holding, require_finite, select
 from lamaudit.sources.plan.codes_file import read_codes
 from lamaudit.sources.plan.plan import Plan, PlanCell
-from lamaudit.sources.plan.returned import Arrival, find_arrivals, mismatches, strays
-from lamaudit.sources.scoring import (
-    cell_scores,
-    cell_task,
-    note_unknown_overlap,
-    own_evaluation,
-    qualify,
+from lamaudit.sources.plan.returned import (
+    find_returned,
+    mismatches,
+    unexpected_files,
+    with_codebook_size,
 )
 from lamaudit.sources.settings import CollectSettings
-from lamaudit.sources.user_code import UserCode
+from lamaudit.sources.trained import note_unknown_overlap
+from lamaudit.usercode.user_code import UserCode
 
 
 @dataclass(frozen=True, eq=False)
-class _Scoring:
-    path: Path
-    content: str
-    pairs: Indices
-    realisation: int
+class _Reading:
+    """Reads one cell's files. Each comes with its queries, and its hash when it was checked."""
+
+    files: Sequence[tuple[Path, Indices, str]]
     composition: str | UserCode
     codebook_size: int | None
-    evaluation: Evaluation
 
-    def __call__(
-        self, store: Store, missing: tuple[str, ...], device: str
-    ) -> Iterator[tuple[str, Entry | Exception]]:
-        found = read_codes(self.path, self.pairs)
-        if digest(list(found.arrays.items())) != self.content:
-            raise InputError("changed while it was collected", "Repeat the command.", self.path)
-        exam = self.evaluation.exam(self.realisation, self.evaluation.prepared.pairings.rule)
-        if len(lacking([found.levels], exam.pairs)):
-            remedy = "Collect with the version of lamaudit that wrote the plan."
-            raise InputError("lacks pairs that this version's measures need", remedy, self.path)
-        levels = select([found.levels], exam.pairs)
+    def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels | Exception]]:
+        (cell,), found = request.cells, []
+        for path, pairs, content in self.files:
+            found.append(read_codes(path, pairs))
+            if found[-1].content != content:
+                raise InputError("changed while it was collected", "Repeat the command.", path)
+        parts = [file.levels for file in found]
+        levels = select(parts, holding(parts, request.pairs(cell)))
         try:
             require_finite(levels)
         except FloatingPointError as error:
-            yield missing[0], error.with_traceback(None)
+            yield cell, error.with_traceback(None)
             return
-        if self.codebook_size:
-            deciding = next(iter(levels))
-            levels[deciding] = replace(levels[deciding], codebook_size=self.codebook_size)
         if isinstance(self.composition, str):
-            composition = named_composition(self.composition, found.arrays.get("rotation_identity"))
+            identity = found[0].arrays.get("rotation_identity")
+            composition = named_composition(self.composition, identity)
         else:
             from lamaudit.models.encode import array_composition
 
             composition = array_composition(self.composition.load())
-        yield missing[0], cell_scores(exam, composed(levels, composition))
+        yield cell, composed(with_codebook_size(levels, self.codebook_size), composition)
 
 
 def _own_composition(name: str | None) -> UserCode | None:
@@ -85,61 +72,64 @@ def _own_composition(name: str | None) -> UserCode | None:
     return code
 
 
-def _task(cell: PlanCell, step: str, family: str, model: str, evaluation: Evaluation) -> Task:
-    variant, rule = step and f"step={step}", evaluation.prepared.pairings.rule
-    if cell.objective == "given":
-        return given_task(family, variant, model, evaluation)
-    arm = (cell.objective, cell.trained_on, rule, cell.seed, cell.realisation, variant)
-    return cell_task(Cell(family, "", *arm), model, evaluation)
+class ReturnedFiles(CodeSource):
+    """The codes that have come back to a plan. A file that is wrong stops the collection."""
 
+    how_to_add_pairs = (
+        "Repeat `lamaudit plan` on this folder, which adds just those queries. Encode them with "
+        "the models that you have, and collect again; nothing needs training."
+    )
 
-def _flag(part: Results, plan: Plan, arrivals: Sequence[Arrival]) -> None:
-    settings = plan.settings
-    existing = list(dict.fromkeys(each.cell.name for each in arrivals if each.cell.existing))
-    if existing and not (settings.test_recordings or settings.held_out):
-        note_unknown_overlap(
-            part, "the model was" if settings.queries_only else "existing runs were"
+    def __init__(self, plan: Plan, family: str, settings: CollectSettings) -> None:
+        self._plan, self._family, self._settings = plan, family, settings
+        self._own = _own_composition(settings.composition)
+        self._warnings = list(unexpected_files(plan))
+        self._returned = {(one.cell.name, one.step): one for one in find_returned(plan, settings)}
+
+    def _group(self, planned: PlanCell, cell: Cell) -> CellGroup:
+        step, size = str(cell.step or ""), self._settings.codebook_size
+        if (found := self._returned.get((planned.name, step))) is None:
+            file = planned.codes[step]
+            return CellGroup(
+                {cell: digest(file)}, f"Its codes have not come back: {file} (or .npz)."
+            )
+        composition = self._own.identity if self._own else found.composition
+        model = digest([file[1:] for file in found.files], composition, size)
+        encode = _Reading(found.files, self._own or found.composition, size)
+        return CellGroup(
+            {cell: model}, encode, codebook=found.codebook if cell.seed is None else None
         )
-    if settings.queries_only:
-        return
-    if existing:
-        message = (
-            f"Not trained from this plan: {some(existing)}. Such a run may differ from the new "
-            "ones in its recordings, sampler, schedule or seed, and the verdicts cannot tell that "
-            "from the effect of the objective or of the pairing."
-        )
-        caveat = "It rests on existing runs, which may differ in more than their arm."
-        qualify(part, Notice("existing-runs", message), caveat)
-    if found := "; ".join(mismatches(arrivals)):
-        notice = Notice("mismatched-cells", f"The runs are not alike: {found}.")
-        qualify(part, notice, f"The runs are mismatched: {found}.")
 
+    def groups(self, data: Prepared) -> list[CellGroup]:
+        groups = []
+        for planned in self._plan.cells.values():
+            seed = None if planned.objective == "given" else planned.seed
+            arm = (planned.objective, planned.trained_on, data.pairings.rule)
+            run = Cell(self._family, "", *arm, seed, planned.realisation)
+            cells = run.at_checkpoints([int(step) for step in planned.codes if step])
+            groups += [self._group(planned, cell) for cell in reversed(cells)]
+        return groups
 
-def audit_plan(plan: Plan, family: str, settings: CollectSettings, store: Store) -> Results:
-    """Score the codes that are there, and conclude. The others are listed as failures."""
-    own, warnings = _own_composition(settings.composition), list(strays(plan))
-    arrivals = find_arrivals(plan, settings.composition)
-    there = {(each.cell.name, each.step): each for each in arrivals}
-    evaluation = own_evaluation(prepare(plan.dataset, plan.settings, store), plan.settings)
-    tasks, jobs, missing = [], [], {}
-    for cell in plan.cells.values():
-        for step, file in reversed(list(cell.codes.items())):
-            if (found := there.get((cell.name, step))) is None:
-                tasks.append(task := _task(cell, step, family, digest(file), evaluation))
-                missing[task.store_key] = f"Its codes have not come back: {file} (or .npz)."
-                continue
-            algebra = own.identity if own else found.composition
-            model = digest(found.content, cell.pairs, algebra, settings.codebook_size)
-            tasks.append(task := _task(cell, step, family, model, evaluation))
-            asked = (found.path, found.content, cell.pairs, cell.realisation)
-            work = _Scoring(*asked, own or found.composition, settings.codebook_size, evaluation)
-            jobs.append(Job((task.store_key,), task.label, work))
+    def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
+        return "their codes need only be scored"
 
-    study = (tasks, jobs, evaluation, plan.settings.questions, store, settings)
-    if plan.settings.queries_only:
-        part = audit_given(*study, missing=missing)
-    else:
-        part = audit_arms(*study, "Scoring the codes", missing)
-    part.warnings += warnings
-    _flag(part, plan, arrivals)
-    return part
+    def add_notes(self, data: Prepared, results: Results) -> None:
+        settings, returned = self._plan.settings, list(self._returned.values())
+        results.warnings += self._warnings
+        existing = list(dict.fromkeys(each.cell.name for each in returned if each.cell.existing))
+        if existing and not (settings.test_recordings or settings.held_out):
+            whose = "the model was" if settings.queries_only else "existing runs were"
+            note_unknown_overlap(results, whose)
+        if settings.queries_only:
+            return
+        if existing:
+            message = (
+                f"Not trained from this plan: {some(existing)}. Such a run may differ from the new "
+                "ones in its recordings, sampler, schedule or seed, and the verdicts cannot tell "
+                "that from the effect of the objective or of the pairing."
+            )
+            caveat = "It rests on existing runs, which may differ in more than their arm."
+            qualify(results, Notice("existing-runs", message), caveat)
+        if found := "; ".join(mismatches(returned)):
+            notice = Notice("mismatched-cells", f"The runs are not alike: {found}.")
+            qualify(results, notice, f"The runs are mismatched: {found}.")

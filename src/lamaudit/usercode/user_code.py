@@ -18,6 +18,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from lamaudit.core.arrays import to_array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.usercode.loading import absolute_spec, load_object, source_digest, split_spec
@@ -64,8 +65,6 @@ class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(value, torch.Tensor):
-            from lamaudit.models.encode import to_array
-
             return str, (digest(to_array(value)),)
         return super().reducer_override(value)
 

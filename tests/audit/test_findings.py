@@ -1,17 +1,16 @@
 """Every verdict, from codes whose errors are set by hand."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from lamaudit.api.audits import audit_each
 from lamaudit.audit.cells import design_cells
-from lamaudit.audit.conclusions import combine, conclude
 from lamaudit.audit.prepare import prepare
-from lamaudit.audit.scoring import Evaluation, Scored
 from lamaudit.audit.settings import AuditSettings
+from lamaudit.audit.source import CellGroup, CodeSource
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.store import Store
 from lamaudit.data.worlds import simulate
@@ -40,29 +39,40 @@ def constant(pairs, cell):
     return np.ones((len(pairs), 4))
 
 
+class ByHand(CodeSource):
+    """Codes from a function for each arm. A ``lost`` model is planned first, and never scored."""
+
+    def __init__(self, codes, lost):
+        self.codes, self.lost = codes, lost
+
+    def groups(self, data):
+        def encode(request):
+            for cell in request.cells:
+                pairs = request.pairs(cell)
+                values = self.codes[cell.objective, cell.trained_on](pairs, cell)
+                yield cell, {"": Codes(pairs, values)}
+
+        cells = design_cells(data.settings, "by-hand", "", "post")
+        groups = [CellGroup({cell: cell.label for cell in cells}, encode)]
+        if self.lost:
+            lost = replace(cells[-1], family=self.lost, objective="algebra")
+            groups.insert(0, CellGroup({lost: "lost"}, "It failed."))
+        return groups
+
+
 @pytest.fixture
-def audit(tmp_path):
+def audit(tmp_path_factory):
     def run(baseline, real, twin, dataset=WORLD.dataset, lost=None, **chosen):
-        settings = AuditSettings(**{"questions": QUESTIONS, "bootstrap_draws": 200, **chosen})
-        prepared = prepare(dataset, settings, Store(tmp_path))
-        evaluation = Evaluation(prepared, settings, ("algebra", "collapse", "probe"))
+        quick = {"bootstrap_draws": 200, "horizons": (), "workers": 1}
+        settings = AuditSettings(**{"questions": QUESTIONS, **quick, **chosen})
+        data = prepare(dataset, settings, Store(tmp_path_factory.mktemp("store")))
         codes = {
             ("untrained", ""): noisy(30),
             ("unconstrained", "real"): baseline,
             ("algebra", "real"): real,
             ("algebra", "destroyed"): twin,
         }
-        scored, exams = [], cache(evaluation.exam)
-        cells = design_cells(settings, "by-hand", "", "post")
-        for cell in cells:
-            exam = exams(cell.realisation, "post")
-            values = codes[cell.objective, cell.trained_on](exam.pairs, cell)
-            scored.append(Scored(cell.key, exam.score({"": Codes(exam.pairs, values)})[""]))
-        planned = [cell.key for cell in cells]
-        if lost:
-            planned.insert(0, cells[-1].key._replace(family=lost, objective="algebra"))
-        part = conclude(scored, evaluation, settings.questions, planned=planned)
-        return combine([part], "run", "")
+        return audit_each([data], lambda _: ByHand(codes, lost), "run", "")
 
     return run
 

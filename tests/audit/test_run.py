@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import lamaudit
-from lamaudit.audit.cells import Cell, reference_cells
+from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import prepare
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.store import Store
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.worlds import simulate
-from lamaudit.sources.reference import weights_key
+from lamaudit.sources.reference import reference_cells, weights_key
 
 DATASET = simulate(recordings=16, frames=12).dataset
 TINY = {"steps": 5, "batch": 16, "hidden_width": 8, "code_width": 8, "state_width": 4, "workers": 1}
@@ -77,7 +77,7 @@ def test_the_paper_preset_runs_every_analysis_and_chooses_on_validation(tmp_path
     few = {"seeds": 1, "realisations": 1, "questions": ["constraint", "certificate", "action"]}
     results = lamaudit.run(DATASET, out=tmp_path, preset="paper", **few, **TINY)
     assert not results.failures
-    for column, count in (("family", 5), ("objective", 7), ("variant", 1 + 12 + 2 + 3)):
+    for column, count in (("family", 7), ("objective", 7), ("variant", 1 + 12 + 2 + 3)):
         assert len({getattr(row, column) for row in results.rows}) == count
     trials = [
         r for r in results.rows if r.variant.startswith("learning") and r.family == "additive"

@@ -1,0 +1,143 @@
+"""The jobs of an audit: each encodes and scores one group of cells, and stores the scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from lamaudit.audit.cells import Cell
+from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.scoring import MeasureSet, Scorer, read_scores, scores_entry
+from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request
+from lamaudit.core.errors import LamauditError
+from lamaudit.core.formatting import counted
+from lamaudit.core.progress import say
+from lamaudit.core.results import Row, ScoredCell, Scores
+from lamaudit.core.store import Entry, Store
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.measures.destruction import destruction
+from lamaudit.measures.references import FEATURES, SWAP
+from lamaudit.models.stored_codes import lacking
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Scores to be had.
+
+    Attributes:
+        columns: The key columns of their rows.
+        label: Their owner's name in messages.
+        store_key: Where they are stored.
+        job: The job that makes them, which tasks may share; or the reason why there is none.
+    """
+
+    columns: Row
+    label: str
+    store_key: str
+    job: Job | str
+
+
+def _encode_and_score(
+    encode: Encoding,
+    cells: Mapping[str, Cell],
+    scorer: Scorer,
+    store: Store,
+    missing: tuple[str, ...],
+    device: str,
+) -> list[tuple[str, Entry | Exception]]:
+    keys, build = {cells[key]: key for key in missing}, cache(scorer.measure_set)
+
+    def measures(cell: Cell) -> MeasureSet:
+        return build(cell.realisation, cell.triple_rule)
+
+    request = Request(
+        list(keys),
+        lambda cell: measures(cell).pairs,
+        lambda cell: measures(cell).essential_pairs,
+        store,
+        device,
+    )
+    outcomes: list[tuple[str, Entry | Exception]] = []
+    for cell, codes in encode(request):
+        if not isinstance(codes, Exception) and len(lacking([codes], request.essential(cell))):
+            codes = LamauditError("Its codes lack the pairs of the test triples.")
+        outcomes.append(
+            (keys[cell], codes if isinstance(codes, Exception) else measures(cell).score(codes))
+        )
+    return outcomes
+
+
+def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
+    """One task a cell, and one job a group. Cells with the same model share their scores."""
+    tasks = []
+    for group in groups:
+        keys = {
+            cell: scorer.key(model, cell.realisation, cell.triple_rule)
+            for cell, model in group.models.items()
+        }
+        job: Job | str
+        if isinstance(group.encode, str):
+            job = group.encode
+        else:
+            cells = {key: cell for cell, key in keys.items()}
+            more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
+            work = partial(_encode_and_score, group.encode, cells, scorer)
+            job = Job(tuple(cells), next(iter(keys)).label + more, work, group.cost)
+        tasks += [Task(cell.key, cell.label, key, job) for cell, key in keys.items()]
+    return tasks
+
+
+def _data_task(columns: Row, store_key: str, score: Callable[[], Scores]) -> Task:
+    def work(store: Store, missing: tuple[str, ...], device: str) -> Iterator[tuple[str, Entry]]:
+        yield store_key, scores_entry({"": score()})
+
+    label = f"{columns.family} {columns.realisation}".strip()
+    return Task(columns, label, store_key, Job((store_key,), label, work, cost=0.3))
+
+
+def data_tasks(cells: Sequence[Cell], scorer: Scorer) -> list[Task]:
+    """What the data gives with no model: its frozen features, and each swap that a cell uses."""
+    features, rule = Row(family=FEATURES, objective="reference"), scorer.data.pairings.rule
+    key = scorer.key(FEATURES, 0, rule)
+    tasks = [_data_task(features, key, lambda: scorer.measure_set().on_features())]
+    for draw in dict.fromkeys((cell.realisation, cell.triple_rule) for cell in cells):
+        columns = features._replace(family=SWAP, realisation=str(draw[0]), triple_rule=draw[1])
+        score = partial(destruction, scorer.samples(*draw))
+        tasks.append(_data_task(columns, scorer.key(SWAP, *draw), score))
+    return tasks
+
+
+def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
+    """Say how many cells there are, and what the missing ones will cost."""
+    data = scorer.data
+    left = [task for task in tasks if not data.store.has(task.store_key)]
+    jobs = {task.job.keys: task.job.cost for task in left if isinstance(task.job, Job)}
+    heading = f"{data.name}: {counted(len(tasks), 'cell')}"
+    if not left:
+        say(f"{heading}, already done.")
+    elif jobs:
+        cost = source.describe_cost(data, sum(jobs.values()), len(scorer.measure_set().pairs))
+        say(f"{heading}, {len(left):,} to do; {cost}.")
+
+
+def run_tasks(
+    tasks: Sequence[Task], data: Prepared, title: str, *, prerequisite: bool = False
+) -> tuple[list[ScoredCell], dict[str, str]]:
+    """Run the jobs whose scores are not stored, and read all the scores.
+
+    Args:
+        prerequisite: As for ``run_jobs``.
+
+    Returns:
+        The scored cells in the tasks' order, and the reason for each that failed, by its name.
+    """
+    jobs = [task.job for task in tasks if isinstance(task.job, Job)]
+    failed = run_jobs(jobs, data.store, data.settings, title, prerequisite=prerequisite)
+    scored, failures = [], {}
+    for task in tasks:
+        if reason := task.job if isinstance(task.job, str) else failed.get(task.store_key):
+            failures[data.label(task.label)] = reason
+        else:
+            scored += read_scores(data.store.read(task.store_key), data.columns(task.columns))
+    return scored, failures

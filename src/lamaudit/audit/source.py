@@ -1,0 +1,90 @@
+"""What an audit asks of a code source: cells, and their codes for the pairs that it names."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from lamaudit.audit.cells import Cell
+from lamaudit.audit.prepare import Prepared
+from lamaudit.core.arrays import Indices
+from lamaudit.core.notices import Notice
+from lamaudit.core.results import Results
+from lamaudit.core.store import Store
+from lamaudit.models.stored_codes import Levels
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The codes that one job needs.
+
+    Attributes:
+        cells: The cells that have no scores yet.
+        pairs: Gives the (P, 2) state pairs to encode for one of them.
+        essential: Gives those of its pairs without which it cannot be scored at all.
+    """
+
+    cells: Sequence[Cell]
+    pairs: Callable[[Cell], Indices]
+    essential: Callable[[Cell], Indices]
+    store: Store
+    device: str
+
+
+Encoding = Callable[[Request], Iterable[tuple[Cell, Levels | Exception]]]
+"""Trains or loads what it must, and yields each cell with its codes or with what failed it.
+
+It may run in another process. Each cell is scored before it resumes, and the scores are kept only
+if it ends without raising. A measure whose pairs the codes lack is skipped.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class CellGroup:
+    """Cells whose codes come from one piece of work, such as a training run or a file.
+
+    Attributes:
+        models: Each cell, with a hash of everything that decides its codes.
+        encode: The work; or, where there is nothing to encode with, the reason in words.
+        cost: Its rough time in seconds. The costliest groups start first.
+        codebook: (tokens, entries a token), if its models are known to have a quantiser.
+    """
+
+    models: Mapping[Cell, str]
+    encode: Encoding | str
+    cost: float = 1.0
+    codebook: tuple[int, int] | None = None
+
+
+class CodeSource(ABC):
+    """Where the codes of an audit come from. It never sees a measure.
+
+    Attributes:
+        how_to_add_pairs: What the user can do about codes that lack a measure's pairs.
+    """
+
+    how_to_add_pairs = ""
+
+    @abstractmethod
+    def groups(self, data: Prepared) -> Sequence[CellGroup]:
+        """Every cell to score. The first constrained one is the audit's primary subject."""
+
+    def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
+        """The work that is left, in words, given its groups' cost and the pairs of one cell."""
+        return (
+            f"about {pairs:,} pairs to encode for each (fewer with --questions, --max-triples and "
+            "--succession-transitions)"
+        )
+
+    def add_notes(self, data: Prepared, results: Results) -> None:  # noqa: B027
+        """Add to the results what only this source knows, such as its own warnings."""
+
+
+def qualify(results: Results, notice: Notice, caveat: str) -> None:
+    """Add a warning that bears on the verdicts, and put ``caveat`` beside each of them."""
+    results.warnings.append(notice)
+    results.findings = [
+        found if found.estimate is None else replace(found, note=f"{found.note} {caveat}".strip())
+        for found in results.findings
+    ]

@@ -1,0 +1,188 @@
+"""The commands. Each function adds its arguments to a parser, and returns what carries it out.
+
+A function's docstring is the command's line in ``--help``.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+import lamaudit
+from lamaudit.cli import summary
+from lamaudit.cli.options import add_settings, given_settings
+from lamaudit.core.settings import Settings
+
+Execute = Callable[[Namespace], int]
+
+
+def _calling(
+    parser: ArgumentParser, kind: type[Settings], call: Callable[[Namespace, dict[str, Any]], int]
+) -> Execute:
+    """Add the flags of ``kind``. ``call`` gets the arguments, and the settings among them."""
+    add_settings(parser, kind)
+    return lambda arguments: call(arguments, given_settings(arguments, kind))
+
+
+def _add_out(parser: ArgumentParser, what: str = "The folder for the results.") -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help=what)
+
+
+def demo(parser: ArgumentParser) -> Execute:
+    """Audit simulated worlds, offline."""
+    from lamaudit.audit.settings import DemoSettings
+
+    parser.add_argument("--out", default="runs/demo", metavar="DIR", help="Default: runs/demo.")
+    return _calling(
+        parser,
+        DemoSettings,
+        lambda given, settings: summary.print_summary(lamaudit.demo(out=given.out, **settings)),
+    )
+
+
+def inspect(parser: ArgumentParser) -> Execute:
+    """Say what was read, dropped and doubted; encodes nothing."""
+    from lamaudit.cli import inspect
+
+    inspect.configure(parser)
+    return inspect.execute
+
+
+def extract(parser: ArgumentParser) -> Execute:
+    """Write frozen features to a file."""
+    from lamaudit.features.settings import ExtractSettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        dataset = lamaudit.extract(given.data, out=given.out, **settings)
+        return summary.print_extraction(dataset, given.out)
+
+    parser.add_argument("data", metavar="DATA", help="Recordings: a path or a Hub id.")
+    parser.add_argument("--out", required=True, metavar="FILE.npz", help="The file to write.")
+    return _calling(parser, ExtractSettings, call)
+
+
+def run(parser: ArgumentParser) -> Execute:
+    """Run the audit, on the reference models or on your training recipe."""
+    from lamaudit.sources.settings import RunFlags
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        results = lamaudit.run(*given.data, out=given.out, recipe=given.recipe, **settings)
+        return summary.print_summary(results)
+
+    parser.add_argument("data", nargs="+", metavar="DATA", help="Features files or recordings.")
+    _add_out(parser)
+    parser.add_argument(
+        "--recipe",
+        metavar="FILE.py:NAME",
+        help="Audit your train(data, objective, seed) in place of the reference models. It keeps "
+        "its own training defaults, and is asked for as few pairs as in `lamaudit score`.",
+    )
+    return _calling(parser, RunFlags, call)
+
+
+def score(parser: ArgumentParser) -> Execute:
+    """Score a trained model, without retraining."""
+    from lamaudit.sources.settings import ScoreSettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        results = lamaudit.score(given.data, model=given.model, out=given.out, **settings)
+        return summary.print_summary(results)
+
+    parser.add_argument("data", metavar="DATA", help="A features file, or recordings.")
+    parser.add_argument("--model", required=True, help="Your FILE.py:NAME, or lapa, or univla.")
+    _add_out(parser)
+    return _calling(parser, ScoreSettings, call)
+
+
+def check(parser: ArgumentParser) -> Execute:
+    """Try a model or recipe on tiny data, and say what is wrong."""
+    from lamaudit.sources.settings import CheckSettings
+
+    parser.add_argument("target", metavar="FILE.py:NAME", help="A model, a recipe or an adapter.")
+    return _calling(
+        parser,
+        CheckSettings,
+        lambda given, settings: summary.print_checks(lamaudit.check(given.target, **settings)),
+    )
+
+
+def plan(parser: ArgumentParser) -> Execute:
+    """Write pairings and queries for training elsewhere."""
+    from lamaudit.sources.settings import PlanSettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        return summary.print_plan(lamaudit.plan(given.data, out=given.out, **settings), given.out)
+
+    parser.add_argument("data", metavar="DATA", help="A features file, or recordings.")
+    _add_out(parser, "The folder for the plan.")
+    return _calling(parser, PlanSettings, call)
+
+
+def collect(parser: ArgumentParser) -> Execute:
+    """Finish the audit from the codes that come back."""
+    from lamaudit.sources.settings import CollectSettings
+
+    parser.add_argument("folder", metavar="DIR", help="The folder that lamaudit plan wrote.")
+    return _calling(
+        parser,
+        CollectSettings,
+        lambda given, settings: summary.print_summary(lamaudit.collect(given.folder, **settings)),
+    )
+
+
+def seeds(parser: ArgumentParser) -> Execute:
+    """Paired effects and the seed budget, from a table of results."""
+    from lamaudit.cli import seeds
+
+    seeds.configure(parser)
+    return seeds.execute
+
+
+def policy(parser: ArgumentParser) -> Execute:
+    """Run the downstream policy study."""
+    from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        results = lamaudit.policy(given.benchmark, out=given.out, **settings)
+        if results.folder is not None:
+            return summary.print_summary(results)
+        print(results.subject)  # With --cost-only, that is all there is.
+        return 0
+
+    known = ", ".join(BENCHMARK_PRESETS)
+    parser.add_argument("benchmark", metavar="BENCHMARK", help=f"{known}, or FILE.py:NAME.")
+    _add_out(parser)
+    return _calling(parser, PolicySettings, call)
+
+
+def report(parser: ArgumentParser) -> Execute:
+    """Rebuild or merge reports, without training."""
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="A finished run folder.")
+    parser.add_argument("--out", metavar="DIR", help="Merge the folders into one report here.")
+    return lambda given: summary.print_summary(lamaudit.report(*given.folders, out=given.out))
+
+
+def status(parser: ArgumentParser) -> Execute:
+    """Show which cells are done, running and failed."""
+    from lamaudit.cli import status
+
+    status.configure(parser)
+    return status.execute
+
+
+_IN_ORDER = (
+    demo,
+    inspect,
+    extract,
+    run,
+    score,
+    check,
+    plan,
+    collect,
+    seeds,
+    policy,
+    report,
+    status,
+)
+COMMANDS = {command.__name__: command for command in _IN_ORDER}

@@ -1,0 +1,177 @@
+"""What a question is, the evidence that it reads, and what all findings say alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats
+from lamaudit.core.index import Arm, Index, ModelKey, Subject
+from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.measure import MeasureSpec
+from lamaudit.measures.references import FEATURES, SWAP
+from lamaudit.measures.samples import Samples
+from lamaudit.measures.settings import ScoringSettings
+from lamaudit.models.objectives import Objective
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.stats import FULL_SEEDS
+from lamaudit.stats.bootstrap import Resampling
+from lamaudit.stats.effect import Effect, as_ratio
+
+ArmKey = tuple[str, str]
+"""An arm's objective, and the pairing that it is trained on."""
+
+UNTRAINED: ArmKey = ("untrained", "")
+BASELINE: ArmKey = ("unconstrained", "real")
+HOW_TO_RETRAIN = "Audit the training with `lamaudit run --recipe`, or with `lamaudit plan`."
+
+
+def real_and_twin(objective: Objective) -> list[ArmKey]:
+    """An objective trained on real pairings, and its twin trained on destroyed ones."""
+    return [(objective.name, "real"), (objective.name, "destroyed")]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that a question may read on one data set.
+
+    Attributes:
+        cells: The first code level of every scored cell, hand-built codes included.
+    """
+
+    cells: Sequence[ScoredCell]
+    pairings: Pairings
+    settings: ScoringSettings
+    _resamplings: dict[tuple[str, str], Resampling] = field(default_factory=dict)
+
+    @cached_property
+    def index(self) -> Index:
+        """The cells, sorted by model and arm."""
+        return Index.of_cells(self.cells)
+
+    @cached_property
+    def features(self) -> ScoredCell | None:
+        """What the measures give on the frozen features, with no model."""
+        return next((cell for cell in self.cells if cell.key.family == FEATURES), None)
+
+    @cached_property
+    def hand_built(self) -> list[ScoredCell]:
+        """The codes that were built by hand, to give the models' numbers a scale."""
+        references = (cell for cell in self.cells if cell.key.objective == "reference")
+        return [cell for cell in references if cell.key.family not in (FEATURES, SWAP)]
+
+    @property
+    def is_of_given_models(self) -> bool:
+        """Whether the models came trained, and were only scored."""
+        return bool(self.index.arms("given"))
+
+    def samples(self, rule: str = "") -> Samples:
+        """The triples and transitions that were scored, by default under the data's own rule."""
+        chosen = self.pairings.rule if not rule else "pre" if rule == "pre" else "post"
+        return Samples(self.pairings, 0, chosen, self.settings.max_triples)
+
+    def resampling(self, subject: Subject, items: Literal["triples", "transitions"]) -> Resampling:
+        """The bootstrap over test recordings, for values of the sampled triples or transitions."""
+        key = (subject.model.triple_rule, items)
+        if key not in self._resamplings:
+            samples = self.samples(subject.model.triple_rule)
+            chosen = samples.starts("test") if items == "triples" else samples.transitions("test")
+            groups = samples.dataset.group[chosen]
+            self._resamplings[key] = Resampling(groups, self.settings.bootstrap_draws)
+        return self._resamplings[key]
+
+    def model_name(self, model: ModelKey) -> str:
+        """A model on its data, in words."""
+        name = model.family
+        if model.state:
+            name = f"the {name} reference model with {model.state} state"
+        name += f", on {model.dataset}" + (f" with {model.encoder}" if model.encoder else "")
+        rules = {cell.key.triple_rule for cell in self.cells if cell.key.objective != "reference"}
+        return name + (f", {model.triple_rule} triple rule" if len(rules) > 1 else "")
+
+    def name(self, subject: Subject, detail: str = "") -> str:
+        """Whose verdict it is, in words."""
+        usual = subject.objective in ("algebra", "given")
+        extras = ("" if usual else f"{subject.objective} objective", subject.variant, detail)
+        listed, name = "; ".join(filter(None, extras)), self.model_name(subject.model)
+        return f"{name} ({listed})" if listed else name
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question: its wording, what it needs, and how it is answered.
+
+    Attributes:
+        name: Its name in ``--questions`` and in ``report.json``.
+        asks: The question, in one plain sentence.
+        measures: The measures that it reads. It is answered wherever they were all taken.
+        arms: The arms to train for it, given one objective of ``--objectives``.
+        answer: The findings about one subject, the main one first; none if it does not apply.
+        claims: For each verdict that settles something, what a paper may then say.
+        obstacle: Why these data or models cannot answer it, if they cannot.
+    """
+
+    name: str
+    asks: str
+    measures: tuple[MeasureSpec, ...]
+    arms: Callable[[Objective], Sequence[ArmKey]]
+    answer: Callable[[Subject, Evidence], Iterable[Finding]]
+    claims: Mapping[str, str]
+    obstacle: Callable[[Evidence], str | None] = lambda evidence: None
+
+
+def compare(
+    one: Arm, other: Arm | None, statistic: Callable[[ScoredCell], Floats], resampling: Resampling
+) -> Effect | None:
+    """One arm minus another, paired by seed; None if they share no seed.
+
+    A seed's realisations are averaged, and never counted as more seeds.
+
+    Args:
+        other: None gives the first arm's own value, with its interval.
+        statistic: A cell's number, as the methods of ``resampling`` return it.
+    """
+
+    def of_seed(arm: Arm | None, seed: str) -> Floats:
+        values = [statistic(cell) for cell in arm.cells[seed]] if arm is not None else [0.0]
+        return np.asarray(np.mean(values, axis=0))
+
+    seeds = [seed for seed in one.cells if other is None or seed in other.cells]
+    differences = {seed: of_seed(one, seed) - of_seed(other, seed) for seed in seeds}
+    return resampling.effect(differences) if seeds else None
+
+
+def what_would_help(effect: Effect) -> str:
+    """For an unresolved effect: more seeds, or more recordings?"""
+    if effect.sampling_interval() is None:
+        return "One test recording gives no interval: more recordings would help."
+    by_seed, by_recording = (
+        0 if ends is None else ends[1] - ends[0]
+        for ends in (effect.seed_interval(), effect.sampling_interval())
+    )
+    if not by_seed and not by_recording:
+        return "The arms score alike everywhere, so neither more seeds nor recordings would help."
+    wider = "seeds" if by_seed > by_recording else "recordings"
+    return f"Most of the uncertainty is from how {wider} differ, so more {wider} would help."
+
+
+def seed_caveat(seeds: int) -> str:
+    """What few seeds mean for a verdict."""
+    if seeds == 1:
+        return "With one seed, this is conditional on these training runs."
+    return f"With {seeds} seeds, this is a pilot." if seeds < FULL_SEEDS else ""
+
+
+def with_effect(finding: Finding, effect: Effect, *, ratio: bool = False) -> Finding:
+    """Fill in the estimate and its intervals; as ratios, if the effect is of logarithms."""
+    by_seed = {seed: as_ratio(value) if ratio else value for seed, value in effect.by_seed.items()}
+    return replace(
+        finding,
+        note=f"{finding.note} {seed_caveat(effect.n)}".strip(),
+        details={**finding.details, "by_seed": by_seed, "pilot": effect.n < FULL_SEEDS},
+        **effect.finding_fields(ratio=ratio),
+    )
