@@ -6,7 +6,7 @@ import pytest
 
 from lamaudit.api.policy import policy
 from lamaudit.core.errors import InputError
-from lamaudit.policy.benchmarks.libero import Libero, choose_tasks
+from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
 from lamaudit.policy.benchmarks.libero_simulator import import_libero, open_suite
 from lamaudit.policy.rollouts import open_evaluator
 
@@ -92,6 +92,14 @@ def test_observations_are_the_official_environments_whatever_ran_before(tmp_path
     images = np.stack([seen["agentview_image"], seen["robot0_eye_in_hand_image"]])[:, ::-1]
     # The furniture's place is drawn at random, so some pixels may differ.
     assert np.mean(first.images == images) > 0.8
+
+
+@pytest.mark.parametrize("visible", ["", "MIG-8c3f2a10", "3"])
+def test_the_simulator_renders_whatever_names_the_gpus(monkeypatch, tmp_path, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    scripted = ScriptedLibero("libero_goal", (BOWL_ON_PLATE,), tmp_path, 32)
+    with open_evaluator(scripted, BOWL_ON_PLATE, 1, 1, 300) as evaluator:
+        assert evaluator.look(0).images.std() > 10
 
 
 def test_tasks_go_by_name_or_number():

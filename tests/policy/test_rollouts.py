@@ -76,3 +76,24 @@ def test_a_broken_simulator_is_reported_and_stopped(table, timeout, message):
     ):
         broken.run(None, range(1))
     assert broken.simulators[0]._process.poll() is not None
+
+
+def test_a_simulator_that_cannot_be_built_gives_the_first_error():
+    with (
+        pytest.raises(LamauditError, match=r"raised ValueError: invalid literal.*reaching.py"),
+        open_evaluator(reaching.Reaching(reaching.HalfBuilt), "reach", 1, 5, 60),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(("visible", "own"), [(None, "1"), ("4, 6", "6"), ("MIG-a,MIG-b", "MIG-b")])
+def test_a_simulator_sees_the_gpu_of_its_policy(monkeypatch, visible, own):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    naming = reaching.Reaching(reaching.NamingItsGpu)
+    with (
+        open_evaluator(naming, "reach", 1, 5, 60, "cuda:1") as opened,
+        pytest.raises(LamauditError, match=rf"sees \[{own}\]"),
+    ):
+        opened.look(0)

@@ -35,6 +35,21 @@ class Raising(Table):
         raise RuntimeError("the table tipped over")
 
 
+class HalfBuilt(Table):
+    """Fails as robosuite does: its destructor has the last word."""
+
+    def __init__(self):
+        raise ValueError("invalid literal for int()")
+
+    def __del__(self):
+        self.context.free()
+
+
+class NamingItsGpu(Table):
+    def reset(self, episode):
+        raise RuntimeError(f"sees [{os.environ['CUDA_VISIBLE_DEVICES']}]")
+
+
 class Cropped(Table):
     def observe(self):
         images, proprio = super().observe()

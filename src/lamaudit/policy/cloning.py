@@ -70,7 +70,7 @@ def _epochs(
             loss = policy.loss(*(torch.from_numpy(part).to(device) for part in batch))
             optimiser.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(policy.parameters(), _GRADIENT_LIMIT, foreach=True)
+            torch.nn.utils.clip_grad_norm_(policy.parameters(), _GRADIENT_LIMIT)
             optimiser.step()
             losses.append(loss.detach())
         mean = torch.stack(losses).mean().item()

@@ -106,9 +106,19 @@ def _thumbnails(images: Array) -> Floats:
 
 
 def frame_pairings(
-    name: str, data: Demonstrations, splits: Sequence[str], settings: PretrainingSettings
+    name: str,
+    data: Demonstrations,
+    splits: Sequence[str],
+    settings: PretrainingSettings,
+    observes_after_action: bool = False,
 ) -> Pairings:
-    """The pairings of all transitions over ``gap`` frames, given each demonstration's split."""
+    """The pairings of all transitions over ``gap`` frames, each with the actions that made it.
+
+    Args:
+        splits: Each demonstration's split.
+        observes_after_action: Each action stands beside the frame that follows it, so that a
+            transition's actions start one row after its source.
+    """
     gap, numbers = settings.gap, np.arange(len(data.lengths))
     recording = np.repeat(numbers, data.lengths)
     frame = np.concatenate([np.arange(length) for length in data.lengths])
@@ -133,7 +143,9 @@ def frame_pairings(
         start=frame[source].astype(float),
         end=frame[source] + float(gap),
         following=np.where(frames_left[source] >= 2 * gap, np.arange(len(source)) + gap, -1),
-        action=data.actions[data.windows(gap)[source]].reshape(len(source), -1),
+        action=data.actions[data.windows(gap)[source + observes_after_action]].reshape(
+            len(source), -1
+        ),
         action_names=tuple(f"action {axis}" for axis in range(data.actions.shape[1])),
         features=_thumbnails(data.images),
         encoder="pixels",

@@ -113,12 +113,17 @@ class Evaluator:
 
 @contextmanager
 def open_evaluator(
-    benchmark: Benchmark, task: str, simulators: int, max_steps: int, timeout: float
+    benchmark: Benchmark,
+    task: str,
+    simulators: int,
+    max_steps: int,
+    timeout: float,
+    device: str = "cpu",
 ) -> Iterator[Evaluator]:
     """An evaluator whose simulators are stopped on the way out, whatever happens."""
     with ExitStack() as stack:
         started = [
-            stack.enter_context(closing(SimulatorProcess(benchmark, task, timeout)))
+            stack.enter_context(closing(SimulatorProcess(benchmark, task, timeout, device)))
             for _ in range(simulators)
         ]
         experts = [simulator.wait_until_ready() for simulator in started]

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,10 +18,15 @@ import cloudpickle
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.core.formatting import one_line
 from lamaudit.policy.benchmarks.protocol import Benchmark, Observation
 
 _START_SECONDS = 300
 _LOG_BYTES = 600
+
+
+class _Raised(str):
+    """The answer of a simulator that raised an exception: what it was, and where."""
 
 
 class _Session:
@@ -63,16 +69,28 @@ def serve(descriptor: int) -> None:
         while True:
             request, arguments = channel.recv()
             channel.send(getattr(session, request)(*arguments))
-    except (EOFError, ConnectionError):
-        pass
-    except InputError as error:
-        channel.send(error)
+    except Exception as error:
+        # Sent, since the log may end with the errors of a half-built simulator's destructors.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+        with suppress(ConnectionError):
+            channel.send(error if isinstance(error, InputError) else _Raised(one_line(cause)))
+
+
+def _environment(device: str) -> dict[str, str]:
+    """A simulator's environment, in which the GPU of its policy is the only one."""
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    if device.startswith("cuda:"):
+        number, visible = device.removeprefix("cuda:"), os.environ.get("CUDA_VISIBLE_DEVICES")
+        own = visible.split(",")[int(number)].strip() if visible else number
+        environment["CUDA_VISIBLE_DEVICES"] = own
+    return environment
 
 
 class SimulatorProcess:
     """One simulator. ``ask`` returns at once, and ``answer`` waits, at most ``timeout`` seconds."""
 
-    def __init__(self, benchmark: Benchmark, task: str, timeout: float) -> None:
+    def __init__(self, benchmark: Benchmark, task: str, timeout: float, device: str) -> None:
         self._task, self._timeout = task, timeout
         order = cloudpickle.dumps((benchmark, task))
         # Kept open with the process, and closed by close().
@@ -82,7 +100,7 @@ class SimulatorProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_environment(device),
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -119,6 +137,8 @@ class SimulatorProcess:
             ) from None
         if isinstance(answer, InputError):
             raise answer
+        if isinstance(answer, _Raised):
+            raise LamauditError(f"the simulator of {self._task} raised {answer}")
         return answer
 
     def close(self) -> None:

@@ -46,14 +46,15 @@ def read_frames(study: Study, store: Store, splits: list[str]) -> tuple[Demonstr
     """Every task's first demonstrations, one for each of ``splits``, and their pairings."""
     parts = [read_demonstrations(study, store, task, len(splits)) for task in study.tasks]
     data = Demonstrations.join(parts)
-    return data, frame_pairings(study.benchmark.name, data, splits * len(parts), study.settings)
+    name, after = study.benchmark.name, study.observes_after_action
+    return data, frame_pairings(name, data, splits * len(parts), study.settings, after)
 
 
-def _evaluator(study: Study, task: str) -> AbstractContextManager[Evaluator]:
+def _evaluator(study: Study, task: str, device: str) -> AbstractContextManager[Evaluator]:
     settings = study.settings
     count = min(settings.simulators, settings.episodes)
     return open_evaluator(
-        study.benchmark, task, count, settings.max_steps, settings.simulator_timeout
+        study.benchmark, task, count, settings.max_steps, settings.simulator_timeout, device
     )
 
 
@@ -83,7 +84,7 @@ def demonstrate(study: Study, task: str, store: Store, device: str) -> Entry:
 def try_simulator(study: Study, task: str, store: Store, device: str) -> Entry:
     """Check that the simulator shows what the demonstrations show, and roll out its expert."""
     data = read_demonstrations(study, store, task, 1)
-    with _evaluator(study, task) as evaluator:
+    with _evaluator(study, task, device) as evaluator:
         images, proprio = map(np.asarray, evaluator.look(study.episodes[-1]))
         shown = f"{images.dtype} images {images.shape} and proprio {proprio.shape}"
         taught = f"uint8 images {data.images.shape[1:]} and proprio {data.proprio.shape[1:]}"
@@ -114,7 +115,7 @@ def fine_tune(
     data = read_demonstrations(study, store, task, settings.demos)
     with ExitStack() as stack:
         selecting = settings.checkpoint == "best-rollouts"
-        evaluator = stack.enter_context(_evaluator(study, task)) if selecting else None
+        evaluator = stack.enter_context(_evaluator(study, task, device)) if selecting else None
 
         def success(epoch: int) -> float:
             assert evaluator is not None
@@ -134,7 +135,7 @@ def roll_out(
     tuned = store.read(study.policy_key(arm, seed, task))
     policy = _new_policy(study, store, arm, seed, task)
     policy.load_state_dict({name: torch.tensor(values) for name, values in tuned.arrays.items()})
-    with _evaluator(study, task) as evaluator:
+    with _evaluator(study, task, device) as evaluator:
         # The training record comes along, so that results need not read the large weights.
         return Entry(vars(evaluator.run(policy.to(device), study.episodes, seed)), tuned.meta)
 

@@ -67,6 +67,18 @@ class Study:
         first = self.settings.first_episode
         return range(first, first + self.settings.episodes)
 
+    @property
+    def observes_after_action(self) -> bool:
+        """Whether each demonstrated action stands beside the observation that follows it."""
+        return bool(getattr(self.benchmark, "observes_after_action", False))
+
+    def _action_timing(self) -> list[str]:
+        """A part of the key of each step that reads a transition's actions.
+
+        It is empty where the first release read them rightly, so that those entries are found.
+        """
+        return ["observed after the action"] if self.observes_after_action else []
+
     def instruction(self, task: str) -> str:
         return str(getattr(self.benchmark, "instruction", str)(task))
 
@@ -90,11 +102,13 @@ class Study:
         specific = {name for objective in OBJECTIVES.values() for name in objective.settings}
         unused = list(specific - set(OBJECTIVES[arm.objective].settings))
         values = self._values(PretrainingSettings, unused)
+        timing = self._action_timing() if OBJECTIVES[arm.objective].anchored else []
         data = list(self.fingerprints.values())
-        return _key("pretrained", data, self.settings.policy, values, arm, seed)
+        return _key("pretrained", data, self.settings.policy, values, arm, seed, *timing)
 
     def scores_key(self, arm: PolicyArm, seed: int) -> str:
-        return _key("scores", self.pretrained_key(arm, seed), self.settings.probe_demos)
+        weights = self.pretrained_key(arm, seed)
+        return _key("scores", weights, self.settings.probe_demos, *self._action_timing())
 
     def policy_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         settings = self.settings

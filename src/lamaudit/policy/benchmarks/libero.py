@@ -40,7 +40,7 @@ def _opened(path: Path) -> Iterator[list[Any]]:
 
 
 def read_demonstrations(path: Path, count: int) -> Iterator[Demonstration]:
-    """A file's first demonstrations. Its frames are stored upside down."""
+    """A file's first demonstrations. Frames are stored upside down, each after its action."""
     with _opened(path) as groups:
         for group in groups[:count]:
             yield Demonstration(
@@ -88,6 +88,7 @@ class Libero:
     folder: Path
 
     initial_states = 50
+    observes_after_action = True
     proprio_parts = tuple(_PROPRIO.values())
 
     @property
@@ -124,14 +125,21 @@ class ScriptedLibero(Libero):
 
     image_size: int
 
+    observes_after_action = False
+
     def fingerprint(self, task: str) -> str:
         return f"{self.suite} {task} scripted {self.image_size}"
 
     def demonstrations(self, task: str, count: int) -> Iterator[Demonstration]:
         path = self.folder / f"{count}-at-{self.image_size}px" / self.suite / f"{task}_demo.hdf5"
         with closing(self.simulator(task)) as simulator:
-            write_demonstrations(path, record_expert(simulator, count, _EXPERT_STEPS, task))
-        return read_demonstrations(path, count)
+            recorded = list(record_expert(simulator, count, _EXPERT_STEPS, task))
+        # The file is read as an official one, where an action stands beside what follows it.
+        official = (
+            Demonstration(one.images[1:], one.proprio[1:], one.actions[:-1]) for one in recorded
+        )
+        write_demonstrations(path, official)
+        return iter(recorded)
 
     def simulator(self, task: str) -> ScriptedLiberoSimulator:
         return ScriptedLiberoSimulator(self.suite, task, (self.image_size, self.image_size))

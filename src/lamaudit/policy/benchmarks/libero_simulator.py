@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -19,15 +23,29 @@ _PLACEMENT_TRIES = 20
 _FIRST_DEMONSTRATION_SEED = 10**6
 
 
-def import_libero(module: str) -> Any:
-    """A module of ``libero.libero``, or the remedy."""
-    try:
-        return require(f"libero.libero.{module}", "libero")
-    except EOFError as error:
+def import_libero(module: str = "") -> Any:
+    """``libero.libero`` or a module of it, imported without a question and without output."""
+    with (
+        # On its first import, LIBERO asks whether to keep data sets in a folder of one's own.
+        mock.patch("sys.stdin", StringIO("N\n")),
+        redirect_stdout(StringIO()),
+        # robosuite insists on finding EGL's device number in this, even beside a MIG id.
+        mock.patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": ""} if "envs" in module else {}),
+    ):
+        return require(f"libero.libero.{module}".rstrip("."), "libero")
+
+
+def fetch_assets() -> None:
+    """Have hf-libero download its scenes and objects now, since a job may have no network."""
+    if (assets_path := getattr(import_libero(), "get_assets_path", None)) is None:
+        return
+    with redirect_stdout(sys.stderr):
+        folder = Path(assets_path())
+    if not folder.is_dir():
         raise InputError(
-            "LIBERO asks a question when first imported, and there is no terminal to answer it",
-            'Run once: echo N | python -c "import libero.libero"',
-        ) from error
+            "LIBERO's assets are not on this machine, and could not be downloaded",
+            "Repeat the command where Hugging Face can be reached, with HF_HUB_OFFLINE unset.",
+        )
 
 
 def open_suite(suite: str) -> Any:

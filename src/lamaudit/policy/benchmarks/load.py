@@ -9,6 +9,7 @@ from lamaudit.core.errors import InputError, require, unknown_name
 from lamaudit.core.settings import flag
 from lamaudit.policy.benchmarks.gl import use_headless_gl
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
+from lamaudit.policy.benchmarks.libero_simulator import fetch_assets
 from lamaudit.policy.benchmarks.metaworld import DEFAULT_TASK, HORIZON, MetaWorld
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
@@ -51,12 +52,18 @@ class _FromFile:
         return f"{self.made().fingerprint(task)} {self._version}"
 
 
+def _check_rendering(extra: str, settings: PolicySettings) -> None:
+    # What a login node can render says nothing of the nodes, whose first jobs check for themselves.
+    if settings.executor == "local":
+        use_headless_gl(extra)
+
+
 def _metaworld(settings: PolicySettings) -> MetaWorld:
     if settings.max_steps >= HORIZON:
         raise InputError(
             f"a Meta-World episode has at most {HORIZON - 1} steps", "Lower --max-steps."
         )
-    use_headless_gl("metaworld")
+    _check_rendering("metaworld", settings)
     known = require("metaworld", "metaworld").ALL_V3_ENVIRONMENTS
     for task in settings.task:
         if task not in known:
@@ -72,7 +79,8 @@ def _libero(name: str, settings: PolicySettings, out: Path) -> Libero:
         )
     suite = name.replace("-", "_")
     tasks = choose_tasks(suite, settings.task)
-    use_headless_gl("libero")
+    _check_rendering("libero", settings)
+    fetch_assets()
     if settings.demo_folder is None:
         return ScriptedLibero(suite, tasks, out.absolute() / "demonstrations", settings.image_size)
     return Libero(suite, tasks, Path(settings.demo_folder).expanduser().absolute())

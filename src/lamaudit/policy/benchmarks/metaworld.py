@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.arrays import Floats
-from lamaudit.core.errors import require
+from lamaudit.core.errors import InputError, require
 from lamaudit.policy.benchmarks.gl import use_headless_gl
 from lamaudit.policy.benchmarks.protocol import Demonstration, Observation, record_expert
 
@@ -46,9 +46,13 @@ class MetaWorldSimulator:
         self._starts: dict[int, list[Any]] = {}
         self._env = self._metaworld.ALL_V3_ENVIRONMENTS[task]()
         self._expert = require("metaworld.policies", "metaworld").ENV_POLICY_MAP[task]()
-        _simplify_look(self._env.model)
+        model = self._env.model
+        if lacking := set(CAMERAS) - {model.camera(number).name for number in range(model.ncam)}:
+            cause = f"this Meta-World has no camera {', '.join(sorted(lacking))}"
+            raise InputError(cause, "Run: pip install 'metaworld>=3.1.1'")
+        _simplify_look(model)
         mujoco = require("mujoco", "metaworld")
-        self._renderer = mujoco.Renderer(self._env.model, image_size, image_size)
+        self._renderer = mujoco.Renderer(model, image_size, image_size)
 
     def _start(self, number: int, parity: int) -> None:
         block, place = divmod(number, _STARTS_A_SEED)

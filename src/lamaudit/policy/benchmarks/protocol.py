@@ -55,7 +55,9 @@ class Benchmark(Protocol):
     """Tasks with demonstrations and a simulator. It holds no open resource, so workers can take it.
 
     It may also have ``instruction(task) -> str``, the sentence that conditions the transformer
-    (the task's name otherwise), and ``initial_states``, how many episodes it can tell apart.
+    (the task's name otherwise); ``initial_states``, how many episodes it can tell apart; and
+    ``observes_after_action``, true if each demonstrated action stands beside the observation that
+    follows it.
     """
 
     @property
