@@ -1,12 +1,14 @@
 import colorsys
+from itertools import permutations
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from scipy import stats
 
 from lamaudit.core.errors import InputError
-from lamaudit.policy.networks.augmentation import augment, turn_hue
+from lamaudit.policy.networks.augmentation import augment, change_colours, shift, turn_hue
 from lamaudit.policy.networks.backbones import (
     read_backbone,
     resnet_backbone,
@@ -71,6 +73,58 @@ def test_one_augmentation_serves_all_frames_of_a_sample():
     augmented = augment(torch.rand(3, 16, 16).expand(2, 4, -1, -1, -1))
     assert torch.allclose(augmented[0, 0], augmented[0, 3])
     assert not torch.allclose(augmented[0], augmented[1])
+
+
+def augment_one(images, order, amounts, top, left):
+    """LIBERO's augmentation of one sample, a change at a time."""
+    for change in order:
+        grey = torch.einsum("nchw,c->nhw", images, torch.tensor([0.2989, 0.587, 0.114]))[:, None]
+        if change == 3:
+            images = turn_hue(images, amounts[change])
+        else:
+            base = (0, grey.mean((2, 3), keepdim=True), grey)[change]
+            images = (base + (1 + amounts[change]) * (images - base)).clamp(0, 1)
+    padded = torch.nn.functional.pad(images, (4,) * 4, mode="replicate")
+    return padded[..., top : top + images.shape[2], left : left + images.shape[3]]
+
+
+def test_a_batch_is_augmented_as_each_sample_would_be_in_its_own_order():
+    torch.manual_seed(0)
+    orders = torch.tensor(list(permutations(range(4))))
+    samples, amounts = torch.rand(24, 2, 3, 9, 12), 0.6 * torch.rand(24, 4) - 0.3
+    corners = torch.randint(8, (24, 2))
+    found = shift(change_colours(samples, orders.argsort(1).T, amounts.T), corners.T - 4)
+    expected = list(map(augment_one, samples, orders, amounts, *corners.T))
+    assert torch.allclose(found, torch.stack(expected), atol=1e-5)
+
+
+def test_the_batched_draws_have_the_distribution_of_the_draws_for_each_sample():
+    torch.manual_seed(0)
+    rng, count, image = np.random.default_rng(0), 3000, torch.rand(1, 3, 9, 9)
+
+    def draw():
+        order = rng.permutation(4) if rng.random() < 0.9 else ()
+        return augment_one(
+            image, order, rng.uniform(-0.3, 0.3, 4).tolist(), *rng.integers(8, size=2)
+        )
+
+    looped = torch.stack([draw() for _ in range(count)])
+    batched = augment(image.expand(count, -1, -1, -1, -1))
+    summaries = [
+        lambda images: images[:, 0, 0, 4, 4],
+        lambda images: images[:, 0, 2, 0, 8],
+        lambda images: images.mean((1, 2, 3, 4)),
+        lambda images: images.std(2).mean((1, 2, 3)),
+        lambda images: images.mean(2).std((1, 2, 3)),
+    ]
+    for summary in summaries:
+        samples = (summary(one).numpy().round(3) for one in (looped, batched))
+        assert stats.ks_2samp(*samples).pvalue > 0.01
+    # The middle pixel of a sample that kept its colours tells its shift.
+    matches = (batched[:, 0, :, 4, 4, None, None] - image[0]).abs().amax(1) < 1e-5
+    assert matches.sum().item() == pytest.approx(0.1 * count, abs=50)
+    for shifts in matches.nonzero()[:, 1:].T:
+        assert set(shifts.tolist()) == set(range(8))
 
 
 def test_29_of_32_tensors_move_into_each_camera():

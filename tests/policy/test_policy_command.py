@@ -125,6 +125,8 @@ def test_selection_by_rollouts_is_named(tmp_path):
     ("change", "redone"),
     [
         ({"simulators": 4, "workers": 3, "success_margin": 0.1, "seeds": 9}, ""),
+        ({"cuda_graphs": False}, ""),
+        ({"precision": "bfloat16"}, "pretrained scores policy rollouts plain reference"),
         ({"probe_demos": 3}, "scores"),
         ({"episodes": 7}, "rollouts"),
         ({"epochs": 2}, "policy rollouts reference"),

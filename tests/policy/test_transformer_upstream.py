@@ -113,5 +113,8 @@ def test_colour_changes_agree_with_torchvision(official, amount):
     given, _, expected = official
     images = given["images"][0, 0].movedim(-1, -3).float() / 255
     names = ("brightness", "contrast", "saturation", "hue")
-    for name, change in zip(names, augmentation.COLOUR_CHANGES, strict=True):
-        assert_same(name, change(images, amount), expected[f"{name}{amount}"])
+    for name, amounts in zip(names, amount * torch.eye(4), strict=True):
+        changed = augmentation.change_colours(
+            images[None], torch.arange(4)[:, None], amounts[:, None]
+        )
+        assert_same(name, changed[0], expected[f"{name}{amount}"])

@@ -5,33 +5,21 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.hashing import random_stream
 from lamaudit.policy.demonstrations import Demonstrations
 from lamaudit.policy.networks.policy import Policy
-from lamaudit.policy.settings import CloningSettings
+from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.training import Trainer, in_precision, on_device, seeded
 
 _WEIGHT_DECAY = 1e-4
 _GRADIENT_LIMIT = 100.0
 _FINAL_RATE_SHARE = 0.1
-
-
-@contextmanager
-def seeded(device: torch.device, *name: object) -> Iterator[None]:
-    """Draw initial weights, dropout and augmentation from a named stream, and leave no trace."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        seed = int(random_stream(*name).integers(2**62))
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 @dataclass
@@ -50,29 +38,36 @@ def rate_share(epoch: int, epochs: int) -> float:
     )
 
 
+def cloning_trainer(policy: Policy, data: Demonstrations, settings: PolicySettings) -> Trainer:
+    """A trainer whose examples are the steps at which windows start, all on the device."""
+    device = next(policy.parameters()).device
+    windows = data.windows(policy.context), data.windows(policy.horizon)
+    images, proprio, actions, seen, done = (
+        on_device(array, device) for array in (data.images, data.proprio, data.actions, *windows)
+    )
+
+    def loss(starts: Tensor) -> Tensor:
+        observed = seen[starts]
+        with in_precision(device, settings.precision):
+            return policy.loss(images[observed], proprio[observed], actions[done[starts]])
+
+    rate, graphs = settings.policy_rate, settings.cuda_graphs
+    return Trainer(loss, policy.parameters(), rate, _WEIGHT_DECAY, graphs, _GRADIENT_LIMIT)
+
+
 def _epochs(
-    policy: Policy, data: Demonstrations, settings: CloningSettings, seed: int
+    policy: Policy, data: Demonstrations, settings: PolicySettings, seed: int
 ) -> Iterator[float]:
     """Train an epoch at a time, and yield its mean loss."""
-    device = next(policy.parameters()).device
-    optimiser = torch.optim.AdamW(
-        policy.parameters(), settings.policy_rate, weight_decay=_WEIGHT_DECAY, foreach=True
-    )
-    seen, done = data.windows(policy.context), data.windows(policy.horizon)
+    device, trainer = next(policy.parameters()).device, cloning_trainer(policy, data, settings)
     order = random_stream("cloning batches", seed)
     for epoch in range(settings.epochs):
         policy.train()
-        optimiser.param_groups[0]["lr"] = settings.policy_rate * rate_share(epoch, settings.epochs)
-        shuffled, losses = order.permutation(len(seen)), []
-        for start in range(0, len(shuffled), settings.policy_batch)[: settings.epoch_steps]:
-            rows = shuffled[start : start + settings.policy_batch]
-            batch = data.images[seen[rows]], data.proprio[seen[rows]], data.actions[done[rows]]
-            loss = policy.loss(*(torch.from_numpy(part).to(device) for part in batch))
-            optimiser.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(policy.parameters(), _GRADIENT_LIMIT)
-            optimiser.step()
-            losses.append(loss.detach())
+        trainer.set_rate(settings.policy_rate * rate_share(epoch, settings.epochs))
+        batches = on_device(order.permutation(len(data.actions)), device).split(
+            settings.policy_batch
+        )
+        losses = [trainer.step(batch) for batch in batches[: settings.epoch_steps]]
         mean = torch.stack(losses).mean().item()
         if not math.isfinite(mean):
             raise LamauditError(f"fine-tuning diverged in epoch {epoch + 1}. Lower --policy-rate.")
@@ -82,7 +77,7 @@ def _epochs(
 def clone_behaviour(
     policy: Policy,
     data: Demonstrations,
-    settings: CloningSettings,
+    settings: PolicySettings,
     seed: int,
     success: Callable[[int], float] | None = None,
 ) -> History:

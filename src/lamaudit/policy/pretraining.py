@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,12 +18,13 @@ from lamaudit.models.reference.network import StackedNetwork, initial_weights
 from lamaudit.models.settings import StackSpec
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import PolicyArm
-from lamaudit.policy.cloning import seeded
 from lamaudit.policy.networks.backbones import BACKBONES, output_shape, unit_images
 from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.training import Trainer, in_precision, on_device, seeded
 
 ENCODER = "encoder."
 _BLOCK = 256
+_STEPS_A_COPY = 1000
 
 
 class StateEncoder(nn.Module):
@@ -42,6 +44,52 @@ class StateEncoder(nn.Module):
         return states
 
 
+def pretraining_trainer(
+    pairings: Pairings,
+    images: Array,
+    arm: PolicyArm,
+    seed: int,
+    settings: PolicySettings,
+    device: str,
+) -> tuple[Trainer, int, dict[str, Tensor]]:
+    """A trainer for one arm, its number of examples, and the weights that its steps change."""
+    objective = objective_named(arm.objective)
+    negatives = settings.repair_negatives if objective.reads_negatives else None
+    examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
+    anchors = None
+    if objective.anchored and (anchors := anchor_targets(pairings.dataset)) is None:
+        raise InputError("the demonstrated actions never vary", "Leave the anchoring arms out.")
+    anchor_width = 0 if anchors is None else anchors.shape[1]
+    # The state is learned, but by the encoder, so the network has no state map of its own.
+    drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
+    weights = {k: torch.tensor(v[None], device=device).requires_grad_() for k, v in drawn.items()}
+    reference_loss = ReferenceLoss(
+        StackedNetwork(weights),
+        StackSpec("additive", "learned", arm.objective, settings),
+        [TrainingRun(seed, examples, settings.algebra_weight, settings.repair_margin)],
+    )
+    with seeded(torch.device("cpu"), "state encoder", seed):
+        encoder = StateEncoder(images, settings).to(device)
+    frames, columns = on_device(images, device), on_device(reference_loss.layout.states, device)
+    actions = None if anchors is None else on_device(anchors[examples.transition], device)
+
+    def loss(batch: Tensor) -> Tensor:
+        wanted, places = columns[batch].T.flatten(), None
+        # A CPU encodes a repeated frame once. A GPU would wait to learn how many frames are left.
+        if device == "cpu":
+            wanted, places = wanted.unique(return_inverse=True)
+        with in_precision(frames.device, settings.precision):
+            states = encoder(frames[wanted]).float()
+        states = (states if places is None else states[places]).unflatten(0, (1, -1, len(batch)))
+        return reference_loss(states, None if actions is None else actions[batch][None]).loss.sum()
+
+    parameters = [*encoder.parameters(), *weights.values()]
+    rate, decay = settings.learning_rate, settings.weight_decay
+    trained = {name: stacked.detach()[0] for name, stacked in weights.items()}
+    trained |= encoder.state_dict(prefix=ENCODER)
+    return Trainer(loss, parameters, rate, decay, settings.cuda_graphs), len(examples.pair), trained
+
+
 def pretrain(
     pairings: Pairings,
     images: Array,
@@ -57,44 +105,14 @@ def pretrain(
     Args:
         images: (S, cameras, H, W, 3) the uint8 frames that the pairings' state numbers refer to.
     """
-    objective = objective_named(arm.objective)
-    negatives = settings.repair_negatives if objective.reads_negatives else None
-    examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
-    anchors = None
-    if objective.anchored and (anchors := anchor_targets(pairings.dataset)) is None:
-        raise InputError("the demonstrated actions never vary", "Leave the anchoring arms out.")
-    anchor_width = 0 if anchors is None else anchors.shape[1]
-    # The state is learned, but by the encoder, so the network has no state map of its own.
-    drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
-    weights = {k: torch.tensor(v[None], device=device).requires_grad_() for k, v in drawn.items()}
-    loss = ReferenceLoss(
-        StackedNetwork(weights),
-        StackSpec("additive", "learned", arm.objective, settings),
-        [TrainingRun(seed, examples, settings.algebra_weight, settings.repair_margin)],
-    )
-    with seeded(torch.device("cpu"), "state encoder", seed):
-        encoder = StateEncoder(images, settings).to(device)
-    optimiser = torch.optim.AdamW(
-        [*encoder.parameters(), *weights.values()],
-        settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        foreach=True,
-    )
-    for batch in batch_order(len(examples.pair), settings.steps, settings.batch, seed):
-        # A frame that comes up several times in a batch is encoded once.
-        frames, places = np.unique(loss.layout.states[batch].T.ravel(), return_inverse=True)
-        table = encoder(torch.from_numpy(images[frames]).to(device))
-        states = table[torch.from_numpy(places).view(1, -1, len(batch))]
-        transitions = examples.transition[batch]
-        actions = None if anchors is None else table.new_tensor(anchors[transitions][None])
-        optimiser.zero_grad()
-        loss(states, actions).loss.sum().backward()
-        optimiser.step()
-    trained = {name: stacked[0] for name, stacked in weights.items()}
-    trained |= encoder.state_dict(prefix=ENCODER)
+    trainer, examples, trained = pretraining_trainer(pairings, images, arm, seed, settings, device)
+    order = batch_order(examples, settings.steps, settings.batch, seed)
+    while block := list(islice(order, _STEPS_A_COPY)):
+        for batch in on_device(np.stack(block), device):
+            trainer.step(batch)
     if not all(torch.isfinite(tensor).all() for tensor in trained.values()):
         raise LamauditError("pretraining diverged. Lower --learning-rate.")
-    return {name: tensor.detach().cpu().numpy() for name, tensor in trained.items()}
+    return {name: tensor.cpu().numpy() for name, tensor in trained.items()}
 
 
 def encoder_weights(weights: Mapping[str, Array]) -> dict[str, Tensor]:

@@ -103,6 +103,12 @@ class PolicySettings(PretrainingSettings, CloningSettings, RolloutSettings, Exec
     success_margin: float = Field(
         0.02, gt=0, lt=1, description="The smallest difference of success rates that matters."
     )
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="The precision of the networks' products while they are trained."
+    )
+    cuda_graphs: bool = Field(
+        True, description="On a CUDA device, replay training steps from a graph. On by default."
+    )
     cost_only: bool = Field(False, description="Print the cost, and stop.")
 
     @field_validator("task", "arms", "backbone")

@@ -22,7 +22,7 @@ from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import BLIND, PolicyArm
-from lamaudit.policy.cloning import clone_behaviour, seeded
+from lamaudit.policy.cloning import clone_behaviour
 from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
 from lamaudit.policy.networks.backbones import transfer
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
@@ -32,6 +32,7 @@ from lamaudit.policy.pretraining import ENCODER, embed_frames, encoder_weights, 
 from lamaudit.policy.rollouts import Evaluator, open_evaluator
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import Study
+from lamaudit.policy.training import seeded
 
 _VALIDATION_SHARE = 0.2
 

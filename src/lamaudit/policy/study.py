@@ -17,9 +17,9 @@ from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
-from lamaudit.policy.cloning import seeded
 from lamaudit.policy.networks.backbones import BACKBONES, read_backbone
 from lamaudit.policy.settings import ALL_ARMS, CloningSettings, PolicySettings, PretrainingSettings
+from lamaudit.policy.training import seeded
 
 # Raise a step's number when its code changes what it stores. Later steps follow by themselves.
 _STEP_VERSIONS = {
@@ -84,6 +84,8 @@ class Study:
 
     def _values(self, group: type[Settings], unused: list[str]) -> dict[str, Any]:
         names = [name for name in group.model_fields if name not in unused]
+        # The default stays out of the keys, which are then those of the first release.
+        names += [] if self.settings.precision == "float32" else ["precision"]
         return {name: getattr(self.settings, name) for name in names}
 
     def _evaluation(self) -> tuple[int, ...]:

@@ -97,11 +97,12 @@ class MixtureHead(nn.Module):
 
     def forward(self, token: Tensor) -> distributions.MixtureSameFamily:
         hidden = self.trunk(token)
-        means = self.means(hidden).tanh().unflatten(-1, (_MODES, -1))
-        spreads = functional.softplus(self.spreads(hidden)).view_as(means) + _SMALLEST_SD
+        # In float32 whatever the layers ran in, since a narrow mode's likelihood is sensitive.
+        means = self.means(hidden).float().tanh().unflatten(-1, (_MODES, -1))
+        spreads = functional.softplus(self.spreads(hidden).float()).view_as(means) + _SMALLEST_SD
         # Unchecked, since a check waits for the device; training watches the loss instead.
         return distributions.MixtureSameFamily(
-            distributions.Categorical(logits=self.logits(hidden), validate_args=False),
+            distributions.Categorical(logits=self.logits(hidden).float(), validate_args=False),
             distributions.Independent(distributions.Normal(means, spreads, validate_args=False), 1),
             validate_args=False,
         )
@@ -148,6 +149,7 @@ class TransformerPolicy(Policy):
     """
 
     language: Tensor
+    timescales: Tensor
 
     def __init__(
         self,
@@ -161,6 +163,8 @@ class TransformerPolicy(Policy):
         self.context = self.horizon = _CONTEXT
         self.proprio_parts = list(proprio_parts)
         self.register_buffer("language", language)
+        timescales = _TIME_BASE ** (torch.arange(0, WIDTH, 2) / WIDTH)
+        self.register_buffer("timescales", timescales, persistent=False)
         self.encoders = nn.ModuleList(CameraEncoder(image_size) for _ in range(cameras))
         self.instruction = nn.Linear(LANGUAGE_WIDTH, WIDTH)
         self.proprio = nn.ModuleList(nn.Linear(width, WIDTH) for width in proprio_parts)
@@ -192,9 +196,9 @@ class TransformerPolicy(Policy):
         """(B, T, width) the instruction token's output at each step."""
         steps, each = tokens.shape[1:3]
         time = torch.arange(steps, device=tokens.device)
-        angles = time[:, None] / _TIME_BASE ** (torch.arange(0, WIDTH, 2).to(tokens) / WIDTH)
+        angles = time[:, None] / self.timescales
         sequence = (tokens + torch.cat([angles.sin(), angles.cos()], -1)[:, None]).flatten(1, 2)
-        when = time.repeat_interleave(each)
+        when = time[:, None].expand(-1, each).flatten()
         for layer in self.layers:
             sequence = layer(sequence, when[:, None] >= when)
         return sequence[:, ::each]

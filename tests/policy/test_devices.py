@@ -1,0 +1,182 @@
+"""The steps of fine-tuning and pretraining, as a GPU needs them."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from support.reaching import demonstrations
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.models.reference.cuda_graph import CaptureError
+from lamaudit.policy import training
+from lamaudit.policy.arms import ALGEBRA, PolicyArm
+from lamaudit.policy.cloning import clone_behaviour, cloning_trainer
+from lamaudit.policy.demonstrations import frame_pairings
+from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
+from lamaudit.policy.networks.transformer import TransformerPolicy
+from lamaudit.policy.pretraining import pretrain, pretraining_trainer
+from lamaudit.policy.settings import PolicySettings
+
+POLICIES = ("convolutional", "transformer")
+
+
+@pytest.fixture(scope="module")
+def data():
+    return demonstrations(3)
+
+
+def new_policy(kind, data, device="cpu"):
+    with training.seeded(torch.device("cpu"), "test"):
+        if kind == "convolutional":
+            return ConvolutionalPolicy(data, 2).to(device)
+        return TransformerPolicy(torch.randn(768), 1, data.image_size, (2,), 2).to(device)
+
+
+def pretraining_inputs(data, arm, device, **settings):
+    chosen = PolicySettings(batch=8, **settings)
+    return frame_pairings("toy", data, ["train"] * 3, chosen), data.images, arm, 0, chosen, device
+
+
+@contextmanager
+def off_the_host():
+    """Fails on a tensor made from host values, or an operation on one. Reading meta ones raises."""
+
+    class Functions(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            assert function.__name__ not in ("tensor", "as_tensor", "new_tensor"), function
+            if function.__name__ == "__getitem__":
+                index = args[1] if isinstance(args[1], tuple) else args[1:]
+                assert not any(isinstance(part, list | np.ndarray) for part in index)
+            return function(*args, **(kwargs or {}))
+
+    class Operations(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            result = operation(*args, **(kwargs or {}))
+            tensors = filter(torch.is_tensor, tree_leaves((args, kwargs, result)))
+            assert all(one.is_meta or not one.ndim for one in tensors), operation
+            return result
+
+    with Functions(), Operations():
+        yield
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x + torch.arange(3).to(x),
+        lambda x: x * x.new_tensor((1, 2, 3)),
+        lambda x: x[[0, 2]],
+        lambda x: x.sum().item(),
+    ],
+)
+def test_the_check_notices_the_host(fault):
+    values = torch.zeros(3, device="meta")
+    with pytest.raises((AssertionError, RuntimeError)), off_the_host():
+        fault(values)
+
+
+def assert_step_stays_off_the_host(trainer):
+    batch = torch.zeros(8, dtype=torch.int64, device="meta")
+    # AdamW can keep its count of steps on a GPU, but not on the meta device.
+    trainer._optimiser.step = lambda: None
+    with off_the_host():
+        assert trainer.step(batch).is_meta
+    assert all(parameter.grad is not None for parameter in trainer._parameters)
+
+
+@pytest.mark.parametrize("kind", POLICIES)
+def test_a_fine_tuning_step_stays_off_the_host(data, kind):
+    """Like Apple's GPUs, the meta device also has no kernels for lists of tensors."""
+    policy = new_policy(kind, data, "meta")
+    assert_step_stays_off_the_host(cloning_trainer(policy, data, PolicySettings()))
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_pretraining_step_stays_off_the_host(data, objective):
+    inputs = pretraining_inputs(data, PolicyArm.named(objective), "meta")
+    assert_step_stays_off_the_host(pretraining_trainer(*inputs)[0])
+
+
+@pytest.mark.parametrize("kind", POLICIES)
+def test_bfloat16_changes_the_loss_by_rounding_alone(data, kind):
+    losses = []
+    for precision in ("float32", "bfloat16"):
+        settings = PolicySettings(precision=precision, epochs=1, epoch_steps=1, policy_batch=2)
+        cloned = clone_behaviour(new_policy(kind, data), data, settings, 0)
+        inputs = pretraining_inputs(data, ALGEBRA, "cpu", precision=precision, policy=kind)
+        losses.append(
+            [*cloned.losses, pretraining_trainer(*inputs)[0].step(torch.arange(8)).item()]
+        )
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+    assert np.not_equal(*losses).all()
+
+
+def test_a_graph_gets_the_full_batches_and_its_failure_loses_no_step(data, monkeypatch, capsys):
+    monkeypatch.setattr(training, "_release_generator", lambda device: None)
+    policies = [new_policy("convolutional", data) for _ in range(2)]
+    plain, graphed = (cloning_trainer(policy, data, PolicySettings()) for policy in policies)
+    sizes = []
+
+    def fails_at_the_third(batch):
+        sizes.append(len(batch))
+        if len(sizes) == 3:
+            raise CaptureError("operation not permitted")
+        return graphed._step(batch)
+
+    graphed._graphed = fails_at_the_third
+    for batch in torch.arange(19).split([4, 4, 3, 4, 4]):
+        assert graphed.step(batch) == plain.step(batch)
+    assert sizes == [4, 4, 4]
+    assert capsys.readouterr().err.count("operation not permitted") == 1
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("kind", POLICIES)
+def test_a_captured_fine_tuning_learns_as_a_plain_one_does(data, kind, precision, capsys):
+    histories = []
+    for cuda_graphs in (False, True):
+        sizes = {"epochs": 4, "policy_batch": 7, "policy_rate": 1e-4}
+        settings = PolicySettings(precision=precision, cuda_graphs=cuda_graphs, **sizes)
+        histories.append(clone_behaviour(new_policy(kind, data, "cuda:0"), data, settings, 0))
+    plain, captured = (history.losses for history in histories)
+    assert captured == pytest.approx(plain, rel=0.05, abs=0.05)
+    assert captured[-1] < captured[0]
+    assert "could not be captured" not in capsys.readouterr().err
+
+
+@pytest.mark.cuda
+def test_a_captured_step_follows_the_learning_rate(data):
+    policy = new_policy("convolutional", data, "cuda:0")
+    trainer, batch = cloning_trainer(policy, data, PolicySettings()), torch.arange(8).cuda()
+    for rate in [1e-3] * 6 + [0]:
+        before = policy.head[0].weight.clone()
+        trainer.set_rate(rate)
+        trainer.step(batch)
+        assert torch.equal(policy.head[0].weight, before) == (rate == 0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_captured_pretraining_learns_what_a_plain_one_does(data, objective, capsys):
+    arm = PolicyArm.named(objective)
+    plain, captured = (
+        pretrain(*pretraining_inputs(data, arm, "cuda:0", steps=10, cuda_graphs=cuda_graphs))
+        for cuda_graphs in (False, True)
+    )
+    assert np.abs(captured["decode.weight"] - plain["decode.weight"]).mean() < 1e-4
+    assert "could not be captured" not in capsys.readouterr().err
+
+
+@pytest.mark.cuda
+def test_a_policy_that_reads_from_the_gpu_is_trained_without_a_graph(data, capsys):
+    policy = new_policy("transformer", data, "cuda:0")
+    loss = policy.loss
+    policy.loss = lambda images, proprio, actions: loss(images, proprio, actions.cpu().cuda())
+    history = clone_behaviour(policy, data, PolicySettings(epochs=3, policy_batch=7), 0)
+    assert history.losses[-1] < history.losses[0]
+    assert "could not be captured" in capsys.readouterr().err
