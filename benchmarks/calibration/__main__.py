@@ -1,6 +1,6 @@
-"""Error rates and power of the succession test, on worlds whose truth is known.
+"""How often each verdict is false, and how often a clear truth is found.
 
-    python -m benchmarks.calibration --out DIR [--plot FILE.svg] [--workers N]
+    python -m benchmarks.calibration --out DIR [--data NAME=FEATURES ...] [--questions NAME ...]
 
 Finished repetitions are kept in DIR, so the command resumes. Use a new DIR after changing the code.
 """
@@ -9,70 +9,126 @@ from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Entry, Store
+from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
-from .cases import CASES, Case
-from .repetition import SEEDS, TINY, audit
+from .case import Case, World
+from .cases import CASES
+from .rates import Tally, misses, tables
+from .repetition import Repetition
+from .worlds import real_features
 
-REPETITIONS = {"null": 100, "positive": 50, "grid": 20}
-# The test was designed on repetitions below this number.
+SIMULATED = "simulated"
+# Rules and cases are designed on repetitions below this number, and measured on those from it on.
 FIRST_REPETITION = 1000
 
 
+class Line(NamedTuple):
+    """One question, asked of one case (by its place in ``CASES``) on one data set."""
+
+    question: str
+    place: int
+    data: str
+
+    @property
+    def case(self) -> Case:
+        return CASES[self.place]
+
+    def key(self, number: int) -> str:
+        names = (self.question, self.case.name, self.case.world.name, self.data)
+        return f"repetitions/{digest(*names, number)}"
+
+
 def repeat(
-    case: Case, number: int, store: Store, keys: Iterable[str], device: str
+    lines: Mapping[str, Line],
+    number: int,
+    real: Dataset | None,
+    store: Store,
+    missing: Iterable[str],
+    device: str,
 ) -> Iterator[tuple[str, Entry]]:
+    """One repetition of the lines of one world, which share its scored cells."""
     started = time.process_time()
-    finding = audit(case, number)
-    outcome = {"verdict": finding.verdict, "seconds": time.process_time() - started}
-    for key in keys:
-        yield key, Entry({}, {**outcome, **finding.details})
+    repetition = Repetition(next(iter(lines.values())).case.world, number, real)
+    for key in missing:
+        (finding,) = repetition.findings(lines[key].case, [lines[key].question]).values()
+        seconds, started = time.process_time() - started, time.process_time()
+        outcome = {"verdict": finding.verdict, "estimate": finding.estimate, "seconds": seconds}
+        yield key, Entry({}, outcome)
 
 
-def jobs_of(case: Case, share: float) -> list[Job]:
-    count = max(1, round(share * REPETITIONS[case.kind]))
+def jobs_of(numbers: Mapping[Line, range], real: Mapping[str, Dataset]) -> list[Job]:
+    """One job for each repetition of each world."""
+    shared: dict[tuple[int, World, str], dict[str, Line]] = defaultdict(dict)
+    for line, repetitions in numbers.items():
+        for number in repetitions:
+            shared[number, line.case.world, line.data][line.key(number)] = line
     return [
         Job(
-            (f"repetitions/{digest(case.name, number, SEEDS, TINY.model_dump())}",),
-            f"{case.name}, repetition {number}",
-            partial(repeat, case, number),
+            tuple(lines),
+            f"{world.name}, {data}, repetition {number}",
+            partial(repeat, lines, number, real.get(data)),
         )
-        for number in range(FIRST_REPETITION, FIRST_REPETITION + count)
+        for (number, world, data), lines in shared.items()
     ]
 
 
-def main() -> int:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--out", required=True, help="A folder for the repetitions.")
-    parser.add_argument("--plot", type=Path, help="Where to write the power plot, as SVG.")
-    parser.add_argument("--share", type=float, default=1.0, help="Run this share of repetitions.")
-    parser.add_argument("--workers", type=int, default=1)
-    arguments = parser.parse_args()
+    add = parser.add_argument
+    add("--out", required=True, help="A folder for the repetitions.")
+    add("--data", nargs="*", default=[], metavar="NAME=FEATURES", help="Real features files.")
+    add("--questions", nargs="*", help="Ask only these.")
+    add("--cases", default="", help="Run only the cases whose names hold this text.")
+    add("--share", type=float, default=1.0, help="Run this share of the repetitions.")
+    add("--first", type=int, default=FIRST_REPETITION, help="Give 0 while designing.")
+    add("--workers", type=int, default=1)
+    return parser.parse_args()
 
-    jobs = {case: jobs_of(case, arguments.share) for case in CASES}
-    execution = ExecutionSettings(workers=arguments.workers, device="cpu")
-    with open_run_folder(arguments.out, execution) as folder:
-        every = [job for own in jobs.values() for job in own]
-        if failures := run_jobs(every, folder.store, execution, "Calibrating"):
-            print(*failures.values(), sep="\n")
+
+def main() -> int:
+    given = parse_arguments()
+    real = {name: real_features(path) for name, path in (one.split("=", 1) for one in given.data)}
+    numbers = {
+        Line(question, place, data): range(
+            given.first, given.first + max(1, round(given.share * case.repetitions))
+        )
+        for place, case in enumerate(CASES)
+        for data in ([SIMULATED] if case.world.simulate else real)
+        for question in case.truths
+        if given.cases in case.name and question in (given.questions or case.truths)
+    }
+    execution = ExecutionSettings(workers=given.workers, device="cpu")
+    with open_run_folder(given.out, execution) as folder:
+        if failures := run_jobs(jobs_of(numbers, real), folder.store, execution, "Calibrating"):
+            print(*dict.fromkeys(failures.values()), sep="\n")
             return 1
         outcomes = {
-            case: [folder.store.read(job.keys[0]).meta for job in own] for case, own in jobs.items()
+            line: [folder.store.read(line.key(number)).meta for number in repetitions]
+            for line, repetitions in numbers.items()
         }
-    from .rates import misses, power_plot, tables
-
-    print(tables(outcomes))
-    if arguments.plot:
-        arguments.plot.write_bytes(power_plot(outcomes))
-    missed = misses(outcomes)
+    tallies = [
+        Tally(
+            line.question,
+            line.case.name,
+            line.data,
+            line.case.truths[line.question],
+            Counter(run["verdict"] for run in runs),
+        )
+        for line, runs in outcomes.items()
+    ]
+    seconds = sum(run["seconds"] for runs in outcomes.values() for run in runs)
+    missed = misses(tallies)
+    print(tables(tallies), f"CPU time: {seconds / 60:.1f} minutes", sep="\n")
     print(*missed or ["Every required rate is met."], sep="\n")
     return 1 if missed else 0
 

@@ -1,109 +1,79 @@
-"""The calibration's rates: as tables, as a power plot, and against what is required of them."""
+"""The calibration's counts: as tables, and against what is required of them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from lamaudit.report.exhibits import COLOURS, Figure, Guide, PlotPanel, Series
-from lamaudit.report.figures import draw
 from lamaudit.stats.exact import binomial_interval
 
-from .cases import CUES, RECORDINGS, Case
+from .case import Truth
 
-Outcome = Mapping[str, Any]
-Outcomes = Mapping[Case, Sequence[Outcome]]
-
-MOST_FALSE, LEAST_POWER = 0.05, 0.9
+MOST_FALSE, LEAST_FOUND = 0.05, 0.9
 
 
-def said(runs: Sequence[Outcome], verdict: str) -> int:
-    return sum(run["verdict"] == verdict for run in runs)
+@dataclass(frozen=True)
+class Tally:
+    """The verdicts on one question, over the repetitions of one case on one data set."""
+
+    question: str
+    case: str
+    data: str
+    truth: Truth
+    verdicts: Counter[str]
+
+    @property
+    def false(self) -> int:
+        return sum(self.verdicts[verdict] for verdict in self.truth.false)
+
+    @property
+    def found(self) -> int | None:
+        return None if self.truth.expected is None else self.verdicts[self.truth.expected]
 
 
-def directions(runs: Sequence[Outcome]) -> list[Outcome]:
-    return [run["direction"] for run in runs]
+def _rate(count: int | None, total: int) -> str:
+    if count is None:
+        return ""
+    low, high = binomial_interval(count, total)
+    return f"{count} ({100 * low:.1f} to {high:.1%})"
 
 
-def largest_gain(runs: Sequence[Outcome]) -> float:
-    """The true gain, as far as it is known: the largest statistic's mean over repetitions."""
-    gains: dict[str, list[float]] = {}
-    for run in runs:
-        for name, statistic in run["statistics"].items():
-            gains.setdefault(name, []).append(statistic["gain"])
-    return max((float(np.mean(values)) for values in gains.values()), default=0.0)
-
-
-def _row(name: str, setting: str, runs: Sequence[Outcome]) -> str:
-    low, high = binomial_interval(said(runs, "learned"), len(runs))
-    cells = [name, setting, len(runs), f"{said(runs, 'learned')} ({low:.1%} to {high:.1%})"]
-    cells += [said(runs, verdict) for verdict in ("not-learned", "unresolved", "not-tested")]
-    return "| " + " | ".join(map(str, [*cells, f"{100 * largest_gain(runs):+.1f}"])) + " |"
-
-
-def _header(setting: str) -> str:
-    return (
-        f"| World | {setting} | Repetitions | `learned` (95% interval) | `not-learned` | "
-        "`unresolved` | `not-tested` | Mean gain |\n|---|---|--:|--:|--:|--:|--:|--:|"
-    )
-
-
-def false_not_learned(outcomes: Outcomes) -> tuple[int, int]:
-    """Verdicts ``not-learned``, and all verdicts, where the true gain is beyond the margin."""
-    beyond = [
-        runs
-        for own in outcomes.values()
-        for runs in (own, directions(own))
-        if largest_gain(runs) >= own[0]["margin"]
+def _row(tally: Tally) -> str:
+    total = tally.verdicts.total()
+    cells = [
+        tally.case,
+        tally.data,
+        ", ".join(f"`{verdict}`" for verdict in tally.truth.false),
+        str(total),
+        _rate(tally.false, total),
+        _rate(tally.found, total),
+        ", ".join(f"`{verdict}` {count}" for verdict, count in tally.verdicts.most_common()),
     ]
-    return sum(said(runs, "not-learned") for runs in beyond), sum(map(len, beyond))
+    return f"| {' | '.join(cells)} |"
 
 
-def tables(outcomes: Outcomes) -> str:
-    """Markdown tables for adjacency and for direction."""
-    lines = ["Adjacency", _header("Objective, state")]
-    lines += [_row(c.name, f"{c.objective}, {c.state}", runs) for c, runs in outcomes.items()]
-    lines += ["", "Direction", _header("Has a direction")]
-    lines += [
-        _row(case.name, "yes" if case.has_direction else "no", directions(runs))
-        for case, runs in outcomes.items()
-    ]
-    wrong, verdicts = false_not_learned(outcomes)
-    seconds = sum(run["seconds"] for runs in outcomes.values() for run in runs)
-    lines += ["", f"not-learned where the mean gain is beyond the margin: {wrong} of {verdicts}"]
-    return "\n".join([*lines, f"CPU time: {seconds / 60:.1f} minutes"])
+def tables(tallies: Sequence[Tally]) -> str:
+    """A Markdown table for each question, with 95% binomial intervals."""
+    lines = []
+    for question in dict.fromkeys(tally.question for tally in tallies):
+        lines += [
+            f"### `{question}`\n",
+            "| Case | Data | Would be false | Runs | False | Found | Verdicts |",
+            "|---|---|---|--:|--:|--:|---|",
+            *(_row(tally) for tally in tallies if tally.question == question),
+            "",
+        ]
+    return "\n".join(lines)
 
 
-def misses(outcomes: Outcomes) -> list[str]:
+def misses(tallies: Sequence[Tally]) -> list[str]:
     """Each required rate that is not met."""
     found = []
-    for case, runs in outcomes.items():
-        if case.kind == "null" and said(runs, "learned") > MOST_FALSE * len(runs):
-            found.append(f"Too many false learned: {case.name}")
-        if not case.has_direction and said(directions(runs), "learned") > MOST_FALSE * len(runs):
-            found.append(f"Too many false directions: {case.name}")
-        if case.kind == "positive" and said(runs, "learned") < LEAST_POWER * len(runs):
-            found.append(f"Too little power: {case.name}")
-    wrong, verdicts = false_not_learned(outcomes)
-    return found + ["Too many false not-learned"] * (wrong > MOST_FALSE * verdicts)
-
-
-def power_plot(outcomes: Outcomes) -> bytes:
-    """How often each verdict ``learned`` is reached, by cue and number of recordings, as SVG."""
-    grid = {(case.cue, case.recordings): runs for case, runs in outcomes.items()}
-
-    def panel(title: str, cells: Mapping[tuple[float | None, int], Sequence[Outcome]]) -> PlotPanel:
-        curves = []
-        for cue, colour in zip(CUES, COLOURS, strict=False):
-            counts = [(said(cells[cue, n], "learned"), len(cells[cue, n])) for n in RECORDINGS]
-            low, high = zip(*(binomial_interval(*count) for count in counts), strict=True)
-            rates = [hits / trials for hits, trials in counts]
-            curves.append(Series(f"cue {cue}", RECORDINGS, rates, low, high, "line", colour))
-        x_label, guides = "recordings (a quarter are for testing)", [Guide(LEAST_POWER)]
-        return PlotPanel(x_label, "share called learned", curves, title, y_guides=guides)
-
-    by_direction = {cell: directions(runs) for cell, runs in grid.items()}
-    panels = [panel("Adjacency", grid), panel("Direction", by_direction)]
-    return draw(Figure("succession_power", "Power", "", panels, columns=2))[1]
+    for tally in tallies:
+        where, total = f"{tally.question}, {tally.case}, {tally.data}", tally.verdicts.total()
+        if tally.false > MOST_FALSE * total:
+            found.append(f"Too many false verdicts: {where}")
+        if tally.found is not None and tally.found < LEAST_FOUND * total:
+            found.append(f"Found too seldom: {where}")
+    return found

@@ -1,55 +1,111 @@
-"""One repetition: a fresh world, and the whole succession audit on it."""
+"""One repetition of a world: a fresh split, scored by the product's measures and rules."""
 
 from __future__ import annotations
 
-from lamaudit.core.results import Finding
-from lamaudit.measures.succession import Succession
-from lamaudit.models.encode import encode, observe_features
-from lamaudit.models.examples import TrainingRun, training_examples
-from lamaudit.models.reference.network import ReferenceModel
-from lamaudit.models.reference.scaling import fit_scaling
-from lamaudit.models.reference.trainer import train
-from lamaudit.models.settings import StackSpec, TrainingSettings
-from lamaudit.pairing.pairings import PAIRINGS, Pairings
-from lamaudit.pairing.settings import PairingSettings
-from lamaudit.questions.succession import FEATURES, succession_finding
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
-from .cases import Case
+import numpy as np
 
-SEEDS = 6
-TINY = TrainingSettings(
-    steps=200,
-    batch=48,
-    learning_rate=0.02,
-    hidden_width=32,
-    state_width=8,
-    code_width=8,
-    repair_hinge="triple",
-)
-WEIGHTS = {"algebra": 0.1, "repair": 1.0}
+from lamaudit.audit.settings import StudySettings
+from lamaudit.core.arrays import Indices
+from lamaudit.core.hashing import random_stream
+from lamaudit.core.index import Subject
+from lamaudit.core.results import Finding, Row, ScoredCell, Scores
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.settings import SplitSettings
+from lamaudit.data.transitions.splits import assign_splits
+from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.measure import Measure, MeasureSpec
+from lamaudit.measures.references import FEATURES
+from lamaudit.measures.samples import Samples
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.questions import QUESTIONS
+from lamaudit.questions.question import Evidence
+
+from .case import GIVEN, Case, Model, Training, World
 
 
-def audit(case: Case, repetition: int) -> Finding:
-    """No two repetitions share a world, a starting point or a pairing realisation."""
-    dataset = case.world(seed=repetition, recordings=case.recordings)
-    pairings = Pairings(dataset, PairingSettings(swap=case.swap))
-    negatives = case.negatives if case.objective == "repair" else None
-    runs = [
-        TrainingRun(
+def _split_anew(dataset: Dataset, seed: int) -> Dataset:
+    groups = [str(group) for group in dataset.recording_group]
+    split, _ = assign_splits(dataset.recordings, SplitSettings(split_seed=seed), groups=groups)
+    return replace(dataset, recording_split=split)
+
+
+class Repetition:
+    """No two repetitions share a split, a seed or a destroyed pairing.
+
+    Args:
+        real: The data set to build the world on, unless it is simulated.
+        settings: Settings of the audit, such as ``seeds``.
+    """
+
+    def __init__(self, world: World, number: int, real: Dataset | None, **settings: int) -> None:
+        dataset = world.simulate(number) if world.simulate else real
+        assert dataset is not None
+        rng = random_stream("calibration", world.name, number)
+        self.dataset = world.change(_split_anew(dataset, number), rng)
+        self.settings = StudySettings(**{**world.settings, **settings})
+        self.pairings = Pairings(self.dataset, self.settings)
+        self._seeds = range(self.settings.seeds * number, self.settings.seeds * (number + 1))
+        self._samples = cache(self._draw_samples)
+        self._measure, self._on_features = cache(self._build), cache(self._score_features)
+        self._scores = cache(self._score)
+
+    def _draw_samples(self, seed: int) -> Samples:
+        return Samples(self.pairings, seed, limit=self.settings.max_triples)
+
+    def _build(self, spec: MeasureSpec, seed: int) -> tuple[Measure, Indices]:
+        measure = spec.build(self._samples(seed), self.settings)
+        return measure, distinct_pairs([measure.pairs()])
+
+    def _score_features(self, spec: MeasureSpec) -> Scores:
+        measure, _ = self._measure(spec, self._seeds[0])
+        return measure.on_features() if hasattr(measure, "on_features") else Scores()
+
+    def _score(self, model: Model, pairing: str, seed: int, spec: MeasureSpec) -> Scores:
+        # Only the algebraic errors read the destroyed test pairs, which differ from seed to seed.
+        measure, pairs = self._measure(spec, seed if spec.name == "algebra" else self._seeds[0])
+        assert self.dataset.features is not None
+        training = Training(
+            self.dataset,
+            self.dataset.features.astype(np.float64),
+            self._samples(seed).steps("train", pairing),
             seed,
-            training_examples(pairings, trained_on, seed, negatives=negatives),
-            WEIGHTS[case.objective],
-            TINY.repair_margin,
+            random_stream("calibration cell", model.__name__, pairing, seed),
         )
-        for trained_on in PAIRINGS
-        for seed in range(SEEDS * repetition, SEEDS * (repetition + 1))
-    ]
-    inputs = fit_scaling(dataset, case.state, TINY.state_width).apply(dataset.features)
-    trained = train(StackSpec("additive", case.state, case.objective, TINY), runs, inputs)
+        codes = model(training)(pairs[:, 0], pairs[:, 1])
+        codes = codes if isinstance(codes, Codes) else Codes(pairs, codes)
+        return measure.score(codes) if spec.applies(codes) else Scores()
 
-    measure = Succession(dataset, pairings.kept.nonzero()[0])
-    pairs, observe = measure.pairs(), observe_features(inputs)
-    scores = [measure.score(encode(ReferenceModel(one), observe, pairs)[""]) for one in trained]
-    twins = [[cell] for cell in scores[SEEDS:]]
-    references = {FEATURES: [measure.on_features()]}
-    return succession_finding(scores[:SEEDS], twins, references, key={}, subject=case.name)
+    def _cells(self, case: Case, specs: Sequence[MeasureSpec]) -> list[ScoredCell]:
+        def joined(key: Row, parts: Sequence[Scores]) -> ScoredCell:
+            scores = Scores()
+            for part in parts:
+                scores.extend(part)
+            return ScoredCell(key._replace(dataset=self.dataset.name), scores)
+
+        features = Row(family=FEATURES, objective="reference")
+        cells = [joined(features, [self._on_features(spec) for spec in specs])]
+        for (objective, pairing), model in case.arms.items():
+            arm = Row(
+                family="model",
+                objective=objective,
+                trained_on=pairing,
+                triple_rule=self.pairings.rule,
+            )
+            given = (objective, pairing) == GIVEN
+            for seed in self._seeds[:1] if given else self._seeds:
+                scores = [self._scores(model, pairing or "real", seed, spec) for spec in specs]
+                cells.append(joined(arm._replace(seed="" if given else str(seed)), scores))
+        return cells
+
+    def findings(self, case: Case, questions: Sequence[str] = ()) -> dict[str, Finding]:
+        """The main finding on each of these questions; by default, on all of the case's."""
+        asked = [QUESTIONS[name] for name in questions or case.truths]
+        specs = [COLLAPSE, *(spec for question in asked for spec in question.measures)]
+        cells = self._cells(case, list(dict.fromkeys(specs)))
+        evidence, subject = Evidence(cells, self.pairings, self.settings), Subject.of(cells[-1].key)
+        return {each.name: next(iter(each.answer(subject, evidence))) for each in asked}
