@@ -19,6 +19,7 @@ from lamaudit.core.results import Results
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
+from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.features.extract import with_features
 from lamaudit.jobs.run import Unfinished
@@ -74,7 +75,9 @@ def prepare_datasets(
             dataset = replace(dataset, warnings=(*dataset.warnings, notice))
             encoding = settings.model_copy(update={"encoder": ("pixels",)})
         encoded = with_features(dataset, encoding, encoding)
-        prepared += [prepare(one, settings, store) for one in encoded]
+        prepared += [
+            prepare(with_near_copies_grouped(one, settings), settings, store) for one in encoded
+        ]
     return prepared
 
 

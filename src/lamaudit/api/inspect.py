@@ -8,6 +8,7 @@ from typing import Any
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source, load_dataset
+from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.summary import describe
 from lamaudit.data.transitions.idle import idle_share, pixel_changes
 from lamaudit.pairing.pairings import Pairings
@@ -28,6 +29,8 @@ def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) 
     """
     chosen = resolve(AuditSettings, settings, config, PRESETS)
     dataset = load_dataset(data, chosen)
+    if dataset.features is not None:
+        dataset = with_near_copies_grouped(dataset, chosen)
     summary = describe(dataset)
     splits = zip(dataset.recordings, dataset.recording_split, strict=True)
     summary["test_names"] = [name for name, split in splits if split == "test"]

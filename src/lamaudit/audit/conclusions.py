@@ -12,6 +12,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Results, ScoredCell, with_primaries
+from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.questions import QUESTIONS
@@ -174,6 +175,12 @@ def conclude(
         datasets=[facts],
     )
     _note_identical_runs(results, evidence.cells)
+    if any(notice.code == STRADDLING for notice in results.warnings):
+        qualify(
+            results,
+            None,
+            "Near-copies of one episode lie in different splits, which flatters this.",
+        )
     return results
 
 

@@ -81,9 +81,9 @@ class CodeSource(ABC):
         """Add to the results what only this source knows, such as its own warnings."""
 
 
-def qualify(results: Results, notice: Notice, caveat: str) -> None:
-    """Add a warning that bears on the verdicts, and put ``caveat`` beside each of them."""
-    results.warnings.append(notice)
+def qualify(results: Results, notice: Notice | None, caveat: str) -> None:
+    """Put ``caveat`` beside each verdict, and add the warning that explains it, if it is new."""
+    results.warnings += [notice] if notice else []
     results.findings = [
         found if found.estimate is None else replace(found, note=f"{found.note} {caveat}".strip())
         for found in results.findings

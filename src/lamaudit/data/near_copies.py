@@ -1,0 +1,144 @@
+"""Recordings that are nearly the same, such as an episode that was saved or augmented twice.
+
+They are not independent. Across splits they flatter every probe, and within the test split they
+make the intervals too narrow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lamaudit.core.arrays import Floats, Indices, squared_distances
+from lamaudit.core.hashing import random_stream
+from lamaudit.core.notices import Notice
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.read_log import some
+from lamaudit.data.settings import SplitSettings
+from lamaudit.data.transitions.splits import assign_splits, shortfall
+
+WITHIN_STEPS = 0.35
+"""A copy's transitions lie within this many step lengths of the original's."""
+OF_USUAL_DISTANCE = 0.25
+"""And within this share of the distance to an unrelated recording's."""
+NEGLIGIBLE_SHARE = 0.05
+"""Under this share of the recordings, copies are named and left as they are."""
+STRADDLING = "near-copies-across-splits"
+
+_WIDTH = 64
+_PROBED, _NEIGHBOURS = 12, 4
+_ONE_TRACK, _FAR = 0.6, 1e6
+
+
+def _reduced(dataset: Dataset) -> Floats:
+    """(S, at most 64) the features under a random projection, which keeps their distances."""
+    features = dataset.features
+    assert features is not None
+    if features.shape[1] <= _WIDTH:
+        return features
+    axes = random_stream("near copies").standard_normal((features.shape[1], _WIDTH), np.float32)
+    return np.concatenate([features[at : at + 1024] @ axes for at in range(0, len(features), 1024)])
+
+
+def _steps_apart(probed: Floats, places: Indices, other: Floats) -> float:
+    """How far some transitions lie from another recording's, at the shift in time that fits best.
+
+    Args:
+        probed: (K, 2 D) the transitions' sources and targets, side by side.
+        places: (K,) their row numbers in their own recording.
+        other: (N, 2 D) every transition of the other recording.
+
+    Returns:
+        The median of the K distances, each in units of the transition's own length.
+    """
+    steps = np.linalg.norm(np.subtract(*np.hsplit(probed, 2)), axis=1)
+    distances = np.sqrt(squared_distances(probed, other) / 2) / steps[:, None]
+    matched = places + (distances.argmin(axis=1) - places)[:, None]
+    inside = (matched >= 0) & (matched < len(other))
+    shifted = np.where(inside, distances[np.arange(len(places)), matched * inside], _FAR)
+    return float(np.median(shifted, axis=1).min())
+
+
+def find_near_copies(dataset: Dataset) -> Indices:
+    """(P, 2) pairs of recordings of which the first mostly repeats the second, step by step.
+
+    A dozen of each recording's larger transitions are set against the four recordings whose mean
+    features are nearest, and against a random one, which shows how far apart they usually are.
+    """
+    states, spans = _reduced(dataset), list(dataset.by_recording())
+    if len(spans) < 2:
+        return np.empty((0, 2), np.int64)
+
+    def ends(span: slice) -> Floats:
+        return np.hstack([states[dataset.source[span]], states[dataset.target[span]]], dtype=float)
+
+    means = np.stack([states[dataset.source[span]].mean(axis=0) for span in spans])
+    rng, count = random_stream("unrelated recordings"), min(_NEIGHBOURS, len(spans) - 1)
+    apart, unrelated = {}, []
+    for one, span in enumerate(spans):
+        own = ends(span)
+        steps = np.linalg.norm(np.subtract(*np.hsplit(own, 2)), axis=1)
+        # Idle transitions look alike in every recording.
+        if not len(moving := np.flatnonzero((steps >= np.median(steps)) & (steps > 0))):
+            continue
+        places = moving[:: -(-len(moving) // _PROBED)]
+        to_means = np.square(means - means[one]).sum(axis=1)
+        to_means[one] = np.inf
+        for other in np.argpartition(to_means, count - 1)[:count]:
+            apart[one, other] = _steps_apart(own[places], places, ends(spans[other]))
+        stranger = spans[(one + rng.integers(1, len(spans))) % len(spans)]
+        unrelated.append(_steps_apart(own[places], places, ends(stranger)))
+    usual = float(np.quantile(unrelated or [0], 0.75))
+    # Where all recordings follow one track, as under fixed dynamics, being close is no sign.
+    limit = min(WITHIN_STEPS, OF_USUAL_DISTANCE * usual) if usual > _ONE_TRACK else 0
+    found = np.array([pair for pair in apart if apart[pair] < limit], np.int64).reshape(-1, 2)
+    return np.asarray(dataset.recording[[span.start for span in spans]][found])
+
+
+def _joined(groups: Indices, pairs: Indices) -> Indices:
+    """(R,) the groups, once those of each pair of recordings are one."""
+    size = int(groups.max()) + 1
+    links = coo_array((np.ones(len(pairs)), tuple(groups[pairs].T)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
+
+
+def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Dataset:
+    """A data set with features, in which near-copies count as one recording.
+
+    Splits that lamaudit drew are drawn again by those groups. Splits that were given are kept,
+    and a warning names the copies that straddle them.
+    """
+    groups, split = dataset.recording_group, dataset.recording_split
+    pairs = find_near_copies(dataset)
+    if not len(pairs := pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]):
+        return dataset
+
+    def listed(chosen: Indices) -> str:
+        distinct = np.unique(np.sort(chosen, axis=1), axis=0)
+        return some(" and ".join(dataset.recordings[one] for one in pair) for pair in distinct)
+
+    found = f"{len(np.unique(pairs))} recordings are near-copies of others, such as {listed(pairs)}"
+    if len(np.unique(pairs)) < NEGLIGIBLE_SHARE * len(split):
+        notice = Notice("near-copies", f"{found}. They are few, and were left as they are.")
+        return replace(dataset, warnings=(*dataset.warnings, notice))
+    within = split[pairs[:, 0]] == split[pairs[:, 1]]
+    if not within.all() and dataset.facts.get("test_set") == "drawn":
+        names = [str(group) for group in _joined(groups, pairs)]
+        new_split, new_groups = assign_splits(dataset.recordings, settings, groups=names)
+        redrawn = replace(dataset, recording_split=new_split, recording_group=new_groups)
+        if shortfall(redrawn) is None:
+            message = f"{found}. Copies now count as one, and the splits keep them together."
+            return replace(redrawn, warnings=(*dataset.warnings, Notice("near-copies", message)))
+    notices = [Notice("near-copies", f"{found}. Within a split, copies count as one recording.")]
+    if not within.all():
+        message = (
+            f"Near-copies lie in different splits: {listed(pairs[~within])}. What is fitted on one "
+            "is then tested on its copy, which flatters every score. Remove the copies, or pass "
+            "--resplit to draw splits that keep them together."
+        )
+        notices.append(Notice(STRADDLING, message))
+    groups = _joined(groups, pairs[within])
+    return replace(dataset, recording_group=groups, warnings=(*dataset.warnings, *notices))

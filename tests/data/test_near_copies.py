@@ -1,0 +1,67 @@
+"""Near-copies of an episode are found and kept together, and distinct episodes are left alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lamaudit
+from lamaudit.data.load import load_dataset
+from lamaudit.data.near_copies import find_near_copies, with_near_copies_grouped
+from lamaudit.data.settings import DataSettings
+from lamaudit.data.worlds import sequences_dataset, simulate
+
+
+def tripled(noise, episodes=12):
+    """Walks, each three times: with noise of this share of a step, and starting a frame later."""
+    rng = np.random.default_rng(0)
+    walks = rng.standard_normal((episodes, 22, 100)).cumsum(axis=1)
+    copies = np.concatenate([walks[:, shift : shift + 20] for shift in range(3)])
+    return copies + noise * rng.standard_normal(copies.shape)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.02, 0.2])
+def test_drawn_splits_keep_copies_together(tmp_path, noise):
+    frames = tripled(noise)
+    names = np.repeat([f"take-{number}" for number in range(len(frames))], 19)
+    ends = {"pre": frames[:, :-1].reshape(-1, 100), "post": frames[:, 1:].reshape(-1, 100)}
+    np.savez(tmp_path / "f.npz", **ends, recording=names)
+    grouped = with_near_copies_grouped(
+        load_dataset(tmp_path / "f.npz", DataSettings()), DataSettings()
+    )
+    episode = np.array([int(name[5:]) % 12 for name in grouped.recordings])
+    assert len({*zip(episode, grouped.recording_split, grouped.recording_group, strict=True)}) == 12
+    assert len(set(grouped.recording_group)) == 12
+    found = lamaudit.inspect(tmp_path / "f.npz")
+    assert "near-copies" in {warning["code"] for warning in found["warnings"]}
+
+
+def test_given_splits_are_kept_and_every_number_carries_a_caveat(tmp_path, monkeypatch):
+    monkeypatch.setattr("lamaudit.api.publish.render", lambda *_: None)
+    data = sequences_dataset("copies", tripled(0.02)[..., :12])
+    kept = with_near_copies_grouped(data, DataSettings())
+    assert np.array_equal(kept.recording_split, data.recording_split)
+    results = lamaudit.score(
+        data, model=lambda a, b: b - a, out=tmp_path, questions="certificate", workers=1
+    )
+    assert "near-copies-across-splits" in {notice.code for notice in results.warnings}
+    (finding,) = (found for found in results.findings if found.question == "certificate")
+    assert "Near-copies" in finding.note
+
+
+@pytest.mark.parametrize("dynamics", ["exchangeable", "random-walk", "clock", "controlled"])
+@pytest.mark.parametrize("nuisance", [0, 4])
+def test_independent_episodes_are_no_copies(dynamics, nuisance):
+    assert not len(find_near_copies(simulate(dynamics, nuisance=nuisance).dataset))
+
+
+def test_real_demonstrations_are_no_copies_until_some_are_planted(shared_data):
+    data = load_dataset(shared_data / "cr5_features.npz", DataSettings())
+    assert not len(find_near_copies(data))
+    features, rng = np.array(data.features, np.float32), np.random.default_rng(0)
+    one, other = (np.flatnonzero(data.state_recording == number) for number in (3, 70))
+    length = min(len(one), len(other))
+    jitter = 0.1 * features.std(axis=0) * rng.standard_normal((length, features.shape[1]))
+    features[other[:length]] = features[one[:length]] + jitter
+    found = find_near_copies(replace(data, features=features))
+    assert {frozenset(pair) for pair in found.tolist()} == {frozenset((3, 70))}
