@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from lamaudit import __version__
 from lamaudit.cli.commands import COMMANDS
+from lamaudit.cli.help import help_text
 from lamaudit.core.errors import InputError, LamauditError
+
+_CLOSED_PIPE = 141
+"""The exit status of a process that SIGPIPE ends."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,17 +25,22 @@ class _Parser(argparse.ArgumentParser):
 def _parse(words: list[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="lamaudit",
-        description="Audit what a latent action model's algebraic errors do and do not show.",
+        description="Find out what the codes of a latent action model carry, and what it learned.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"lamaudit {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, configure in COMMANDS.items():
         summary = configure.__doc__
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, allow_abbrev=False, add_help=False)
         # Only the chosen command's settings are imported, which keeps --help quick.
         if words[:1] == [name]:
             command.set_defaults(execute=configure(command))
+            if asked := {"-h", "--help", "--help-all"} & set(words):
+                print(
+                    help_text(command, name, everything="--help-all" in asked), end="", flush=True
+                )
+                raise SystemExit(0)
             return command.parse_args(words[1:])
     return parser.parse_args(words or ["--help"])
 
@@ -39,7 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 1 for failed cells, 2 for bad input."""
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-        return int(arguments.execute(arguments))
+        status = int(arguments.execute(arguments))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would fail again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
     except LamauditError as error:
         print(f"lamaudit: {error}", file=sys.stderr)
         return error.exit_status

@@ -29,14 +29,18 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings]) -> None:
         for name in names:
             field = kind.model_fields[name]
             text, default = field.description or "", field.default
-            if default not in (None, (), "") and not isinstance(default, bool):
+            choices = _choices(field.annotation)
+            text += f" Choices: {', '.join(choices)}." if choices else ""
+            if choices and default == tuple(choices):
+                text += " Default: all."
+            elif default not in (None, (), "") and not isinstance(default, bool):
                 shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
                 text += f" Default: {shown}."
             options: dict[str, Any] = {"default": argparse.SUPPRESS}
             if field.annotation is bool:
                 options["action"] = argparse.BooleanOptionalAction
             else:
-                options["metavar"] = "|".join(_choices(field.annotation)) or name.upper()
+                options["metavar"] = name.rpartition("_")[2].upper()
                 if takes_many(field.annotation):
                     options.update(nargs="+", action="extend")
             group.add_argument(flag(name), help=text.replace("%", "%%"), **options)

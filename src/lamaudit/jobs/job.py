@@ -101,12 +101,18 @@ class StageProgress:
     def __init__(self, bar: Bar, jobs: Sequence[Job], fail_fast: bool) -> None:
         self._fail_fast = fail_fast
         self.failures: dict[str, str] = {}
-        self._bar, self._jobs, self._ended = bar, len(jobs), 0
+        self._bar = bar
+        self._running: list[Job] = []
         self._weights = {key: job.cost / len(job.keys) for job in jobs for key in job.keys}
 
     def tick(self) -> None:
-        """Show that the stage is alive."""
-        self._bar.advance(0, f"{self._ended} of {self._jobs} jobs")
+        """Show that the stage is alive, and name the job that has run longest."""
+        self._bar.advance(0, f"now on [{self._running[0].label}]" if self._running else "")
+
+    def job_started(self, job: Job) -> None:
+        """Note that a worker of this machine has taken the job."""
+        self._running += [] if job in self._running else [job]
+        self.tick()
 
     def open_keys(self) -> list[str]:
         """The keys that are not counted yet."""
@@ -118,14 +124,14 @@ class StageProgress:
 
     def job_ended(self, job: Job, failures: Mapping[str, str]) -> None:
         """Count a job as over, and say at once if it failed."""
-        self._ended += 1
+        self._running = [other for other in self._running if other is not job]
         self.failures.update(failures)
         if failures and self._fail_fast:
             raise _FirstFailure
         for headline in dict.fromkeys(reason.partition("\n")[0] for reason in failures.values()):
             say(f"Failed in {job.label}: {headline}")
-        self._bar.advance(sum(self._weights.pop(key, 0.0) for key in job.keys))
         self.tick()
+        self._bar.advance(sum(self._weights.pop(key, 0.0) for key in job.keys))
 
 
 @contextmanager

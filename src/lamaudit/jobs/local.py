@@ -178,6 +178,7 @@ class _Pool:
                 self.workers[slot] = Worker()
         for slot in slots:
             queued = self.busy[slot] = self.queue.popleft()
+            self.stage.job_started(queued.job)
             order = self.pickler.dumps(queued.job), self.store, self.devices[slot], queued.wait
             with suppress(ConnectionError):  # A dead worker is noticed in receive().
                 self.workers[slot].connection.send(order)
@@ -241,5 +242,6 @@ def run_locally(
     with _children_end_with_us(), confined_to(devices[0]):
         while queue:
             queued = queue.popleft()
+            stage.job_started(queued.job)
             outcome = perform(queued.job, store, devices[0], queued.wait, stage.key_ended)
             _record_outcome(queued, outcome, queue, stage)

@@ -1,0 +1,175 @@
+"""Each command's ``--help``, which is short, and its ``--help-all``, which lists every setting."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from typing import NamedTuple
+
+_WIDTH = 78
+
+_DATA = "gap gap-seconds camera max-recordings"
+
+
+class _Help(NamedTuple):
+    """The text of one command's help.
+
+    Attributes:
+        examples: Three command lines, without the leading ``lamaudit``.
+        common: The flags that most runs need, which ``--help`` shows beside the required ones.
+        ignored: Flags that have no effect on the command. They are accepted, and never listed.
+    """
+
+    description: str
+    examples: tuple[str, str, str]
+    common: str = ""
+    ignored: str = ""
+
+
+_HELP = {
+    "demo": _Help(
+        "Audit small models in simulated worlds whose truth is known, and write a report. It needs "
+        "no data and no network.",
+        ("demo", "demo --out runs/first", "demo --seeds 12"),
+        "out seeds steps device workers",
+    ),
+    "inspect": _Help(
+        "Say what was read from the data, what was left out, and what is doubtful. It encodes "
+        "nothing, so run it before an audit.",
+        (
+            "inspect recordings/",
+            "inspect recordings/ --camera wrist --contact-sheet frames.png",
+            "inspect features.npz --json",
+        ),
+        f"json contact-sheet {_DATA} action segments",
+    ),
+    "extract": _Help(
+        "Encode the frames with a frozen encoder, and write one features file that every other "
+        "command reads.",
+        (
+            "extract recordings/ --out features.npz",
+            "extract recordings/ --gap 10 --camera wrist --out wrist.npz",
+            "extract videos/ --segments steps.csv --encoder pixels --out steps.npz",
+        ),
+        f"encoder {_DATA} segments overwrite device workers",
+    ),
+    "run": _Help(
+        "Train models on real and on destroyed pairings of your data, and report what they "
+        "learned. With --recipe it trains your model; without, lamaudit's reference models. "
+        "Repeating a command resumes it.",
+        (
+            "run recordings/ --gap 10 --out runs/reference",
+            "run features.npz --recipe train.py:train --out runs/mine",
+            "run features.npz --preset paper --executor slurm --gpus 1 --out runs/all",
+        ),
+        "recipe preset seeds questions steps gap camera max-recordings encoder pictures device "
+        "workers config",
+    ),
+    "score": _Help(
+        "Say what the codes of trained models carry, and which model to pick. Nothing is trained.",
+        (
+            "score recordings/ --model model.py:load --checkpoint last.pt --out runs/a",
+            "score recordings/ --model model.py:load --checkpoint ckpt/*.pt --out runs/b",
+            "score features.npz --model model.py:model --held-out --out runs/c",
+        ),
+        "checkpoint checkout held-out test-recordings gap camera max-recordings encoder pictures "
+        "device config",
+        "seeds realisations action-margin succession-margin",
+    ),
+    "check": _Help(
+        "Try a model or a recipe on tiny data, and say what would spoil an audit.",
+        (
+            "check model.py:Model",
+            "check train.py:train --feature-size 384",
+            "check model.py:load --checkpoint last.pt --data recordings/",
+        ),
+        "checkpoint checkout data feature-size cameras device",
+    ),
+    "plan": _Help(
+        "For training that lamaudit cannot call: write which frames pair with which in each run, "
+        "and which pairs to encode afterwards. Finish with `lamaudit collect`.",
+        (
+            "plan recordings/ --out plans/full",
+            "plan recordings/ --questions certificate --seeds 1 --out plans/cheap",
+            "plan recordings/ --queries-only --out plans/trained",
+        ),
+        "seeds questions objectives steps existing queries-only own-sampler gap camera config",
+        "pictures",
+    ),
+    "collect": _Help(
+        "Finish a plan's audit from the files of codes that have come back. Repeat it as more "
+        "arrive.",
+        (
+            "collect plans/full",
+            "collect plans/full --name ours",
+            "collect plans/full --composition rotation",
+        ),
+        "name composition codebook-size pictures workers",
+        "device gpus",
+    ),
+    "seeds": _Help(
+        "Compare the arms in any table of scores, paired by seed, and say how many seeds would "
+        "settle the comparison.",
+        (
+            "seeds scores.csv --compare ours baseline",
+            "seeds scores.csv --compare ours baseline --smallest-effect 2",
+            "seeds errors.csv --compare ours baseline --log --out runs/seeds",
+        ),
+        "compare gains margin smallest-effect log where json out",
+    ),
+    "policy": _Help(
+        "Pretrain under each objective, fine-tune policies, and roll them out in a simulator. "
+        "Repeating a command resumes it.",
+        (
+            "policy metaworld --preset quick --out runs/pilot",
+            "policy libero-goal --preset paper --cost-only --out runs/goal",
+            "policy metaworld --backbone mine.safetensors --out runs/mine",
+        ),
+        "preset task arms backbone seeds episodes demo-folder cost-only device workers config",
+    ),
+    "report": _Help(
+        "Make the report of a finished run again, or put several runs side by side. It reads "
+        "results.csv and report.json alone, and trains nothing.",
+        ("report runs/mine", "report runs/a runs/b --out runs/both", "report runs/* --out all"),
+        "out",
+    ),
+    "status": _Help(
+        "Say which jobs of a run are done, running, queued or failed. It works from any machine "
+        "that sees the folder, while the run goes on.",
+        ("status runs/mine", "status runs/mine --json", "status plans/full"),
+        "json",
+    ),
+}
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=26, width=_WIDTH)
+
+
+def help_text(parser: argparse.ArgumentParser, name: str, *, everything: bool) -> str:
+    """The help of the command ``name``, whose arguments ``parser`` holds."""
+    text = _HELP[name]
+    examples = "".join(f"\n  lamaudit {example}" for example in text.examples)
+    shown = argparse.ArgumentParser(
+        prog=parser.prog,
+        description=f"{textwrap.fill(text.description, _WIDTH)}\n\nexamples:{examples}",
+        epilog=None if everything else f"{parser.prog} --help-all lists every setting.",
+        formatter_class=_Formatter,
+        add_help=False,
+    )
+    needed, common = [], text.common.split()
+    for group in parser._action_groups:
+        into = shown.add_argument_group(group.title) if everything else shown._optionals
+        for action in group._group_actions:
+            flag = action.option_strings[0].removeprefix("--") if action.option_strings else ""
+            if action.required:
+                needed.append(f"{flag and '--'}{flag} {action.metavar or flag.upper()}".strip())
+            if (
+                action.required
+                or flag in common
+                or (everything and flag not in text.ignored.split())
+            ):
+                into._add_action(action)
+    shown.usage = " ".join([parser.prog, *needed, "[flags]"])
+    return shown.format_help()
