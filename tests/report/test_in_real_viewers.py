@@ -56,7 +56,8 @@ def test_the_page_is_offline_silent_and_fits(browser, folders, width):
         assert complaints == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         loaded = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-        assert loaded == [True] * len(list(folder.glob("figures/*.pdf")))
+        assert loaded == [True] * len(loaded)
+        assert page.locator("figure > img").count() == len(list(folder.glob("figures/*.pdf")))
         assert page.evaluate(
             "[...document.links].every(link => document.getElementById(link.hash.slice(1)))"
         )

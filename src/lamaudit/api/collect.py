@@ -35,7 +35,9 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
     """
     chosen, plan = resolve(CollectSettings, settings, config), Plan(folder)
     family = chosen.family(plan.settings.family("your model"))
-    execution = {name: getattr(chosen, name) for name in ExecutionSettings.model_fields}
+    execution = {
+        name: getattr(chosen, name) for name in (*ExecutionSettings.model_fields, "pictures")
+    }
     planned = plan.settings.model_copy(update={**execution, "questions": tuple(plan.questions)})
     kind, subject = ("score", trained.SUBJECT) if planned.queries_only else ("collect", _SUBJECT)
     with command(["collect", folder], folder, chosen) as run:

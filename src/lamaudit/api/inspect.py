@@ -6,20 +6,43 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.audit.settings import PRESETS, AuditSettings
+from lamaudit.core.errors import InputError
+from lamaudit.core.files import write_bytes
 from lamaudit.core.settings import resolve
+from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
+from lamaudit.data.media.thumbnails import contact_sheet_png, is_contact_sheet
 from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.summary import describe
 from lamaudit.data.transitions.idle import idle_share, pixel_changes
 from lamaudit.pairing.pairings import Pairings
 
 
-def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) -> dict[str, Any]:
+def _write_contact_sheet(dataset: Dataset, path: Path) -> None:
+    if dataset.frames is None:
+        remedy = "Give the recordings themselves, or leave out --contact-sheet."
+        raise InputError("has no frames to show", remedy, dataset.name)
+    if path.suffix.lower() != ".png":
+        raise InputError("is not named .png", "Give a name such as frames.png.", path)
+    if path.exists() and not is_contact_sheet(path):
+        raise InputError("exists, and is no contact sheet", "Choose another name.", path)
+    write_bytes(path, contact_sheet_png(dataset))
+
+
+def inspect(
+    data: Source,
+    *,
+    config: str | Path | None = None,
+    contact_sheet: str | Path | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
     """Say what was read, dropped and doubted. Encodes nothing, and works on tiny sets too.
 
     Args:
         data: A path, a Hub id, or an iterable of episodes.
         config: A TOML file of settings, such as a run's.
+        contact_sheet: A PNG file to write, with a few frames as they are read. It shows a wrong
+            camera, orientation or colour at a glance.
         **settings: Those of ``run``; the data and pairing settings have an effect.
 
     Returns:
@@ -29,6 +52,8 @@ def inspect(data: Source, *, config: str | Path | None = None, **settings: Any) 
     """
     chosen = resolve(AuditSettings, settings, config, PRESETS)
     dataset = load_dataset(data, chosen)
+    if contact_sheet is not None:
+        _write_contact_sheet(dataset, Path(contact_sheet).expanduser())
     if dataset.features is not None:
         dataset = with_near_copies_grouped(dataset, chosen)
     summary = describe(dataset)

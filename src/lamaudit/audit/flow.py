@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from lamaudit.audit.conclusions import conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, run_tasks
+from lamaudit.audit.pictures import add_pictures
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.source import CodeSource
@@ -40,4 +41,6 @@ def audit(data: Prepared, source: CodeSource, questions: Sequence[Question]) -> 
     results = conclude(scored, cells, scorer, questions, source.how_to_add_pairs)
     results.failures = failures
     source.add_notes(data, results)
+    if data.settings.pictures:
+        add_pictures(results, source.with_frames(data), scorer.samples(), scored)
     return results

@@ -16,6 +16,7 @@ from lamaudit.measures.algebra import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
 from lamaudit.measures.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.examples import EXAMPLES
 from lamaudit.measures.geometry import GEOMETRY
 from lamaudit.measures.horizons import HORIZONS
 from lamaudit.measures.measure import MeasureSpec
@@ -31,6 +32,7 @@ SCORING_VERSION = 2
 
 _ESSENTIAL = (ALGEBRA, COLLAPSE)
 _DESCRIPTIVE = (ERROR_INTERVALS, HORIZONS, RECONSTRUCTION, BOUNDS, REPARAMETERISATION, GEOMETRY)
+_FOR_PICTURES = (EXAMPLES,)
 _FOR_NEGATIVES = (TRAINING_ALGEBRA, SEPARATION)
 
 
@@ -38,7 +40,7 @@ def measures_for(
     questions: Iterable[Question], objectives: Iterable[str], cells: Iterable[Cell] = ()
 ) -> tuple[MeasureSpec, ...]:
     """The measures of an audit on any route: those that describe a code, and its questions' own."""
-    measures = [*_ESSENTIAL, *_DESCRIPTIVE]
+    measures = [*_ESSENTIAL, *_DESCRIPTIVE, *_FOR_PICTURES]
     names = {*objectives, *(cell.objective for cell in cells)} & OBJECTIVES.keys()
     if any(OBJECTIVES[name].reads_negatives for name in names):
         measures += _FOR_NEGATIVES

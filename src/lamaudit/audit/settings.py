@@ -81,12 +81,21 @@ class ReferenceSettings(Settings):
         return self
 
 
+class PictureSettings(Settings):
+    """The report."""
+
+    pictures: bool = Field(
+        True, description="Show example frames in the report. Use --no-pictures for private data."
+    )
+
+
 class StudySettings(
     DesignSettings,
     DataSettings,
     EncoderSettings,
     PairingSettings,
     ScoringSettings,
+    PictureSettings,
     ExecutionSettings,
 ):
     """What every audit has, whoever trains its models."""

@@ -12,6 +12,7 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
+from lamaudit.data.dataset import Dataset
 from lamaudit.models.stored_codes import Levels
 
 
@@ -76,6 +77,10 @@ class CodeSource(ABC):
             f"about {pairs:,} pairs to encode for each (fewer with --questions, --max-triples and "
             "--succession-transitions)"
         )
+
+    def with_frames(self, data: Prepared) -> Dataset:
+        """The data set with its frames, where they can be had, for the report's pictures."""
+        return data.dataset
 
     def add_notes(self, data: Prepared, results: Results) -> None:  # noqa: B027
         """Add to the results what only this source knows, such as its own warnings."""

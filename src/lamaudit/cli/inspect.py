@@ -23,6 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument("data", metavar="DATA", help="A folder, a file, or a Hub id.")
     parser.add_argument("--json", action="store_true", help="Print JSON.")
+    parser.add_argument(
+        "--contact-sheet",
+        metavar="FILE.png",
+        help="Write a few frames as they are read, to check the camera, orientation and colours.",
+    )
     add_settings(parser, _Flags)
 
 
@@ -57,7 +62,9 @@ def execute(arguments: argparse.Namespace) -> int:
     """Print what the data holds."""
     from lamaudit.api.inspect import inspect
 
-    summary = inspect(arguments.data, **given_settings(arguments, _Flags))
+    summary = inspect(
+        arguments.data, contact_sheet=arguments.contact_sheet, **given_settings(arguments, _Flags)
+    )
     if arguments.json:
         print(json.dumps(summary, indent=2))
         return 0

@@ -7,9 +7,9 @@ Greek letters are written in Unicode.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Colour = Literal["black", "red", "blue", "orange", "green", "purple", "sky", "grey"]
 COLOURS: tuple[Colour, ...] = ("blue", "orange", "green", "purple", "sky", "red", "black", "grey")
@@ -131,6 +131,19 @@ class Figure:
     counterpart: str = ""
 
 
+@dataclass(frozen=True)
+class Gallery:
+    """Rows of example frames, shown on the page alone.
+
+    Attributes:
+        rows: Each has a ``label``, and ``tiles`` with a base64 ``jpeg`` and a ``caption``.
+    """
+
+    title: str
+    caption: str
+    rows: Sequence[Mapping[str, Any]]
+
+
 Exhibit = Table | Figure
 
 
@@ -145,6 +158,7 @@ class Section:
     text: str
     exhibits: Sequence[Exhibit] = ()
     main: bool = False
+    galleries: Sequence[Gallery] = ()
 
 
 def column_titles(table: Table) -> list[str]:

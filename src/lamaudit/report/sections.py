@@ -16,6 +16,7 @@ from lamaudit.report.audit.effects import (
 )
 from lamaudit.report.audit.geometry import geometry_section
 from lamaudit.report.audit.layout import AuditIndex
+from lamaudit.report.audit.pictures import pictures_section
 from lamaudit.report.audit.repair import repair_section
 from lamaudit.report.audit.scored import exact_section, outcomes_section, scored_section
 from lamaudit.report.audit.succession import succession_section
@@ -26,6 +27,7 @@ _BUILDERS = (
     scored_section,
     outcomes_section,
     exact_section,
+    pictures_section,
     effects_section,
     succession_section,
     action_section,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
-from lamaudit.audit.settings import AuditSettings, StudySettings
+from lamaudit.audit.settings import AuditSettings, PictureSettings, StudySettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
@@ -164,7 +164,7 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
         return self
 
 
-class CollectSettings(NameSettings, ExecutionSettings):
+class CollectSettings(NameSettings, PictureSettings, ExecutionSettings):
     """What the files of codes do not say."""
 
     composition: str | None = Field(

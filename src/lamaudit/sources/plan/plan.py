@@ -75,7 +75,8 @@ class Plan:
         return frozenset(name for name, split in splits if split == "train")
 
     @cached_property
-    def _with_frames(self) -> Dataset:
+    def with_frames(self) -> Dataset:
+        """The data set with its frames, read again from the recordings if it had any."""
         if self.record["frames"] is None:
             return self.dataset
         remedy = "Name the recordings that it was made from, as in Plan(folder, data=PATH)."
@@ -91,7 +92,7 @@ class Plan:
         """A function from state numbers to their features or, with ``pixels``, their frames."""
         if pixels is None:
             return Observations(self.dataset.features)
-        return observations(self._with_frames, pixels, self.settings.cache_dir)[0]
+        return observations(self.with_frames, pixels, self.settings.cache_dir)[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,9 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
+from lamaudit.core.progress import say
 from lamaudit.core.results import Results
+from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import some
 from lamaudit.models.compositions import composed, composition_of, named_composition
 from lamaudit.models.stored_codes import Levels, holding, require_finite, select
@@ -109,6 +111,13 @@ class ReturnedFiles(CodeSource):
             cells = run.at_checkpoints([int(step) for step in planned.codes if step])
             groups += [self._group(planned, cell) for cell in reversed(cells)]
         return groups
+
+    def with_frames(self, data: Prepared) -> Dataset:
+        try:
+            return self._plan.with_frames
+        except InputError as error:
+            say(f"The report shows no frames, since the plan's recordings cannot be read: {error}")
+            return data.dataset
 
     def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
         return "their codes need only be scored"

@@ -1,0 +1,55 @@
+"""Example frames: the destroyed pairing, and the pairs that a code puts together."""
+
+from __future__ import annotations
+
+from lamaudit.report.audit.layout import AuditIndex
+from lamaudit.report.exhibits import Gallery, Section
+
+# More would take the page past 10 MB.
+_MOST_DATA_SETS = 6
+_PAIR = "Each picture is a source and its target, with its recording and its action or label."
+_KINDS = {
+    "entries": (
+        "Pairs that share a codebook entry",
+        "The most used entries of the first token, each with random pairs that got it. If an entry "
+        f"stands for an action, its pairs show one motion in different scenes. {_PAIR}",
+    ),
+    "axes": (
+        "Pairs along the code's main axes",
+        "The pairs at four percentiles of the two directions in which the code varies most. If an "
+        f"axis stands for a motion, its two ends show opposite motions. {_PAIR}",
+    ),
+    "neighbours": (
+        "A pair and its nearest codes from other recordings",
+        "If the code is the action, a row shows one motion. If it is the scene, a row shows one "
+        f"pose. {_PAIR}",
+    ),
+    "swap": (
+        "True successors and impostors",
+        "Each picture is a source, its true successor, and the impostor that stands in for it in "
+        "the destroyed pairing. The destruction is weak where the last two look the same.",
+    ),
+}
+
+
+def pictures_section(index: AuditIndex) -> Section | None:
+    """The pictures that were stored with each data set's results."""
+    pictured = [described for described in index.results.datasets if "pictures" in described]
+    galleries = []
+    for described in pictured[:_MOST_DATA_SETS]:
+        data = f", in {described['name']}" if len(pictured) > 1 else ""
+        for kind, (title, caption) in _KINDS.items():
+            if rows := described["pictures"].get(kind):
+                whose = "" if kind == "swap" else f" The model is {described['pictured_model']}."
+                galleries.append(Gallery(title + data, caption + whose, rows))
+    left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown." * bool(
+        pictured[_MOST_DATA_SETS:]
+    )
+    text = (
+        "Every example is from a test recording, and was drawn with a fixed seed by the rule in "
+        "its caption. None was picked. An action is the mean over the pair's steps, in the "
+        f"dimensions that vary most. To leave all frames out, pass --no-pictures.{left_out}"
+    )
+    return (
+        Section("What the frames show", text, main=True, galleries=galleries) if galleries else None
+    )
