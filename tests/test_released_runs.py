@@ -42,6 +42,13 @@ VERDICTS = {
     },
     "policy": {"policy-constraint": "unresolved", "policy-decodability": "unresolved"},
 }
+CORRECTED_MEASURES = {
+    # One penalty for both let the source's many features drown the code.
+    "action_r2_code_and_source",
+    "action_r2_gain",
+}
+# The policy study's frozen features are pixels, and nearly constant ones blew the probe up.
+CORRECTED_ON_PIXELS = {"action_r2_source"}
 # The parts of a store that only training, or a simulator, can fill.
 TRAINED = ("weights", "demonstrations", "pretrained", "policy", "rollouts")
 
@@ -79,10 +86,12 @@ def assert_released_results(name):
     released, now = stored_rows(FORMAT_1 / name), stored_rows(name)
     assert len(released) > 20
     assert released.keys() - now.keys() == set()
+    corrected = CORRECTED_MEASURES | (CORRECTED_ON_PIXELS if name == "policy" else set())
     changed = {
         key: (value, now[key])
         for key, value in released.items()
-        if not np.isclose(now[key], value, rtol=1e-4, atol=1e-6, equal_nan=True)
+        if key[-1] not in corrected
+        and not np.isclose(now[key], value, rtol=1e-4, atol=1e-6, equal_nan=True)
     }
     assert changed == {}
     findings = stored_report(name)["findings"]

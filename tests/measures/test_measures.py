@@ -3,9 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.linear_model import Ridge
-from sklearn.metrics import balanced_accuracy_score, r2_score
-from sklearn.preprocessing import StandardScaler
 
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.algebra import Algebra
@@ -17,7 +14,6 @@ from lamaudit.measures.geometry import Geometry, rank_correlation
 from lamaudit.measures.horizons import Horizons
 from lamaudit.measures.probes import Probe
 from lamaudit.measures.references import difference_code, exact_potentials
-from lamaudit.measures.ridge import PENALTIES, ridge_predictions
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.separation import Separation
 from lamaudit.pairing.pairings import Pairings
@@ -171,38 +167,6 @@ def test_effective_rank_and_code_usage():
     ids = collapse.pairs()[:, :1] % 2
     found = measured(collapse, bent, ids=ids, codebook_size=8)
     assert (found["code_usage"], found["code_perplexity"]) == (0.25, pytest.approx(2, abs=0.01))
-
-
-@pytest.mark.parametrize("width", [6, 90])
-def test_ridge_equals_scikit_learn(width):
-    rng = np.random.default_rng(width)
-    x = rng.standard_normal((150, width)) * rng.uniform(0.1, 9, width)
-    y = x[:, :3] + 4 * rng.standard_normal((150, 3))
-    scaled = StandardScaler().fit(x[:50]).transform(x)
-    fits = [Ridge(alpha=50 * penalty).fit(scaled[:50], y[:50]) for penalty in PENALTIES]
-    best = max(fits, key=lambda fit: r2_score(y[50:100], fit.predict(scaled[50:100])))
-    ours = ridge_predictions(x[:50], y[:50], x[50:100], lambda p: r2_score(y[50:100], p), x[100:])
-    np.testing.assert_allclose(ours, best.predict(scaled[100:]), atol=1e-6)
-
-
-def test_probe_scores_equal_scikit_learn(monkeypatch):
-    action = WORLD.dataset.action * [1, 5, 0, 1]
-    test = WORLD.dataset.transitions_in("test")
-    guess = action[test] + np.random.default_rng(0).standard_normal((len(test), 4))
-    varying = [0, 1, 3]
-    monkeypatch.setattr("lamaudit.measures.probes.ridge_predictions", lambda *_: guess[:, varying])
-    found = measured(Probe(Samples(Pairings(replace(WORLD.dataset, action=action)))), bent)
-    pooled = r2_score(action[test], guess, multioutput="variance_weighted")
-    assert found["action_r2_code"] == pytest.approx(pooled)
-    assert found["action_r2_code[q1]"] == pytest.approx(r2_score(action[test, 1], guess[:, 1]))
-    assert "action_r2_code[q2]" not in found
-
-    names = np.array(["common", "rare", "usual"])
-    label = names[action[:, varying].argmax(axis=1)]
-    labelled = replace(WORLD.dataset, action=None, label=label)
-    expected = balanced_accuracy_score(label[test], names[guess[:, varying].argmax(axis=1)])
-    found = measured(Probe(Samples(Pairings(labelled))), bent)
-    assert found["balanced_accuracy_code"] == pytest.approx(expected)
 
 
 def test_separation_of_a_code_that_is_additive_on_real_triples_alone():

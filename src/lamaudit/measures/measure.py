@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
-from lamaudit.core.arrays import Indices
+from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
+from lamaudit.pairing.pairings import Pairings
+
+T = TypeVar("T")
+_BUILT: WeakKeyDictionary[Pairings, dict[object, Any]] = WeakKeyDictionary()
 
 
 class Measure(Protocol):
@@ -41,3 +46,27 @@ class MeasureSpec:
     settings: tuple[str, ...] = ()
     every_level: bool = False
     applies: Callable[[Codes], bool] = lambda codes: True
+
+
+def once_per_data(build: Callable[[Samples], T], samples: Samples) -> T:
+    """``build(samples)``, shared by every measure, model and realisation while the data lives.
+
+    What is built may depend on the real transitions alone, and must not hold ``samples``.
+    """
+    built, key = _BUILT.setdefault(samples.pairings, {}), (build, samples.limit)
+    if key not in built:
+        built[key] = build(samples)
+    shared: T = built[key]
+    return shared
+
+
+def add_ratio(scores: Scores, name: str, by_split: Mapping[str, Floats]) -> None:
+    """Add a number that is a ratio of sums over pairs, given as (2, n) items for each split.
+
+    The test split gives the row, and the items ``name``; another gives the items ``name.split``.
+    A ratio of nothing to nothing is 0.
+    """
+    for split, items in by_split.items():
+        scores.items[name if split == "test" else f"{name}.{split}"] = items
+    top, bottom = by_split["test"].sum(axis=1)
+    scores.add(name, top / bottom if bottom > 0 else 0.0)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -10,71 +11,130 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.measure import MeasureSpec
-from lamaudit.measures.ridge import ridge_predictions
+from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
+from lamaudit.measures.ridge import Fit, Ridge, clearly_positive, joint_fits
 from lamaudit.measures.samples import Samples
+from lamaudit.measures.targets import Actions, Labels, Target
 
 PROBE_UNITS = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}
-"""The score of a probe of actions, and of a probe of labels, in words."""
+"""The paper's score of a probe of actions, and the score of a probe of labels, in words."""
+
+GAIN_UNITS = {
+    "action_r2_standardised": PROBE_UNITS["action_r2"],
+    "balanced_accuracy": PROBE_UNITS["balanced_accuracy"],
+}
+"""The scores on which a code's gain over the source is judged."""
+
+HELD_OUT = ("val", "test")
 
 Inputs = Callable[[Indices, Indices], Floats]
 """What a probe sees of (source, target) pairs."""
 
-
-class _Actions:
-    """Pooled multivariate R^2: one minus all squared errors over all variance, in raw units."""
-
-    name = "action_r2"
-    weights = None
-
-    def __init__(self, actions: dict[str, Floats], names: tuple[str, ...]) -> None:
-        varies = np.ptp(actions["train"], axis=0) > 0
-        self._true = {split: part[:, varies].astype(np.float64) for split, part in actions.items()}
-        names = names or tuple(map(str, range(len(varies))))
-        self._dimension = np.resize(np.array(names), len(varies))[varies]
-        self.wanted = self._true["train"]
-        self.usable = bool(varies.any()) and bool(np.ptp(self._true["test"], axis=0).any())
-
-    def _squares(self, split: str, predicted: Floats) -> tuple[Floats, Floats]:
-        true = self._true[split]
-        return (true - predicted) ** 2, (true - true.mean(axis=0)) ** 2
-
-    def explained(self, split: str, predicted: Floats) -> Floats:
-        """(2, n) each pair's explained and total variance. The score is the ratio of sums."""
-        error, variance = (part.sum(axis=1) for part in self._squares(split, predicted))
-        return np.stack([variance - error, variance])
-
-    def by_dimension(self, predicted: Floats) -> dict[str, float]:
-        error, variance = (part.sum(axis=0) for part in self._squares("test", predicted))
-        columns = {name: self._dimension == name for name in dict.fromkeys(self._dimension)}
-        return {
-            str(name): float(1 - error[of].sum() / variance[of].sum())
-            for name, of in columns.items()
-            if variance[of].any()
-        }
+Predictions = dict[str, Floats]
+"""A probe's predictions for the validation and the test pairs."""
 
 
-class _Labels:
-    """Balanced accuracy: the mean recall of the classes that a split holds."""
+def probed_transitions(samples: Samples, split: str) -> Indices:
+    """The sampled transitions that a probe uses: with labels alone, those that have one."""
+    dataset, chosen = samples.dataset, samples.transitions(split)
+    if dataset.action is None and dataset.label is not None:
+        return np.asarray(chosen[dataset.label[chosen] != ""])
+    return chosen
 
-    name = "balanced_accuracy"
 
-    def __init__(self, labels: dict[str, Indices]) -> None:
-        self._labels, self._known = labels, np.unique(labels["train"])
-        self.wanted = 1.0 * (labels["train"][:, None] == self._known)
-        self.weights = self._rarity("train")
-        self.usable = len(self._known) > 1 and len(np.unique(labels["test"])) > 1
+class ProbeData:
+    """The pairs and targets of the probes, and the probe from the source, which no model changes.
 
-    def _rarity(self, split: str) -> Floats:
-        _, kind, counts = np.unique(self._labels[split], return_inverse=True, return_counts=True)
-        return np.asarray(1 / counts[kind])
+    Attributes:
+        steps: (n, 2) the pairs of each split.
+        targets: The actions in raw units and then standardised, or the labels; none if the data
+            has neither, or they do not vary.
+    """
 
-    def explained(self, split: str, predicted: Floats) -> Floats:
-        right = self._known[predicted.argmax(axis=1)] == self._labels[split]
-        return np.stack([right * self._rarity(split), self._rarity(split)])
+    def __init__(self, samples: Samples) -> None:
+        dataset = samples.dataset
+        chosen = {split: probed_transitions(samples, split) for split in SPLITS}
+        ends = np.stack([dataset.source, dataset.target], axis=1)
+        self.steps = {split: ends[part] for split, part in chosen.items()}
+        self._features = dataset.features
+        targets: list[Target] = []
+        if all(len(part) for part in chosen.values()):
+            if dataset.action is not None:
+                actions = {split: dataset.action[part] for split, part in chosen.items()}
+                targets = [Actions(actions, dataset.action_names, each) for each in (False, True)]
+            elif dataset.label is not None:
+                targets = [Labels({split: dataset.label[part] for split, part in chosen.items()})]
+        self.targets = [target for target in targets if target.usable]
 
-    def by_dimension(self, predicted: Floats) -> dict[str, float]:
-        return {}
+    def frozen(self, states: Indices) -> Floats:
+        """The frozen features of these states."""
+        assert self._features is not None
+        return self._features[states].astype(np.float64)
+
+    def ridge(self, inputs: Inputs) -> Ridge:
+        """What a probe sees of every split, ready to fit."""
+        seen = {split: inputs(*steps.T) for split, steps in self.steps.items()}
+        return Ridge(seen, self.targets[0].weights)
+
+    @cached_property
+    def source(self) -> Ridge:
+        """The source's frozen features, ready to fit."""
+        return self.ridge(lambda a, b: self.frozen(a))
+
+    @cached_property
+    def from_source(self) -> list[Predictions]:
+        """For each target, the probe from the source alone."""
+        return self.alone(self.source)
+
+    def _best(
+        self, fits: Iterable[Fit], loss: Callable[[Target, Floats], float]
+    ) -> list[Predictions]:
+        """For each target, the first fit with the least loss on validation."""
+        best: dict[Target, tuple[float, Fit]] = {}
+        for fit in fits:
+            predicted = fit("val")
+            for target in self.targets:
+                value = loss(target, predicted)
+                if target not in best or value < best[target][0]:
+                    best[target] = value, fit
+        return [{split: fit(split) for split in HELD_OUT} for _, fit in best.values()]
+
+    def alone(self, inputs: Ridge) -> list[Predictions]:
+        """For each target, the probe from these inputs that scores best on validation."""
+        fits = inputs.fits(self.targets[0].true["train"])
+        return self._best(fits, lambda target, found: -target.explained("val", found)[0].sum())
+
+    def with_source(self, code: Ridge, alone: list[Predictions]) -> list[Predictions]:
+        """For each target, the probe from a code and the source.
+
+        It is the probe from the source, unless that from the code ``alone`` is better on
+        validation, or one from both is clearly better than either. So an idle input costs nothing.
+        """
+        fits = joint_fits(code, self.source, self.targets[0].true["train"])
+        joint = self._best(fits, lambda target, found: target.errors("val", found).sum())
+        chosen = []
+        for target, *singles, both in zip(
+            self.targets, self.from_source, alone, joint, strict=True
+        ):
+            single = min(singles, key=lambda found: target.errors("val", found["val"]).sum())
+            chosen.append(both if clearly_better(target, both, single) else single)
+        return chosen
+
+
+def clearly_better(target: Target, one: Predictions, other: Predictions) -> bool:
+    """Whether one probe's validation error is below another's by two standard errors."""
+    return clearly_positive(target.errors("val", other["val"]) - target.errors("val", one["val"]))
+
+
+def explained(target: Target, predictions: Predictions) -> dict[str, Floats]:
+    """A probe's score on each held-out split, as (2, n) items."""
+    return {split: target.explained(split, found) for split, found in predictions.items()}
+
+
+def gained(target: Target, one: Predictions, other: Predictions) -> dict[str, Floats]:
+    """One probe's score minus another's on each held-out split, as (2, n) items."""
+    more, less = explained(target, one), explained(target, other)
+    return {split: np.stack([top - less[split][0], all_]) for split, (top, all_) in more.items()}
 
 
 class Probe:
@@ -83,74 +143,58 @@ class Probe:
     It is fitted on real training pairs, its penalty is chosen on validation, and it is scored on
     test recordings, which no loss saw. A probe can read pose in place of action, so ``source``
     shows what the source's frozen features give alone, and ``gain`` what the code adds to them.
+
+    Its rows are ``SCORE_INPUT``. The score is ``action_r2`` and ``action_r2_standardised``, or
+    ``balanced_accuracy``; the input is ``code``, ``states``, ``source``, ``code_and_source`` or
+    ``gain``. Each has items (see ``add_ratio``) for the ``probed_transitions``.
     """
 
     def __init__(self, samples: Samples) -> None:
-        dataset = samples.dataset
-        chosen = {split: samples.transitions(split) for split in SPLITS}
-        if dataset.action is None and dataset.label is not None:
-            chosen = {split: part[dataset.label[part] != ""] for split, part in chosen.items()}
-        ends = np.stack([dataset.source, dataset.target], axis=1)
-        self._steps = {split: ends[part] for split, part in chosen.items()}
-        self._features = dataset.features
-        task: _Actions | _Labels | None = None
-        if all(len(part) for part in chosen.values()):
-            if dataset.action is not None:
-                actions = {split: dataset.action[part] for split, part in chosen.items()}
-                task = _Actions(actions, dataset.action_names)
-            elif dataset.label is not None:
-                labels = {split: dataset.label[part] for split, part in chosen.items()}
-                task = _Labels(labels)
-        self._task = task if task and task.usable else None
+        self._data = once_per_data(ProbeData, samples)
 
     def pairs(self) -> Indices:
-        return distinct_pairs(self._steps.values() if self._task else [])
+        return distinct_pairs(self._data.steps.values() if self._data.targets else [])
 
-    def _frozen(self, states: Indices) -> Floats:
-        assert self._features is not None
-        return self._features[states].astype(np.float64)
+    def _add(self, scores: Scores, inputs: str, probes: list[Predictions]) -> None:
+        for target, predictions in zip(self._data.targets, probes, strict=True):
+            add_ratio(scores, f"{target.name}_{inputs}", explained(target, predictions))
 
-    def _probe(self, scores: Scores, level: str, inputs: Inputs, detailed: bool = False) -> float:
-        task = self._task
-        assert task is not None
-        train, validation, test = (inputs(*self._steps[split].T) for split in SPLITS)
-
-        def validation_score(predicted: Floats) -> float:
-            return float(task.explained("val", predicted)[0].sum())
-
-        predicted = ridge_predictions(
-            train, task.wanted, validation, validation_score, test, task.weights
-        )
-        explained = task.explained("test", predicted)
-        score = float(explained[0].sum() / explained[1].sum())
-        scores.add(f"{task.name}_{level}", score)
-        scores.items[f"{task.name}_{level}"] = explained
-        if detailed:
-            for dimension, value in task.by_dimension(predicted).items():
-                scores.add(f"{task.name}_{level}[{dimension}]", value)
-        return score
+    def _add_dimensions(self, scores: Scores, inputs: str, probes: list[Predictions]) -> None:
+        target = self._data.targets[0]
+        if isinstance(target, Actions):
+            for name in dict.fromkeys(target.dimensions):
+                top, total = target.explained("test", probes[0]["test"], target.dimensions == name)
+                if total.any():
+                    scores.add(f"{target.name}_{inputs}[{name}]", top.sum() / total.sum())
 
     def on_features(self) -> Scores:
         """What the frozen features give, without any model."""
-        scores, frozen = Scores(), self._frozen
-        if self._task is not None:
-            self._probe(scores, "source", lambda a, b: frozen(a), detailed=True)
-            self._probe(scores, "difference", lambda a, b: frozen(b) - frozen(a))
-            self._probe(scores, "features", lambda a, b: np.hstack([frozen(a), frozen(b)]))
+        scores, data, frozen = Scores(), self._data, self._data.frozen
+        if data.targets:
+            self._add(scores, "source", data.from_source)
+            self._add_dimensions(scores, "source", data.from_source)
+            difference = data.ridge(lambda a, b: frozen(b) - frozen(a))
+            self._add(scores, "difference", data.alone(difference))
+            both = data.ridge(lambda a, b: np.hstack([frozen(a), frozen(b)]))
+            self._add(scores, "features", data.alone(both))
         return scores
 
     def score(self, codes: Codes) -> Scores:
-        scores, frozen, state = Scores(), self._frozen, codes.state
-        if self._task is None:
+        scores, data, state = Scores(), self._data, codes.state
+        if not data.targets:
             return scores
-        self._probe(scores, "code", codes.flat, detailed=True)
+        code = data.ridge(codes.flat)
+        alone = data.alone(code)
+        self._add(scores, "code", alone)
+        self._add_dimensions(scores, "code", alone)
         if codes.states is not None:
-            self._probe(scores, "states", lambda a, b: np.hstack([state(a), state(b)]))
-        both = self._probe(
-            scores, "code_and_source", lambda a, b: np.hstack([codes.flat(a, b), frozen(a)])
-        )
-        alone = self._probe(scores, "source", lambda a, b: frozen(a))
-        scores.add(f"{self._task.name}_gain", both - alone)
+            states = data.ridge(lambda a, b: np.hstack([state(a), state(b)]))
+            self._add(scores, "states", data.alone(states))
+        both = data.with_source(code, alone)
+        self._add(scores, "code_and_source", both)
+        self._add(scores, "source", data.from_source)
+        for target, more, less in zip(data.targets, both, data.from_source, strict=True):
+            add_ratio(scores, f"{target.name}_gain", gained(target, more, less))
         return scores
 
 
