@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from lamaudit.models.protocol import Model as Model
     from lamaudit.models.protocol import Pixels as Pixels
     from lamaudit.models.training_data import TrainingData as TrainingData
+    from lamaudit.pairing.sampler import context_frames as context_frames
     from lamaudit.pairing.sampler import impostor as impostor
     from lamaudit.policy.benchmarks.protocol import Benchmark as Benchmark
     from lamaudit.sources.plan.plan import Plan as Plan
@@ -68,6 +69,7 @@ _HOMES = {
     "Plan": "sources.plan.plan",
     "load_adapter": "models.adapters.load",
     "impostor": "pairing.sampler",
+    "context_frames": "pairing.sampler",
     "constraint_loss": "models.constraint",
     "additivity_error": "models.losses",
     "reversibility_error": "models.losses",

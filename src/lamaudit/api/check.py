@@ -12,7 +12,7 @@ from lamaudit.core.progress import say
 from lamaudit.core.settings import resolve
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import ExecutionSettings, devices
-from lamaudit.models.protocol import Pixels, pixels_of
+from lamaudit.models.protocol import Pixels, declared_context, pixels_of
 from lamaudit.sources.checks import Check, model_checks, recipe_checks
 from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.settings import CheckSettings
@@ -25,6 +25,8 @@ from lamaudit.usercode.user_code import parameters
 
 def _is_recipe(found: Any) -> bool:
     named = parameters(found) if callable(found) and not inspect.isclass(found) else {}
+    if list(named)[2:3] == ["context"] or (declared_context(found) and "seed" not in named):
+        return False
     return sum(named.values()) >= 3 or (len(named) >= 3 and "objective" in named)
 
 
@@ -36,6 +38,10 @@ def _tried(
     settings: CheckSettings,
 ) -> list[Check]:
     """The checks at the first width of features that runs."""
+    if settings.feature_size and (pixels or settings.data):
+        say("Warning: --feature-size has no effect with --data, or on a model that takes frames.")
+    if settings.cameras > 1 and (settings.data or not pixels):
+        say("Warning: --cameras has no effect with --data, or on a model that takes features.")
     known = pixels or settings.data or settings.feature_size
     widths = [settings.feature_size or 0] if known else likely_widths(model)
     errors = []

@@ -17,6 +17,7 @@ from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, plan_shards
+from lamaudit.features.unused import unused_flags
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
@@ -84,6 +85,8 @@ def with_features(
     and their features joined.
     """
     if dataset.features is not None:
+        if unused := unused_flags(settings, []):
+            dataset = replace(dataset, warnings=(*dataset.warnings, *unused))
         if not settings.encoder:
             return [dataset]
         message = f"{dataset.name} comes with its features, so --encoder does not apply to it."
@@ -92,6 +95,7 @@ def with_features(
     encoders = choose_encoders(settings, cache)
     if not settings.encoder:
         say(f"Encoder: {encoders[0].label} (the default; choose another with --encoder).")
+    dataset = replace(dataset, warnings=(*dataset.warnings, *unused_flags(settings, encoders)))
     store = Store(cache / "features")
     stamped = {encoder: file_stamps(encoder) for encoder in encoders}
     return [

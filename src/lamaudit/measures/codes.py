@@ -31,6 +31,7 @@ class Codes:
         states: (U, d) the model's embedding of each state in ``np.unique(pairs)``.
         decoded: (P, d) the change of state that the decoder predicts for each pair.
         decoder: (d, code width) the decoder's matrix, where it is linear.
+        context: How many frames the model saw before each source.
     """
 
     pairs: Indices
@@ -42,6 +43,7 @@ class Codes:
     states: Floats | None = None
     decoded: Floats | None = None
     decoder: Floats | None = None
+    context: int = 0
 
     @cached_property
     def _numbers(self) -> Indices:

@@ -69,6 +69,8 @@ class Collapse:
             states = codes.state(self._a[self._sample])
             scores.add("state_width", states.shape[1])
             scores.add("state_effective_rank", effective_rank(states))
+        if codes.context:
+            scores.add("context_frames", codes.context)
         if codes.codebook_size:
             scores.add("codebook_size", codes.codebook_size)
         if codes.ids is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.comparisons import PairedComparison, win_rate
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.settings import SuccessionSettings
-from lamaudit.measures.succession_impostors import find_impostors
+from lamaudit.measures.succession_impostors import find_impostors, later_ones
+from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.edges import preceding
 
 ADJACENCY, DIRECTION = "succession", "direction"
@@ -49,9 +51,13 @@ class Succession:
     an ``mlp`` probe, fitted on training recordings and stopped on validation ones, and which triple
     has the lower ``additivity`` error: (a, b, c) against (a, b, c'), or against (c, b, a).
 
+    A model with context meets only the impostors that are later than the source. They get the true
+    pair's very context, and the recording does not pass through that context to reach them.
+
     Args:
         transitions: Those that may be tested; all by default.
         features: (S, D) the space in which distances are matched; by default the frozen features.
+        later: Keep only the impostors that are later than the source.
     """
 
     def __init__(
@@ -60,7 +66,10 @@ class Succession:
         transitions: Indices | None = None,
         settings: SuccessionSettings | None = None,
         features: Floats | None = None,
+        later: bool = False,
     ) -> None:
+        again = partial(Succession, dataset, transitions, settings, features, later=True)
+        self._for_context = None if later else again
         settings = settings or SuccessionSettings()
         features = dataset.features if features is None else features
         assert features is not None
@@ -77,6 +86,8 @@ class Succession:
             if len(chosen) > settings.succession_transitions:
                 chosen = np.sort(rng.choice(chosen, settings.succession_transitions, replace=False))
             found = find_impostors(dataset, features, chosen, settings.succession_tolerance, rng)
+            if later:
+                found = later_ones(Timeline(dataset), *found)
             self._add_comparisons(dataset, split, chosen, *found)
         if self._coverage[1] < LEAST_COVERAGE * self._coverage[0]:
             del self._pair_comparisons[ADJACENCY]
@@ -142,6 +153,8 @@ class Succession:
         return distinct_pairs([self._probe_pairs(), *edges])
 
     def score(self, codes: Codes) -> Scores:
+        if codes.context and self._for_context:
+            return self._for_context().score(codes)
         scores = self._coverage_scores()
         if not self._pair_comparisons or not np.isfinite(codes.values).all():
             return scores

@@ -7,6 +7,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.data.dataset import Dataset
 from lamaudit.pairing.candidates import step_sizes
+from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.edges import Edges
 
 NEARER, FARTHER = 0, 1
@@ -69,3 +70,14 @@ def find_impostors(
         weight[kept, side] = 1 / np.bincount(place[kept], minlength=1)[place[kept]]
     used = weight.any(axis=1)
     return chosen[place[used]], state[used], weight[used]
+
+
+def later_ones(
+    timeline: Timeline, transition: Indices, state: Indices, weight: Floats
+) -> tuple[Indices, Indices, Floats]:
+    """What ``find_impostors`` found, without the impostors that come before their source."""
+    keep = ~timeline.goes_back(timeline.dataset.source[transition], state)
+    transition, state, weight = transition[keep], state[keep], weight[keep]
+    totals = np.zeros((len(timeline.dataset.source), 2))
+    np.add.at(totals, transition, weight)
+    return transition, state, weight / np.where(weight > 0, totals[transition], 1)

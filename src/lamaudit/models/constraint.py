@@ -11,19 +11,36 @@ from lamaudit.models.compositions import composition_of
 from lamaudit.models.encode import code_levels, model_method
 from lamaudit.models.losses import Hinge, TripleCodes, squared_error
 from lamaudit.models.objectives import LossInputs, objective_named
-from lamaudit.models.protocol import Model
+from lamaudit.models.protocol import Model, context_of
 
 
-def _triple_codes(model: Model, a: Tensor, b: Tensor, c: Tensor, level: str | None) -> TripleCodes:
-    """The codes of a batch of triples, in the model's own shape."""
+def _context(model: Model, batch: Mapping[str, Tensor], name: str) -> list[Tensor]:
+    """The model's third argument, if it takes one."""
+    frames = context_of(model)
+    given = batch[name].shape[1] if frames and name in batch else 0
+    if given != frames:
+        raise InputError(
+            f"the model has context = {frames}, and the batch holds {given} earlier frames",
+            f"Declare the same on the recipe (train.context = {frames}), or in a plan "
+            f"(--context {frames}).",
+        )
+    return [batch[name]] if frames else []
 
-    def code(source: Tensor, target: Tensor) -> Tensor:
-        levels = code_levels(model(source, target), len(source))
+
+def _triple_codes(
+    model: Model, batch: Mapping[str, Tensor], prefix: str, level: str | None
+) -> TripleCodes:
+    """The codes of a batch's triples, or with a ``prefix`` its negatives, in the model's shape."""
+
+    def code(side: str) -> Tensor:
+        source, target = (batch[prefix + corner] for corner in side)
+        context = _context(model, batch, f"{prefix}context_{side}")
+        levels = code_levels(model(source, target, *context), len(source))
         if level is not None and level not in levels:
             raise unknown_name("code level", level, levels)
         return levels[next(iter(levels)) if level is None else level]
 
-    ab, bc, ac, ba = code(a, b), code(b, c), code(a, c), code(b, a)
+    ab, bc, ac, ba = map(code, ("ab", "bc", "ac", "ba"))
     own = composition_of(model)
     if own.name != "additive":
         # Stand-ins whose additive residuals are the model's own, with the same normalisers.
@@ -48,7 +65,8 @@ def constraint_loss(
 
     For ``algebra`` it is ``weight`` times the batch mean of
     ``|z_ac - compose(z_ab, z_bc)| / |z_ac| + |z_ba - invert(z_ab)| / |z_ab|``, where z_xy is
-    ``model(x, y)``. For ``repair`` it is Eq. (5), with ``margin`` and ``hinge``. For
+    ``model(x, y)``, with that pair's context if the model takes one.
+    For ``repair`` it is Eq. (5), with ``margin`` and ``hinge``. For
     ``unconstrained`` and ``anchor`` it is 0, and the model is not called. An objective that
     decodes needs the model's ``embed`` and ``decode``.
 
@@ -59,12 +77,8 @@ def constraint_loss(
     if not chosen.reads_triples:
         return 0.0
 
-    def codes(prefix: str) -> TripleCodes:
-        a, b, c = (batch[prefix + corner] for corner in "abc")
-        return _triple_codes(model, a, b, c, level)
-
-    positives = codes("")
-    negatives = codes("negative_") if chosen.reads_negatives else {}
+    positives = _triple_codes(model, batch, "", level)
+    negatives = _triple_codes(model, batch, "negative_", level) if chosen.reads_negatives else {}
 
     def decoding_error(code: Tensor, side: str) -> Tensor:
         embed, decode = model_method(model, "embed"), model_method(model, "decode")

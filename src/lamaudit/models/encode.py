@@ -20,8 +20,9 @@ from lamaudit.models.compositions import (
     composition_of,
     named_composition,
 )
-from lamaudit.models.protocol import Model
+from lamaudit.models.protocol import Model, context_of
 from lamaudit.models.stored_codes import require_finite
+from lamaudit.pairing.context import Timeline
 
 Observe = Callable[[Indices], Tensor]
 """Gives a batch of the model's inputs, on its device, for state indices."""
@@ -30,6 +31,19 @@ Observe = Callable[[Indices], Tensor]
 def observe_features(features: Floats, device: str = "cpu") -> Observe:
     """Serve rows of a table in float32."""
     return lambda states: torch.from_numpy(np.array(features[states], np.float32)).to(device)
+
+
+def model_inputs(
+    model: Model, observe: Observe, pairs: Indices, timeline: Timeline | None
+) -> list[Tensor]:
+    """A model's arguments for (B, 2) state pairs: source, target and, if it takes one, context."""
+    source, target = pairs.T
+    inputs = [observe(source), observe(target)]
+    if frames := context_of(model):
+        assert timeline is not None
+        states = timeline.context(source, target, frames)
+        inputs.append(observe(states.ravel()).unflatten(0, states.shape))
+    return inputs
 
 
 def code_levels(output: object, batch: int) -> dict[str, Tensor]:
@@ -83,11 +97,19 @@ def evaluating(model: object) -> Iterator[None]:
 
 
 def encode(
-    model: Model, observe: Observe, pairs: Indices, batch: int = 4096, device: str = "cpu"
+    model: Model,
+    observe: Observe,
+    pairs: Indices,
+    batch: int = 4096,
+    device: str = "cpu",
+    timeline: Timeline | None = None,
 ) -> dict[str, Codes]:
-    """The codes of ``pairs`` (from ``distinct_pairs``) at each level, the primary one first."""
+    """The codes of ``pairs`` (from ``distinct_pairs``) at each level, the primary one first.
+
+    A model that takes context needs the data's ``timeline``.
+    """
     with evaluating(model):
-        levels = _encode(model, observe, pairs, batch)
+        levels = _encode(model, observe, pairs, batch, timeline)
     return composed(levels, array_composition(model, device))
 
 
@@ -99,7 +121,9 @@ def model_method(model: Model, name: str) -> Any:
     return found
 
 
-def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[str, Codes]:
+def _encode(
+    model: Model, observe: Observe, pairs: Indices, batch: int, timeline: Timeline | None
+) -> dict[str, Codes]:
     embed, decode = model_method(model, "embed"), model_method(model, "decode")
     known = np.unique(pairs)
     states = None
@@ -111,14 +135,14 @@ def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[
     parts: dict[str, list[Array]] = {}
     decoded = []
     for first in range(0, len(pairs), batch):
-        source, target = pairs[first : first + batch].T
-        levels = code_levels(model(observe(source), observe(target)), len(source))
+        block = pairs[first : first + batch]
+        levels = code_levels(model(*model_inputs(model, observe, block, timeline)), len(block))
         for name, code in levels.items():
             # A copy, since a model may hand out a buffer that it fills again.
             parts.setdefault(name, []).append(to_array(code).copy())
         if states is not None and callable(decode):
             primary = next(iter(levels.values()))
-            source_state = states[np.searchsorted(known, source)].to(primary.device)
+            source_state = states[np.searchsorted(known, block[:, 0])].to(primary.device)
             decoded.append(flatten(to_array(decode(primary, source_state))))
             if decoded[-1].size != source_state.numel():
                 raise InputError(
@@ -134,8 +158,9 @@ def _encode(model: Model, observe: Observe, pairs: Indices, batch: int) -> dict[
         "decoded": np.concatenate(decoded) if decoded else None,
         "decoder": getattr(model, "decoder_matrix", None),
     }
+    shared: dict[str, Any] = {"states": embedded, "context": context_of(model)}
     codes: dict[str, Codes] = {}
     for name, values in arrays.items():
-        codes[name] = Codes(pairs, values, states=embedded, **({} if codes else primary_only))
+        codes[name] = Codes(pairs, values, **shared, **({} if codes else primary_only))
     require_finite(codes)
     return codes

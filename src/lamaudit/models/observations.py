@@ -12,6 +12,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Dataset
 from lamaudit.models.protocol import Pixels
+from lamaudit.pairing.context import Timeline
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,10 +36,16 @@ def arrange(frames: Array, pixels: Pixels) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """A model's inputs by state. ``table[states]`` gives features or, with ``pixels``, frames."""
+    """A model's inputs by state.
+
+    Attributes:
+        table: ``table[states]`` gives features or, with ``pixels``, frames.
+        timeline: Finds the context of a pair.
+    """
 
     table: Any
     pixels: Pixels | None = None
+    timeline: Timeline | None = None
 
     def __call__(self, states: Indices, device: str = "cpu") -> Tensor:
         import torch
@@ -57,13 +64,20 @@ def frames_digest(dataset: Dataset) -> str:
 
 
 def observations(
-    dataset: Dataset, pixels: Pixels | None, cache_dir: Path | None = None
+    dataset: Dataset, pixels: Pixels | None, cache_dir: Path | None = None, context: int = 0
 ) -> tuple[Observations, str]:
-    """The inputs of a model on a data set, and a hash of them. Frames are decoded to disk now."""
+    """The inputs of a model on a data set, and a hash of them. Frames are decoded to disk now.
+
+    Args:
+        context: The frames that the model takes before a source. It enters the hash alone.
+    """
+    timeline = Timeline(dataset)
+    earlier = (context, timeline.identity) if context else ()
     if pixels is None:
-        return Observations(dataset.features), digest(dataset.features)
+        return Observations(dataset.features, None, timeline), digest(dataset.features, *earlier)
     from lamaudit.features.frame_store import FrameStore
 
     store = FrameStore(dataset, pixels.size, cache_dir)
     store.fill()
-    return Observations(store, pixels), digest(frames_digest(dataset), vars(pixels))
+    identity = digest(frames_digest(dataset), vars(pixels), *earlier)
+    return Observations(store, pixels, timeline), identity

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal, Protocol, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, get_type_hints
 
 from lamaudit.core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+UNUSED_CONTEXT = (
+    "Its attribute `context` has no effect, since its call takes no third argument. To get the "
+    "earlier frames, make the call (source, target, context)."
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,44 @@ def pixels_of(owner: object) -> Pixels | None:
     return pixels
 
 
+def declared_context(owner: object) -> int:
+    """The attribute ``context`` of a model or recipe; 0 if it is no whole number, as a layer is."""
+    frames = getattr(owner, "context", 0)
+    if not isinstance(frames, Integral) or isinstance(frames, bool):
+        return 0
+    if frames < 0:
+        remedy = "Set it to the number of frames that come before the source."
+        raise InputError(f"the attribute `context` is {frames}", remedy)
+    return int(frames)
+
+
+def accepts(function: Any, arguments: int) -> bool:
+    """Whether a function, or a module's ``forward``, can be called with this many arguments."""
+    try:
+        signature = inspect.signature(function)
+        if list(signature.parameters) == ["args", "kwargs"] and hasattr(function, "forward"):
+            signature = inspect.signature(function.forward)
+        signature.bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # Compiled code shows no signature.
+        return True
+    return True
+
+
+def context_of(model: object) -> int:
+    """How many frames of context a model is given: those it declares, if its call takes them."""
+    frames = declared_context(model)
+    if frames:
+        return frames if accepts(model, 3) else 0
+    if not accepts(model, 2) and accepts(model, 3):
+        raise InputError(
+            "the model takes a third argument, and declares no context",
+            "Set its attribute `context` to the number of frames that it takes before the source.",
+        )
+    return 0
+
+
 class Model(Protocol):
     """A callable ``(source, target) -> code`` on batches of tensors.
 
@@ -61,6 +105,8 @@ class Model(Protocol):
     A model may also have any of these attributes:
 
     - ``pixels``: a :class:`Pixels`, to receive frames in place of features.
+    - ``context``: a number of frames from before the source. The call is then
+      ``(source, target, context)``, with ``context`` shaped (batch, frames, ...), oldest first.
     - ``embed(observation) -> state``: its state embedding.
     - ``decode(code, source_state) -> step``: the change of state that it predicts.
     - ``composition``: ``additive`` (the default), ``scaled-additive`` or ``rotation``; with the

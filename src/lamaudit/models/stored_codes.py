@@ -14,7 +14,7 @@ from lamaudit.measures.codes import Codes, flatten
 Levels = Mapping[str, Codes]
 """A model's codes by level, the primary one first."""
 
-EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder")
+EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder", "context")
 _CODES = "codes"
 
 
@@ -40,7 +40,7 @@ def level_names(keys: Sequence[str]) -> list[str]:
 def to_arrays(levels: Levels) -> dict[str, Array]:
     """Everything but the pairs and the composition."""
     first = next(iter(levels.values()))
-    extras = {name: getattr(first, name) for name in EXTRAS}
+    extras = {name: getattr(first, name) for name in EXTRAS} | {"context": first.context or None}
     return {
         **{level_key(level): codes.values for level, codes in levels.items()},
         **{name: np.asarray(part) for name, part in extras.items() if part is not None},
@@ -50,11 +50,11 @@ def to_arrays(levels: Levels) -> dict[str, Array]:
 def from_arrays(arrays: Mapping[str, Array], levels: Sequence[str], pairs: Indices) -> Levels:
     """The inverse of ``to_arrays``."""
     extras: dict[str, Any] = {name: arrays[name] for name in EXTRAS if name in arrays}
-    if "codebook_size" in extras:
-        extras["codebook_size"] = int(extras["codebook_size"].item())
+    for name in extras.keys() & {"codebook_size", "context"}:
+        extras[name] = int(extras[name].item())
     if "ids" in extras:
         extras["ids"] = flatten(extras["ids"])
-    others = {"states": arrays.get("states")}
+    others = {name: extras[name] for name in extras.keys() & {"states", "context"}}
     return {
         level: Codes(pairs, arrays[level_key(level)], **(others if place else extras))
         for place, level in enumerate(levels)

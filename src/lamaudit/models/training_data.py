@@ -11,6 +11,7 @@ from torch import Tensor
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.models.examples import batch_order
 from lamaudit.models.observations import Observations
+from lamaudit.pairing.context import context_states
 
 
 class TrainingData(torch.utils.data.Dataset[dict[str, Tensor]]):
@@ -21,18 +22,28 @@ class TrainingData(torch.utils.data.Dataset[dict[str, Tensor]]):
     - ``source`` and ``target``: the pair to reconstruct.
     - ``a``, ``b`` and ``c``: the triple for the algebraic loss; ``a`` is the source.
     - ``negative_a``, ``negative_b`` and ``negative_c``, for the ``repair`` objective.
+    - With ``context`` frames: ``context``, those of the pair to reconstruct, oldest first; and
+      ``context_ab``, ``context_bc``, ``context_ac`` and ``context_ba`` (``negative_context_ab``
+      and so on), those of the triple's pairs.
 
     For the ``anchor`` objectives it also has ``anchor``: the standardised actions of the real
     transition, or the number of its label. All arms have the same sources in the same order.
 
     Attributes:
-        states: For each of those names, the state of every item.
+        states: For each of those names, the state (or the context's states) of every item.
     """
 
     def __init__(
-        self, observe: Observations, states: Mapping[str, Indices], anchors: Array | None = None
+        self,
+        observe: Observations,
+        states: Mapping[str, Indices],
+        anchors: Array | None = None,
+        context: int = 0,
     ) -> None:
         self.states = dict(states)
+        if context:
+            assert observe.timeline is not None
+            self.states |= context_states(states, observe.timeline, context)
         self._observe, self._anchors = observe, anchors
 
     @property
@@ -49,10 +60,15 @@ class TrainingData(torch.utils.data.Dataset[dict[str, Tensor]]):
     def batch(self, items: Sequence[int] | Indices, device: str = "cpu") -> dict[str, Tensor]:
         """Several items, stacked. A frame that they share is read once."""
         chosen = np.asarray(items)
-        wanted = np.concatenate([states[chosen] for states in self.states.values()])
+        parts = {name: states[chosen] for name, states in self.states.items()}
+        wanted = np.concatenate([part.ravel() for part in parts.values()])
         distinct, places = np.unique(wanted, return_inverse=True)
         seen = self._observe(distinct, device)[torch.from_numpy(places).to(device)]
-        batch = dict(zip(self.states, seen.split(len(chosen)), strict=True))
+        pieces = seen.split([part.size for part in parts.values()])
+        batch = {
+            name: piece.unflatten(0, part.shape)
+            for (name, part), piece in zip(parts.items(), pieces, strict=True)
+        }
         if self._anchors is not None:
             batch["anchor"] = torch.from_numpy(self._anchors[chosen]).to(device)
         return batch

@@ -1,4 +1,4 @@
-"""The successor swap as a stateless function, for a loader with its own starts and gaps."""
+"""The swap and the context as stateless functions, for a loader with its own starts and gaps."""
 
 from __future__ import annotations
 
@@ -15,6 +15,28 @@ from lamaudit.pairing.settings import PairingSettings
 
 # A long episode is taken in blocks of this many steps, which bounds the cost of a call.
 _BLOCK = 64
+
+
+def context_frames(source: int, target: int, gap: int, *, length: int, context: int) -> list[int]:
+    """The frames that an audit gives a model as the context of the pair (source, target).
+
+    They are ``gap`` apart, and end one gap from the source, on the side away from the target:
+    earlier frames as a rule, and later ones where the target, such as an impostor, is the earlier.
+    Where the episode runs out, its first or last frame stands in.
+
+    Args:
+        length: The episode's frames.
+        context: How many frames the model takes before the source.
+    """
+    source, target, gap, length = map(operator.index, (source, target, gap, length))
+    if gap < 1 or context < 0 or not (0 <= source < length and 0 <= target < length):
+        raise InputError(
+            f"the frames {source} and {target} of {length} have no context of {context} "
+            f"at a gap of {gap}",
+            "Keep both frames below length, gap >= 1 and context >= 0.",
+        )
+    away = gap if target < source else -gap
+    return [min(max(source + steps * away, 0), length - 1) for steps in range(context, 0, -1)]
 
 
 def impostor(

@@ -13,6 +13,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import ScoredCell
 from lamaudit.measures.probes import PROBE_UNITS
 from lamaudit.measures.references import SWAP
+from lamaudit.pairing.context import Timeline
 from lamaudit.questions.question import Evidence
 
 COLLAPSED_RANK = 4.0
@@ -86,6 +87,24 @@ def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
             yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
 
 
+def _context_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
+    if not any(cell.value("context_frames") for cell in evidence.cells):
+        return
+    yield Notice(
+        "context",
+        "A model with context gets the frames before the source, one gap apart; for a reversed "
+        "pair, those after it. So its direction score is that of the whole clip, and its "
+        "adjacency score uses only impostors that are later than the source.",
+    )
+    if (uneven := Timeline(evidence.pairings.dataset).uneven_share()) > 0.1:
+        yield Notice(
+            "uneven-context",
+            f"In {name}, {percent(uneven)} of transitions have no state one gap before their "
+            "source, so the nearest earlier one is their context. Back-to-back windows, or a "
+            "--stride that divides the gap, give the spacing that a model expects.",
+        )
+
+
 def _swap_warnings(name: str, swaps: Sequence[ScoredCell]) -> Iterator[Notice]:
     def swap_mean(measure: str) -> float:
         return float(np.mean([cell.value(measure, "destroyed") or 0 for cell in swaps]))
@@ -143,6 +162,7 @@ def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     dataset = evidence.pairings.dataset
     yield from (Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings)
     yield from _model_warnings(evidence)
+    yield from _context_warnings(name, evidence)
     for arm in evidence.index.arms("reference"):
         if arm.model.family == SWAP:
             yield from _swap_warnings(name, arm.every_cell())

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lamaudit.core.arrays import Indices, to_array
 from lamaudit.core.hashing import digest
+from lamaudit.models.protocol import UNUSED_CONTEXT, context_of, declared_context
 from lamaudit.models.stored_codes import Levels, agree, select
 from lamaudit.sources.encoding import PairEncoder, device_of, weights_of
 from lamaudit.sources.trial_data import Trial
@@ -38,6 +41,33 @@ def _algebra(encoder: PairEncoder, levels: Levels) -> Check:
         all(part.shape == codes.shape and np.isfinite(part).all() for part in results),
         f"Its composition is {own.name}.",
         f"compose and invert must return finite codes of the shape that they get, {codes.shape}.",
+    )
+
+
+def _reads_context(encoder: PairEncoder, pairs: Indices) -> Check:
+    from lamaudit.models.encode import code_levels, evaluating, model_inputs
+
+    model, inputs = encoder.model, encoder.observations
+    if not context_of(model):
+        return Check("reads-context", False, UNUSED_CONTEXT)
+    observe = partial(inputs, device=encoder.device)
+    source, target, context = model_inputs(model, observe, pairs, inputs.timeline)
+    with evaluating(model):
+        own, other = (
+            digest(
+                [
+                    to_array(code)
+                    for code in code_levels(model(source, target, frames), len(pairs)).values()
+                ]
+            )
+            for frames in (context, context.roll(3, 0))
+        )
+    return _check(
+        "reads-context",
+        own != other,
+        f"The code depends on the context, which is shaped {tuple(context.shape[1:])}.",
+        "The code stays the same under another context: the model ignores it, or its quantiser "
+        "gives these inputs one code (try real ones with --data).",
     )
 
 
@@ -84,6 +114,8 @@ def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
             f"The code stays the same under another {name}: the model ignores it, or its "
             "quantiser gives these inputs one code (try real ones with --data).",
         )
+    if declared_context(encoder.model):
+        yield _reads_context(encoder, pairs)
 
 
 def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Check]:
@@ -95,7 +127,7 @@ def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Che
     def trained(
         pairing: str = "real", objective: str = "algebra", seed: int = 0, **changes: Any
     ) -> PairEncoder:
-        data = TrainingData(trial.observations, trial.states[pairing])
+        data = TrainingData(trial.observations, trial.states[pairing], context=recipe.context)
         model = recipe.model(
             data, objective, seed, **{"options": options, **changes}, device=device
         )

@@ -94,7 +94,9 @@ class PairEncoder:
 
         observe = partial(self.observations, device=self.device)
         with seeded(int(digest(pairs)[:8], 16) if seed is None else seed, self.device):
-            return encode(self.model, observe, pairs, self.batch, self.device)
+            return encode(
+                self.model, observe, pairs, self.batch, self.device, self.observations.timeline
+            )
 
     def entry(self, pairs: Indices) -> Entry:
         """The codes as the store keeps them."""

@@ -66,7 +66,8 @@ class _Training:
         anchors = None if self.anchors is None else self.anchors[transition]
         objective = objective_named(self.cell.objective).name
         assert self.cell.seed is not None
-        return TrainingData(self.observations, states, anchors), objective, self.cell.seed
+        data = TrainingData(self.observations, states, anchors, self.recipe.context)
+        return data, objective, self.cell.seed
 
     def _encoder(self, model: object, device: str) -> PairEncoder:
         where = device_of(model, self.recipe.device(device))
@@ -172,7 +173,9 @@ class RecipeModels(CodeSource):
 
     def groups(self, data: Prepared) -> list[CellGroup]:
         recipe, settings, pairings = self.recipe, self.settings, data.pairings
-        inputs, inputs_hash = observations(data.dataset, recipe.pixels, settings.cache_dir)
+        inputs, inputs_hash = observations(
+            data.dataset, recipe.pixels, settings.cache_dir, recipe.context
+        )
         trained, groups = recipe.options(dict(settings), settings.checkpoints), []
         for cell in data.trainable(design_cells(settings, self.family, "", pairings.rule)):
             options = recipe.untrained(trained) if cell.objective == "untrained" else trained

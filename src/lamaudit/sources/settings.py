@@ -146,6 +146,9 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
     own_sampler: bool = Field(
         False, description="Your loader picks starts and gaps, and asks the plan for successors."
     )
+    context: int = Field(
+        0, ge=0, le=256, description="Frames that your model takes before the source."
+    )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> PlanSettings:

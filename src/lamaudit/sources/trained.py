@@ -15,11 +15,12 @@ from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
+from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import devices
 from lamaudit.models.observations import Observations, observations
-from lamaudit.models.protocol import pixels_of
+from lamaudit.models.protocol import UNUSED_CONTEXT, context_of, declared_context, pixels_of
 from lamaudit.models.stored_codes import Levels, agree, codebook_of
 from lamaudit.sources.encoding import (
     ENCODING_VERSION,
@@ -135,8 +136,10 @@ class TrainedModels(CodeSource):
         settings, device = self.settings, trial_device(self.settings)
         with trying(trained.label, "loading it"), confined_to(device):
             model, where = trained.load(device)
-            pixels = pixels_of(model)
-        inputs, inputs_hash = observations(data.dataset, pixels, settings.cache_dir)
+            pixels, context = pixels_of(model), context_of(model)
+        if declared_context(model) != context:
+            say(f"Warning: {trained.label}: {UNUSED_CONTEXT}")
+        inputs, inputs_hash = observations(data.dataset, pixels, settings.cache_dir, context)
         encoder = PairEncoder(model, inputs, where, settings.encode_batch)
         weights = digest(weights_of(model))
         identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)

@@ -14,6 +14,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
+from lamaudit.models.protocol import declared_context
 from lamaudit.sources.encoding import device_of
 from lamaudit.sources.settings import LoadingSettings
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
@@ -46,7 +47,8 @@ class Trained:
         is_module = isinstance(found, torch.nn.Module)
         named = {} if is_module else parameters(found)
         needed = [name for name, must in named.items() if must and name != "device"]
-        ready = is_module or (len(needed) == 2 and not inspect.isclass(found))
+        with_context = len(needed) == 3 and (declared_context(found) or needed[2] == "context")
+        ready = is_module or ((len(needed) == 2 or with_context) and not inspect.isclass(found))
         if ready and self.checkpoint is None:
             return found, "cpu"
         given = [] if self.checkpoint is None else [self.checkpoint]

@@ -15,6 +15,7 @@ from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.data.worlds import simulate
 from lamaudit.models.observations import Observations
 from lamaudit.models.protocol import Pixels
+from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.encoding import training_states
 from lamaudit.sources.settings import CheckSettings, ScheduleSettings
@@ -96,4 +97,4 @@ def make_trial(settings: CheckSettings, pixels: Pixels | None, width: int) -> Tr
         cell = Cell("", "", "algebra", pairing, pairings.rule, 0, 0)
         every = training_states(pairings, cell, ScheduleSettings.model_validate({}))[1]
         states[pairing] = {name: column[:_ITEMS] for name, column in every.items()}
-    return Trial(inputs, states)
+    return Trial(replace(inputs, timeline=Timeline(dataset)), states)

@@ -10,7 +10,7 @@ from typing import Any
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.core.settings import flag
-from lamaudit.models.protocol import Pixels, pixels_of
+from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.sources.settings import RecipeOptions
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
@@ -28,12 +28,14 @@ class UserRecipe:
         pixels: The frames that it trains on; None for features.
         takes: Its further parameters, and whether each must be given.
         by_name: Whether it names ``objective`` and ``seed``, which may then stand in any order.
+        context: How many frames it takes before a source.
     """
 
     code: UserCode
     pixels: Pixels | None
     takes: Mapping[str, bool]
     by_name: bool
+    context: int = 0
 
     @classmethod
     def of(cls, code: UserCode) -> UserRecipe:
@@ -48,7 +50,7 @@ class UserRecipe:
         if unknown := [name for name, needed in takes.items() if needed and name not in known]:
             remedy = f"Give it a default. The others that lamaudit can pass: {', '.join(known)}."
             raise InputError(f"needs the parameter {unknown[0]!r}", remedy, code.label)
-        return cls(code, pixels_of(function), takes, by_name)
+        return cls(code, pixels_of(function), takes, by_name, declared_context(function))
 
     def options(self, given: Mapping[str, Any], checkpoints: Sequence[int] = ()) -> dict[str, Any]:
         """Its keyword arguments: what was set, and a default for what it cannot do without."""
@@ -89,6 +91,9 @@ class UserRecipe:
             remedy = "Declare the same on the recipe, as in: train.pixels = Model.pixels."
             cause = "returned a model that asks for other inputs than it was trained on"
             raise InputError(cause, remedy, self.code.label)
+        if (frames := context_of(model)) not in (0, self.context):
+            remedy = f"Declare the same on the recipe: train.context = {frames}."
+            raise InputError(f"returned a model with context = {frames}", remedy, self.code.label)
         return model
 
     def models(

@@ -19,7 +19,13 @@ from lamaudit.measures.algebra import norms
 from lamaudit.models.stored_codes import EXTRAS, Levels, from_arrays, level_key, level_names
 
 SUFFIXES = (".npy", ".npz")
-_SCALARS = {"steps": "iu", "codebook_size": "iu", "composition": "U", "saved_as": "U"}
+_SCALARS = {
+    "steps": "iu",
+    "codebook_size": "iu",
+    "context": "iu",
+    "composition": "U",
+    "saved_as": "U",
+}
 _KNOWN = {*EXTRAS, *_SCALARS, "rotation_identity"}
 _ONE_ROW_A_QUERY = "Save one row for each line of the cell's queries, in their order."
 

@@ -19,7 +19,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.data.dataset import Dataset
 
 FORMAT = 2
-"""A plan is of format 1 until queries are added to it, which format 1 cannot list."""
+"""A plan is of format 1 unless it has context or added queries, which format 1 cannot list."""
 
 PLAN_FILE = "plan.json"
 FEATURES_FILE = "features.npy"
@@ -91,8 +91,16 @@ class PlanFiles:
         self.hashes[name] = content
         return name
 
-    def write_table(self, name: str, columns: Mapping[str, Array]) -> str:
-        """A CSV file of whole numbers, or of words that need no quotes."""
+    def write_table(self, name: str, arrays: Mapping[str, Array]) -> str:
+        """A CSV file of whole numbers, or of words that need no quotes.
+
+        An array with two axes gives the columns ``NAME_0``, ``NAME_1`` and so on.
+        """
+        columns = {
+            key if array.ndim == 1 else f"{key}_{place}": column
+            for key, array in arrays.items()
+            for place, column in enumerate(np.atleast_2d(array.T))
+        }
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         text = "".join(",".join(map(str, row)) + "\n" for row in (tuple(columns), *rows))
         return self.write(name, lambda stream: stream.write(text.encode()))
@@ -102,6 +110,11 @@ class PlanFiles:
         header, _, body = self.verified(name).read_text().partition("\n")
         values = np.loadtxt(io.StringIO(body), np.int64, delimiter=",", ndmin=2)
         return dict(zip(header.split(","), np.ascontiguousarray(values.T), strict=True))
+
+    def read_pairs(self, name: str) -> Indices:
+        """(rows, 2) the source and target of each line of a file of queries."""
+        table = self.read_table(name)
+        return np.stack([table["source"], table["target"]], axis=1)
 
     def write_dataset(self, dataset: Dataset) -> dict[str, Any]:
         """Write all but the frames, so that ``collect`` needs no data. Returns the JSON part."""
@@ -139,6 +152,7 @@ class PlanFiles:
         """Write ``plan.json``, last of all."""
         text = json.dumps({**record, "files": self.hashes}, default=lambda value: value.item())
         plain = json.loads(text)
-        version = FORMAT if any("added" in cell for cell in record["cells"]) else 1
+        added = any("added" in cell for cell in record["cells"])
+        version = FORMAT if added or record["settings"].get("context") else 1
         write_record(self.folder / PLAN_FILE, version, {**plain, "checksum": _checksum(plain)})
         (self.folder / CODES_FOLDER).mkdir(exist_ok=True)

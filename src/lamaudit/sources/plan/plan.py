@@ -17,8 +17,9 @@ from lamaudit.data.load import Source, load_dataset
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, frames_digest, observations
-from lamaudit.models.protocol import Model, Pixels, pixels_of
+from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import level_key, select, to_arrays
+from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.sampler import impostor
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import PairEncoder, device_of
@@ -91,7 +92,7 @@ class Plan:
     def observations(self, pixels: Pixels | None = None) -> Observations:
         """A function from state numbers to their features or, with ``pixels``, their frames."""
         if pixels is None:
-            return Observations(self.dataset.features)
+            return Observations(self.dataset.features, None, Timeline(self.dataset))
         return observations(self.with_frames, pixels, self.settings.cache_dir)[0]
 
 
@@ -129,7 +130,13 @@ class PlanCell:
     @cached_property
     def pairs(self) -> Indices:
         """(rows, 2) the source and target states to encode, in the order of the codes."""
-        return np.stack(list(self.plan.files.read_table(self.queries).values()), axis=1)
+        return self.plan.files.read_pairs(self.queries)
+
+    @cached_property
+    def context(self) -> Indices:
+        """(rows, frames) the states of each pair's context, under the plan's ``--context``."""
+        source, target = self.pairs.T
+        return Timeline(self.plan.dataset).context(source, target, self.plan.settings.context)
 
     def training_data(self, pixels: Pixels | None = None) -> TrainingData:
         """The torch Dataset that a recipe would get for this cell."""
@@ -138,11 +145,14 @@ class PlanCell:
         if self.train is None:
             cause = "is an existing run" if self.existing else "trains with your own sampler"
             raise InputError(f"{cause}, so it has no training list", "See the plan.", self.name)
-        states = self.plan.files.read_table(self.train)
+        table = self.plan.files.read_table(self.train)
+        states = {name: column for name, column in table.items() if "context" not in name}
         transition, anchors = states.pop("transition"), None
         if objective_named(self.objective).anchored:
             anchors = np.load(self.plan.files.verified("anchors.npy"))[transition]
-        return TrainingData(self.plan.observations(pixels), states, anchors)
+        return TrainingData(
+            self.plan.observations(pixels), states, anchors, self.plan.settings.context
+        )
 
     def successor(
         self, recording: str, t: int, gap: int, *, length: int | None = None, features: Any = None
@@ -204,6 +214,10 @@ class PlanCell:
 
         It also encodes the ``additions``. To encode only one of them, call its own ``encode``.
         """
+        planned, frames = self.plan.settings.context, context_of(model)
+        if frames != planned and ((frames and self.train) or planned):
+            cause = f"was planned with --context {planned}, and the model takes {frames}"
+            raise InputError(cause, f"Plan with --context {frames}, or mend the model.", self.name)
         for addition in self.additions:
             addition.encode(model, step=step, pixels=pixels, batch=batch, device=device)
         inputs = self.plan.observations(pixels or pixels_of(model))

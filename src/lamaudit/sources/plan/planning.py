@@ -20,6 +20,7 @@ from lamaudit.core.hashing import digest, random_stream
 from lamaudit.core.progress import say
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import frames_digest
+from lamaudit.pairing.context import Timeline, context_states
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import training_states
 from lamaudit.sources.plan.files import CODES_FOLDER, PLAN_FILE, PlanFiles
@@ -61,12 +62,16 @@ def _training_file(files: PlanFiles, data: Prepared, cell: Cell, settings: PlanS
     name = f"destroyed-{cell.realisation}" if cell.trained_on == "destroyed" else "real"
     if objective_named(cell.objective).reads_negatives:
         name += f"-negatives-{cell.realisation}"
+    if settings.context:
+        states |= context_states(states, Timeline(data.dataset), settings.context)
     return files.write_table(f"train/{name}.csv", {"transition": transition, **states})
 
 
 def _design(data: Prepared, settings: PlanSettings, frames: str | None) -> str:
     """A hash of what a plan cannot change once it is out. No measure enters it."""
     chosen = settings.model_dump(mode="json", include=_IDENTIFYING)
+    if settings.context:
+        chosen["context"] = settings.context
     return digest(data.annotated, data.pairings.rule, frames, chosen)[:10]
 
 
@@ -88,7 +93,9 @@ def _earlier_plan(folder: Path, design: str, data: Prepared) -> dict[str, Any]:
     return plan.record
 
 
-def _query_files(files: PlanFiles, realisation: int, needed: Indices) -> list[tuple[str, int]]:
+def _query_files(
+    files: PlanFiles, realisation: int, needed: Indices, timeline: Timeline, context: int
+) -> list[tuple[str, int]]:
     """The names and row counts of a realisation's query files, which together hold ``needed``.
 
     A file that is out is never changed. Pairs that no file has go into a new one, with a few from
@@ -101,10 +108,11 @@ def _query_files(files: PlanFiles, realisation: int, needed: Indices) -> list[tu
     def write(number: int, pairs: Indices) -> None:
         again = random_stream("repeated queries").choice(len(pairs), REPEATED_QUERIES)
         source, target = np.concatenate([pairs, pairs[again]]).T
-        files.write_table(name(number), {"source": source, "target": target})
+        earlier = timeline.context(source, target, context)
+        files.write_table(name(number), {"source": source, "target": target, "context": earlier})
 
     def read(number: int) -> Indices:
-        return np.stack(list(files.read_table(name(number)).values()), axis=1)
+        return files.read_pairs(name(number))
 
     if not (files.folder / name(0)).exists() or name(0) not in files.hashes:
         write(0, needed)
@@ -141,7 +149,8 @@ def write_plan(
 
     @cache
     def queries(realisation: int) -> list[tuple[str, int]]:
-        return _query_files(files, realisation, scorer.measure_set(realisation).pairs)
+        needed = scorer.measure_set(realisation).pairs
+        return _query_files(files, realisation, needed, Timeline(dataset), settings.context)
 
     def codes(cell: Cell, stem: str) -> dict[str, str]:
         steps = [str(one.step or "") for one in cell.at_checkpoints(settings.checkpoints)]

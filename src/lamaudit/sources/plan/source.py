@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lamaudit.audit.cells import Cell
@@ -39,6 +39,7 @@ class _Reading:
     files: Sequence[tuple[Path, Indices, str]]
     composition: str | UserCode
     codebook_size: int | None
+    context: int
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels | Exception]]:
         (cell,), found = request.cells, []
@@ -48,6 +49,8 @@ class _Reading:
                 raise InputError("changed while it was collected", "Repeat the command.", path)
         parts = [file.levels for file in found]
         levels = select(parts, holding(parts, request.pairs(cell)))
+        if self.context:
+            levels = {name: replace(codes, context=self.context) for name, codes in levels.items()}
         try:
             require_finite(levels)
         except FloatingPointError as error:
@@ -97,7 +100,8 @@ class ReturnedFiles(CodeSource):
             )
         composition = self._own.identity if self._own else found.composition
         model = digest([file[1:] for file in found.files], composition, size)
-        encode = _Reading(found.files, self._own or found.composition, size)
+        context = self._plan.settings.context
+        encode = _Reading(found.files, self._own or found.composition, size, context)
         return CellGroup(
             {cell: model}, encode, codebook=found.codebook if cell.seed is None else None
         )
