@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,36 +12,80 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
 import pytest
-from support.recordings import load, write_lerobot_v2
+from support.recordings import (
+    codes,
+    episode_columns,
+    load,
+    numbered_frames,
+    write,
+    write_hdf5,
+    write_lerobot_v2,
+    write_lerobot_v3,
+)
 
 from lamaudit.data.hub import hub_id
 
 COMMIT = "a" * 40
 
 
+class Hub:
+    """Serves ``lab/arm``. ``revisions`` maps a branch or tag to a commit, and that to a folder."""
+
+    def __init__(self, tmp_path):
+        self.home, self.revisions, self.sent, self.limited = tmp_path, {}, [], False
+
+    def publish(self, folder, revision="main", commit=COMMIT):
+        self.revisions.update({revision: (commit, folder), commit: (commit, folder)})
+
+    def answer(self, path):
+        """The status, commit and body for a request."""
+        found = re.fullmatch(r".*/lab/arm(?:/(revision|tree|resolve)/([^/]+)/?(.*))?", path)
+        if not found or (found[2] or "main") not in self.revisions:
+            return 404, "", b"{}"
+        commit, folder = self.revisions[found[2] or "main"]
+        if self.limited:
+            return 429, "", b"{}"
+        if found[1] == "resolve":
+            return 200, commit, (folder / found[3]).read_bytes()
+        names = [p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()]
+        if found[1] == "tree":
+            listing = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
+            return 200, commit, json.dumps(listing).encode()
+        return 200, commit, json.dumps({"id": "lab/arm", "sha": commit}).encode()
+
+    def inspect(self, *words, offline="0"):
+        # The client reads its address when it is imported, so each call is a process.
+        environment = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("HF_")},
+            "HF_ENDPOINT": self.address,
+            "HF_HOME": str(self.home / "cache"),
+            "HF_HUB_OFFLINE": offline,
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "NO_PROXY": "127.0.0.1",
+        }
+        command = [sys.executable, "-m", "lamaudit", "inspect", *words, "--json"]
+        done = subprocess.run(
+            command, env=environment, cwd=self.home, capture_output=True, text=True
+        )
+        assert done.returncode in (0, 2), done.stderr
+        return " ".join(done.stderr.split()) if done.returncode else json.loads(done.stdout)
+
+
 @pytest.fixture
 def hub(tmp_path):
-    root = write_lerobot_v2(tmp_path / "set", (9,) * 6, ("wrist", "top"))
-    files = {p.relative_to(root).as_posix(): p.read_bytes() for p in root.rglob("*") if p.is_file()}
-    sent = []
+    hub = Hub(tmp_path)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path = unquote(urlparse(self.path).path)
-            name = path.partition("/resolve/")[2].partition("/")[2]
-            listing = [
-                {"type": "file", "path": n, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
-                for n, c in files.items()
-            ]
-            about = {"id": "lab/arm", "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
-            body = files.get(name) or json.dumps(listing if "/tree/" in path else about).encode()
-            self.send_response(200 if "lab/arm" in path else 404)
-            self.send_header("X-Repo-Commit", COMMIT)
+            status, commit, body = hub.answer(path)
+            self.send_response(status)
+            self.send_header("X-Repo-Commit", commit)
             self.send_header("ETag", hashlib.sha1(body).hexdigest())
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             if self.command == "GET":
-                sent.append(name)
+                hub.sent.append(path.partition("/resolve/")[2].partition("/")[2])
                 self.wfile.write(body)
 
         do_HEAD = do_GET
@@ -48,42 +94,55 @@ def hub(tmp_path):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-
-    def inspect(*words, offline="0"):
-        # The client reads its address when it is imported, so each call is a process.
-        environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith("HF_")},
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": offline,
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-            "NO_PROXY": "127.0.0.1",
-        }
-        command = [sys.executable, "-m", "lamaudit", "inspect", *words, "--json"]
-        return subprocess.run(
-            command, env=environment, cwd=tmp_path, capture_output=True, text=True
-        )
-
-    yield root, sent, inspect
+    hub.address = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    yield hub
     server.shutdown()
     server.server_close()
 
 
-def test_only_the_chosen_camera_and_episodes_are_fetched(hub):
-    root, sent, inspect = hub
+def test_only_the_chosen_camera_and_episodes_are_fetched(hub, tmp_path):
+    hub.publish(root := write_lerobot_v2(tmp_path / "set", (9,) * 6, ("wrist", "top")))
     words = ("lab/arm", "--gap", "2", "--max-recordings", "3")
-    online = inspect(*words)
-    assert online.returncode == 0, online.stderr
-    summary = json.loads(online.stdout)
+    summary = hub.inspect(*words)
     assert (summary["transitions"], summary["facts"]["revision"]) == (12, COMMIT)
     chosen = load(root, gap=2, max_recordings=3).recordings
-    assert sorted(n for n in sent if n.endswith(".mp4")) == [
+    assert sorted(n for n in hub.sent if n.endswith(".mp4")) == [
         f"videos/chunk-000/top/{n}.mp4" for n in chosen
     ]
-    assert json.loads(inspect(*words, offline="1").stdout)["test_names"] == summary["test_names"]
-    absent = inspect("lab/absent")
-    assert absent.returncode == 2 and "lab/absent: is no local path" in absent.stderr
+    assert hub.inspect(*words, offline="1") == summary
+    assert "only partly downloaded" in hub.inspect("lab/arm", offline="1")
+    assert "lab/absent: is no local path" in hub.inspect("lab/absent")
+
+
+def test_the_tag_is_read_and_a_stale_table_is_not_trusted(hub, tmp_path):
+    rows = [episode_columns(episode, 11) for episode in range(4)]
+    frames = [100 * episode + frame for episode in range(4) for frame in range(11)]
+    stretches = [(0, 1.1 * episode, 1.1 * (episode + 1)) for episode in range(4)]
+    hub.publish(write_lerobot_v2(tmp_path / "main"))
+    tagged = write_lerobot_v3(tmp_path / "tag", rows, [frames], stretches, data_files=4)
+    hub.publish(tagged, "v3.0", "b" * 40)
+    summary = hub.inspect("lab/arm", "--gap", "5")
+    assert (summary["recordings"], summary["transitions"], summary["dropped"]) == (4, 8, {})
+    assert summary["facts"]["revision"] == "b" * 40
+
+
+def test_a_partial_download_is_never_taken_for_the_whole(hub, tmp_path):
+    for episode in range(4):
+        write_hdf5(tmp_path / f"set/episode_{episode}.hdf5", {"rgb": numbered_frames(0, 11)})
+    hub.publish(tmp_path / "set")
+    assert hub.inspect("lab/arm")["recordings"] == 4
+    next(tmp_path.glob("cache/hub/*/snapshots/*/episode_2.hdf5")).unlink()
+    assert "episode_2.hdf5" in hub.inspect("lab/arm", offline="1")
+    hub.limited = True
+    assert "limits requests: wait" in hub.inspect("lab/arm")
+    shutil.rmtree(next(tmp_path.glob("cache/hub/*/lamaudit")))
+    assert "may be partial" in hub.inspect("lab/arm", offline="1")
+
+
+def test_an_unfinished_download_into_a_folder_is_warned_of(tmp_path):
+    write(write_lerobot_v2(tmp_path) / ".cache/huggingface/download/data/x.incomplete", "")
+    assert "partial-download" in codes(load(tmp_path, gap=4))
 
 
 def test_a_mistyped_path_is_no_hub_id(tmp_path, monkeypatch):

@@ -1,11 +1,10 @@
-import io
 import pickle
 
 import numpy as np
 import pytest
-from PIL import Image
 from support.recordings import (
     codes,
+    encoded,
     episode_columns,
     load,
     numbered,
@@ -119,9 +118,7 @@ def test_v3_offsets_are_not_guessed(tmp_path):
 
 
 def png(number):
-    stream = io.BytesIO()
-    Image.fromarray(numbered(number)).save(stream, "png")
-    return stream.getvalue()
+    return encoded(numbered(number))
 
 
 @pytest.mark.parametrize("kind", ["struct", "binary", "lists", "paths"])

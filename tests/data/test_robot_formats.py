@@ -168,3 +168,20 @@ def test_a_table_of_steps(shared_data):
     row = np.flatnonzero(dataset.recording == 10)[1]
     assert dataset.features[dataset.target[row]].tolist() == rows["state"][20].as_py()
     assert "absolute-actions" not in codes(dataset)
+
+
+@pytest.mark.skipif(ZARR_2, reason="zarr 2 has no shards")
+def test_a_shard_is_one_file_of_many_chunks(tmp_path):
+    path = write_buffer(tmp_path / "b.zarr", 3, action=np.ones((12, 2)))
+    shape = {"chunks": (1, 32, 96, 3), "shards": (8, 32, 96, 3)}
+    zarr.open_group(path).create_array("data/img", data=numbered_frames(0, 12), **shape)
+    assert "missing-chunks" not in codes(load(path, gap=3))
+    (path / "data/img/c/1/0/0/0").unlink()
+    assert any("lacks 1 chunks" in notice.message for notice in load(path, gap=3).warnings)
+
+
+def test_steps_after_the_end_of_a_buffers_video_are_left_out(tmp_path):
+    write_buffer(tmp_path / "replay_buffer.zarr", timestamp=np.arange(12) / 10)
+    for episode, frames in enumerate((15, 11)):
+        write_video(tmp_path / f"videos/{episode}/0.mp4", frames, 100 * episode, fps=30)
+    assert shown(load(tmp_path, gap=3), "episode_000001") == [(100, 109)]

@@ -1,10 +1,12 @@
 """Small recordings whose frames carry their own number, in each format."""
 
+import io
 import json
 import struct
 from fractions import Fraction
 
 import av
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -51,8 +53,39 @@ def shown(dataset, recording, camera=0):
     return [(read[source], read[target]) for source, target in pairs.tolist()]
 
 
+def all_shown(dataset):
+    """The numbers on the (source, target) frames of every transition."""
+    return [pair for name in dataset.recordings for pair in shown(dataset, name)]
+
+
+def encoded(frame, kind="png"):
+    stream = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(frame)).save(stream, kind)
+    return stream.getvalue()
+
+
+def write_hdf5(path, arrays, **attributes):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "a") as file:
+        file.attrs.update(attributes)
+        for key, values in arrays.items():
+            file[key] = values
+    return path
+
+
+def write_arrays(path, arrays):
+    """An .npz file of named arrays, or an .npy file of one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(path, **arrays) if isinstance(arrays, dict) else np.save(path, arrays)
+    return path
+
+
 def write_video(path, count, first=0, fps=10, codec="libx264", times=None, turns=0, **options):
-    """``times`` are in milliseconds. With ``turns``, frames are stored turned, as by a phone."""
+    """``count`` frames numbered from ``first``, or frames with a list of numbers.
+
+    ``times`` are in milliseconds. With ``turns``, frames are stored turned, as by a phone.
+    """
+    numbers = range(first, first + count) if isinstance(count, int) else count
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=fps, options={"g": "12", **options})
@@ -60,8 +93,8 @@ def write_video(path, count, first=0, fps=10, codec="libx264", times=None, turns
         stream.pix_fmt, stream.thread_count = "yuv420p", 1
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
-        for place in range(count):
-            image = np.ascontiguousarray(np.rot90(numbered(first + place), turns))
+        for place, number in enumerate(numbers):
+            image = np.ascontiguousarray(np.rot90(numbered(number), turns))
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame.pts = place if times is None else int(times[place])
             container.mux(stream.encode(frame))
@@ -80,8 +113,9 @@ def _mark_as_turned(path, turns):
 
 
 def write_frames(folder, count, first=0, pattern="{:06d}.png"):
+    """``count`` frames named from 0, or frames with a list of numbers in their names."""
     folder.mkdir(parents=True)
-    for place in range(count):
+    for place in range(count) if isinstance(count, int) else count:
         Image.fromarray(numbered(first + place)).save(folder / pattern.format(place))
 
 
@@ -119,6 +153,27 @@ def write_lerobot_v2(root, lengths=(9, 12, 10), cameras=("observation.images.top
         for place, camera in enumerate(cameras):
             path = root / f"videos/chunk-000/{camera}/{name}.mp4"
             write_video(path, length, 100 * episode + 1000 * place)
+    return root
+
+
+def write_lerobot_v3(root, rows, videos, stretches, video_fps=10, data_files=1):
+    """Rows at 10 a second, with one camera.
+
+    ``rows`` holds each episode's columns, ``videos`` the numbers on each video's frames, and
+    ``stretches`` what the table says of each episode: its video, and its start and end in seconds.
+    """
+    write(root / "meta/info.json", {"codebase_version": "v3.0", "fps": 10})
+    for file, episodes in enumerate(np.array_split(np.arange(len(rows)), data_files)):
+        columns = {key: [value for e in episodes for value in rows[e][key]] for key in rows[0]}
+        write_table(root / f"data/chunk-000/file-{file:03d}.parquet", columns)
+    for file, numbers in enumerate(videos):
+        write_video(root / f"videos/top/chunk-000/file-{file:03d}.mp4", numbers, fps=video_fps)
+    names = [f"videos/top/{name}" for name in ("file_index", "from_timestamp", "to_timestamp")]
+    table = dict(zip(names, map(list, zip(*stretches, strict=True)), strict=True))
+    table["episode_index"] = list(range(len(rows)))
+    table["length"] = [len(columns["action"]) for columns in rows]
+    table["data/file_index"] = [0] * len(rows)
+    write_table(root / "meta/episodes/chunk-000/file-000.parquet", table)
     return root
 
 

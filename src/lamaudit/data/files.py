@@ -5,19 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import file_digest
 from lamaudit.core.tables import read_text
 from lamaudit.data.limits import check_limit
 from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Unreadable, unreadable
 
+_Content = TypeVar("_Content")
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 18
 
 
@@ -59,6 +61,19 @@ def laid_out_as(kind: str, where: object) -> Iterator[None]:
         fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         remedy = "Compare it with the makers' file, or download it again."
         raise InputError(f"is not laid out as {kind} ({fault})", remedy, where) from error
+
+
+def each_readable(
+    paths: Iterable[Path], read: Callable[[Path], _Content], skip: bool, log: ReadLog
+) -> Iterator[tuple[Path, _Content]]:
+    """Each file with what is read from it. With ``skip``, damaged ones are named and left out."""
+    for path in paths:
+        try:
+            yield path, read(path)
+        except Unreadable as error:
+            if not skip:
+                raise
+            log.skip_file(error)
 
 
 def check_annotation(path: Path) -> None:

@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lamaudit.core.errors import InputError, require
+from lamaudit.core.errors import InputError, LamauditError, require
+from lamaudit.core.files import read_record, write_record
+from lamaudit.core.hashing import digest
 from lamaudit.core.progress import progress
-from lamaudit.data.files import relative_files
+from lamaudit.data.files import read_json
+from lamaudit.data.read_log import ReadLog, some
 
 _PREFIX = r"(?:hf://(?:datasets/)?|https://huggingface\.co/datasets/)"
 _FILE_SUFFIX = r"\.(npz|npy|safetensors|parquet|hdf5|h5|zarr|zip|csv|tsv|txt|json|mp4)$"
+_LEROBOT_INFO, _LEROBOT_TAG = "meta/info.json", "v3.0"
+_LISTING_FORMAT = 1
 
 
 def hub_id(text: str) -> str | None:
@@ -26,6 +31,13 @@ def hub_id(text: str) -> str | None:
     return None
 
 
+class _HubError(InputError):
+    """A request failed. ``status`` is that of the Hub's answer, or None if there was none."""
+
+    status: int | None = None
+    unreachable: bool = False
+
+
 @contextmanager
 def _hub(repository: str) -> Iterator[Any]:
     hub = require("huggingface_hub", "encoders")
@@ -33,28 +45,45 @@ def _hub(repository: str) -> Iterator[Any]:
         yield hub
     except Exception as error:
         # The client's errors come from several HTTP libraries, depending on its version.
+        answers = (getattr(each, "response", None) for each in (error, error.__cause__))
+        status = next((answer.status_code for answer in answers if answer is not None), None)
         reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        raise InputError(
+        remedy = "Check the path or id and the network; for a private or gated set, set HF_TOKEN."
+        if status == 429:
+            remedy = "The Hub limits requests: wait, or set HF_TOKEN, and repeat the command."
+        elif status and status >= 500:
+            remedy = "The Hub is failing: repeat the command later."
+        failure = _HubError(
             f"is no local path, and could not be fetched from the Hub ({reason})",
-            "Check the path or id and the network; for a private or gated set, set HF_TOKEN.",
+            remedy,
             repository,
-        ) from error
+        )
+        kinds = type(error).__name__ + type(error.__cause__).__name__
+        failure.status = status
+        failure.unreachable = not status and bool(re.search("Connect|Timeout|Offline", kinds))
+        raise failure from error
 
 
 @dataclass(frozen=True)
 class Remote:
-    """A data set's files. Without a ``repository``, they are all at hand."""
+    """All files of a data set. Without a ``repository``, they are all at hand under ``root``."""
 
+    root: Path
     names: list[str]
     repository: str = ""
-    commit: str = ""
+    offline: bool = False
 
     def fetch(self, names: Iterable[str]) -> None:
-        """Bring these files into the snapshot's folder, unless they are there."""
-        wanted = list(dict.fromkeys(names))
-        if not self.repository or not wanted:
+        """Bring these files into ``root``, unless they are there."""
+        listed = dict.fromkeys(names) if self.repository else ()
+        wanted = [name for name in listed if not (self.root / name).exists()]
+        if not wanted:
             return
-        where = {"repo_type": "dataset", "revision": self.commit}
+        if self.offline:
+            cause = f"is only partly downloaded, and the Hub cannot be reached: {some(wanted)}"
+            remedy = "Repeat the command with a network and without HF_HUB_OFFLINE."
+            raise InputError(f"{cause} are missing", remedy, self.repository)
+        where = {"repo_type": "dataset", "revision": self.root.name}
         with (
             _hub(self.repository) as hub,
             progress(f"Fetching {self.repository}", len(wanted)) as bar,
@@ -64,16 +93,77 @@ class Remote:
                 bar.advance(1)
 
 
-def open_snapshot(repository: str, revision: str | None) -> tuple[Path, Remote]:
-    """The snapshot's folder in the Hub's cache, with ``meta`` fetched, and its list of files."""
+def _commit(repository: str, revision: str | None) -> str:
     with _hub(repository) as hub:
-        where = {"repo_type": "dataset", "revision": revision}
-        root = Path(hub.snapshot_download(repository, allow_patterns="meta/*", **where))
+        return str(hub.dataset_info(repository, revision=revision).sha)
+
+
+def _listed(repository: str, commit: str, cache: Path) -> Remote:
+    with _hub(repository) as hub:
+        names = hub.list_repo_files(repository, repo_type="dataset", revision=commit)
+    return Remote(cache / "snapshots" / commit, names, repository)
+
+
+def _ask_the_hub(repository: str, revision: str | None, cache: Path) -> Remote:
+    """The revision asked for. LeRobot reads the tag of its format's version, and so does this."""
+    remote = _listed(repository, _commit(repository, revision), cache)
+    if revision is not None or _LEROBOT_INFO not in remote.names:
+        return remote
+    remote.fetch([_LEROBOT_INFO])
+    info = read_json(remote.root / _LEROBOT_INFO)
+    declared = info.get("codebase_version") if isinstance(info, dict) else None
+    for tag in dict.fromkeys((_LEROBOT_TAG, str(declared or _LEROBOT_TAG))):
         try:
-            names = hub.list_repo_files(repository, repo_type="dataset", revision=root.name)
-        except Exception:
-            # Offline, the cached files are all there is.
-            if not root.is_dir():
+            commit = _commit(repository, tag)
+        except _HubError as error:
+            if error.status != 404:
                 raise
-            return root, Remote(relative_files(root))
-    return root, Remote(names, repository, root.name)
+        else:
+            return remote if commit == remote.root.name else _listed(repository, commit, cache)
+    return remote
+
+
+def open_snapshot(repository: str, revision: str | None, log: ReadLog) -> Remote:
+    """A data set's files, in the Hub's cache, with those under ``meta`` fetched.
+
+    The list of files is kept in the cache, so that a partial download is known as such offline.
+    """
+    constants = require("huggingface_hub.constants", "encoders")
+    cache = Path(constants.HF_HUB_CACHE, "--".join(["datasets", *repository.split("/")]))
+    listing = cache / "lamaudit" / f"{digest(revision)}.json"
+    try:
+        remote = _ask_the_hub(repository, revision, cache)
+    except _HubError as error:
+        if not error.unreachable:
+            raise
+        record = read_record(listing, _LISTING_FORMAT)
+        if record is None and (cache / "snapshots").is_dir():
+            cause = "cannot be checked against the Hub, and its download may be partial"
+            remedy = f"Run once with a network, or name a whole snapshot under {cache}."
+            raise InputError(cause, remedy, repository) from error
+        if record is None:
+            raise
+        remote = Remote(cache / "snapshots" / record["commit"], record["names"], repository, True)
+        if not constants.HF_HUB_OFFLINE:
+            log.warn("hub-unreachable", "The Hub cannot be reached; the cached revision was used.")
+    else:
+        record = {"commit": remote.root.name, "names": remote.names}
+        # A cache that is shared may be read-only.
+        with suppress(OSError, LamauditError):
+            listing.parent.mkdir(parents=True, exist_ok=True)
+            write_record(listing, _LISTING_FORMAT, record)
+    log.facts.update(hub_id=repository, revision=remote.root.name)
+    remote.fetch(name for name in remote.names if name.startswith("meta/"))
+    return remote
+
+
+def warn_if_unfinished(folder: Path, log: ReadLog) -> None:
+    """Warn of the traces that an interrupted download from the Hub leaves in or above a folder."""
+    places = [folder / ".cache" / "huggingface" / "download"]
+    places += [above.parent / "blobs" for above in folder.parents if above.name == "snapshots"]
+    if unfinished := [path for place in places for path in place.rglob("*.incomplete")]:
+        log.warn(
+            "partial-download",
+            f"{len(unfinished)} files of this download are unfinished, so recordings may be "
+            "missing. Repeat the download.",
+        )

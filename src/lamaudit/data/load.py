@@ -10,9 +10,10 @@ from typing import Any, Protocol, TypeAlias
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import check_content, relative_files, subfolders
-from lamaudit.data.hub import hub_id, open_snapshot
+from lamaudit.data.hub import hub_id, open_snapshot, warn_if_unfinished
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers import (
+    agibot,
     array_files,
     assembly101,
     captaincook4d,
@@ -24,8 +25,10 @@ from lamaudit.data.readers import (
     holoassist,
     impact,
     lerobot,
+    numpy_files,
     rlds,
     segments_table,
+    something_something,
     step_tables,
     videos,
     zarr_buffer,
@@ -49,7 +52,15 @@ class Reader(Protocol):
         """Its recordings."""
 
 
-_ANNOTATIONS = (captaincook4d, holoassist, assembly101, impact, cholect50, epic_kitchens)
+_ANNOTATIONS = (
+    captaincook4d,
+    holoassist,
+    assembly101,
+    impact,
+    cholect50,
+    epic_kitchens,
+    something_something,
+)
 # The formats that are known by a suffix alone come last.
 _READERS: tuple[Reader, ...] = (
     lerobot,
@@ -57,13 +68,15 @@ _READERS: tuple[Reader, ...] = (
     rlds,
     *_ANNOTATIONS,
     frame_labels,
+    agibot,
     hdf5,
     step_tables,
 )
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z")
 _SEARCH_DEPTH = 3
 _KNOWN = (
-    "Known: a features file (.npz, .safetensors, .parquet), LeRobot, LIBERO or robomimic HDF5, "
-    "Diffusion Policy zarr, RLDS, videos or frame folders, and the sets in docs/data.md."
+    "Known: a features file (.npz, .safetensors, .parquet), LeRobot, episodes in HDF5 or numpy "
+    "files, Diffusion Policy zarr, RLDS, videos or frame folders, and the sets in docs/data.md."
 )
 
 
@@ -83,6 +96,7 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
                     return read_features(path, settings, log)
                 if path.suffix.lower() in segments_table.SUFFIXES and not _reader_of(path):
                     settings = settings.model_copy(update={"segments": path})
+                warn_if_unfinished(path, log)
                 collection = _read_path(path, settings, log)
             elif repository := hub_id(text):
                 collection = _read_hub(repository, settings, log)
@@ -106,7 +120,7 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
 
 def _is_features_file(path: Path) -> bool:
     named_so = path.is_file() and path.suffix.lower() in array_files.SUFFIXES
-    return named_so and not step_tables.recognises(path)
+    return named_so and not step_tables.recognises(path) and not numpy_files.holds_episodes(path)
 
 
 def _reader_of(path: Path) -> Reader | None:
@@ -118,6 +132,8 @@ def _locate(root: Path) -> tuple[Reader, Path] | None:
     level = [root]
     for _ in range(_SEARCH_DEPTH + 1):
         found = {path: reader for path in level if (reader := _reader_of(path))}
+        if len(found) > 1 and set(found.values()) == {hdf5}:
+            return hdf5, Path(os.path.commonpath(list(found)))
         if len(found) > 1:
             inside = some((path.relative_to(root) for path in found), 10)
             raise InputError(f"holds {len(found)} data sets: {inside}", "Name one of them.", root)
@@ -129,6 +145,8 @@ def _locate(root: Path) -> tuple[Reader, Path] | None:
             if path.is_dir()
             for inner in (*subfolders(path), *path.glob("*.zarr.zip"))
         ]
+    if hdf5.files_under(root):
+        return hdf5, root
     return None
 
 
@@ -136,29 +154,32 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
     """The recordings at a path; None if there are only the user's segments."""
     if located := _locate(path):
         reader, place = located
-        # Annotations are often cloned into the folder that holds the videos.
-        if place != path and reader in _ANNOTATIONS and not settings.videos:
+        # Annotations and signals often lie in a folder beside the videos.
+        if place != path and reader in (*_ANNOTATIONS, hdf5) and not settings.videos:
             settings = settings.model_copy(update={"videos": path})
         return reader.read(place, settings, log)
-    footage = videos.read(settings.videos or path, log)
+    if numpy_files.holds_episodes(path):
+        return numpy_files.read(path, settings, log)
+    footage = videos.read(settings.videos or path, settings, log)
     if footage is not None or (settings.segments is not None and settings.videos is None):
         return footage
     if settings.videos is not None:
         raise InputError("holds no videos or frame folders", "Check --videos.", settings.videos)
     if path.is_file():
         check_content(path)
-        packed = path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z")
+        packed = path.suffix.lower() in _ARCHIVES
         raise InputError("is in no known format", "Unpack it first." if packed else _KNOWN, path)
     files = relative_files(path, 1)
+    if archives := [name for name in relative_files(path, 3) if name.endswith(_ARCHIVES)]:
+        raise InputError("is in no known format", f"Unpack {some(archives)} first.", path)
     if readable := [n for n in files if n.endswith((*array_files.SUFFIXES, ".csv"))]:
         raise InputError("is in no known format", f"Name a file in it: {some(readable)}.", path)
     raise InputError(f"is in no known format (it holds: {some(files) or 'no files'})", _KNOWN, path)
 
 
 def _read_hub(repository: str, settings: DataSettings, log: ReadLog) -> Collection | None:
-    root, remote = open_snapshot(repository, settings.revision)
-    log.facts.update(hub_id=repository, revision=root.name)
-    if lerobot.recognises(root):
-        return lerobot.read(root, settings, log, remote)
+    remote = open_snapshot(repository, settings.revision, log)
+    if lerobot.recognises(remote.root):
+        return lerobot.read(remote.root, settings, log, remote)
     remote.fetch(remote.names)
-    return _read_path(root, settings, log)
+    return _read_path(remote.root, settings, log)

@@ -33,7 +33,7 @@ class ReadLog:
         if names:
             self.drop(f"recordings without {lacking}", len(names))
             self.count("recordings_left_out", len(names))
-            self.warn(code, f"{len(names)} recordings have no {lacking}: {some(names)}.")
+            self.warn(code, f"{len(names)} recordings lack {lacking}: {some(names)}.")
 
     def skip_file(self, error: InputError) -> None:
         """Count and name a damaged file that is left out."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Image
 
@@ -54,16 +54,20 @@ class Recording:
 
     Attributes:
         length: T, or None for annotations without video.
+        fps: Frames a second; with ``numbers``, the rate at which those count.
+        numbers: (T,) the increasing numbers that the data gives the frames, if it does.
         times: (T,) seconds from the first frame, where the frame rate varies.
         features: (T, D) observations that need no encoder.
         actions: (T, A) or (T - 1, A).
         pose: (T, P) the robot's own state, which reveals idleness and absolute actions.
         segments: Annotations; without them, the recording is cut into windows.
         segment_fps: Segment times per second: 1 for seconds, None for this recording's frames.
+        label: The label of every window.
     """
 
     length: int | None = None
     fps: float | None = None
+    numbers: Indices | Floats | None = None
     times: Floats | None = None
     tracks: tuple[Track, ...] = ()
     features: Array | None = None
@@ -71,6 +75,7 @@ class Recording:
     pose: Array | None = None
     segments: Sequence[Segment] | None = None
     segment_fps: float | None = 1.0
+    label: str = ""
     split: str = ""
     group: str = ""
 
@@ -82,6 +87,8 @@ class Collection:
     Attributes:
         action_offset: The format's default for the setting of that name.
         upside_down: Whether the format stores frames bottom row first.
+        channel_order: ``bgr`` if the format stores blue where red belongs.
+        partly_timed: Whether only some recordings have a frame rate, so ``--fps`` is for the rest.
         official: Whether the splits are the makers', which the user cannot be asked to mend.
     """
 
@@ -91,4 +98,6 @@ class Collection:
     action_names: tuple[str, ...] = ()
     action_offset: int = 0
     upside_down: bool = False
+    channel_order: str = "rgb"
+    partly_timed: bool = False
     official: bool = True

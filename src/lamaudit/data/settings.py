@@ -30,11 +30,15 @@ class SignalSettings(Settings):
         ge=-1000,
         le=1000,
         description="The action that follows frame t is in row t + OFFSET. "
-        "Default: 1 for LIBERO, else 0.",
+        "Default: 1 for LIBERO and RoboTwin, else 0.",
     )
     relative_actions: bool = Field(
         default=False,
         description="Subtract the pose at the start of a transition from absolute actions.",
+    )
+    one_hot_actions: bool = Field(
+        default=False,
+        description="The action is a choice, such as a button: give each choice its own dimension.",
     )
     action_size: int | None = Field(
         default=None,
@@ -51,9 +55,13 @@ class SignalSettings(Settings):
         description="Frames as stored, flipped top to bottom, or turned by 180 degrees; "
         "auto flips LIBERO's HDF5 files.",
     )
+    channel_order: Literal["auto", "rgb", "bgr"] = Field(
+        default="auto",
+        description="bgr swaps red and blue, for frames that OpenCV wrote; auto swaps RoboTwin's.",
+    )
     videos: Path | None = Field(
         default=None,
-        description="The folder of videos or frame folders, if apart from the annotations.",
+        description="The folder of videos or frame folders, if apart from the other files.",
     )
     revision: str | None = Field(default=None, description="The revision of a data set on the Hub.")
     max_recordings: int | None = Field(
@@ -79,6 +87,12 @@ class TransitionSettings(Settings):
         ge=1,
         le=10**9,
         description="Frames between the starts of windows. Default: the gap (back to back).",
+    )
+    skip_frames: int = Field(
+        default=0,
+        ge=0,
+        le=10**9,
+        description="Leave out this many frames, such as stale ones, at each recording's start.",
     )
     segments: Path | None = Field(
         default=None,

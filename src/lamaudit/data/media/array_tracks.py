@@ -15,6 +15,7 @@ from lamaudit.data.limits import check_limit
 from lamaudit.data.media.images import decode_image, to_rgb, white_level
 
 _BLOCK_BYTES = 1 << 26
+COSTLY_BYTES = 1 << 23
 
 
 class StoredArray(Protocol):
@@ -29,11 +30,15 @@ class StoredArray(Protocol):
 
 @dataclass(frozen=True)
 class ArrayTrack:
-    """``length`` rows of an array from row ``first`` on; a row is pixels or an encoded image."""
+    """``length`` rows of an array from row ``first`` on; a row is pixels or an encoded image.
+
+    It is ``costly`` if over ``COSTLY_BYTES`` must be unpacked to see a single frame.
+    """
 
     array: StoredArray
     length: int
     first: int = 0
+    costly: bool = False
 
     def fingerprint(self) -> str:
         return digest(self.array.fingerprint(), self.first, self.length)

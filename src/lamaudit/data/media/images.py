@@ -33,6 +33,11 @@ def decode_image(content: bytes, where: object) -> Image:
         return np.array(upright.convert("RGB"))
 
 
+def is_encoded_image(content: bytes) -> bool:
+    """Whether these bytes begin like a JPEG, PNG or WebP file."""
+    return content.startswith((b"\xff\xd8\xff", b"\x89PNG")) or content[8:12] == b"WEBP"
+
+
 def looks_like_frames(shape: Sequence[int]) -> bool:
     """Whether an array of this shape, time first, holds images."""
     if len(shape) != 4:
@@ -66,6 +71,13 @@ def to_rgb(frame: Array, where: object, white: float | None = None) -> Image:
             raise InputError(cause, "Store frames in 0..255 or 0..1, not normalised.", where)
         frame = np.rint(scaled.clip(0, 255)).astype(np.uint8)
     return np.ascontiguousarray(frame.repeat(3, 2) if frame.shape[2] == 1 else frame[..., :3])
+
+
+def difference(one: Image, other: Image) -> float:
+    """The mean absolute difference of two frames, in levels of 0..255."""
+    if one.shape != other.shape:
+        return 255.0
+    return float(np.abs(one.astype(np.int16) - other).mean())
 
 
 def image_names(names: Sequence[str]) -> list[str]:

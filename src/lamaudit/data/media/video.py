@@ -71,10 +71,25 @@ def video_index(path: Path) -> VideoIndex:
     return _index(path, stamp(path))
 
 
+def _is_hidden(packet: Any, codec: str) -> bool:
+    """Whether a packet holds only a reference frame, which VP8 and VP9 store but never show."""
+    if codec not in ("vp8", "vp9"):
+        return False
+    content = memoryview(packet)
+    if codec == "vp8":
+        return not content[0] & 0x10
+    # In the first byte, show_existing_frame and show_frame; profile 3 puts them one bit later.
+    shown = content[0] & (0x05 if content[0] & 0x30 == 0x30 else 0x0A)
+    is_superframe = content[-1] & 0xE0 == 0xC0
+    return not shown and not is_superframe
+
+
 @lru_cache(maxsize=16)
 def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
     with _opened(path) as (container, stream):
         ticks, keys, packets, opening = [], [], 0, None
+        # AVI stamps packets in decoding order: that gives the frames' times, but cannot find them.
+        is_avi, codec = container.format.name == "avi", stream.codec_context.name
         for packet in container.demux(stream):
             if packet.is_corrupt:
                 raise unreadable(f"is damaged or cut short near frame {packets}", path)
@@ -83,15 +98,13 @@ def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
                 opening = packet.pts if packet.pts is not None else -math.inf
             # A stream that was cut between key frames starts with some that cannot be decoded.
             decodable = opening is not None and (packet.pts is None or packet.pts >= opening)
-            if packet.size and decodable and not packet.is_discard:
-                ticks.append(packet.pts)
+            if packet.size and decodable and not (packet.is_discard or _is_hidden(packet, codec)):
+                ticks.append(packet.dts if is_avi else packet.pts)
                 keys.append(packet.is_keyframe)
         rate, tick = float(stream.average_rate or stream.guessed_rate or 0), stream.time_base
-        # AVI stamps packets in decoding order, so there frames can only be counted.
-        timed = container.format.name != "avi" and None not in ticks
     if not ticks:
         raise unreadable("holds no frames", path)
-    if not timed or len(set(ticks)) < len(ticks) or len(ticks) == 1:
+    if None in ticks or len(set(ticks)) < len(ticks) or len(ticks) == 1:
         if not rate:
             raise unreadable("has neither timestamps nor a frame rate", path)
         return VideoIndex(np.arange(len(ticks)) / rate, None, np.zeros(1, int), rate)
@@ -101,6 +114,8 @@ def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
     mean_rate = (len(times) - 1) / float(times[-1])
     # Coarse timestamps blur the mean rate; the declared one is exact where the two agree.
     fps = rate if abs(rate - mean_rate) * times[-1] < 0.25 else mean_rate
+    if is_avi:
+        return VideoIndex(times, None, np.zeros(1, int), fps)
     return VideoIndex(times, shown, np.union1d([0], np.flatnonzero(np.array(keys)[order])), fps)
 
 

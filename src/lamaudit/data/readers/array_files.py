@@ -8,7 +8,7 @@ import struct
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -45,23 +45,33 @@ def _check_size(shape: tuple[int, ...], where: str) -> None:
 
 def _read_npz(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
     with zipfile.ZipFile(path) as archive:
-        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-        arrays = {}
-        for name in filter(members.__contains__, wanted):
-            with archive.open(members[name]) as stream:
-                arrays[name] = _read_member(path, name, members[name], stream)
-    return arrays, list(members)
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        for name in filter(names.__contains__, wanted):
+            with archive.open(f"{name}.npy") as stream:
+                _check_size(npy_header(stream)[0], f"{path}, {name!r}")
+        return {name: read_member(archive, path, name) for name in wanted if name in names}, names
 
 
-def _read_member(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Array:
+def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An .npy array's shape, whether it is in Fortran order, and its type."""
     npy = np.lib.format
     first_version = npy.read_magic(stream) == (1, 0)
-    header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-    shape, fortran, dtype = header(stream)
+    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
+
+
+def read_member(archive: zipfile.ZipFile, path: Path, name: str) -> Array:
+    """One array of the .npz file at ``path``."""
+    info = archive.getinfo(f"{name}.npy")
+    with archive.open(info) as stream:
+        return _read_npy(path, name, info, stream)
+
+
+def _read_npy(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Array:
+    shape, fortran, dtype = npy_header(stream)
     if dtype.hasobject:
         remedy = f"Save it as plain text or numbers: np.array({name}, dtype=str) for text."
         raise InputError(f"{name!r} holds Python objects, which are never unpickled", remedy, path)
-    _check_size(shape, f"{path}, {name!r}")
+    check_limit("numbers in one array", math.prod(shape), path, "Use a part of the rows.")
     size = math.prod(shape) * dtype.itemsize
     if stream.tell() + size != info.file_size:
         raise ValueError(f"{name!r} does not have the size of its shape {shape}")

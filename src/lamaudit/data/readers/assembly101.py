@@ -10,7 +10,7 @@ from lamaudit.core.tables import parse_number, read_lines, read_table
 from lamaudit.data.files import check_annotation, find
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import find_footage, join_footage
-from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.readers.published import choose, match_splits
 from lamaudit.data.readers.segment_times import frame_numbers
 from lamaudit.data.readers.signals import choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment
@@ -70,14 +70,18 @@ def _coarse_segments(path: Path) -> list[Segment]:
     return segments
 
 
-def _coarse(folder: Path, views: tuple[str, ...]) -> dict[str, Recording]:
+def _coarse(folder: Path, views: tuple[str, ...], settings: DataSettings) -> dict[str, Recording]:
     lists: dict[str, list[str]] = {}
     for path in find(folder / "coarse_splits", "*_coarse_*.txt"):
         names = [_cells(text)[0].removesuffix(".txt") for _, text in read_lines(path)]
         lists.setdefault(known_split(path.name.split("_")[0]), []).extend(names)
-    splits = split_of(lists)
+    files = find(folder / "coarse_labels", "*assembly_*.txt")
+    labelled = [path.stem for path in files]
+    # The makers withheld the test labels at first.
+    lists = {k: names for k, names in lists.items() if k != "test" or set(labelled) & set(names)}
+    splits = match_splits(lists, labelled, settings, folder / "coarse_splits")
     annotations = {}
-    for path in find(folder / "coarse_labels", "*assembly_*.txt"):
+    for path in files:
         check_annotation(path)
         annotation = Recording(
             segments=_coarse_segments(path),
@@ -131,5 +135,6 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     present = [view for view in known if view in {_VIEW_OF.get(file, file) for file in files}]
     views = choose_cameras(present or known, settings, log, root)
     log.facts["camera"] = ", ".join(views)
-    annotations = (_coarse if level == "coarse" else _fine)(folders[level], views)
+    folder = folders[level]
+    annotations = _coarse(folder, views, settings) if level == "coarse" else _fine(folder, views)
     return join_footage("Assembly101", annotations, _videos, root, settings, log)

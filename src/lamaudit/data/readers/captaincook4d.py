@@ -9,7 +9,7 @@ from lamaudit.core.tables import read_table
 from lamaudit.data.files import check_annotation, laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage
-from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.readers.published import choose, match_splits
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 
@@ -54,16 +54,16 @@ def _steps(path: Path) -> dict[str, list[Segment]]:
         }
 
 
-def _splits(root: Path, settings: DataSettings, log: ReadLog) -> dict[str, str]:
+def _splits(root: Path, names: list[str], settings: DataSettings, log: ReadLog) -> dict[str, str]:
     if settings.resplit or not (settings.official_split or (root / "data_splits").is_dir()):
         return {}
     kind, _, normal = choose("official_split", _SPLITS, settings, log, root).partition("_")
     path = root / "data_splits" / f"{kind}_data_split_{normal or 'combined'}.json"
     with laid_out_as("CaptainCook4D's splits", path):
-        splits = split_of(read_json(path))
-    if not splits:
+        lists = {split: list(listed) for split, listed in read_json(path).items()}
+    if not any(lists.values()):
         raise InputError("lists no recordings", "Choose another --official-split.", path)
-    return splits
+    return match_splits(lists, names, settings, path)
 
 
 def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
@@ -71,7 +71,8 @@ def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
         root = path.parents[1] if path.parent.name.startswith("annotation_") else path.parent
     else:
         root, path = path, next(path / name for name in _FILES if (path / name).exists())
-    steps, splits = _steps(path), _splits(root, settings, log)
+    steps = _steps(path)
+    splits = _splits(root, list(steps), settings, log)
     if str(log.facts.get("official_split")).endswith("_normal"):
         log.drop("recordings outside the official split", len(steps.keys() - splits.keys()))
         steps = {name: segments for name, segments in steps.items() if name in splits}

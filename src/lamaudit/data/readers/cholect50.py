@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lamaudit.data.files import find, laid_out_as, read_json
-from lamaudit.data.limits import check_limit
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
+from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.readers.published import choose
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
@@ -30,19 +30,19 @@ def recognises(path: Path) -> bool:
     return any(path.glob("labels/VID*.json"))
 
 
-def _frame_labels(content: dict[str, Any], level: str, where: Path) -> list[str]:
+def _frame_labels(content: dict[str, Any], level: str) -> list[tuple[int, str]]:
     categories = content.get("categories") or {}
     if isinstance(categories, list):
         categories = {task: names for entry in categories for task, names in entry.items()}
     names = categories.get(level, {})
     frames = {int(frame): vectors for frame, vectors in content["annotations"].items()}
-    check_limit("transitions", max(frames, default=0), where, "Check the frame numbers.")
-    labels: list[str] = []
-    for frame in range(max(frames, default=-1) + 1):
-        present = sorted({int(vector[_POSITION[level]]) for vector in frames.get(frame, ())} - {-1})
+    labels: list[tuple[int, str]] = []
+    for frame, vectors in sorted(frames.items()):
+        present = sorted({int(vector[_POSITION[level]]) for vector in vectors} - {-1})
         label = " + ".join(names.get(str(number), f"{level} {number}") for number in present)
         # A frame without a triplet has no vector to state its phase in, but the phase goes on.
-        labels.append(label or (labels[-1] if level == "phase" and labels else "background"))
+        label = label or (labels[-1][1] if level == "phase" and labels else "background")
+        labels.append((frame, label))
     return labels
 
 
@@ -57,8 +57,12 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
             content = read_json(path)
             annotations[path.stem] = Recording(
                 fps=float(content.get("fps", 1)),
-                segments=label_runs(_frame_labels(content, level, path)),
+                segments=label_runs(_frame_labels(content, level)),
                 segment_fps=None,
                 split=splits.get(int(path.stem[3:]), "train"),
             )
-    return join_footage("CholecT50", annotations, lambda name: [name], root, settings, log)
+
+    def annotate(name: str, path: Path) -> Recording:
+        return with_annotation(annotations[name], partial(open_footage, path, first_number=0))
+
+    return join_footage("CholecT50", annotations, lambda n: [n], root, settings, log, annotate)

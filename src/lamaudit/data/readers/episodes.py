@@ -131,7 +131,7 @@ def _recording(fields: dict[str, Any], signals: Signals, folder: Path, log: Read
     for place, camera in enumerate(signals.cameras):
         frames = fields["cameras"][camera]
         if isinstance(frames, str | os.PathLike):
-            filmed = open_footage(Path(frames), log)
+            filmed = open_footage(Path(frames))
             tracks += filmed.tracks
         else:
             tracks += (_spool(frames, folder / str(place), where),)
@@ -143,7 +143,9 @@ def _recording(fields: dict[str, Any], signals: Signals, folder: Path, log: Read
         parse_split(str(fields.get("split", "")), where),
         str(fields.get("group", "")),
     )
-    return recording if "fps" in fields else replace(recording, times=filmed.times)
+    return replace(
+        recording, numbers=filmed.numbers, times=None if "fps" in fields else filmed.times
+    )
 
 
 def _raise(error: Exception) -> Recording:

@@ -28,7 +28,16 @@ from lamaudit.data.transitions.chains import infer_spans, points_back
 from lamaudit.data.transitions.rows import Payload, Rows
 from lamaudit.data.transitions.splits import parse_split
 
-_FOR_FRAMES = ("gap", "stride", "segments", "camera", "observation", "action_offset")
+_FOR_FRAMES = (
+    "gap",
+    "stride",
+    "segments",
+    "camera",
+    "observation",
+    "action_offset",
+    "skip_frames",
+    "one_hot_actions",
+)
 _SPLIT_NOTES = (
     "identical-recordings",
     "unused-settings",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import check_content, walk
 from lamaudit.data.media.images import FolderTrack, image_names
@@ -20,14 +21,14 @@ from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 
 
-def find_footage(root: Path) -> dict[str, Path]:
+def find_footage(root: Path, depth: int = 12) -> dict[str, Path]:
     """The videos and frame folders under ``root``, by their relative path without a suffix."""
     if not root.exists():
         raise InputError("does not exist", "Check the path.", root)
     if root.is_file():
         return {root.stem: root} if root.name.lower().endswith(VIDEO_SUFFIXES) else {}
     found: dict[str, Path] = {}
-    for folder, files in walk(root):
+    for folder, files in walk(root, depth):
         videos = [folder / name for name in files if name.lower().endswith(VIDEO_SUFFIXES)]
         for path in videos:
             name = path.relative_to(root).with_suffix("").as_posix()
@@ -43,8 +44,37 @@ def find_footage(root: Path) -> dict[str, Path]:
     return found
 
 
-def open_footage(path: Path, log: ReadLog) -> Recording:
-    """A video or a folder of frames, as a recording."""
+def is_mixed(paths: Iterable[Path]) -> bool:
+    """Whether there are both videos, which state their rate, and frame folders, which do not."""
+    return len({path.name.lower().endswith(VIDEO_SUFFIXES) for path in paths}) > 1
+
+
+def _numbers_in(names: list[str], folder: Path) -> Indices | None:
+    """The number by which these file names count, in the order given; None if there is none."""
+    fields = [re.findall(r"[0-9]{1,18}", Path(name).stem) for name in names]
+    series = len({re.sub(r"[0-9]+", "0", name.lower()) for name in names})
+    if series == 1:
+        columns = np.array(fields, np.int64).T
+        counting = [column for column in columns if (np.diff(column) > 0).all()]
+        if counting:
+            numbers: Indices = counting[-1]
+            return numbers
+        # A count that starts again is another episode or camera; a clock's last field is not.
+        last = columns[-1]
+        series += np.median(np.diff(last)) in (0, 1) and np.sum(last == last[0]) > 1 >= last[0]
+    if series > 1:
+        remedy = "Keep one numbered series of frames in a folder, and nothing else."
+        cause = f"holds images of several series, from {names[0]} to {names[-1]}"
+        raise InputError(cause, remedy, folder)
+    return None
+
+
+def open_footage(path: Path, first_number: int | None = None) -> Recording:
+    """A video or a folder of frames, as a recording.
+
+    ``first_number`` is the number in the name of a folder's frame 0. If it is not known, it is 1
+    where the names start there, else 0.
+    """
     if not path.is_dir():
         index = video_index(path)
         return Recording(
@@ -57,19 +87,10 @@ def open_footage(path: Path, log: ReadLog) -> Recording:
     if not names:
         raise InputError("holds no images", "Name a video, or a folder of frames.", path)
     check_content(path / names[0])
-    parts = [re.fullmatch(r"(.*?)([0-9]{1,18})(\D*)", name) for name in names]
-    kinds = {(re.sub(r"[0-9]", "", part[1]), part[3].lower()) if part else None for part in parts}
-    if len(kinds) > 1:
-        remedy = "Keep one numbered series of frames in a folder, and nothing else."
-        raise InputError(
-            f"holds images of several series, from {names[0]} to {names[-1]}", remedy, path
-        )
-    steps = np.diff([int(part[2]) for part in parts if part])
-    if len(steps) and np.median(steps) == 1 and (steps > 1).any():
-        after = names[int(np.argmax(steps > 1))]
-        message = f"Frames are missing in {path} after {after}, so later ones count as earlier."
-        log.warn("missing-frames", message)
-    return Recording(length=len(names), tracks=(FolderTrack(path.absolute(), len(names)),))
+    if (numbers := _numbers_in(names, path)) is not None:
+        numbers = numbers - (int(numbers[0] == 1) if first_number is None else first_number)
+    track = FolderTrack(path.absolute(), len(names))
+    return Recording(length=len(names), numbers=numbers, tracks=(track,))
 
 
 def with_annotation(annotation: Recording, opener: Callable[[], Recording]) -> Recording:
@@ -80,6 +101,7 @@ def with_annotation(annotation: Recording, opener: Callable[[], Recording]) -> R
         fps=recording.fps or annotation.fps,
         segments=annotation.segments,
         segment_fps=annotation.segment_fps,
+        label=annotation.label,
         split=annotation.split or recording.split,
         group=annotation.group or recording.group,
     )
@@ -98,19 +120,22 @@ def join_footage(
     root: Path,
     settings: DataSettings,
     log: ReadLog,
+    annotate: Callable[[str, Path], Recording] | None = None,
 ) -> Collection:
     """A published set's annotations with those of its videos that are there.
 
     ``video_names`` gives the names under which the makers ship a recording's video.
+    ``annotate`` opens a named recording's footage, where that takes more than ``with_annotation``.
     """
     footage = find_footage(settings.videos or root)
     index = NameIndex(footage)
-    openers = {}
+    openers, used = {}, []
     for name, annotation in annotations.items():
         matches = (index.find(video, settings.videos or root) for video in video_names(name))
         if match := next(filter(None, matches), None):
-            opener = partial(open_footage, footage[match], log)
-            openers[name] = partial(with_annotation, annotation, opener)
+            used.append(path := footage[match])
+            plain = partial(with_annotation, annotation, partial(open_footage, path))
+            openers[name] = partial(annotate, name, path) if annotate else plain
     if not openers:
         if annotations and settings.videos and not root.is_relative_to(settings.videos):
             expected = some(video_names(next(iter(annotations))))
@@ -119,4 +144,4 @@ def join_footage(
         return annotations_alone(kind, annotations, log)
     absent = [name for name in annotations if name not in openers]
     log.leave_out(absent, "video", "missing-videos")
-    return Collection(kind, openers, cameras=("video",))
+    return Collection(kind, openers, cameras=("video",), partly_timed=is_mixed(used))

@@ -13,7 +13,7 @@ from lamaudit.core.tables import read_text
 from lamaudit.core.text import clean
 from lamaudit.data.files import check_annotation, check_content, decoding, find
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
+from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.readers.published import choose, execution, read_bundles
 from lamaudit.data.readers.signals import as_numbers
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
@@ -37,7 +37,7 @@ def _runs(path: Path) -> list[Segment]:
     check_annotation(path)
     lines = read_text(path).rstrip().split("\n")
     tidy = {line: clean(line) for line in set(lines)}
-    runs = label_runs(tidy[line] for line in lines)
+    runs = label_runs(enumerate(tidy[line] for line in lines))
     for run in runs:
         if not run.label:
             remedy = "Write one label for each frame: an empty line may or may not be a frame."
@@ -58,7 +58,7 @@ def _with_features(annotation: Recording, path: Path, log: ReadLog) -> Recording
     # The custom is (D, T); an array that fits the labels better the other way round is (T, D).
     time_first = abs(array.shape[0] - labelled) < abs(array.shape[1] - labelled)
     features = as_numbers(array if time_first else array.T)
-    if abs(len(features) - labelled) > max(_LENGTH_SLACK * labelled, _LENGTH_SLACK_FRAMES):
+    if _differ(len(features), labelled):
         raise unreadable(f"the lengths differ: shape {array.shape}, for {labelled} labels", path)
     length = min(len(features), labelled)
     log.drop("frames with only a label or only features", max(len(features), labelled) - length)
@@ -66,11 +66,29 @@ def _with_features(annotation: Recording, path: Path, log: ReadLog) -> Recording
     return replace(annotation, length=length, features=features[:length], segments=segments)
 
 
+def _with_footage(
+    annotations: dict[str, Recording], settings: DataSettings, name: str, path: Path
+) -> Recording:
+    recording = with_annotation(annotations[name], partial(open_footage, path))
+    labelled = (recording.segments or ())[-1].end
+    frames = recording.length if recording.numbers is None else recording.numbers[-1] + 1
+    if not settings.segment_fps and _differ(frames or 0, labelled):
+        cause = f"the lengths differ: {frames} frames, for {labelled} labels"
+        raise unreadable(f"{cause} (if the labels have another rate, give --segment-fps)", path)
+    return recording
+
+
+def _differ(frames: float, labelled: float) -> bool:
+    return abs(frames - labelled) > max(_LENGTH_SLACK * labelled, _LENGTH_SLACK_FRAMES)
+
+
 def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     levels = _levels(root)
     folder = levels[choose("annotation_level", list(levels), settings, log, root)]
     lists = (root / folder.name.replace("groundTruth", "splits"), root / "splits")
-    splits = read_bundles(next(filter(Path.is_dir, lists), root), settings, log)
+    files = find(folder, "*.txt")
+    names = [path.stem for path in files]
+    splits = read_bundles(next(filter(Path.is_dir, lists), root), names, settings, log)
     annotations = {
         path.stem: Recording(
             segments=_runs(path),
@@ -78,11 +96,12 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
             split=splits.get(path.stem, ""),
             group=execution(path.stem),
         )
-        for path in find(folder, "*.txt")
+        for path in files
     }
     features = {path.stem: path for path in find(root / "features", "*.npy")}
     if not features or settings.videos:
-        return join_footage(_FORMAT, annotations, lambda name: [name], root, settings, log)
+        annotate = partial(_with_footage, annotations, settings)
+        return join_footage(_FORMAT, annotations, lambda n: [n], root, settings, log, annotate)
     absent = [name for name in annotations if name not in features]
     log.leave_out(absent, "features", "missing-features")
     log.drop("recordings without labels", len(features.keys() - annotations.keys()))

@@ -1,38 +1,40 @@
-"""LIBERO and robomimic HDF5 (``data/demo_N``), and files that hold one episode each."""
+"""HDF5 files: episodes as groups at any depth, as a file each, or end to end in one buffer."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError, require
-from lamaudit.data.files import check_content, decoding, find
-from lamaudit.data.limits import check_limit
-from lamaudit.data.media.array_tracks import ArrayTrack
-from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.files import check_content, decoding, each_readable, find, stamp
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.published import choose, split_of
-from lamaudit.data.readers.signals import Signals, choose_signals
-from lamaudit.data.recording import Collection, Recording, Unreadable, unreadable
+from lamaudit.data.readers.array_episodes import read_groups
+from lamaudit.data.readers.array_layout import ArrayGroup, Column, find_episodes, plausible_rate
+from lamaudit.data.readers.path_words import EPISODE
+from lamaudit.data.readers.published import choose, match_splits
+from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
 
 _PATTERNS = ("*.hdf5", "*.h5")
 _LIBERO_FPS = 20.0
+_RATE_NAMES = ("fps", "frame_rate", "framerate", "control_freq")
+_DEEPEST_GROUP = 12
 
 
 def recognises(path: Path) -> bool:
     return any(path.match(p) if path.is_file() else any(path.glob(p)) for p in _PATTERNS)
+
+
+def files_under(root: Path) -> list[Path]:
+    """The HDF5 files under a folder, or the file itself."""
+    return sorted((path for path in find(root, "*.h*5", 6) if recognises(path)), key=natural)
 
 
 @contextmanager
@@ -58,127 +60,110 @@ class _Hdf5Array:
             yield file[self.key]
 
     def fingerprint(self) -> str:
-        with self.opened() as array:
-            state = hashlib.sha256(f"{array.shape}{array.dtype}".encode())
-            for start in range(0, len(array), 32):
-                for frame in array[start : start + 32]:
-                    state.update(frame.tobytes())
-        return state.hexdigest()[:24]
+        with decoding("HDF5", self.path):
+            return _fingerprint(self, stamp(self.path))
+
+
+@lru_cache(maxsize=16)
+def _fingerprint(stored: _Hdf5Array, _version: tuple[int, int]) -> str:
+    with stored.opened() as array:
+        state = hashlib.sha256(f"{array.shape}{array.dtype}".encode())
+        for start in range(0, len(array), 32):
+            for frame in array[start : start + 32]:
+                state.update(frame if isinstance(frame, bytes) else frame.tobytes())
+    return state.hexdigest()[:24]
 
 
 @dataclass(frozen=True)
 class _Contents:
-    """What a file says of itself. ``episodes`` maps a name's ending to its group."""
+    """What a file says of itself. ``masks`` are robomimic's lists of demonstrations."""
 
-    episodes: dict[str, str]
-    cameras: list[str]
-    widths: dict[str, int]
+    groups: dict[str, ArrayGroup]
     masks: dict[str, list[str]]
-    fps: float | None
     libero: bool
     upside_down: bool
 
 
+def _columns(path: Path, group: Any, prefix: str = "") -> Iterator[tuple[str, Column]]:
+    """Every array below a group by its key. Links are followed, as Minari's merges need."""
+    for name in sorted(group):
+        item, key = group.get(name), prefix + name
+        if name.startswith("next_obs") or key == "mask":
+            continue
+        if hasattr(item, "keys") and key.count("/") < _DEEPEST_GROUP:
+            yield from _columns(path, item, f"{key}/")
+        elif shape := getattr(item, "shape", None):
+            yield key, Column(_Hdf5Array(path, f"/{key}"), shape, item.dtype)
+
+
+def _rate(*places: Any) -> float | None:
+    """The first frame rate among these groups' attributes."""
+    for attributes in (place.attrs for place in places):
+        rates = [attributes.get(name) for name in _RATE_NAMES]
+        with suppress(KeyError, TypeError, ValueError):
+            rates.append(json.loads(attributes["env_args"])["env_kwargs"]["control_freq"])
+        if rate := next(filter(None, map(plausible_rate, rates)), None):
+            return rate
+    return None
+
+
 def _contents(path: Path) -> _Contents:
     with _opened(path) as file:
-        data = file.get("data")
-        demos = [key for key in data if hasattr(data[key], "keys")] if hasattr(data, "keys") else []
-        episodes = {key: f"data/{key}" for key in sorted(demos, key=natural)} or {"": "/"}
-        arrays: dict[str, Any] = {}
-        file[next(iter(episodes.values()))].visititems(arrays.__setitem__)
-        arrays = {
-            key: array
-            for key, array in arrays.items()
-            if getattr(array, "shape", None) and not key.startswith("next_obs")
+        columns, data = dict(_columns(path, file)), file.get("data", file)
+        libero = "problem_info" in data.attrs
+        fps = _rate(data, file) or (_LIBERO_FPS if libero else None)
+        groups = {
+            key.removeprefix("data/"): ArrayGroup(
+                path,
+                key,
+                {name: columns[full] for name, full in keys.items()},
+                _rate(file.get(key or "/", file)) or fps,
+                is_episode=key.startswith("data/") or bool(EPISODE.search(key)),
+            )
+            for key, keys in find_episodes(columns).items()
+            if keys
         }
-        cameras = [
-            key
-            for key, array in arrays.items()
-            if looks_like_frames(array.shape) or ("images/" in key and array.ndim < 3)
-        ]
-        widths = {
-            key: math.prod(array.shape[1:])
-            for key, array in arrays.items()
-            if key not in cameras and array.dtype.kind in "fiub"
-        }
-        masks = {key: names.asstr()[:].tolist() for key, names in file.get("mask", {}).items()}
-        notes = dict(data.attrs) if demos else {}
-    libero = "problem_info" in notes
-    fps = _LIBERO_FPS if libero else None
-    with suppress(KeyError, TypeError, ValueError):
-        fps = float(json.loads(notes["env_args"])["env_kwargs"]["control_freq"])
+        lists = file["mask"].items() if hasattr(file.get("mask"), "keys") else ()
+        masks: dict[str, list[str]] = {k: list(v.asstr()[:]) if len(v) else [] for k, v in lists}
+        convention = str(data.attrs.get("macros_image_convention"))
     # LIBERO keeps the renderer's bottom-up rows; robomimic flips them, and names cameras *_image.
-    rendered = libero or "obs/agentview_rgb" in cameras
-    upside_down = rendered and "opencv" not in str(notes.get("macros_image_convention"))
-    return _Contents(episodes, cameras, widths, masks, fps, libero, upside_down)
-
-
-def _episode(path: Path, key: str, signals: Signals, fps: float | None, split: str) -> Recording:
-    where = f"{path}, {key}"
-    with _opened(path) as file:
-        group = file[key]
-
-        def array(name: str) -> Any:
-            if name not in group:
-                raise unreadable(f"has no {name!r}", where)
-            return group[name]
-
-        def column(name: str) -> Array:
-            check_limit("action values", array(name).size, where, "Choose other columns.")
-            return np.asarray(array(name))
-
-        frames = [array(name) for name in signals.cameras]
-        tracks = [ArrayTrack(_Hdf5Array(path, each.name), len(each)) for each in frames]
-        return signals.recording(where, column, tracks, fps, split)
+    rendered = libero or any(key.endswith("obs/agentview_rgb") for key in columns)
+    return _Contents(groups, masks, libero, rendered and "opencv" not in convention)
 
 
 def _masked(path: Path, file: _Contents, settings: DataSettings, log: ReadLog) -> dict[str, str]:
     """Each demonstration in use with its split, by robomimic's ``mask/train`` and the like."""
     kinds = {key.rpartition("_")[0] or "default" for key in file.masks if key.endswith("train")}
     if not kinds:
-        return dict.fromkeys(file.episodes, "")
+        return dict.fromkeys(file.groups, "")
     known = sorted(kinds, key=lambda kind: (kind != "default", kind))
     kind = choose("official_split", known, settings, log, path)
     prefix = "" if kind == "default" else f"{kind}_"
-    splits = split_of({k[len(prefix) :]: v for k, v in file.masks.items() if k.startswith(prefix)})
-    used = [demo for demo in file.episodes if demo in splits or not settings.official_split]
-    log.drop("recordings outside the official split", len(file.episodes) - len(used))
+    lists = {
+        key[len(prefix) :]: names for key, names in file.masks.items() if key.startswith(prefix)
+    }
+    splits = match_splits(lists, file.groups, settings, path)
+    used = [demo for demo in file.groups if demo in splits or not settings.official_split]
+    log.drop("recordings outside the official split", len(file.groups) - len(used))
     return {demo: splits.get(demo, "") for demo in used}
 
 
 def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
-    """A file, or all files under a folder. Recordings are named ``<file stem>/demo_N``."""
+    """A file, or all files under a folder. Recordings are named ``<file stem>/<group>``."""
     root = root.absolute()
-    files = {}
-    for path in sorted(
-        (path for pattern in _PATTERNS for path in find(root, pattern)), key=natural
-    ):
-        try:
-            files[path] = _contents(path)
-        except Unreadable as error:
-            if not settings.skip_unreadable:
-                raise
-            log.skip_file(error)
-    if not files:
-        raise InputError("holds no readable HDF5 file", "Download the data again.", root)
-    kinds = {(tuple(f.cameras), f.libero, f.upside_down): path.name for path, f in files.items()}
-    if len(kinds) > 1:
-        cause = f"holds files with different cameras or conventions: {some(kinds.values())}"
-        raise InputError(cause, "Name one file, or a folder of files that are alike.", root)
-    first = next(iter(files.values()))
-    signals = choose_signals(first.cameras, list(first.widths), settings, log, root)
-    recordings = {}
+    files = dict(each_readable(files_under(root), _contents, settings.skip_unreadable, log))
+    groups = {}
     for path, file in files.items():
         stem = path.stem if path == root else path.relative_to(root).with_suffix("").as_posix()
         for demo, split in _masked(path, file, settings, log).items():
-            opener = partial(_episode, path, file.episodes[demo], signals, file.fps, split)
-            recordings[f"{stem}/{demo}" if demo else stem] = opener
-    return Collection(
-        format="LIBERO HDF5" if first.libero else "HDF5",
-        recordings=recordings,
-        cameras=signals.cameras,
-        action_names=signals.action_names(first.widths),
-        # LIBERO's builder stores the observation that follows the action of the same row.
-        action_offset=int(first.libero),
-        upside_down=first.upside_down,
-    )
+            groups[f"{stem}/{demo}" if demo else stem] = replace(file.groups[demo], split=split)
+    if not groups:
+        raise InputError("holds no readable HDF5 file", "Download the data again.", root)
+    kinds = {(file.libero, file.upside_down): path.name for path, file in files.items()}
+    if len(kinds) > 1:
+        cause = f"holds files with different conventions: {some(kinds.values())}"
+        raise InputError(cause, "Name one file, or a folder of files that are alike.", root)
+    ((libero, upside_down),) = kinds
+    found = read_groups("LIBERO HDF5" if libero else "HDF5", groups, root, settings, log)
+    # LIBERO's builder stores the observation that follows the action of the same row.
+    return replace(found, action_offset=found.action_offset + libero, upside_down=upside_down)

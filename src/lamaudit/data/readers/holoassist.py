@@ -11,7 +11,7 @@ from lamaudit.core.tables import column_key, read_lines
 from lamaudit.data.files import decoding, find, laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage
-from lamaudit.data.readers.published import choose, split_of
+from lamaudit.data.readers.published import choose, match_splits, split_of
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 
@@ -24,7 +24,7 @@ def recognises(path: Path) -> bool:
     return any(path.glob(_LABELS)) or any(path.glob(_SPLIT_ARCHIVE))
 
 
-def _splits(root: Path) -> dict[str, str]:
+def _lists(root: Path) -> dict[str, list[str]]:
     lists = {
         path.name.split("-")[0]: [name for _, name in read_lines(path)]
         for path in find(root, "*-v1*.txt", 1)
@@ -34,7 +34,7 @@ def _splits(root: Path) -> dict[str, str]:
             for member in archive.namelist():
                 if member.endswith(".txt") and not Path(member).name.startswith("."):
                     lists[Path(member).name.split("-")[0]] = archive.read(member).decode().split()
-    return split_of(lists)
+    return lists
 
 
 def _segment(event: dict[str, Any]) -> Segment:
@@ -48,20 +48,23 @@ def _segment(event: dict[str, Any]) -> Segment:
 
 def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
     root = path.parent if path.is_file() else path
-    files, splits = find(path, _LABELS, 1), _splits(root)
+    files, lists = find(path, _LABELS, 1), _lists(root)
+    listed = split_of(lists)
     if not files:
-        cause = f"holds HoloAssist's split lists ({len(splits):,} recordings), but no annotations"
+        cause = f"holds HoloAssist's split lists ({len(listed):,} recordings), but no annotations"
         raise InputError(cause, "Put data-annotation-trainval-v1_1.json beside them.", root)
     level = choose("annotation_level", ("coarse", "fine"), settings, log, root)
-    annotations = {}
+    steps = {}
     for file in files:
         with laid_out_as("HoloAssist's annotations", file):
             for video in read_json(file):
                 events = [e for e in video["events"] if e["label"].lower().startswith(level)]
-                name = str(video["video_name"])
-                segments = [_segment(event) for event in events]
-                annotations[name] = Recording(segments=segments, split=splits.get(name, ""))
-    log.drop("listed recordings without annotations", len(splits.keys() - annotations.keys()))
+                steps[str(video["video_name"])] = [_segment(event) for event in events]
+    log.drop("listed recordings without annotations", len(listed.keys() - steps.keys()))
+    # The makers' label file omits the test recordings.
+    lists = {k: names for k, names in lists.items() if k != "test" or steps.keys() & set(names)}
+    splits = match_splits(lists, steps, settings, root)
+    annotations = {n: Recording(segments=s, split=splits.get(n, "")) for n, s in steps.items()}
 
     def videos(name: str) -> list[str]:
         return [f"{name}/Export_py/Video_pitchshift", f"{name}/Export_py/Video_compress", name]

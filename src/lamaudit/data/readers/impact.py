@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,6 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     files = find(root / _LEVELS[level], "*.json")
     views = choose_cameras(sorted({_view(path) for path in files}), settings, log, root)
     log.facts["camera"] = ", ".join(views)
-    splits = read_bundles(root / "CV" / "splits_CAS", settings, log)
     annotations: dict[str, Recording] = {}
     for path in (path for path in files if _view(path) in views):
         with laid_out_as("IMPACT's annotations", path):
@@ -69,7 +69,8 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
                 fps=_FPS.get(_view(path)),
                 segments=[*earlier, *_segments(content, level)],
                 segment_fps=None,
-                split=splits.get(name, ""),
                 group=execution(name),
             )
+    splits = read_bundles(root / "CV" / "splits_CAS", annotations, settings, log)
+    annotations = {n: replace(each, split=splits.get(n, "")) for n, each in annotations.items()}
     return join_footage("IMPACT", annotations, lambda name: [name], root, settings, log)

@@ -12,16 +12,18 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.data.files import laid_out_as, relative_files
+from lamaudit.data.files import each_readable, laid_out_as, relative_files
 from lamaudit.data.hub import Remote
+from lamaudit.data.media.frames import sampled
+from lamaudit.data.media.images import image_names
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.lerobot_layout import (
     DATA_TEMPLATES,
     VIDEO_TEMPLATES,
-    Episodes,
     Files,
     declared_names,
+    is_depth,
     match_files,
     read_episodes,
     read_info,
@@ -35,11 +37,10 @@ from lamaudit.data.readers.parquet import (
     rows_by_value,
 )
 from lamaudit.data.readers.signals import Signals, choose_signals
-from lamaudit.data.recording import Collection, Recording, Track, Unreadable, unreadable
+from lamaudit.data.readers.video_rows import RowTimes, match_rows, rows_with_frames
+from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split
-
-_MISSING_FRAMES_TOLERATED = 2
 
 
 def recognises(path: Path) -> bool:
@@ -56,22 +57,20 @@ def read(
 ) -> Collection:
     """With a ``remote``, only the chosen cameras and episodes are fetched into ``root``."""
     info, declared = read_info(root), read_episodes(root)
-    remote = remote or Remote(relative_files(root))
+    remote = remote or Remote(root, relative_files(root))
     names = remote.names
     data = match_files(names, info.get("data_path"), DATA_TEMPLATES).get("")
     if data is None:
         cause = f"has no data file at {info.get('data_path') or DATA_TEMPLATES[0]}"
         raise InputError(cause, "Download the data set's data folder too.", root)
     videos = match_files(names, info.get("video_path"), VIDEO_TEMPLATES)
-    places = _remote_places(data, declared) if remote.repository else {}
-    if not places:
-        remote.fetch(data.shared.values())
-        places = _places(root, data, settings, log)
+    remote.fetch(data.shared.values())
+    places = _places(root, data, settings, log)
     remote.fetch(list(places.values())[:1])
     kinds = _kinds([root / name for name in places.values()], settings)
     signals = _choose(root, info, kinds, videos, settings, log)
     cameras = {
-        name: Camera(root, name, videos[name], declared)
+        name: Camera(root, name, videos[name], declared, info["fps"])
         for name in signals.cameras
         if name in videos
     }
@@ -89,13 +88,15 @@ def read(
     remote.fetch(
         [places[n] for n in used] + [str(c.file(n)) for c in cameras.values() for n in used]
     )
+    if len(cameras) < len(signals.cameras):
+        remote.fetch(image_names(names))
     splits = _splits(info.get("splits"), present)
 
     numbered = {name: number for number, name in data.by_episode.items()}
 
     @lru_cache(maxsize=1)
     def table(name: str) -> tuple[Any, dict[Any, Indices]]:
-        wanted = ("episode_index", "frame_index", *signals.numeric)
+        wanted = ("episode_index", "frame_index", "timestamp", *signals.numeric)
         content = read_columns(root / name, wanted)
         if data.by_episode:
             return content, {numbered[name]: np.arange(len(content))}
@@ -104,27 +105,31 @@ def read(
     def episode(number: int) -> Recording:
         content, members = table(places[number])
         path = root / places[number]
-        rows, frames = _ordered(content, members.get(number, np.arange(0)), path)
+        rows, times = _ordered(content, members.get(number, np.arange(0)), info["fps"], path)
         where = f"{path}, episode {number}"
         length = declared.get(number, {}).get("length")
         if length is not None and length != len(rows):
             cause = f"Episode {number} declares {length} frames, but has {len(rows)} rows"
             log.warn("wrong-declared-length", f"{cause}; others may too. The rows were used.")
         with laid_out_as("LeRobot's table of episodes", root / "meta"):
-            tracks: list[Track] = [
-                cameras[name].track(number, frames, info["fps"], log)
-                if name in cameras
-                else ParquetTrack(path, name, rows, root)
-                for name in signals.cameras
-            ]
-        usable = min((track.length for track in tracks), default=len(rows))
-        if usable < len(rows) - _MISSING_FRAMES_TOLERATED:
-            raise unreadable(f"the lengths differ: {len(rows)} rows, {usable} video frames", where)
-        log.drop("rows past the end of their video", len(rows) - usable)
-        taken = content.take(rows[:usable])
-        tracks = [_shortened(track, usable) for track in tracks]
-        column = partial(column_array, taken, where=where)
-        return signals.recording(where, column, tracks, info["fps"], splits.get(number, ""))
+            filmed = {
+                name: camera.video(number, len(rows), log) for name, camera in cameras.items()
+            }
+        matches = {name: match_rows(video, times, where, log) for name, video in filmed.items()}
+        kept = rows_with_frames(list(matches.values()), len(rows), log)
+        numbers = next((match.numbers for match in matches.values()), times.numbers)
+        if times.stamps is not None and all(v.length == len(rows) for v in filmed.values()):
+            # Some writers count frames on from one episode to the next.
+            numbers = numbers - (numbers[:1] if not times.stamps[:1].any() else 0)
+        tracks: list[Track] = [
+            sampled(filmed[name], matches[name].frames[kept])
+            if name in cameras
+            else ParquetTrack(path, name, rows[kept], root)
+            for name in signals.cameras
+        ]
+        column = partial(column_array, content.take(rows[kept]), where=where)
+        recording = signals.recording(where, column, tracks, info["fps"], splits.get(number, ""))
+        return replace(recording, numbers=_at_the_rate_of_rows(numbers[kept], times))
 
     return Collection(
         format=f"LeRobot {info.get('codebase_version', '')}".strip(),
@@ -134,31 +139,16 @@ def read(
     )
 
 
-def _shortened(track: Any, length: int) -> Any:
-    if isinstance(track, ParquetTrack):
-        return replace(track, rows=track.rows[:length])
-    return replace(track, length=length)
-
-
-def _remote_places(data: Files, declared: Episodes) -> dict[int, str]:
-    """Each episode's data file by the episode table, which saves fetching all files to ask them."""
-    places = {number: data.holding(number, row, "data") for number, row in declared.items()}
-    whole = data.shared and all(places.values())
-    return {number: str(name) for number, name in sorted(places.items())} if whole else {}
-
-
 def _places(root: Path, data: Files, settings: DataSettings, log: ReadLog) -> dict[int, str]:
-    """Each episode's data file. Shared files are asked, since row ranges go wrong in merges."""
+    """Each episode's data file. Shared files are asked, since merges leave the table stale."""
     places = dict(data.by_episode)
-    for name in data.shared.values():
-        try:
-            content = read_columns(root / name, ["episode_index"])
-            numbers: Array = column_array(content, "episode_index", root / name)
-        except Unreadable as error:
-            if not settings.skip_unreadable:
-                raise
-            log.skip_file(error)
-            continue
+
+    def episodes_in(path: Path) -> Array:
+        return column_array(read_columns(path, ["episode_index"]), "episode_index", path)
+
+    names = {root / name: name for name in data.shared.values()}
+    for path, numbers in each_readable(names, episodes_in, settings.skip_unreadable, log):
+        name = names[path]
         with laid_out_as("LeRobot's data", root / name):
             for number in map(int, np.unique(numbers)):
                 if places.setdefault(number, name) != name:
@@ -195,18 +185,36 @@ def _choose(
             raise InputError(cause, remedy, root)
         log.warn("missing-camera", f"Declared, but without files: {some(absent)}.")
     numeric = [name for name, kind in kinds.items() if kind == "numbers"]
-    return choose_signals(cameras, numeric, settings, log, root)
+    depth = [name for name, feature in info["features"].items() if is_depth(feature)]
+    return choose_signals(cameras, numeric, settings, log, root, depth=depth)
 
 
-def _ordered(content: Any, rows: Indices, path: Path) -> tuple[Indices, Indices]:
-    """An episode's rows in time order, and their frame numbers."""
-    if "frame_index" in content.schema.names and len(rows):
-        frames = column_array(
-            content.select(["frame_index"]).take(rows), "frame_index", path
-        ).ravel()
-        if len(np.unique(frames)) == len(rows) and np.isfinite(frames.astype(float)).all():
-            return rows[np.argsort(frames)], np.sort(frames).astype(np.int64)
-    return rows, np.arange(len(rows))
+def _ordered(
+    content: Any, rows: Indices, fps: float | None, path: Path
+) -> tuple[Indices, RowTimes]:
+    """An episode's rows in time order, by ``frame_index``, else by ``timestamp``."""
+
+    def distinct(name: str) -> Array | None:
+        if name not in content.schema.names or not len(rows):
+            return None
+        values = column_array(content.select([name]).take(rows), name, path).ravel()
+        usable = values.dtype.kind in "fiu" and np.isfinite(values).all()
+        return values.astype(float) if usable and len(np.unique(values)) == len(rows) else None
+
+    frames, stamps = distinct("frame_index"), distinct("timestamp")
+    key = next((values for values in (frames, stamps) if values is not None), np.arange(len(rows)))
+    order = np.argsort(key)
+    numbers = np.arange(len(rows)) if frames is None else frames[order].astype(np.int64)
+    return rows[order], RowTimes(numbers, fps, None if stamps is None else stamps[order])
+
+
+def _at_the_rate_of_rows(numbers: Indices, times: RowTimes) -> Indices:
+    """Thinned rows may keep their old numbers under a new ``fps``; their timestamps show that."""
+    step = int(np.gcd.reduce(np.diff(numbers))) if len(numbers) > 1 else 1
+    if step == 1 or not times.fps or times.stamps is None:
+        return numbers
+    apart = np.median(np.diff(times.stamps)) * times.fps
+    return numbers // step if apart < (1 + step) / 2 else numbers
 
 
 def _splits(declared: object, episodes: list[int]) -> dict[int, str]:

@@ -119,3 +119,10 @@ def declared_names(feature: Mapping[str, Any]) -> list[str]:
         return [] if names is None else [str(names)]
 
     return flat(feature.get("names"))
+
+
+def is_depth(feature: Mapping[str, Any]) -> bool:
+    """Whether a camera is marked as a depth map, in any of the places where versions put that."""
+    notes = (feature, feature.get("info"), feature.get("video_info"))
+    marks = ("is_depth_map", "video.is_depth_map")
+    return any(isinstance(note, dict) and note.get(mark) for note in notes for mark in marks)

@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from lamaudit.core.errors import unknown_name
+from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.tables import read_lines
 from lamaudit.data.dataset import SPLITS
-from lamaudit.data.names import natural
-from lamaudit.data.read_log import ReadLog
+from lamaudit.data.names import NameIndex, natural
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split
 
+_SUFFIX = re.compile(r"\.(txt|npy|json|csv|hdf5|h5)$", re.IGNORECASE)
 _VIEW_IN_NAME = (
     r"^(\d{8}_\d{4})_color_.*()",  # IMPACT
     r"^(P\d+)_(?:cam|stereo|webcam)\d+(_P\d+_[a-z]+).*",  # Breakfast
@@ -45,17 +46,47 @@ def split_of(lists: Mapping[str, Iterable[str]]) -> dict[str, str]:
     return {name: split for split in SPLITS for name in named.get(split, ())}
 
 
-def read_bundles(folder: Path, settings: DataSettings, log: ReadLog) -> dict[str, str]:
-    """Each name's split, from files such as ``train.split1.bundle``."""
+def match_splits(
+    lists: Mapping[str, Iterable[str]], names: Iterable[str], settings: DataSettings, where: Path
+) -> dict[str, str]:
+    """The split of each named recording that is listed: by name, by path, or with a suffix.
+
+    Lists may name recordings that were not downloaded. But if a list misses, while recordings are
+    left without a split, its names are being misread. The most held-out list must always match.
+    """
+    index, known = NameIndex(names := list(names)), {}
+    for split, entries in lists.items():
+        if known_split(split):
+            stems = dict.fromkeys(_SUFFIX.sub("", str(entry)) for entry in entries)
+            known[split] = {stem: index.find(stem, where) for stem in stems}
+    splits = split_of({split: filter(None, found.values()) for split, found in known.items()})
+    most_held_out = max(map(known_split, known), key=SPLITS.index, default="")
+    unlisted = [name for name in names if name not in splits]
+    for split, found in known.items() if not settings.resplit else ():
+        absent = [entry for entry, name in found.items() if name is None]
+        matched = len(found) - len(absent)
+        misread = len(absent) > matched and len(unlisted) > max(1, matched)
+        lost = not matched and (known_split(split) == most_held_out or not splits)
+        if misread or (lost and (found or unlisted)):
+            cause = f"the {split} list matches {matched} recordings, and names {len(found)}"
+            cause += f" such as {absent[0]!r}" if absent else ""
+            cause += f"; the recordings are named like {some(unlisted or names, 2)}"
+            raise InputError(cause, "Mend the list, or draw new splits with --resplit.", where)
+    return splits
+
+
+def read_bundles(
+    folder: Path, names: Iterable[str], settings: DataSettings, log: ReadLog
+) -> dict[str, str]:
+    """The split of each named recording, from files such as ``train.split1.bundle``."""
     bundles = [path for path in folder.glob("*.*.bundle") if known_split(path.name.split(".")[0])]
     if not bundles:
         return {}
     known = sorted({path.name.split(".")[1] for path in bundles}, key=natural)
     chosen = choose("official_split", known, settings, log, folder)
-    return split_of(
-        {
-            path.name.split(".")[0]: [name.removesuffix(".txt") for _, name in read_lines(path)]
-            for path in bundles
-            if path.name.split(".")[1] == chosen
-        }
-    )
+    lists = {
+        path.name.split(".")[0]: [name for _, name in read_lines(path)]
+        for path in bundles
+        if path.name.split(".")[1] == chosen
+    }
+    return match_splits(lists, names, settings, folder)

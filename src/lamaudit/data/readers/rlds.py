@@ -18,13 +18,13 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
-from lamaudit.data.files import decoding, laid_out_as, read_json
+from lamaudit.data.files import decoding, each_readable, laid_out_as, read_json
 from lamaudit.data.media.images import decode_image
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.signals import Signals, choose_signals
 from lamaudit.data.readers.tfrecord import feature_values, read_example, record_offsets
-from lamaudit.data.recording import Collection, Recording, Unreadable, unreadable
+from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split
 
@@ -128,14 +128,9 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         log.drop("shards that are not there", absent)
         log.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
     recordings = {}
-    for path, found in shards:
-        try:
-            offsets = record_offsets(path)
-        except Unreadable as error:
-            if not settings.skip_unreadable:
-                raise
-            log.skip_file(error)
-            continue
+    named = dict(shards)
+    for path, offsets in each_readable(named, record_offsets, settings.skip_unreadable, log):
+        found = named[path]
         split = known_split(found["split"])
         for number, offset in enumerate(offsets):
             opener = partial(_episode, (path, offset), split, signals, tensors, log)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
-from lamaudit.core.arrays import Array
+from lamaudit.core.arrays import Array, Mask
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Recording, Track, Unreadable, unreadable
@@ -17,8 +18,21 @@ from lamaudit.data.settings import DataSettings
 
 _NOT_COLOUR = re.compile(r"depth|mask|segm|tactile|goal", re.IGNORECASE)
 _ON_THE_ARM = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
-_POSE = re.compile(r"state|proprio|joint|qpos|eef|ee_|agent_pos|gripper|cartesian|tcp")
+_POSE = re.compile(r"state|proprio|joint|qpos|eef|ee_|agent_pos|gripper|cartesian|tcp|robot_obs")
 _NOT_POSE = re.compile(r"action|vel|effort|torque|force|environment|object|next|initial|^states")
+_CLOCK = re.compile(
+    r"(?<![a-z])(time(step)?s?|stamps?|clock|latency|n?secs?|nanosec|ns|ms|seq)(?![a-z])|timestamp"
+    r"|([./]|frame_|step_)(index|idx)$",
+    re.IGNORECASE,
+)
+_CLOCK_READING = 1e8
+# Pairs of ways to write one motion.
+_TWO_FORMS = (
+    ("joint", "cartesian|eef|ee_|tcp"),
+    ("vel|delta|rel", "position|abs"),
+    ("euler|rpy", "quat|axis_angle|6d"),
+    ("quat", "axis_angle|6d"),
+)
 
 
 def _leaf(name: str) -> str:
@@ -44,18 +58,29 @@ def pick(kind: str, wanted: Sequence[str], known: Sequence[str], where: object) 
     return tuple(dict.fromkeys(chosen))
 
 
+def is_colour(camera: str) -> bool:
+    """Whether a camera's name leaves it to be a plain view, and not depth or a mask."""
+    return not _NOT_COLOUR.search(camera)
+
+
 def choose_cameras(
-    known: Sequence[str], settings: DataSettings, log: ReadLog, where: object
+    known: Sequence[str],
+    settings: DataSettings,
+    log: ReadLog,
+    where: object,
+    depth: Sequence[str] = (),
 ) -> tuple[str, ...]:
-    """The cameras asked for, else the first colour camera that does not ride on the arm."""
+    """The cameras asked for, else the first colour camera that does not ride on the arm.
+
+    ``depth`` are the cameras that the data marks as depth maps, whatever their names.
+    """
+    colour = [name for name in known if name not in depth and is_colour(name)]
     if settings.camera == ("all",):
-        chosen = tuple(name for name in known if not _NOT_COLOUR.search(name))
+        chosen = tuple(colour)
     elif settings.camera:
         chosen = pick("camera", settings.camera, known, where)
     else:
-        ranked = sorted(
-            known, key=lambda n: (bool(_NOT_COLOUR.search(n)), bool(_ON_THE_ARM.search(n)))
-        )
+        ranked = sorted(known, key=lambda n: (n not in colour, bool(_ON_THE_ARM.search(n))))
         chosen = tuple(ranked[:1])
     if others := [name for name in known if name not in chosen]:
         log.facts["other_cameras"] = ", ".join(others)
@@ -68,14 +93,38 @@ def as_numbers(values: Array) -> Array:
     return flat if flat.dtype.kind == "f" else flat.astype(np.result_type(flat.dtype, np.float32))
 
 
+def _clocks(values: Array) -> Mask:
+    """Which dimensions of a (T, D) state count the time since 1970."""
+    rising = (np.diff(values, axis=0) >= 0).all(0) & (len(values) > 0)
+    return np.asarray(rising & (values > _CLOCK_READING).all(0))
+
+
+def _one_motion(one: Array, other: Array) -> bool:
+    """Whether three dimensions of one (T, A) column repeat the other's, or its steps."""
+    rows = min(len(one), len(other))
+    if rows < 20 or min(one.shape[1], other.shape[1]) < 3:
+        return False
+    # Changes are compared, since any two slow drifts correlate.
+    change, repeat = (np.diff(values[:rows].astype(float), axis=0) for values in (one, other))
+    steps = np.diff(change, axis=0)
+    for left, right in ((change, repeat), (steps, repeat[1:]), (steps, repeat[:-1])):
+        with np.errstate(all="ignore"):
+            correlation = np.corrcoef(left.T, right.T)[: left.shape[1], left.shape[1] :]
+        if min((np.abs(correlation) > 0.98).any(axis).sum() for axis in (0, 1)) >= 3:
+            return True
+    return False
+
+
 @dataclass(frozen=True)
 class Signals:
-    """The columns in use."""
+    """The columns in use. ``guessed`` tells whether the action was joined from parts by name."""
 
     cameras: tuple[str, ...]
     observation: tuple[str, ...]
     action: tuple[str, ...]
     pose: tuple[str, ...]
+    guessed: bool
+    log: ReadLog
 
     @property
     def numeric(self) -> tuple[str, ...]:
@@ -114,17 +163,29 @@ class Signals:
             found = ", ".join(f"{name} has {count}" for name, count in {**lengths, **steps}.items())
             raise unreadable(f"the numbers of frames differ: {found}", where)
 
+        for one, other in permutations(self.action if self.guessed else (), 2):
+            if _one_motion(values[one][:200], values[other][:200]):
+                self.log.warn(
+                    "ambiguous-action",
+                    f"{one} and {other} seem to log one motion twice, yet both are in the action. "
+                    "Name its columns with --action.",
+                )
+
         def joined(names: Sequence[str]) -> Array | None:
             rows = min((len(values[name]) for name in names), default=0)
             return np.concatenate([values[name][:rows] for name in names], 1) if names else None
 
+        pose = joined([name for name in self.pose if len(values.get(name, ())) == length])
+        if pose is not None and (clocks := _clocks(pose)).any():
+            self.log.facts["clocks_left_out_of_state"] = int(clocks.sum())
+            pose = pose[:, ~clocks]
         return Recording(
             length=length,
             fps=fps,
             tracks=tuple(tracks),
-            features=joined(self.observation),
+            features=pose if self.observation == self.pose else joined(self.observation),
             actions=joined(self.action),
-            pose=joined([name for name in self.pose if len(values.get(name, ())) == length]),
+            pose=pose if pose is not None and pose.shape[1] else None,
             split=split,
             group=group,
         )
@@ -137,21 +198,25 @@ def choose_signals(
     log: ReadLog,
     where: object,
     usual_action: Sequence[str] = (),
+    usual_pose: Sequence[str] = (),
+    depth: Sequence[str] = (),
 ) -> Signals:
-    """What the settings ask for, else what the names make plain."""
+    """What the settings ask for, else what the format's custom or the names make plain."""
     if settings.camera and settings.observation:
         raise InputError("--camera and --observation exclude each other", "Give one of them.")
     action = _choose_action(numeric, usual_action, settings, log, where)
-    pose = tuple(name for name in numeric if _POSE.search(name) and not _NOT_POSE.search(name))
-    pose = tuple(name for name in pose if _leaf(name) == "state") or pose
+    pose = tuple(usual_pose) or _choose_pose(numeric)
     observation = pick("column", settings.observation, numeric, where)
-    chosen = () if observation else choose_cameras(cameras, settings, log, where)
+    chosen = () if observation else choose_cameras(cameras, settings, log, where, depth)
     if not chosen and not observation:
-        if not pose:
+        plain = (
+            name for name in numeric if re.search(r"(^|data/)(obs|observations?|states)$", name)
+        )
+        observation = pose or tuple(plain)[:1]
+        if not observation:
             remedy = f"Name the observation with --observation, out of: {some(numeric, 30)}."
             raise InputError("has no camera and no robot state", remedy, where)
-        observation = pose
-        log.warn("no-camera", f"No camera was found; the observation is {some(pose)}.")
+        log.warn("no-camera", f"No camera was found; the observation is {some(observation)}.")
     if leaked := [name for name in observation if name in action or "action" in name]:
         log.warn(
             "action-in-observation",
@@ -160,7 +225,15 @@ def choose_signals(
     for fact, names in (("observation", observation), ("action", action)):
         if names:
             log.facts[fact] = ", ".join(names)
-    return Signals(chosen, observation, action, pose)
+    return Signals(chosen, observation, action, pose, not (settings.action or usual_action), log)
+
+
+def _choose_pose(numeric: Sequence[str]) -> tuple[str, ...]:
+    """The robot's own state: not its clocks and, if that can be helped, not the whole scene's."""
+    pose = [name for name in numeric if _POSE.search(name) and not _NOT_POSE.search(name)]
+    pose = [name for name in pose if not _CLOCK.search(name)]
+    own = [name for name in pose if not name.startswith("env_states")] or pose
+    return tuple([name for name in own if _leaf(name) == "state"] or own)
 
 
 def _choose_action(
@@ -180,11 +253,16 @@ def _choose_action(
     if usual:
         return tuple(usual)
     parts = [name for name in numeric if re.match(r"actions?(_dict)?[./_]", name)]
+    nested = [name for name in numeric if _leaf(name) in ("action", "actions")]
+    parts = parts or [name for name in nested if not re.search(r"obs|prev|last|next|info", name)]
     parts = [name for name in parts if not re.search(r"terminate|is_pad|mask", name)]
+    parts = [name for name in parts if not _CLOCK.search(name)]
     # One motion is often logged twice: in joint and in hand space, or as position and velocity.
     motion = " ".join(name for name in parts if "gripper" not in name)
-    twice = (("joint", "cartesian|eef|ee_|tcp"), ("vel|delta|rel", "position|abs"))
-    if any(re.search(one, motion) and re.search(other, motion) for one, other in twice):
+    whole_actions = [name for name in parts if "actions" in _leaf(name) or name in nested]
+    if len(whole_actions) > 1 or any(
+        re.search(one, motion) and re.search(other, motion) for one, other in _TWO_FORMS
+    ):
         log.warn(
             "ambiguous-action",
             f"No action was read, since several columns could be it: {some(parts, 20)}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,17 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
 
     def episode(path: Path, name: str, rows: Indices) -> Recording:
         where = f"{path}, episode {name}"
+        numbers = None
         for column in order:
             steps = column_array(table(path).take(rows), column, where).ravel()
             if len(np.unique(steps)) < len(steps):
                 raise unreadable(f"repeats a value of {column}", where)
             rows = rows[np.argsort(steps)]
+            numbers = None if column == "timestamp" or steps.dtype.kind == "O" else np.sort(steps)
         tracks = [ParquetTrack(path, camera, rows, path.parent) for camera in signals.cameras]
         taken = table(path).take(rows)
-        return signals.recording(where, partial(column_array, taken, where=where), tracks)
+        recording = signals.recording(where, partial(column_array, taken, where=where), tracks)
+        return replace(recording, numbers=numbers)
 
     found = []
     for path in paths:

@@ -6,7 +6,7 @@ import importlib
 import json
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -18,10 +18,10 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
-from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
 from lamaudit.data.limits import check_limit
-from lamaudit.data.media.array_tracks import ArrayTrack
+from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack
+from lamaudit.data.media.frames import sampled
 from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import natural
@@ -43,6 +43,7 @@ class _ZarrArray:
     store: Path
     key: str
     version: str = ""
+    costly: bool = False
 
     def __str__(self) -> str:
         return f"{self.store}/{self.key}"
@@ -105,22 +106,6 @@ def _prepare_codecs(array: _ZarrArray) -> None:
         importlib.import_module("imagecodecs.numcodecs").register_codecs(verbose=False)
 
 
-@dataclass(frozen=True)
-class _Resampled:
-    """A video at the buffer's lower rate: step n is the first frame at or after n * ``step``."""
-
-    video: VideoTrack
-    step: float
-    length: int
-
-    def fingerprint(self) -> str:
-        return digest(self.video.fingerprint(), self.step, self.length)
-
-    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
-        last = self.video.length - 1
-        return self.video.read([min(math.ceil(n * self.step - 1e-3), last) for n in numbers])
-
-
 def _whole(store: Path, key: str, log: ReadLog) -> Array:
     with _checked(store, key, log).opened() as array:
         check_limit("action values", math.prod(array.shape), f"{store}/{key}", "Choose another.")
@@ -148,13 +133,24 @@ def _checked(store: Path, key: str, log: ReadLog) -> _ZarrArray:
     for path in files[-1:]:
         check_content(path)
     with array.opened() as opened:
-        absent = opened.nchunks - opened.nchunks_initialized
-    if absent:
+        costly = math.prod(opened.chunks) * opened.dtype.itemsize > COSTLY_BYTES
+        # A shard is one file of many chunks.
+        piece = getattr(opened, "shards", None) or opened.chunks
+        expected = math.prod(
+            -(-size // part) for size, part in zip(opened.shape, piece, strict=True)
+        )
+    if store.is_dir():
+        names = [path.name for path in files]
+    else:
+        with zipfile.ZipFile(store) as archive:
+            inside = {name for name in archive.namelist() if name.startswith(f"{key}/")}
+        names = [name.rpartition("/")[2] for name in inside]
+    if (absent := expected - sum(name[-1:].isdigit() for name in names)) > 0:
         log.warn(
             "missing-chunks",
             f"{array} lacks {absent} chunks, which read as zeros. Is the download whole?",
         )
-    return _ZarrArray(store, key, digest([stamp(path) for path in files]))
+    return _ZarrArray(store, key, digest([stamp(path) for path in files]), costly)
 
 
 def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
@@ -184,22 +180,32 @@ def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
                 1 / float(np.median(np.diff(_whole(store, "data/timestamp", log).ravel()))), 3
             )
 
-    def track(name: str, number: int, first: int, length: int) -> Track:
-        if name in arrays:
-            return ArrayTrack(arrays[name], length, first)
+    def video(name: str, number: int, length: int) -> Track:
+        """Step n is the first frame at or after its time, as in the makers' conversion."""
         path = folder / str(number) / f"{name.removeprefix('camera_')}.mp4"
         index = video_index(path)
         if fps is None:
             raise InputError("has videos, but no timestamps", "Give its rate with --fps.", store)
         if (length - 1) / fps > index.times[-1] + 1:
             raise unreadable(f"ends before its episode of {length} steps does", path)
-        return _Resampled(VideoTrack(path, len(index.times)), index.fps / fps, length)
+        frames = index.times.searchsorted(np.arange(length) / fps - 1e-3)
+        return sampled(VideoTrack(path, len(index.times)), frames[frames < len(index.times)])
 
     def episode(number: int) -> Recording:
-        first, end = int(edges[number]), int(edges[number + 1])
-        tracks = [track(name, number, first, end - first) for name in signals.cameras]
+        first, length = int(edges[number]), int(edges[number + 1] - edges[number])
+        videos = {n: video(n, number, length) for n in signals.cameras if n not in arrays}
+        kept = min((track.length for track in videos.values()), default=length)
+        log.drop("rows past the end of their video", length - kept)
+        tracks = [
+            sampled(videos[name], np.arange(kept))
+            if name in videos
+            else ArrayTrack(arrays[name], kept, first, arrays[name].costly)
+            for name in signals.cameras
+        ]
         where = f"{store}, episode {number}"
-        return signals.recording(where, lambda name: columns[name][first:end], tracks, fps)
+        return signals.recording(
+            where, lambda name: columns[name][first : first + kept], tracks, fps
+        )
 
     return Collection(
         format="Diffusion Policy zarr",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices, Mask
@@ -12,6 +14,8 @@ from lamaudit.data.read_log import ReadLog, some
 _SAMPLE = 5000
 _POSE_MISFIT = 0.25
 _PERSISTENCE = 0.9
+_FULL_TURNS = (2 * np.pi, 360.0)
+MOST_CHOICES = 64
 
 
 def actions_over(actions: Floats, spans: Indices, steps: int) -> Floats:
@@ -23,6 +27,14 @@ def actions_over(actions: Floats, spans: Indices, steps: int) -> Floats:
     sums = np.concatenate([np.zeros((1, actions.shape[1])), actions.cumsum(0, dtype=float)])
     means: Floats = np.diff(sums[edges], axis=1) / np.diff(edges)[..., None]
     return means.astype(actions.dtype)
+
+
+def discrete_choices(actions: Sequence[Floats]) -> Floats | None:
+    """The values in these (T, A) arrays, if the action is one whole number out of a few."""
+    if any(values.shape[1] != 1 or (values % 1).any() for values in actions):
+        return None
+    choices = np.unique(np.concatenate(actions))
+    return choices if len(choices) <= MOST_CHOICES else None
 
 
 def review_actions(
@@ -65,7 +77,12 @@ def review_actions(
         log.facts["actions"] = "relative"
         log.facts["actions_relative_to"] = "the pose" if by_pose else "the first action"
         log.warnings[:] = [w for w in log.warnings if w.code != "absolute-actions"]
-        return (steps - origin[:, None]).reshape(len(steps), -1).astype(dataset.action.dtype)
+        offsets = steps - origin[:, None]
+        for dimension in np.flatnonzero(matched if by_pose else np.ones(len(names))):
+            if turn := _full_turn(np.column_stack([origin[:, dimension], steps[..., dimension]])):
+                offsets[..., dimension] = _wrapped(offsets[..., dimension], turn)
+                log.count("wrapped_action_dimensions")
+        return offsets.reshape(len(steps), -1).astype(dataset.action.dtype)
     if absolute.any() and 2 * absolute.sum() >= varying.sum():
         sign = "follow the robot's pose" if by_pose else "hardly change between transitions"
         log.warn(
@@ -77,10 +94,33 @@ def review_actions(
     return dataset.action
 
 
+def _wrapped(angles: Floats, turn: float) -> Floats:
+    """The equal angles that lie within half a turn of zero."""
+    turns: Floats = np.rint(angles / turn)
+    return angles - turn * turns
+
+
+def _full_turn(paths: Floats) -> float | None:
+    """2 pi or 360, if these (N, steps) values are angles that jump from one end to the other."""
+    jumps = np.abs(np.diff(paths.astype(float)))
+    for turn in _FULL_TURNS:
+        long = jumps[jumps > turn / 2]
+        if len(long) and np.ptp(paths[:, 1:]) < 1.02 * turn and 0.85 < np.median(long) / turn < 1.1:
+            return turn
+    return None
+
+
 def _pose_partners(action: Floats, pose: Floats) -> Indices:
     """For each action dimension, the pose dimension that it stays close to, or -1."""
-    pose = pose.astype(float)
-    misfit = np.stack([np.mean((pose - column[:, None]) ** 2, axis=0) for column in action.T])
+    misfits = []
+    for column in action.T:
+        distance = pose.astype(float) - column[:, None]
+        for turn in (turn for turn in _FULL_TURNS if 0.9 < np.ptp(column) / turn < 1.02):
+            # An angle and its target may lie on either side of the seam.
+            across = (np.abs(np.abs(distance) / turn - 1) < 0.15) & (np.ptp(pose, 0) > 0.9 * turn)
+            distance = np.where(across, _wrapped(distance, turn), distance)
+        misfits.append(np.mean(distance**2, axis=0))
+    misfit = np.stack(misfits)
     return np.where(misfit.min(1) < _POSE_MISFIT * action.var(0), misfit.argmin(1), -1)
 
 

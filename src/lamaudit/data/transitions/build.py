@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
@@ -13,7 +15,7 @@ from lamaudit.data.media.frames import TrackFrames
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.actions import actions_over
+from lamaudit.data.transitions.actions import MOST_CHOICES, actions_over, discrete_choices
 from lamaudit.data.transitions.assemble import assemble
 from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
 from lamaudit.data.transitions.idle import idle_share
@@ -39,8 +41,8 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     features = _joined("observations", {key: cut.features for key, cut in cuts.items()})
     labels = [np.full(len(c.frames), "") if c.label is None else c.label for c in parts]
     label = np.concatenate(labels)
+    cuts, names = _with_choices(cuts, collection.action_names, settings, log)
     action = _actions(cuts, offset, log)
-    names = collection.action_names
     if action is not None and len(names) != action.shape[2]:
         names = tuple(f"action_{index}" for index in range(action.shape[2]))
     payload = Payload(
@@ -60,6 +62,9 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     tracks = tuple(cut.recording.tracks for cut in parts)
     if orientation != "stored" and all(tracks):
         log.facts["orientation"] = orientation
+    order = settings.channel_order.replace("auto", collection.channel_order)
+    if order != "rgb" and all(tracks):
+        log.facts["channel_order"] = order
     if action is not None and offset:
         log.facts["action_offset"] = offset
     return assemble(
@@ -69,7 +74,7 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
         settings,
         log,
         official=collection.official,
-        frames=TrackFrames(collection.cameras, tracks, orientation) if all(tracks) else None,
+        frames=TrackFrames(collection.cameras, tracks, orientation, order) if all(tracks) else None,
         pose=None if pose is None else pose[:, 0],
     )
 
@@ -86,6 +91,31 @@ def _joined(what: str, arrays: dict[str, Array | None]) -> Array | None:
     _check_alike(what, arrays)
     present = [array for array in arrays.values() if array is not None]
     return np.concatenate(present) if present else None
+
+
+def _with_choices(
+    cuts: dict[str, Cut], names: tuple[str, ...], settings: DataSettings, log: ReadLog
+) -> tuple[dict[str, Cut], tuple[str, ...]]:
+    """The cuts and the action's names, with one dimension for each choice if that is asked for."""
+    actions = {k: c.recording.actions for k, c in cuts.items() if c.recording.actions is not None}
+    choices = discrete_choices(list(actions.values())) if len(actions) == len(cuts) else None
+    if not settings.one_hot_actions:
+        if choices is not None and len(choices) > 2:
+            log.warn(
+                "discrete-actions",
+                f"The action is one of {len(choices)} whole numbers. If these name choices, such "
+                "as buttons, their sizes mean nothing to a probe: pass --one-hot-actions.",
+            )
+        return cuts, names
+    if choices is None:
+        cause = f"the action is not a single whole number with at most {MOST_CHOICES} values"
+        raise InputError(cause, "Leave out --one-hot-actions, or name the column with --action.")
+    one_hot = {key: (values == choices).astype(np.float32) for key, values in actions.items()}
+    cuts = {
+        key: replace(cut, recording=replace(cut.recording, actions=one_hot[key]))
+        for key, cut in cuts.items()
+    }
+    return cuts, tuple(f"choice_{choice:g}" for choice in choices)
 
 
 def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
@@ -140,6 +170,7 @@ def _warn_of_unused(collection: Collection, settings: DataSettings, log: ReadLog
     facts = log.facts
     used = {
         **dict.fromkeys(("gap", "stride"), facts["cut_by"] == "windows"),
+        "skip_frames": "frames" in facts,
         "camera": facts.get("camera", "video") != "video",
         **{name: name in facts for name in ("observation", "annotation_level", "official_split")},
     }

@@ -20,7 +20,9 @@ from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording, Unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.segments import PAST_THE_END, cut_segments
+from lamaudit.data.transitions.frame_checks import stillness, warn_of_stale_starts
+from lamaudit.data.transitions.segments import PAST_THE_END, WITHOUT_FRAMES, cut_segments
+from lamaudit.data.transitions.timeline import Timeline
 from lamaudit.data.transitions.windows import cut_windows
 
 _WINDOWS_IN_A_SHORT_RECORDING = 4
@@ -37,6 +39,7 @@ class Cut:
     label: Array | None
     features: Floats | None
     pose: Floats | None
+    stillness: set[str]
 
 
 def cut_all(
@@ -56,12 +59,31 @@ def cut_all(
         )
         cuts, _ = _cut_each(name, collection, offset, settings.model_copy(update={"gap": gap}), log)
     if cuts:
-        return cuts
+        return _without_blanks(cuts, settings, log)
     counts = ", ".join(f"{count} {reason}" for reason, count in log.dropped.items())
     remedy = f"Use a smaller gap: the longest recording has {longest} frames."
     if not longest:
         remedy = " ".join(["Check the files.", *(notice.message for notice in log.warnings)])
     raise InputError(f"gives no transition ({counts or 'no recordings'})", remedy, name)
+
+
+def _without_blanks(cuts: dict[str, Cut], settings: DataSettings, log: ReadLog) -> dict[str, Cut]:
+    """Leave out the recordings whose camera shows nothing, and warn of other faults of cameras."""
+    blank = [name for name, cut in cuts.items() if "blank" in cut.stillness]
+    if len(blank) == len(cuts):
+        log.warn(
+            "blank-recordings", "The camera is blank in every recording. Try another --camera."
+        )
+    else:
+        log.leave_out(blank, "a picture", "blank-recordings")
+        cuts = {name: cut for name, cut in cuts.items() if "blank" not in cut.stillness}
+    if frozen := [name for name, cut in cuts.items() if "frozen" in cut.stillness]:
+        message = f"The picture never changes in {len(frozen)} recordings: {some(frozen)}."
+        log.warn("frozen-recordings", message)
+    if not settings.skip_frames:
+        opening = {name: cut.recording for name, cut in cuts.items() if not cut.frames[0, 0]}
+        warn_of_stale_starts({name: r.tracks[0] for name, r in opening.items() if r.tracks}, log)
+    return cuts
 
 
 def _showing_progress(title: str, names: list[str]) -> Generator[str, None, None]:
@@ -87,7 +109,12 @@ def _cut_each(
     with closing(_showing_progress(f"Reading {name}", chosen)) as keys:
         for key in keys:
             try:
-                cut = _cut(key, collection.recordings[key](), offset, settings, log)
+                recording = collection.recordings[key]()
+                own_rate = collection.partly_timed and recording.fps
+                chosen_settings = (
+                    settings.model_copy(update={"fps": None}) if own_rate else settings
+                )
+                cut = _cut(key, recording, offset, chosen_settings, log)
             except Unreadable as error:
                 if not settings.skip_unreadable:
                     raise
@@ -104,32 +131,63 @@ def _cut_each(
     log.count("recordings_left_out", len(collection.recordings) - len(cuts))
     if skipped:
         log.warn("unreadable-recordings", f"Left out as unreadable: {some(skipped, 50)}.")
-    if late := log.dropped.get(PAST_THE_END, 0):
-        cause = f"{late} of {late + total} segments end after their video does"
-        remedy = "Check --segment-unit, --segment-fps and --fps, and that the videos are whole."
-        if late > total / 4:
-            raise InputError(cause, remedy, settings.segments or name)
-        log.warn("segments-past-the-end", f"{cause}, and were left out. {remedy}")
+    _review_lost_segments(total, settings.segments or name, log)
     return cuts, longest
 
 
-def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, log: ReadLog) -> Cut:
+def _review_lost_segments(kept: int, where: object, log: ReadLog) -> None:
+    """A few segments may miss their footage. If many do, the times are being misread."""
+    remedy = "Check --segment-unit, --segment-fps and --fps, and that the footage is whole."
+    for reason, fault, share, code in (
+        (PAST_THE_END, "end after their video does", 0.2, "segments-past-the-end"),
+        (WITHOUT_FRAMES, "start or end on a missing frame", 0.5, "segments-without-frames"),
+    ):
+        if lost := log.dropped.get(reason, 0):
+            cause = f"{lost} of {lost + kept} segments {fault}"
+            if lost > share * (lost + kept):
+                raise InputError(cause, remedy, where)
+            log.warn(code, f"{cause}, and were left out. {remedy}")
+
+
+def _with_rates(name: str, recording: Recording, settings: DataSettings, log: ReadLog) -> Recording:
+    """The recording at the rates that the settings give."""
     if settings.fps is not None:
+        if recording.fps and abs(recording.fps / settings.fps - 1) > 0.01:
+            log.warn(
+                "frame-rate-replaced",
+                f"--fps {settings.fps:g} replaces the rate that the data gives, such as "
+                f"{recording.fps:.4g} a second for {name}. Leave it out unless that is wrong.",
+            )
         recording = replace(recording, fps=settings.fps, times=None)
     if settings.segment_fps is not None and recording.segment_fps != 1:
         recording = replace(recording, segment_fps=settings.segment_fps)
+    return recording
+
+
+def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, log: ReadLog) -> Cut:
     if settings.skip_unreadable:
         for track in recording.tracks:
             deque(track.read(range(track.length)), maxlen=0)
-    label = None
+    timeline = Timeline.of(recording, settings.skip_frames)
+    recording = _with_rates(name, timeline.spread(recording), settings, log)
+    if timeline.missing:
+        log.count("missing_frames", timeline.missing)
+        log.warn(
+            "missing-frames",
+            f"{name} lacks {timeline.missing} of its {timeline.length} numbered frames, and others "
+            "may too. The rest keep their places; transitions that need one are left out.",
+        )
     if recording.segments is None:
-        start, end = cut_windows(recording, settings, log)
+        start, end = cut_windows(recording, timeline, settings, log)
+        label = np.full(len(start), recording.label) if recording.label else None
     else:
-        start, end, label = cut_segments(name, recording, settings, log)
+        start, end, label = cut_segments(name, recording, timeline, settings, log)
     frames = np.stack([start, end], axis=1)
     if recording.actions is not None:
         check_finite(recording.actions, "the action", f"recording {name}", Unreadable)
         covered = (start + offset >= 0) & (end + offset <= len(recording.actions))
+        if timeline.missing:
+            covered &= timeline.is_whole(start + offset, end + offset)
         log.drop("transitions without actions", np.count_nonzero(~covered))
         frames, label = frames[covered], None if label is None else label[covered]
     features = pose = None
@@ -142,5 +200,8 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
         pose = recording.pose[frames]
     log.count("variable_rate_videos", recording.times is not None)
     segments = None if recording.segments is None else ()
-    light = replace(recording, times=None, features=None, pose=None, segments=segments)
-    return Cut(light, frames, label, features, pose)
+    light = replace(
+        recording, numbers=None, times=None, features=None, pose=None, segments=segments
+    )
+    still = {stillness(track, frames) for track in recording.tracks if len(frames)}
+    return Cut(light, frames, label, features, pose, still)

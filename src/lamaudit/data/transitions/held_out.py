@@ -26,7 +26,8 @@ def named_for_test(names: Sequence[str], path: Path, log: ReadLog) -> set[str]:
         raise InputError("names no recording", "Write one recording's name a line.", path)
     found = {entry: index.find(*entry) for entry in entries}
     absent = [entry for entry, name in found.items() if name is None]
-    if absent and (len(absent) == len(found) or not log.facts.get("recordings_left_out")):
+    left_out = int(log.facts.get("recordings_left_out", 0))
+    if absent and (len(absent) == len(found) or len({name for name, _ in absent}) > left_out):
         raise unknown_name("recording", absent[0][0], names, absent[0][1])
     if absent:
         listed = some(name for name, _ in absent)

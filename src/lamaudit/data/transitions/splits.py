@@ -21,6 +21,7 @@ _SPELLINGS = {
     **{split: split for split in SPLITS},
     **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
 }
+_OFFICIAL = "official_split"
 _MOVED = "recordings_moved_with_their_group"
 _MORE = (
     "Add recordings, or cut long ones into time blocks with --block-transitions; "
@@ -62,6 +63,15 @@ def assign_splits(
     # A group goes by its first recording, so renaming groups does not change the draw.
     units = {min((names[row] for row in rows), key=natural): rows for rows in members.values()}
     if given is None or settings.resplit or (official and len(set(given)) == 1):
+        # Many sets call all of themselves train, which is no split and needs no warning.
+        expected = _OFFICIAL in log.facts or {"val", "test"} & set(given or ())
+        if given and official and expected and not settings.resplit:
+            log.facts.pop(_OFFICIAL, None)
+            log.warn(
+                "unusable-splits",
+                f"The data's own splits put every recording that was read in {given[0] or 'none'}, "
+                "so all splits were drawn anew.",
+            )
         given = [""] * len(names)
     placed = {
         unit: _group_split([(names[row], given[row]) for row in rows], official, log)
@@ -75,6 +85,7 @@ def assign_splits(
             "held-out split, which leaves too little to train on. All splits were drawn anew.",
         )
         placed, given = dict.fromkeys(placed, ""), ()
+        log.facts.pop(_OFFICIAL, None)
     if settings.test_recordings is not None:
         tested = named_for_test(names, settings.test_recordings, log)
         for unit, rows in units.items():

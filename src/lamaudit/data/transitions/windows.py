@@ -8,6 +8,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Recording
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.timeline import Timeline
 
 ASSUMED_FPS = 10.0
 
@@ -18,15 +19,19 @@ def nearest_frames(times: Floats, moments: Floats) -> Indices:
 
 
 def cut_windows(
-    recording: Recording, settings: DataSettings, log: ReadLog
+    recording: Recording, timeline: Timeline, settings: DataSettings, log: ReadLog
 ) -> tuple[Indices, Indices]:
     """The source and target frames: 0 to gap, stride to stride + gap, and so on."""
-    length = recording.length or 0
-    if settings.gap is None and recording.times is not None:
-        return _timed_windows(recording.times, settings, log)
+    first, length = timeline.first, timeline.length
+    if settings.gap is None and recording.times is not None and first < length:
+        start, end = _timed_windows(recording.times[first:] - recording.times[first], settings, log)
+        return start + first, end + first
     gap = settings.gap or _gap_in_frames(recording.fps, settings.gap_seconds, log)
-    start = np.arange(0, max(0, length - gap), settings.stride or gap)
-    return start, start + min(gap, length)
+    start = np.arange(first, max(0, length - gap), settings.stride or gap)
+    end = start + min(gap, length)
+    filmed = timeline.has(start) & timeline.has(end)
+    log.drop("windows without their frames", np.count_nonzero(~filmed))
+    return start[filmed], end[filmed]
 
 
 def _gap_in_frames(fps: float | None, seconds: float, log: ReadLog) -> int:

@@ -1,0 +1,100 @@
+"""Videos that lie beside a file of actions and states, and belong to its episodes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.data.media.video import VideoTrack
+from lamaudit.data.read_log import ReadLog
+from lamaudit.data.readers.footage import find_footage, open_footage
+from lamaudit.data.readers.path_words import EPISODE
+from lamaudit.data.readers.video_rows import SLACK, Match, RowTimes, match_rows
+from lamaudit.data.recording import Recording, unreadable
+
+_FILLER = ("", "video", "videos", "observations", "recordings", "mp4", "data")
+
+
+def _identity(word: str) -> str | int:
+    """An episode's number however it is spelled, or else its name."""
+    found = EPISODE.search(word)
+    return int(found[1]) if found else int(word) if word.isdecimal() and len(word) < 19 else word
+
+
+def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str, Path]]:
+    """The footage under ``root`` for each episode, by camera. ``episodes`` gives each one's file.
+
+    Footage belongs to the episode whose name or number is in its path; among several, to the one
+    with which it shares the most folders.
+    """
+    words = {name: name.split("/") for name in episodes}
+    counts = Counter(word for parts in words.values() for word in set(parts))
+    known: dict[str | int, list[str]] = {}
+    for name, parts in words.items():
+        own = [word for word in parts if counts[word] < len(words)] or parts
+        known.setdefault(_identity(own[-1]), []).append(name)
+    found: dict[str, dict[str, Path]] = {}
+    for video, path in find_footage(root, depth=6).items():
+        parts, claims = video.split("/"), []
+        for place, part in enumerate(parts):
+            # A file's name may go on with its camera: pick_cube_front.mp4.
+            heads = [part[: gap.start()] for gap in re.finditer(r"[_.-]", part)]
+            for word in (part, *heads):
+                for name in known.get(_identity(word), ()):
+                    shared = len(set(parts) & set(episodes[name].parts))
+                    claims.append((shared, word == part, -place, len(word), name, word))
+        if not claims and len(episodes) == 1 and path.is_relative_to(episodes[name].parent):
+            claims = [(0, False, 0, 0, name, "")]
+        if claims:
+            *_, name, word = max(claims)
+            rest = [p for p in parts if p not in (*episodes[name].parts, *words[name])]
+            rest = [EPISODE.sub("", p) if EPISODE.search(p) else p for p in rest]
+            if word in rest:
+                rest.remove(word)
+            rest = [re.sub(rf"^{re.escape(word)}[_.-]", "", p).strip("_.- ") for p in rest]
+            camera = "/".join(part for part in rest if part.lower() not in _FILLER)
+            found.setdefault(name, {})[camera or "video"] = path
+    return found
+
+
+def join_beside(
+    path: Path, numbers: Indices, clock: Array | None, fps: float | None, log: ReadLog
+) -> tuple[Recording, Match]:
+    """Footage with the frame of each of an episode's rows, and the rows' rate.
+
+    Nothing says that such footage starts with the rows, so it must also last as long as they do.
+    """
+    footage = open_footage(path)
+    (track,), count, rows = footage.tracks, footage.length or 0, len(numbers)
+    if footage.numbers is not None and footage.numbers[-1] + 1 != count != rows:
+        # Some images are missing, or were thinned out, and the others name their rows.
+        frames = np.where(
+            np.isin(numbers, footage.numbers), footage.numbers.searchsorted(numbers), -1
+        )
+        if np.count_nonzero(frames >= 0) == count:
+            return replace(footage, fps=fps), Match(frames, numbers)
+    if abs(count - rows) <= SLACK:
+        frames = np.where(np.arange(rows) < count, np.arange(rows), -1)
+        log.drop("video frames without a row", max(0, count - rows))
+        return replace(footage, fps=fps or footage.fps), Match(frames, numbers)
+    cause = f"the lengths differ: {rows} rows, {count} frames"
+    if not isinstance(track, VideoTrack) or footage.fps is None:
+        raise unreadable(cause, path)
+    stamps = None
+    if clock is not None and rows > 1 and (np.diff(clock) > 0).all():
+        ticks = (clock - clock[0]).astype(float)
+        # The clock may count in seconds, or in thousandths, millionths or billionths of them.
+        stamps = ticks / 1000.0 ** np.rint(np.log10(ticks[-1] * footage.fps / count) / 3)
+        fps = fps or round(float(np.median(np.diff(numbers) / np.diff(stamps))), 3)
+    if fps is None and numbers[-1] - numbers[0] < rows:
+        raise unreadable(f"{cause}, and the rows have no rate (give it with --fps)", path)
+    match = match_rows(track, RowTimes(numbers, fps, stamps), path, log)
+    if not match.reaches(count):
+        raise unreadable(f"{cause}, which last {count / footage.fps:.1f} s and so longer", path)
+    return replace(footage, fps=fps or footage.fps), match
