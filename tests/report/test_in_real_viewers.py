@@ -70,16 +70,25 @@ def test_tables_and_figures_compile(folders, tmp_path, graphicx):
     body = []
     for folder in folders.values():
         body += [rf"\input{{{path}}}\clearpage" for path in folder.glob("tables/*.tex")]
-        for path in folder.glob("figures/*.pdf") if graphicx else []:
-            body.append(rf"\noindent\includegraphics[width=\linewidth]{{{path}}}\clearpage")
+        body += [
+            rf"\input{{{folder}/methods.tex}}",
+            rf"\graphicspath{{{{{folder}/figures/}}}}" * graphicx,
+        ]
+        for path in folder.glob("figures/*.tex") if graphicx else []:
+            body.append(rf"\input{{{path}}}\clearpage")
     packages = r"\usepackage{booktabs,graphicx}" if graphicx else r"\usepackage{booktabs}"
-    lines = [r"\documentclass{article}", packages, r"\begin{document}", *body, r"\end{document}"]
+    style = (
+        r"[twocolumn]{article}\usepackage[margin=0.7in]{geometry}\sloppy"
+        if graphicx
+        else "{article}"
+    )
+    lines = [rf"\documentclass{style}", packages, r"\begin{document}", *body, r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n".join(lines))
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
     assert (tmp_path / "paper.aux").read_text().count("newlabel{tab:") == sum(
-        "input" in line for line in body
+        "/tables/" in line for line in body
     )
     assert "Float too large" not in done.stdout
     assert not graphicx or r"Overfull \hbox" not in done.stdout

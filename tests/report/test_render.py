@@ -15,6 +15,7 @@ from support.gallery import (
 from lamaudit.report import figures
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
+from lamaudit.report.methods import scope
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.render import page_html, render
 from lamaudit.report.verdicts import answers, overview
@@ -63,7 +64,7 @@ def test_stale_exhibits_go_and_the_users_files_stay(tmp_path, drawn):
     assert {path.name: path.read_text() for path in tables.iterdir()} == {
         "mine.tex": "first edit",
         "old_edited.tex": "first edit",
-        "kept.tex": table_tex(table("kept")),
+        "kept.tex": table_tex(table("kept"), scope(small_results())),
         "kept.tex.bak": "first edit",
         "kept.tex.bak1": "second edit",
     }

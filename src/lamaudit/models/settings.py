@@ -25,7 +25,7 @@ class TrainingSettings(Settings):
     anchor_weight: float = Field(1.0, ge=0, description="The weight of the anchoring loss.")
     repair_margin: float = Field(1.0, gt=0, description="The margin m of the repair objective.")
     repair_hinge: Literal["batch", "triple"] = Field(
-        "batch", description="Hinge the negatives' batch mean, as in Eq. (5), or each triple."
+        "batch", description="Hinge the negatives' batch mean, as in the paper, or each triple."
     )
     repair_negatives: Literal["redrawn", "matched"] = Field(
         "redrawn", description="Negatives with no true pair left, or that share (a, b)."

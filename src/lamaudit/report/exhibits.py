@@ -130,6 +130,14 @@ class Figure:
     columns: int = 1
     counterpart: str = ""
 
+    @property
+    def fits_a_column(self) -> bool:
+        """Whether its panels, one above the other, fit one column of a two-column page."""
+        lines = sum(
+            4 + len(panel.dots) if isinstance(panel, DotPanel) else 14 for panel in self.panels
+        )
+        return lines <= 56 and not any(isinstance(panel, ImagePanel) for panel in self.panels)
+
 
 @dataclass(frozen=True)
 class Gallery:

@@ -7,7 +7,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.figure
 import matplotlib.image
@@ -55,8 +55,21 @@ _STYLE = {
     "svg.hashsalt": "lamaudit",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
 }
-_WIDTH, _PLOT_HEIGHT = 7.4, 2.35
-_CHARACTERS_ACROSS = 104
+
+
+class _Size(NamedTuple):
+    """The measures of a figure, in inches and in characters."""
+
+    width: float
+    plot_height: float
+    characters_across: int
+    label_characters: int
+    line_height: float
+
+
+_WIDE = _Size(7.4, 2.35, 104, 34, 0.17)
+_ONE_COLUMN = _Size(3.4, 1.7, 58, 20, 0.125)
+_ONE_COLUMN_STYLE = {"font.size": 7, "axes.titlesize": 7.5}
 _LABEL_GAP = 0.55
 
 Legend = dict[str, Line2D]
@@ -96,7 +109,7 @@ def _lines(panel: DotPanel) -> dict[str, int]:
     return {dots.label: sum(d.label == dots.label for d in panel.dots) for dots in panel.dots}
 
 
-def _draw_dots(axes: Axes, panel: DotPanel, legend: Legend, labelled: bool) -> None:
+def _draw_dots(axes: Axes, panel: DotPanel, legend: Legend, label_characters: int) -> None:
     ticks: list[float] = []
     height, shown = 0.0, [guide.value for guide in panel.guides]
     for label, lines in _lines(panel).items():
@@ -119,7 +132,10 @@ def _draw_dots(axes: Axes, panel: DotPanel, legend: Legend, labelled: bool) -> N
             shown += [*dots.values, *(dots.interval or ())]
             height += 1
         height += _LABEL_GAP
-    axes.set_yticks(ticks, [_wrap(label, 34) if labelled else "" for label in _lines(panel)])
+    axes.set_yticks(
+        ticks,
+        [_wrap(label, label_characters) if label_characters else "" for label in _lines(panel)],
+    )
     axes.set_ylim(height - _LABEL_GAP - 0.3, -0.7)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -172,27 +188,30 @@ def _pixels(panel: ImagePanel) -> Array:
     return matplotlib.image.imread(io.BytesIO(panel.png))
 
 
-def _height(panel: Panel, columns: int) -> float:
+def _height(panel: Panel, columns: int, size: _Size) -> float:
     if isinstance(panel, PlotPanel):
-        return _PLOT_HEIGHT
+        return size.plot_height
     if isinstance(panel, ImagePanel):
         high, wide = _pixels(panel).shape[:2]
-        return 0.25 + min(_PLOT_HEIGHT, _WIDTH / columns * float(high / wide))
+        return 0.25 + min(size.plot_height, size.width / columns * float(high / wide))
     lines = _lines(panel)
     pitch = max(
-        0.135 * (_wrap(label, 34).count("\n") + 1.4) / (dots + _LABEL_GAP)
+        0.135 * (_wrap(label, size.label_characters).count("\n") + 1.4) / (dots + _LABEL_GAP)
         for label, dots in (lines or {"": 1}).items()
     )
     rows = len(panel.dots) + _LABEL_GAP * len(lines)
-    return 0.6 + 0.25 * bool(panel.title) + max(pitch, 0.17 if len(panel.dots) > 6 else 0.24) * rows
+    least = size.line_height * (1 if len(panel.dots) > 6 else 1.4)
+    return 0.6 + 0.25 * bool(panel.title) + max(pitch, least) * rows
 
 
-def _draw_panel(axes: Axes, panel: Panel, before: Panel | None, legend: Legend) -> None:
+def _draw_panel(
+    axes: Axes, panel: Panel, before: Panel | None, legend: Legend, size: _Size
+) -> None:
     if isinstance(panel, DotPanel):
         repeated = isinstance(before, DotPanel) and [*_lines(before).items()] == [
             *_lines(panel).items()
         ]
-        _draw_dots(axes, panel, legend, labelled=not repeated)
+        _draw_dots(axes, panel, legend, 0 if repeated else size.label_characters)
     elif isinstance(panel, PlotPanel):
         _draw_plot(axes, panel, legend)
     else:
@@ -200,18 +219,21 @@ def _draw_panel(axes: Axes, panel: Panel, before: Panel | None, legend: Legend) 
         axes.set_axis_off()
 
 
-def _compose(figure: Figure) -> matplotlib.figure.Figure:
-    columns = min(figure.columns, len(figure.panels))
+def _compose(figure: Figure, size: _Size) -> matplotlib.figure.Figure:
+    columns = min(figure.columns, len(figure.panels)) if size is _WIDE else 1
     grid = [figure.panels[at : at + columns] for at in range(0, len(figure.panels), columns)]
-    heights = [max(_height(panel, columns) for panel in row) for row in grid]
+    heights = [max(_height(panel, columns, size) for panel in row) for row in grid]
     canvas = matplotlib.figure.Figure(layout="constrained")
     places = canvas.add_gridspec(len(grid), columns, height_ratios=heights)
     legend: Legend = {}
     for down, row in enumerate(grid):
         for across, panel in enumerate(row):
             axes = canvas.add_subplot(places[down, across])
-            _draw_panel(axes, panel, row[across - 1] if across else None, legend)
-            room = (_CHARACTERS_ACROSS - 26 * isinstance(panel, DotPanel)) // columns
+            _draw_panel(axes, panel, row[across - 1] if across else None, legend, size)
+            room = (
+                size.characters_across
+                - (size.label_characters * 3 // 4 + 4) * isinstance(panel, DotPanel)
+            ) // columns
             axes.set_title(_wrap(panel.title, room * 5 // 6))
             if isinstance(panel, DotPanel | PlotPanel):
                 axes.set_xlabel(_wrap(panel.x_label, room))
@@ -220,23 +242,31 @@ def _compose(figure: Figure) -> matplotlib.figure.Figure:
     if legend:
         # The leading space keeps matplotlib from hiding a label that starts with an underscore.
         labels = [" " + one_line(label) for label in legend]
-        across = max(1, min(len(labels), 124 // (max(map(len, labels)) + 7)))
+        across = max(
+            1, min(len(labels), size.characters_across * 6 // 5 // (max(map(len, labels)) + 7))
+        )
         canvas.legend(legend.values(), labels, loc="outside upper center", ncols=across)
         legend_rows = math.ceil(len(labels) / across)
-    canvas.set_size_inches(_WIDTH, sum(heights) + 0.19 * legend_rows + 0.1)
+    canvas.set_size_inches(size.width, sum(heights) + 0.19 * legend_rows + 0.1)
     return canvas
 
 
 def draw(figure: Figure) -> tuple[bytes, bytes]:
-    """The figure as PDF and as SVG. The same figure always gives the same bytes."""
+    """The figure as PDF for a paper, one column wide if it fits, and as SVG for the page.
+
+    The same figure always gives the same bytes.
+    """
     pdf, svg = io.BytesIO(), io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The SVG keeps text as text, so a browser finds a font for any script.
         warnings.filterwarnings(
             "ignore", message=r"Glyph \d+ .*missing|.*does not support .* natively"
         )
-        canvas = _compose(figure)
-        canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        canvas.set_layout_engine("none")
+        canvas = _compose(figure, _WIDE)
         canvas.savefig(svg, format="svg", metadata={"Date": None})
+        with matplotlib.style.context(_ONE_COLUMN_STYLE if figure.fits_a_column else {}):
+            canvas.set_layout_engine("none")
+            if figure.fits_a_column:
+                canvas = _compose(figure, _ONE_COLUMN)
+            canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return pdf.getvalue(), svg.getvalue()

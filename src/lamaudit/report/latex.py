@@ -1,13 +1,23 @@
-"""Tables for a paper. They need the booktabs package alone, and compile with pdflatex."""
+"""Tables, figures and a paragraph for a paper. They compile with pdflatex."""
 
 from __future__ import annotations
 
+import itertools
 import re
+import textwrap
 import unicodedata
 from dataclasses import replace
 
 from lamaudit.core.formatting import one_line
-from lamaudit.report.exhibits import Strong, Table, column_groups, column_titles, row_groups
+from lamaudit.report.exhibits import (
+    Exhibit,
+    Figure,
+    Strong,
+    Table,
+    column_groups,
+    column_titles,
+    row_groups,
+)
 
 _LETTERS = {
     **{c: "\\" + c for c in "&%$#_{}"},
@@ -63,6 +73,8 @@ _GREEK = re.compile(
 )
 _WRAP_BEYOND = 45
 _ROWS_A_PAGE = 32
+_CAPTION_CHARACTERS = 240
+_CHARACTERS_IN_A_COLUMN = 64
 
 
 def _character(character: str) -> str:
@@ -130,10 +142,40 @@ def _alignment(table: Table, column: int) -> str:
     return "l" if column < table.labels else "r"
 
 
-def _float(table: Table, caption: list[str]) -> list[str]:
+def _is_wide(table: Table) -> bool:
+    """Whether it would have to shrink much to fit one column of a two-column page."""
+    columns = zip(column_titles(table), *table.rows, strict=True)
+    width = sum(2 + min(_WRAP_BEYOND, max(map(len, column))) for column in columns)
+    return width > _CHARACTERS_IN_A_COLUMN
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        text,
+        98,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _caption(exhibit: Exhibit, scope: str, kind: str) -> list[str]:
+    """A short caption with its label. What else the page says follows as a comment."""
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", one_line(exhibit.caption))
+    ends = itertools.accumulate(map(len, sentences))
+    kept = max(1, sum(end <= _CAPTION_CHARACTERS for end in ends))
+    return [
+        f"  \\caption{{{escape(' '.join([f'{exhibit.title}.', *sentences[:kept], scope]))}}}",
+        f"  \\label{{{kind}:{exhibit.name}}}",
+        *_wrapped(escape(" ".join(sentences[kept:])), "  % "),
+    ]
+
+
+def _float(table: Table, caption: list[str], star: str) -> list[str]:
     alignment = "".join(_alignment(table, column) for column in range(len(table.columns)))
     return [
-        r"\begin{table}",
+        f"\\begin{{table{star}}}",
         r"  \centering\small\setlength{\tabcolsep}{4pt}",
         *caption,
         f"  \\sbox0{{\\begin{{tabular}}{{{alignment}}}",
@@ -146,18 +188,41 @@ def _float(table: Table, caption: list[str]) -> list[str]:
         r"  \ifdefined\resizebox\ifdim\wd0>\linewidth",
         r"    \sbox0{\resizebox{\linewidth}{!}{\box0}}",
         r"  \fi\fi\usebox0",
-        r"\end{table}",
+        f"\\end{{table{star}}}",
     ]
 
 
-def table_tex(table: Table) -> str:
-    """A ``table`` float, continued in further floats where it would overflow a page."""
+def table_tex(table: Table, scope: str = "") -> str:
+    """A ``table`` float, continued in further floats where it would overflow a page.
+
+    Args:
+        scope: The caption's last sentence, which names the data and the seeds.
+    """
     lines = [r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width."]
-    caption = [
-        f"  \\caption{{{escape(table.title)}. {escape(table.caption)}}}",
-        f"  \\label{{tab:{table.name}}}\\smallskip",
-    ]
+    caption, star = [*_caption(table, scope, "tab"), r"  \smallskip"], "*" * _is_wide(table)
     for start in range(0, max(1, len(table.rows)), _ROWS_A_PAGE):
-        lines += _float(replace(table, rows=table.rows[start : start + _ROWS_A_PAGE]), caption)
+        lines += _float(
+            replace(table, rows=table.rows[start : start + _ROWS_A_PAGE]), caption, star
+        )
         caption = [f"  Table~\\ref{{tab:{table.name}}}, continued.\\par\\smallskip"]
     return "\n".join(lines) + "\n"
+
+
+def figure_tex(figure: Figure, scope: str = "") -> str:
+    """A ``figure`` float for the PDF of the same name. ``scope`` is as for ``table_tex``."""
+    star = "" if figure.fits_a_column else "*"
+    lines = [
+        r"% Needs \usepackage{graphicx}, and this folder in \graphicspath.",
+        f"\\begin{{figure{star}}}",
+        r"  \centering",
+        f"  \\includegraphics[width=\\linewidth,height=0.8\\textheight,keepaspectratio]"
+        f"{{{figure.name}.pdf}}",
+        *_caption(figure, scope, "fig"),
+        f"\\end{{figure{star}}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def paragraph_tex(text: str) -> str:
+    """Plain text as a LaTeX paragraph."""
+    return "\n".join(_wrapped(escape(text))) + "\n"

@@ -23,7 +23,8 @@ from lamaudit.report.exhibits import (
     column_titles,
     row_groups,
 )
-from lamaudit.report.latex import table_tex
+from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
+from lamaudit.report.methods import methods_paragraph, scope
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.summary import summary_markdown
 from lamaudit.report.verdicts import answers, evidence, overview, prose_and_code
@@ -108,12 +109,14 @@ def render(results: Results, sections: Sequence[Section], outputs: Outputs) -> N
         raise ValueError(f"two exhibits share a name: {[name for _, name in names]}")
     drawing_code = (resources.files("lamaudit.report") / "figures.py").read_bytes()
     painter = digest(drawing_code, metadata.version("matplotlib"))
-    svgs = {}
+    svgs, data_and_seeds = {}, scope(results)
     for exhibit in exhibits:
         if isinstance(exhibit, Table):
-            outputs.write(f"tables/{exhibit.name}.tex", table_tex(exhibit))
+            outputs.write(f"tables/{exhibit.name}.tex", table_tex(exhibit, data_and_seeds))
         else:
             svgs[exhibit.name] = _write_figure(exhibit, painter, outputs)
+            outputs.write(f"figures/{exhibit.name}.tex", figure_tex(exhibit, data_and_seeds))
+    outputs.write("methods.tex", paragraph_tex(methods_paragraph(results)))
     outputs.write("summary.md", summary_markdown(results))
     outputs.write(PAGE_FILE, page_html(results, sections, svgs))
     outputs.remove_stale()

@@ -130,7 +130,7 @@ def geometry_section(index: AuditIndex) -> Section | None:
     ]
     return section(
         "Geometry of the triples",
-        "Eq. (1) is a ratio. Where the error changes across triples while its numerator stays "
+        "The error is a ratio. Where the error changes across triples while its numerator stays "
         "flat, the change comes from the normaliser: from the shape of the triple, and not from "
         "how well its codes compose.",
         *figures,

@@ -24,7 +24,7 @@ _SPLITS = ("train", "test")
 _KINDS: dict[str, Colour] = {
     "unconstrained": "blue",
     "constraint alone": "black",
-    "repair, Eq. (5)": "orange",
+    "repair": "orange",
     "repair, hinge=triple": "green",
     "repair, negatives=matched": "purple",
 }
@@ -53,7 +53,7 @@ def _kind(arm: Arm) -> str:
     if arm.objective != "repair":
         return "unconstrained" if arm.objective == "unconstrained" else "constraint alone"
     own = f"repair, {arm.variant}"
-    return own if own in _KINDS else "repair, Eq. (5)"
+    return own if own in _KINDS else "repair"
 
 
 def _setting(arm: Arm) -> str:

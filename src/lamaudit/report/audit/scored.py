@@ -105,8 +105,8 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
         *(("Destroyed / real", part) for part in ("ratio", "interval")),
     ]
     caption = (
-        "Eq. (1), with 95% intervals over test recordings. Centred is the error once the code's "
-        "constant offset is removed, which leaves nothing of a constant code."
+        "Median errors, with 95% intervals over test recordings. Centred is the error once the "
+        "code's constant offset is removed, which leaves nothing of a constant code."
     )
     return table("score", "Errors on both pairings", caption, columns, rows, labels=2)
 
@@ -200,7 +200,7 @@ def exact_section(index: AuditIndex) -> Section | None:
         table(
             "exact_codes",
             "Exact difference codes",
-            "Errors of Eq. (1) on real and destroyed pairings, and the action that a ridge probe "
+            "Median errors on real and destroyed pairings, and the action that a ridge probe "
             "reads from the code.",
             ["World", "Difference of", *(column.heading for column in columns)],
             [
