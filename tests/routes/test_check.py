@@ -47,9 +47,25 @@ def recipe_that_ignores(ignored):
     return recipe
 
 
-@pytest.mark.parametrize("ignored", [None, "data", "objective", "seed", "steps"])
+@pytest.mark.parametrize("ignored", [None, "data", "seed", "steps"])
 def test_what_a_recipe_ignores_is_named(ignored):
     assert failed(recipe_that_ignores(ignored)) == ([f"uses-{ignored}"] if ignored else [])
+
+
+def test_a_recipe_without_an_algebraic_loss_passes():
+    ignoring = recipe_that_ignores("objective")
+    (note,) = (check for check in lamaudit.check(ignoring) if check.is_note or not check.passed)
+    assert note.passed and "--objectives unconstrained" in note.message
+
+    def plain(data, seed, width, steps=100):
+        return ignoring(data, "", seed + width, steps)
+
+    for checks in (
+        lamaudit.check(ignoring, objectives="unconstrained"),
+        lamaudit.check(plain, recipe_args={"width": 2}),
+    ):
+        names = {check.name for check in checks if check.passed}
+        assert len(names) == len(checks) and "uses-data" in names and "uses-objective" not in names
 
 
 def test_a_recipe_that_goes_on_training_one_model_is_caught():

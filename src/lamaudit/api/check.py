@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.protocol import Pixels, declared_context, pixels_of
 from lamaudit.sources.checks import Check, model_checks, recipe_checks
 from lamaudit.sources.encoding import PairEncoder
+from lamaudit.sources.recipe_arguments import fixed_arguments
 from lamaudit.sources.settings import CheckSettings
 from lamaudit.sources.trained import trying
 from lamaudit.sources.trained_loading import Trained, trained_models
@@ -27,7 +29,10 @@ def _is_recipe(found: Any) -> bool:
     named = parameters(found) if callable(found) and not inspect.isclass(found) else {}
     if list(named)[2:3] == ["context"] or (declared_context(found) and "seed" not in named):
         return False
-    return sum(named.values()) >= 3 or (len(named) >= 3 and "objective" in named)
+    needed = [name for name, must in named.items() if must]
+    # A model needs two arguments, neither of them a seed.
+    takes_seed = "seed" in list(named)[1:] and ("seed" in needed or len(needed) == 1)
+    return takes_seed or len(needed) >= 3 or (len(named) >= 3 and "objective" in named)
 
 
 def _tried(
@@ -63,12 +68,15 @@ def _tried(
 def _checks(trained: Trained, settings: CheckSettings, device: str) -> list[Check]:
     code, label = trained.source, trained.label
     if not isinstance(code, str) and trained.checkpoint is None and _is_recipe(code.load()):
-        recipe = UserRecipe.of(code)
+        own = fixed_arguments(settings.recipe_args)
+        recipe = UserRecipe.of(code, [own])
+        objective = settings.objectives[0] if recipe.takes_objective else "unconstrained"
         if "steps" not in recipe.takes:
-            say(f"{label} has no `steps` parameter, so it trains in full, five times.")
-        return _tried(
-            lambda trial: recipe_checks(recipe, trial, device), label, recipe.pixels, None, settings
-        )
+            say(f"{label} has no `steps` parameter, so it trains in full, several times.")
+        of_recipe = partial(recipe_checks, recipe, own=own, objective=objective, device=device)
+        return _tried(of_recipe, label, recipe.pixels, None, settings)
+    if settings.recipe_args:
+        raise InputError("is a model, and --recipe-args is for a recipe", "Leave it out.", label)
     with trying(label, "loading it"):
         model, where = trained.load(device)
         pixels = pixels_of(model)

@@ -16,7 +16,7 @@ from lamaudit.core.results import Results
 from lamaudit.core.settings import flag, resolve
 from lamaudit.data.load import Source
 from lamaudit.sources.learning_rates import tuned_reference_models
-from lamaudit.sources.recipe import RecipeModels
+from lamaudit.sources.recipe import RecipeModels, own_arguments
 from lamaudit.sources.settings import OWN_PRESETS, RecipeSettings, RunFlags
 from lamaudit.sources.user_recipe import UserRecipe
 from lamaudit.usercode.user_code import UserCode
@@ -37,10 +37,20 @@ def _run_reference(data: Sequence[Source], out: str | Path, settings: AuditSetti
         return run.publish(audit_each(prepared, models, "run", _SUBJECT))
 
 
+def _without_algebraic_loss(settings: RecipeSettings, label: str) -> RecipeSettings:
+    if settings.has_algebraic_loss and "objectives" in settings.model_fields_set:
+        remedy = "Give it a parameter named objective, or leave out --objectives."
+        raise InputError(f"cannot be told to train on {settings.objectives[0]}", remedy, label)
+    chosen = {name: getattr(settings, name) for name in settings.model_fields_set}
+    return resolve(RecipeSettings, {**chosen, "objectives": "unconstrained"})
+
+
 def _run_recipe(
     data: Sequence[Source], given: object, out: str | Path, settings: RecipeSettings
 ) -> Results:
-    recipe = UserRecipe.of(UserCode.of(given))
+    recipe = UserRecipe.of(UserCode.of(given), list(own_arguments(settings).values()))
+    if not recipe.takes_objective:
+        settings = _without_algebraic_loss(settings, recipe.code.label)
     source = RecipeModels(recipe, settings.family(recipe.code.label), settings)
     for notice in recipe.unused(dict(settings)):
         say(f"Warning: {notice.message}")
@@ -63,13 +73,14 @@ def run(
 ) -> Results:
     """Audit what the algebraic errors show on some data, and write the report to ``out``.
 
-    It trains {unconstrained, constrained} x {real, destroyed pairings} for each seed. A repeated
-    call trains only what is missing.
+    It trains {unconstrained, constrained} x {real, destroyed pairings} for each seed; a recipe
+    with no algebraic loss trains once on each pairing. A repeated call trains only what is missing.
 
     Args:
         data: Features files, folders of recordings, Hub ids, or iterables of episodes.
-        recipe: Your ``train(data, objective, seed) -> model``, or ``FILE.py:NAME`` of it. Without
-            one, lamaudit's reference models are audited.
+        recipe: Your ``train(data, seed) -> model``, or ``train(data, objective, seed)`` if it has
+            an algebraic loss, or ``FILE.py:NAME`` of it. Without one, lamaudit's reference models
+            are audited.
         config: A TOML file of settings.
         settings: Any flag of ``lamaudit run``, such as ``seeds=6`` or ``preset="paper"``.
     """

@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 from lamaudit.audit.settings import DesignSettings
-from lamaudit.core.results import Row, variant_text
+from lamaudit.core.results import Row, variant_parts, variant_text
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.pairing.settings import TripleRule
-from lamaudit.questions import QUESTIONS
-from lamaudit.questions.question import ArmKey
+from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS
+from lamaudit.questions.question import BASELINE, ArmKey
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,11 @@ class Cell:
         """A training run's cell at each of these steps, in order; with none, the cell itself."""
         if not steps or self.objective == "untrained":
             return [self]
-        return [replace(self, step=at, variant=variant_text(step=at)) for at in sorted(set(steps))]
+        own = variant_parts(self.variant)
+        return [
+            replace(self, step=at, variant=variant_text(**own, step=at))
+            for at in sorted(set(steps))
+        ]
 
 
 def needed_arms(design: DesignSettings) -> list[ArmKey]:
@@ -86,8 +90,11 @@ def needed_arms(design: DesignSettings) -> list[ArmKey]:
     arms = [
         arm
         for objective, question in product(design.objectives, design.questions)
+        if design.has_algebraic_loss or question not in ABOUT_THE_LOSS
         for arm in QUESTIONS[question].arms(OBJECTIVES[objective])
     ]
+    if not design.has_algebraic_loss:
+        arms.append(BASELINE)
     # The full audit completes the paper's table of two objectives on two pairings.
     if {"constraint", "certificate", "succession"} <= set(design.questions):
         arms.append(("unconstrained", "destroyed"))

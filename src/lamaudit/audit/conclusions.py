@@ -15,9 +15,11 @@ from lamaudit.core.results import Finding, Results, ScoredCell, with_primaries
 from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
 from lamaudit.models.objectives import OBJECTIVES, objective_named
-from lamaudit.questions import QUESTIONS
+from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.warnings import audit_warnings
+
+_NO_ALGEBRAIC_LOSS = "It is about the effect of an algebraic loss, and this model has none."
 
 
 def _without_level(subject: Subject) -> Subject:
@@ -59,6 +61,9 @@ def _findings(
     judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
     subjects = _subjects(judged, evidence)
     lead = next((one for one in judged if objective_named(one.objective).constrained), None)
+    without_loss = not (data.settings.has_algebraic_loss or evidence.is_of_given_models)
+    if without_loss:
+        lead = judged[0]
     key = {"dataset": data.dataset.name, "encoder": data.dataset.encoder}
     whose = evidence.model_name(subjects[0].model) if subjects else data.name
     if lead:
@@ -77,6 +82,8 @@ def _findings(
                 reason = "It was left out of --questions."
             summary = f"The {question.name} question was not tested."
             note = question.obstacle(evidence) or reason
+            if without_loss and question.name in ABOUT_THE_LOSS:
+                note = _NO_ALGEBRAIC_LOSS
             yield Finding(question.name, "not-tested", key, whose, summary, note)
         yield from found
 
@@ -103,7 +110,8 @@ def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
         message = (
             f"The arms '{differing[0]}' and '{differing[1]}' gave identical codes. Unless the "
             "model is meant to be the same in both, its training ignores the objective, the data "
-            "or the steps that it is given, and the verdicts do not hold. Try `lamaudit check`."
+            "or the steps that it is given, and the verdicts do not hold. Try `lamaudit check`. "
+            "If it has no algebraic loss, say so with --objectives unconstrained."
         )
         caveat = "Some arms gave identical codes: check that each was trained as planned."
         qualify(results, Notice("identical-arms", message), caveat)

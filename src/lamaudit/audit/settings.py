@@ -14,7 +14,7 @@ from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.objectives import OBJECTIVES, Treatment
 from lamaudit.models.settings import Family, State, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
-from lamaudit.questions import QUESTIONS, QuestionName
+from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS, QuestionName
 from lamaudit.stats import FULL_SEEDS
 
 
@@ -39,15 +39,34 @@ class DesignSettings(Settings):
         min_length=1,
         description="Train only the arms that these questions need.",
     )
-    objectives: tuple[Treatment, ...] = Field(
-        ("algebra",), min_length=1, description="The objectives to set against unconstrained."
+    objectives: tuple[Treatment | Literal["unconstrained"], ...] = Field(
+        ("algebra",),
+        min_length=1,
+        description="The objectives to set against unconstrained; or unconstrained alone, for a "
+        "recipe or a plan with no algebraic loss.",
     )
 
+    @property
+    def has_algebraic_loss(self) -> bool:
+        """Whether any arm trains with one."""
+        return "unconstrained" not in self.objectives
+
     @model_validator(mode="after")
-    def _something_is_constrained(self) -> DesignSettings:
+    def _objectives_fit(self) -> DesignSettings:
         constrained = [name for name, objective in OBJECTIVES.items() if objective.constrained]
-        if not set(constrained) & set(self.objectives):
-            raise ValueError(f"--objectives must include {' or '.join(constrained)}")
+        if self.has_algebraic_loss:
+            if not set(constrained) & set(self.objectives):
+                raise ValueError(f"--objectives must include {' or '.join(constrained)}")
+        elif len(set(self.objectives)) > 1:
+            raise ValueError(
+                "--objectives unconstrained says that there is no algebraic loss, so it stands "
+                "alone; every other objective is set against unconstrained in any case"
+            )
+        elif set(self.questions) <= set(ABOUT_THE_LOSS):
+            raise ValueError(
+                f"--questions {' '.join(self.questions)} needs an algebraic loss, and this model "
+                "has none"
+            )
         return self
 
 
@@ -103,6 +122,12 @@ class StudySettings(
 
 class AuditSettings(StudySettings, ReferenceSettings, TrainingSettings):
     """An audit that lamaudit trains."""
+
+    @model_validator(mode="after")
+    def _reference_models_are_constrained(self) -> AuditSettings:
+        if not self.has_algebraic_loss:
+            raise ValueError("--objectives unconstrained is for a --recipe or a plan")
+        return self
 
     @model_validator(mode="after")
     def _one_way_to_a_rate(self) -> AuditSettings:

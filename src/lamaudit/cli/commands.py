@@ -75,8 +75,9 @@ def run(parser: ArgumentParser) -> Execute:
     parser.add_argument(
         "--recipe",
         metavar="FILE.py:NAME",
-        help="Audit your train(data, objective, seed) in place of the reference models. It keeps "
-        "its own training defaults, and is asked for as few pairs as in `lamaudit score`.",
+        help="Audit your train(data, seed), or train(data, objective, seed), in place of the "
+        "reference models. It keeps its own training defaults, and is asked for as few pairs as "
+        "in `lamaudit score`.",
     )
     return _calling(parser, RunFlags, call)
 

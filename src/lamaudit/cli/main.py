@@ -12,6 +12,7 @@ from lamaudit import __version__
 from lamaudit.cli.commands import COMMANDS
 from lamaudit.cli.help import help_text
 from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.core.tracebacks import error_text
 
 _CLOSED_PIPE = 141
 """The exit status of a process that SIGPIPE ends."""
@@ -57,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except LamauditError as error:
-        print(f"lamaudit: {error}", file=sys.stderr)
+        print(f"lamaudit: {error_text(error)}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         print("lamaudit: interrupted. Repeat the command to resume.", file=sys.stderr)

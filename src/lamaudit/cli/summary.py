@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lamaudit.sources.plan.plan import Plan
 
 _FAILURES_SHOWN = 5
+_TRACEBACKS_SHOWN = 2
+_TRACEBACK = "Traceback (most recent call last):"
 _CELLS_SHOWN = 12
 
 
@@ -41,6 +43,10 @@ def _failures(results: Results) -> list[str]:
         lines.append(_wrapped(f"{cell}: {first_line}", "  "))
     if len(results.failures) > _FAILURES_SHOWN:
         lines.append("  The report lists them all.")
+    # One slip usually fails many cells alike, so each traceback is shown once.
+    tracebacks = (reason.partition(f"\n\n{_TRACEBACK}")[2] for reason in results.failures.values())
+    for rest in list(dict.fromkeys(filter(None, tracebacks)))[:_TRACEBACKS_SHOWN]:
+        lines += ["", *map(printable, f"{_TRACEBACK}{rest}".splitlines()), ""]
     return lines
 
 
@@ -72,7 +78,8 @@ def print_summary(results: Results) -> int:
 def print_checks(checks: Sequence[Check]) -> int:
     """Print what ``check`` tried. The status is 1 if anything failed."""
     for each in checks:
-        print(printable(f"{'ok  ' if each.passed else 'FAIL'}  {each.name}: {each.message}"))
+        mark = "FAIL" if not each.passed else "NOTE" if each.is_note else "ok  "
+        print(printable(f"{mark}  {each.name}: {each.message}"))
     return 0 if all(each.passed for each in checks) else 1
 
 

@@ -1,4 +1,4 @@
-"""The error family. The command line prints these without a traceback."""
+"""The error family. The command line prints these without lamaudit's own traceback."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lamaudit.core.results import Finding, Row, ScoredCell
+from lamaudit.core.results import Finding, Row, ScoredCell, variant_parts, variant_text
 
 
 class ModelKey(NamedTuple):
@@ -136,8 +136,11 @@ class Index:
         self, subject: Subject, trained_on: str = "real", objective: str = "unconstrained"
     ) -> Arm:
         """The arm to set against a subject: of its variant if there is one, else the default."""
-        own = self.arm(subject.model, objective, trained_on, subject.variant)
-        return own or self.arm(subject.model, objective, trained_on)
+        # An untrained model has its run's settings, and no step.
+        of_run = variant_text(**{**variant_parts(subject.variant), "step": None})
+        variants = (subject.variant, of_run, "")
+        arms = [self.arm(subject.model, objective, trained_on, variant) for variant in variants]
+        return next(filter(None, arms), arms[-1])
 
     def untrained(self, subject: Subject) -> Arm:
         """The subject's model as its seeds initialise it."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import StorageError
 from lamaudit.core.locks import locked
 from lamaudit.core.progress import Bar, progress, say
 from lamaudit.core.store import Entry, Store
+from lamaudit.core.tracebacks import error_text
 from lamaudit.jobs.records import JobRecord
 
 Work = Callable[[Store, tuple[str, ...], str], Iterable[tuple[str, Entry | Exception]]]
@@ -35,16 +34,6 @@ class Job:
     cost: float = 1.0
 
 
-def failure_reason(error: BaseException) -> str:
-    """One line that says what went wrong, then the traceback unless the error was on purpose."""
-    if isinstance(error, LamauditError):
-        return str(error)
-    headline = f"{type(error).__name__}: {error}".removesuffix(": ")
-    if error.__traceback__ is None:
-        return headline
-    return f"{headline}\n\n{''.join(traceback.format_exception(error)).rstrip()}"
-
-
 def _make_entries(
     job: Job, store: Store, missing: tuple[str, ...], device: str, ended: Callable[[str], None]
 ) -> dict[str, str]:
@@ -54,7 +43,7 @@ def _make_entries(
         for key, outcome in job.work(store, missing, device):
             if isinstance(outcome, Exception):
                 if key in failures:
-                    failures[key] = failure_reason(outcome)
+                    failures[key] = error_text(outcome)
             else:
                 store.write(key, outcome)
                 failures.pop(key, None)
@@ -62,7 +51,7 @@ def _make_entries(
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        default_reason = failure_reason(error)
+        default_reason = error_text(error)
     return {key: reason or default_reason for key, reason in failures.items()}
 
 

@@ -22,9 +22,10 @@ from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import partial_name
 from lamaudit.core.progress import hidden_progress, say
 from lamaudit.core.store import Store
+from lamaudit.core.tracebacks import error_text
 from lamaudit.jobs import watchdog
 from lamaudit.jobs.devices import ONE_THREAD, confined_to
-from lamaudit.jobs.job import Job, StageProgress, fail, failure_reason, perform
+from lamaudit.jobs.job import Job, StageProgress, fail, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job
 from lamaudit.jobs.records import records_folder
 
@@ -115,7 +116,7 @@ def _perform_and_reply(
     except LamauditError as error:
         parent.send(("fatal", error))
     except Exception as error:
-        parent.send(("unusable", failure_reason(error)))
+        parent.send(("unusable", error_text(error)))
     else:
         parent.send(("ended", outcome))
 

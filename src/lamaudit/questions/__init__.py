@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Literal
 _NAMES = ("constraint", "certificate", "succession", "action")
 """Every question, in the report's order. Each is ``QUESTION`` in the file of its name."""
 
+ABOUT_THE_LOSS = ("constraint", "certificate", "action")
+"""The questions that cannot be asked of a model that has no algebraic loss."""
+
 # The type of a setting that names a question. mypy cannot read a Literal built at run time.
 if TYPE_CHECKING:
     from lamaudit.questions.question import Question

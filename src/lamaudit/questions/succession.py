@@ -277,7 +277,11 @@ QUESTION = Question(
     name="succession",
     asks="Did the code learn which frame follows which?",
     measures=(SUCCESSION,),
-    arms=lambda objective: [UNTRAINED, *real_and_twin(objective)] if objective.constrained else [],
+    arms=lambda objective: (
+        [UNTRAINED, *real_and_twin(objective)]
+        if objective.constrained or objective.name == "unconstrained"
+        else []
+    ),
     answer=_answer,
     claims={
         "learned": "The code tells the true successor from impostors better than its "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,15 +18,26 @@ from lamaudit.sources.trial_data import Trial
 from lamaudit.sources.user_recipe import UserRecipe
 
 TRIAL_STEPS = 5
+_IGNORES_OBJECTIVE = (
+    "The model stays the same when the objective changes. If it has no algebraic loss, say so: "
+    "remove the `objective` parameter, or run with --objectives unconstrained. If it should have "
+    "one, add lamaudit.constraint_loss to your loss."
+)
 
 
 @dataclass(frozen=True)
 class Check:
-    """One thing that was tried. ``message`` says what was seen and, if it failed, what to do."""
+    """One thing that was tried.
+
+    Attributes:
+        message: What was seen and, if it failed, what to do.
+        is_note: It passed, but the message has advice that the user should read.
+    """
 
     name: str
     passed: bool
     message: str
+    is_note: bool = False
 
 
 def _check(name: str, passed: bool, good: str, bad: str) -> Check:
@@ -118,14 +129,21 @@ def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
         yield _reads_context(encoder, pairs)
 
 
-def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Check]:
-    """Whether the data, objective, seed and steps each reach the model; then the model's checks."""
+def recipe_checks(
+    recipe: UserRecipe, trial: Trial, own: Mapping[str, Any], objective: str, device: str
+) -> Iterator[Check]:
+    """The model's checks, and whether the data, objective, seed and steps each reach the model.
+
+    Args:
+        own: The recipe's own arguments.
+        objective: The one to train on; ``unconstrained`` if it has no algebraic loss.
+    """
     from lamaudit.models.training_data import TrainingData
 
-    options = recipe.options({"steps": TRIAL_STEPS})
+    options = recipe.options({"steps": TRIAL_STEPS}, own)
 
     def trained(
-        pairing: str = "real", objective: str = "algebra", seed: int = 0, **changes: Any
+        pairing: str = "real", objective: str = objective, seed: int = 0, **changes: Any
     ) -> PairEncoder:
         data = TrainingData(trial.observations, trial.states[pairing], context=recipe.context)
         model = recipe.model(
@@ -152,8 +170,11 @@ def recipe_checks(recipe: UserRecipe, trial: Trial, device: str) -> Iterator[Che
     )
     if not repeats:
         return
+    if objective != "unconstrained":
+        ignored = outcome(trained(objective="unconstrained")) == usual
+        message = _IGNORES_OBJECTIVE if ignored else "The model changes with the objective."
+        yield Check("uses-objective", True, message, is_note=ignored)
     changes: dict[str, tuple[dict[str, Any], str]] = {
-        "objective": ({"objective": "unconstrained"}, "Add lamaudit.constraint_loss to your loss."),
         "data": ({"pairing": "destroyed"}, "Train on `data`, and on nothing else."),
         "seed": ({"seed": 1, "global_seed": 0}, "Seed from it, as in torch.manual_seed(seed)."),
     }

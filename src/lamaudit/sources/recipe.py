@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from lamaudit.audit.cells import Cell, design_cells
@@ -16,8 +18,9 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Results
+from lamaudit.core.results import Results, variant_text
 from lamaudit.core.store import Entry, Store
+from lamaudit.models.compositions import OWN
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.stored_codes import Levels, agree, lacking
@@ -32,13 +35,34 @@ from lamaudit.sources.encoding import (
     training_states,
     weights_of,
 )
+from lamaudit.sources.recipe_arguments import fixed_arguments, swept_arguments
 from lamaudit.sources.settings import RecipeSettings
-from lamaudit.sources.user_recipe import UserRecipe
+from lamaudit.sources.user_recipe import OPTIONS, UserRecipe
 
 _NO_UNTRAINED_MODEL = (
     "The recipe has no parameter named steps, so there is no untrained model (the recipe at "
-    "steps=0), and no raw fold or share. The verdicts do not need one."
+    "steps=0) to show beside the trained ones. The verdicts do not need one."
 )
+_SEVERAL_SETTINGS = (
+    "Each setting of --sweep has its own verdicts, and the first one's are primary. To pick "
+    "another after seeing them inflates false positives."
+)
+
+
+def own_arguments(settings: RecipeSettings) -> dict[str, dict[str, Any]]:
+    """The recipe's own arguments at each setting of the sweep, by the setting's variant."""
+    fixed, swept = fixed_arguments(settings.recipe_args), swept_arguments(settings.sweep)
+    flagged = {name for name in OPTIONS if getattr(settings, name) is not None}
+    if twice := (fixed.keys() & swept[0].keys()) | (flagged & {*fixed, *swept[0]}):
+        remedy = "Give it once: by its flag, in --recipe-args or in --sweep."
+        raise InputError(f"the recipe's {min(twice)} is given twice", remedy)
+    if clashing := swept[0].keys() & {"step", "gap"}:
+        cause = f"{min(clashing)} cannot be swept, since it names another part of a variant"
+        raise InputError(cause, "Give the parameter another name.")
+    return {
+        variant_text(**{name: str(value) or "''" for name, value in one.items()}): fixed | one
+        for one in swept
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +162,44 @@ class _Training:
                 self.recipe.code.label,
             )
 
+    def _yielded(self, request: Request, wanted: set[Cell]) -> Iterator[tuple[Cell, Levels]]:
+        """Train, and give the codes of each wanted model that the recipe returns or yields."""
+        with closing(self._trained(request.device)) as models:
+            for model, (cell, identity) in zip(models, self.models.items(), strict=True):
+                if cell in wanted:
+                    encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
+                    self._keep(request.store, identity, encoder, pairs)
+                    yield cell, CodeCache(request.store, identity).complete(pairs, encoder)
+
+    def _handed_over(self, request: Request, wanted: set[Cell]) -> Iterator[tuple[Cell, Levels]]:
+        """The same for a recipe that calls ``on_checkpoint``. Its codes wait in the store."""
+        awaited = {cell.step: cell for cell in self.models if cell in wanted}
+        copies: dict[Cell, PairEncoder] = {}
+
+        def encode(model: object, step: int) -> None:
+            if (cell := awaited.pop(step, None)) is None:
+                return
+            encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
+            self._keep(request.store, self.models[cell], encoder, pairs)
+            CodeCache(request.store, self.models[cell]).complete(pairs, encoder)
+            # Scoring calls the model's own compose, whose weights must be those of this step.
+            if encoder.composition.name == OWN:
+                copies[cell] = replace(encoder, model=copy.deepcopy(model))
+
+        self.recipe.model(*self._arguments(), self.options, request.device, on_checkpoint=encode)
+        if awaited:
+            raise InputError(
+                f"handed over no model at step {next(iter(awaited))}",
+                "Call on_checkpoint(model, step) after every step, counting from 1, and train at "
+                "least to the last of --checkpoints.",
+                self.recipe.code.label,
+            )
+        for cell in filter(wanted.__contains__, self.models):
+            cache = CodeCache(request.store, self.models[cell])
+            levels = cache.get(request.pairs(cell), partial(copies.pop, cell))
+            assert levels is not None
+            yield cell, levels
+
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         store, wanted = request.store, set(request.cells)
         # What was stored at a checkpoint counts only once its run has ended as it should.
@@ -149,12 +211,8 @@ class _Training:
                     yield cell, levels
         if not wanted:
             return
-        with closing(self._trained(request.device)) as models:
-            for model, (cell, identity) in zip(models, self.models.items(), strict=True):
-                if cell in wanted:
-                    encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
-                    self._keep(store, identity, encoder, pairs)
-                    yield cell, CodeCache(store, identity).complete(pairs, encoder)
+        calls_back = "on_checkpoint" in self.recipe.takes and next(iter(self.models)).step
+        yield from (self._handed_over if calls_back else self._yielded)(request, wanted)
         store.write(ended, Entry())
 
 
@@ -176,8 +234,10 @@ class RecipeModels(CodeSource):
         inputs, inputs_hash = observations(
             data.dataset, recipe.pixels, settings.cache_dir, recipe.context
         )
-        trained, groups = recipe.options(dict(settings), settings.checkpoints), []
-        for cell in data.trainable(design_cells(settings, self.family, "", pairings.rule)):
+        cells, groups = data.trainable(design_cells(settings, self.family, "", pairings.rule)), []
+        for (variant, own), planned in product(own_arguments(settings).items(), cells):
+            cell = replace(planned, variant=variant)
+            trained = recipe.options(dict(settings), own, settings.checkpoints)
             options = recipe.untrained(trained) if cell.objective == "untrained" else trained
             if options is None:
                 continue
@@ -197,6 +257,8 @@ class RecipeModels(CodeSource):
         cells = design_cells(self.settings, self.family, "", data.pairings.rule)
         if self.recipe.untrained({}) is None and any(c.objective == "untrained" for c in cells):
             results.warnings.append(Notice("no-untrained-model", _NO_UNTRAINED_MODEL))
+        if self.settings.sweep:
+            results.warnings.append(Notice("several-settings", _SEVERAL_SETTINGS))
         store = data.store
         results.datasets[0]["weights"] = {
             cell.label: store.path(key).relative_to(store.root.parent).as_posix()

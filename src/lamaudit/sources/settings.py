@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from lamaudit.audit.settings import AuditSettings, PictureSettings, StudySettings
 from lamaudit.core.errors import InputError
@@ -13,6 +13,7 @@ from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import Treatment
+from lamaudit.sources.recipe_arguments import as_typed, fixed_arguments, swept_arguments
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},
@@ -94,15 +95,55 @@ class RecipeOptions(Settings):
     repair_hinge: Literal["batch", "triple"] | None = Field(None, description="Its hinge.")
 
 
+class ArgumentSettings(Settings):
+    """Your recipe's own arguments."""
+
+    recipe_args: tuple[str, ...] = Field(
+        (), description="NAME=VALUE for parameters of your recipe, as in: width=64 decoder=mlp."
+    )
+
+    @field_validator("recipe_args", mode="before")
+    @classmethod
+    def _arguments_as_typed(cls, given: Any) -> Any:
+        return as_typed(given, several=False)
+
+    @field_validator("recipe_args")
+    @classmethod
+    def _arguments_are_readable(cls, typed: tuple[str, ...]) -> tuple[str, ...]:
+        fixed_arguments(typed)
+        return typed
+
+
+class SweepSettings(ArgumentSettings):
+    """Sweeping your recipe's arguments."""
+
+    sweep: tuple[str, ...] = Field(
+        (),
+        description="NAME=A,B audits your recipe at each value, and at every combination of "
+        "several names, as in: width=16,64. The first one's verdicts are primary.",
+    )
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _sweep_as_typed(cls, given: Any) -> Any:
+        return as_typed(given, several=True)
+
+    @field_validator("sweep")
+    @classmethod
+    def _sweep_is_readable(cls, typed: tuple[str, ...]) -> tuple[str, ...]:
+        swept_arguments(typed)
+        return typed
+
+
 class OwnSettings(NameSettings, QuerySettings, StudySettings):
     """What every audit of the user's model has."""
 
 
-class RecipeSettings(ScheduleSettings, RecipeOptions, EncodingSettings, OwnSettings):
+class RecipeSettings(ScheduleSettings, RecipeOptions, SweepSettings, EncodingSettings, OwnSettings):
     """``lamaudit run --recipe``."""
 
 
-class RunFlags(AuditSettings, NameSettings, CheckpointSettings, EncodingSettings):
+class RunFlags(AuditSettings, NameSettings, CheckpointSettings, SweepSettings, EncodingSettings):
     """Every flag of ``lamaudit run``, with or without a recipe."""
 
 
@@ -155,6 +196,8 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
         for name in ("existing", "own_sampler"):
             if self.queries_only and getattr(self, name):
                 raise ValueError(f"{flag(name)} does not go with --queries-only")
+        if not self.has_algebraic_loss and set(self.existing) - {"unconstrained"}:
+            raise ValueError("with --objectives unconstrained, only unconstrained runs can exist")
         if self.held_out and not (self.queries_only or self.existing):
             raise ValueError("--held-out is about trained models: --queries-only or --existing")
         if self.own_sampler and (self.stride or self.segments or self.block_transitions):
@@ -178,12 +221,18 @@ class CollectSettings(NameSettings, PictureSettings, ExecutionSettings):
     codebook_size: int | None = Field(None, ge=2, description="Entries that a token chooses from.")
 
 
-class CheckSettings(LoadingSettings, DataSettings):
+class CheckSettings(LoadingSettings, ArgumentSettings, DataSettings):
     """Tiny data."""
 
     data: str | None = Field(None, description="Take the inputs from this data, not made-up ones.")
     feature_size: int | None = Field(
         None, ge=1, le=10**6, description="The width of made-up features. Default: guessed."
+    )
+    objectives: tuple[Literal["algebra", "unconstrained"], ...] = Field(
+        ("algebra",),
+        min_length=1,
+        max_length=1,
+        description="unconstrained says that a recipe has no algebraic loss.",
     )
     cameras: int = Field(1, ge=1, le=16, description="Cameras in made-up frames.")
     device: str = Field("cpu", description="cpu, mps or cuda.")

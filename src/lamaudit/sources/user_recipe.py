@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
 from lamaudit.core.settings import flag
 from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
@@ -17,45 +18,101 @@ from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 OPTIONS = ("steps", *RecipeOptions.model_fields)
 _DEFAULTS = {name: TrainingSettings.model_fields[name].default for name in OPTIONS}
-_CONTRACT = "A recipe is `def train(data, objective, seed)`, and returns a model."
+_PROVIDED = ("checkpoints", "on_checkpoint", "device")
+_CONTRACT = (
+    "A recipe is `def train(data, seed)` or, with an algebraic loss, "
+    "`def train(data, objective, seed)`, and returns a model."
+)
+
+
+def _arm_parameters(function: Callable[..., Any], own: Mapping[str, Any]) -> tuple[str, ...]:
+    """The parameters that get the objective and the seed, or the seed alone; none if it has none.
+
+    The two after the data get them under any names, unless the first is plainly something else.
+    """
+    rest = list(parameters(function))[1:]
+    if {"objective", "seed"} <= set(rest):
+        return ("objective", "seed")
+    others = {*OPTIONS, *_PROVIDED, *own}
+    if "seed" in rest:
+        first = inspect.signature(function).parameters[rest[0]]
+        may_be_objective = first.default is first.empty or isinstance(first.default, str | None)
+        if rest[1:2] != ["seed"] or first.name in others or not may_be_objective:
+            return ("seed",)
+    return tuple(rest[:2]) if len(rest) > 1 and not others & set(rest[:2]) else ()
+
+
+def _require_taken(
+    function: Callable[..., Any], label: str, arm: Sequence[str], own: Mapping[str, Any]
+) -> None:
+    """Refuse an argument of the user's that the recipe cannot receive."""
+    listed = inspect.signature(function).parameters
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in listed.values())
+    reserved = {next(iter(listed)), "objective", *arm, *_PROVIDED}
+    for name, value in own.items():
+        if name in reserved:
+            remedy = "Leave it out of --recipe-args and --sweep."
+            raise InputError(f"gets `{name}` from lamaudit", remedy, label)
+        if name not in listed and not takes_any:
+            raise unknown_name("parameter", name, listed.keys() - reserved, label)
+        default = listed[name].default if name in listed else None
+        if isinstance(default, int | float) and isinstance(value, str | tuple):
+            remedy = "Write a number with a point, as in 0.5; several values go to --sweep."
+            raise InputError(f"has {name}={default!r} by default, and got {value!r}", remedy, label)
 
 
 @dataclass(frozen=True, eq=False)
 class UserRecipe:
-    """``function(data, objective, seed, **options) -> model``.
+    """``function(data, objective, seed, **options) -> model``, perhaps without the objective.
 
     Attributes:
         pixels: The frames that it trains on; None for features.
         takes: Its further parameters, and whether each must be given.
-        by_name: Whether it names ``objective`` and ``seed``, which may then stand in any order.
+        arm: Its parameters for the objective and the seed, or for the seed alone.
         context: How many frames it takes before a source.
     """
 
     code: UserCode
     pixels: Pixels | None
     takes: Mapping[str, bool]
-    by_name: bool
+    arm: tuple[str, ...]
     context: int = 0
 
     @classmethod
-    def of(cls, code: UserCode) -> UserRecipe:
+    def of(cls, code: UserCode, arguments: Sequence[Mapping[str, Any]] = ({},)) -> UserRecipe:
+        """The recipe, once it is known to take each set of the user's own ``arguments``."""
         function = code.load()
-        named, known = parameters(function), (*OPTIONS, "checkpoints", "device")
-        rest = list(named)[1:]
-        by_name = {"objective", "seed"} <= set(rest)
-        arm = {"objective", "seed"} if by_name else set(rest[:2])
-        if len(arm) < 2 or arm & set(known):
-            raise InputError("does not take data, an objective and a seed", _CONTRACT, code.label)
-        takes = {name: named[name] for name in rest if name not in arm}
+        named, arm = parameters(function), _arm_parameters(function, arguments[0])
+        if not arm:
+            raise InputError("does not take data and a seed", _CONTRACT, code.label)
+        for own in arguments:
+            _require_taken(function, code.label, arm, own)
+        takes = {name: named[name] for name in list(named)[1:] if name not in arm}
+        known = (*OPTIONS, *_PROVIDED, *arguments[0])
         if unknown := [name for name, needed in takes.items() if needed and name not in known]:
-            remedy = f"Give it a default. The others that lamaudit can pass: {', '.join(known)}."
+            remedy = f"Give it a default, or a value with --recipe-args {unknown[0]}=VALUE."
             raise InputError(f"needs the parameter {unknown[0]!r}", remedy, code.label)
-        return cls(code, pixels_of(function), takes, by_name, declared_context(function))
+        return cls(code, pixels_of(function), takes, arm, declared_context(function))
 
-    def options(self, given: Mapping[str, Any], checkpoints: Sequence[int] = ()) -> dict[str, Any]:
-        """Its keyword arguments: what was set, and a default for what it cannot do without."""
-        if checkpoints and "checkpoints" not in self.takes:
-            remedy = "Give it that parameter, and make it yield the model at each of those steps."
+    @property
+    def takes_objective(self) -> bool:
+        """Whether it is told which loss to train on. If not, it has no algebraic loss."""
+        return len(self.arm) == 2
+
+    def options(
+        self, given: Mapping[str, Any], own: Mapping[str, Any], checkpoints: Sequence[int] = ()
+    ) -> dict[str, Any]:
+        """Its keyword arguments: what was set, and a default for what it cannot do without.
+
+        Args:
+            given: lamaudit's settings, of which it gets those that it has a parameter for.
+            own: Its arguments from ``--recipe-args`` and ``--sweep``.
+        """
+        if checkpoints and not {"checkpoints", "on_checkpoint"} & self.takes.keys():
+            remedy = (
+                "Give it that parameter, and make it yield the model at each of those steps; or "
+                "give it `on_checkpoint`, and call on_checkpoint(model, step) as it trains."
+            )
             raise InputError("does not take `checkpoints`", remedy, self.code.label)
         values = {**given, "steps": given.get("steps") or max(checkpoints, default=None)}
         options = {
@@ -63,7 +120,8 @@ class UserRecipe:
             for name in OPTIONS
             if name in self.takes and ((value := values.get(name)) is not None or self.takes[name])
         }
-        if checkpoints or self.takes.get("checkpoints"):
+        options |= own
+        if "checkpoints" in self.takes and (checkpoints or self.takes["checkpoints"]):
             last = options.get("steps", _DEFAULTS["steps"])
             options["checkpoints"] = tuple(sorted(set(checkpoints))) or (last,)
         return options
@@ -105,15 +163,26 @@ class UserRecipe:
         device: str = "cpu",
         global_seed: int | None = None,
         and_returned: bool = False,
+        on_checkpoint: Callable[[Any, int], None] = lambda model, step: None,
     ) -> Generator[Any, None, None]:
-        """Train: the model that it returns, or else each that it yields."""
+        """Train: the model that it returns, or else each that it yields.
+
+        Args:
+            on_checkpoint: Gets each model that the recipe hands over, with its step.
+        """
         import torch
 
         function = self.code.load()
-        keywords = {**options, **({"device": device} if "device" in self.takes else {})}
-        arm = {"objective": objective, "seed": seed}
+        provided = {
+            "device": device,
+            "on_checkpoint": lambda model, step: on_checkpoint(self._checked(model), int(step)),
+        }
+        # A copy, so that no run sees what another did to a list among its arguments.
+        keywords = copy.deepcopy(dict(options))
+        keywords |= {name: value for name, value in provided.items() if name in self.takes}
+        arm = {"objective": objective, "seed": seed} if self.takes_objective else {"seed": seed}
         with seeded(seed if global_seed is None else global_seed, device), torch.enable_grad():
-            if self.by_name:
+            if self.arm == tuple(arm):
                 result = function(data, **arm, **keywords)
             else:
                 result = function(data, *arm.values(), **keywords)

@@ -27,6 +27,12 @@ _DEFINITIONS = {
     "additivity_ratio": "AC-LAM",
 }
 _RATIOS = ("constraint", "certificate")
+_ESTIMATES = {
+    "constraint": "the corrected fold",
+    "certificate": "the ratio of errors",
+    "succession": "the gain in win rate over the twin",
+    "action": "the change in the probe's score",
+}
 
 
 def _effect(found: Finding) -> list[str]:
@@ -52,6 +58,8 @@ def effects_section(index: AuditIndex) -> Section | None:
         and found.seeds
     ]
     named = index.names(subject for subject, _ in tested)
+    asked = {found.question for _, found in tested}
+    estimates = [f"{meaning} ({name})" for name, meaning in _ESTIMATES.items() if name in asked]
     intervals = [("Interval over", over) for over in ("both", "seeds", "recordings")]
     return section(
         "Intervals and sign counts",
@@ -62,9 +70,8 @@ def effects_section(index: AuditIndex) -> Section | None:
         table(
             "effects",
             "Paired effects",
-            "The estimate is the corrected fold (constraint), the ratio of errors (certificate), "
-            "the gain in win rate over the twin (succession), or the change in the probe's score "
-            "(action). Above counts the seeds with a ratio above 1, or a difference above 0. "
+            f"The estimate is {', or '.join(estimates) or 'that of the finding'}. "
+            "Above counts the seeds with a ratio above 1, or a difference above 0. "
             "Intervals are at 95%; for succession they allow for its three statistics, and are at "
             "90% where they show equivalence.",
             ["Model", "Question", "Estimate", *intervals, "Above", "p", "Verdict"],

@@ -11,6 +11,7 @@ from lamaudit.report.audit.effects import pooled
 from lamaudit.report.audit.layout import (
     GIVEN,
     ROLE_COLOURS,
+    TWINS,
     AuditIndex,
     Heading,
     ratio,
@@ -27,7 +28,7 @@ _AXES = {
     "displacement": ("reversibility", "Displacement, relative to its median"),
 }
 
-_ANCHORS = ("constrained", GIVEN)
+_ANCHORS = ("constrained", GIVEN, TWINS[0])
 
 Pairs = Sequence[tuple[Arm, Arm]]
 """For each data set, an arm and the constrained real-pair arm that sets its scale."""
@@ -82,7 +83,7 @@ def _figure_2(index: AuditIndex, subjects: list[Subject], suffix: str, label: st
         if arm.runs("bend_error_1"):
             by_role.setdefault(role, []).append((arm, index.own(subject)))
     bend, displacement = (_panels(dict(by_role), axis) for axis in _AXES)
-    anchor = "scored" if GIVEN in by_role else "constrained"
+    anchor = "scored" if GIVEN in by_role else "trained" if TWINS[0] in by_role else "constrained"
     data = ", ".join(dict.fromkeys(subject.model.dataset for subject in subjects))
     return Figure(
         f"fig2_geometry{suffix}",

@@ -15,7 +15,10 @@ from lamaudit.report.verdicts import has_two_intervals
 
 GIVEN = "as given"
 ROLES = ("unconstrained", "constrained", "constrained, destroyed", GIVEN)
-ROLE_COLOURS: dict[str, Colour] = dict(zip(ROLES, ("blue", "black", "red", "black"), strict=True))
+TWINS = ("trained on real pairings", "twin, on destroyed pairings")
+ROLE_COLOURS: dict[str, Colour] = dict(
+    zip((*ROLES, *TWINS), ("blue", "black", "red", "black", "black", "red"), strict=True)
+)
 ERRORS = ("additivity", "reversibility")
 PAIRINGS = ("real", "destroyed")
 ARM_COLUMNS = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in PAIRINGS]
@@ -53,7 +56,8 @@ class AuditIndex(Index):
         constrained: Every subject with a constrained objective.
         main: Of those, each model's first objective under its data set's main triple rule.
         scored: The trained models that were scored as given.
-        described: The main and the scored subjects.
+        without_loss: The subjects of models that were trained, and have no algebraic loss.
+        described: The main and the scored subjects, and those without a loss.
     """
 
     def __init__(self, results: Results) -> None:
@@ -70,7 +74,10 @@ class AuditIndex(Index):
             if one.objective == first[one.model] and one.model.triple_rule == rules[one.model[:4]]
         ]
         self.scored = [subject for subject in every if subject.objective == "given"]
-        self.described = self.main + self.scored
+        self.without_loss = [
+            one for one in every if one.objective == "unconstrained" and one.model not in first
+        ]
+        self.described = self.main + self.scored + self.without_loss
 
     def references(self, *families: str) -> list[Arm]:
         """The hand-built codes of these families."""
@@ -90,6 +97,8 @@ class AuditIndex(Index):
             roles = (
                 {GIVEN: arms[1]} if subject in self.scored else dict(zip(ROLES, arms, strict=False))
             )
+            if subject in self.without_loss:
+                roles = dict(zip(TWINS, arms[1:], strict=True))
             entries += [(subject, role, arm) for role, arm in roles.items() if arm]
         return entries
 
