@@ -109,6 +109,10 @@ class LiberoSimulator:
         return bool(solved)
 
     def close(self) -> None:
+        # robosuite leaves these until Python exits, when freeing them fails noisily.
+        context = self._env.sim._render_context_offscreen
+        context.con.free()
+        context.gl_ctx.free()
         self._wrapper.close()
 
 
