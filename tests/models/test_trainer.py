@@ -72,6 +72,10 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
         negatives = sides(examples.negative, "ab bc ac" if hinge == "triple" else "ab bc ac ba")
         term = losses.repair_loss(positives, negatives, run.repair_margin, hinge)
         loss = loss + run.algebra_weight * term
+    if spec.objective == "composed-decoding":
+        z, (a, _, c) = sides(examples.triple, "ab bc ac ba"), map(state, examples.triple.T)
+        miss = a + network.decode(z["ab"] + z["bc"], a) - c
+        loss = loss + run.algebra_weight * (miss**2).mean()
     if commitments:
         loss = loss + 0.25 * sum(commitments) / len(commitments)
     return loss
@@ -87,6 +91,7 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
         ("algebra", "pre", "batch", "redrawn", False),
         ("repair", "post", "batch", "redrawn", False),
         ("repair", "post", "triple", "matched", False),
+        ("composed-decoding", "pre", "batch", "redrawn", False),
         ("anchor", "post", "batch", "redrawn", True),
         ("algebra+anchor", "post", "batch", "redrawn", False),
     ],

@@ -51,6 +51,11 @@ def _repair(inputs: LossInputs) -> Tensor:
     return inputs.weight * repair_loss(inputs.codes, inputs.negatives, inputs.margin, inputs.hinge)
 
 
+def _composed_decoding(inputs: LossInputs) -> Tensor:
+    """As in AC-LAM and RotVLA: from a, the composition of z_ab and z_bc must decode to c."""
+    return inputs.weight * inputs.decoding_error(inputs.codes["ab"] + inputs.codes["bc"], "ac")
+
+
 @dataclass(frozen=True)
 class Objective:
     """One way to train a latent action model.
@@ -114,6 +119,15 @@ _TREATMENTS = (
         reads_triples=True,
         anchored=True,
         settings=("algebra_weight", "anchor_weight"),
+    ),
+    Objective(
+        "composed-decoding",
+        "Composed decoding",
+        "decoding the composed code",
+        loss=_composed_decoding,
+        constrained=True,
+        reads_triples=True,
+        settings=("algebra_weight",),
     ),
 )
 
