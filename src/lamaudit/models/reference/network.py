@@ -73,6 +73,14 @@ class StackedNetwork:
         self.learns_state = "embed.0.weight" in weights
         self.quantises = "codebook" in weights
 
+    def cells(self) -> list[StackedNetwork]:
+        """Each model as a stack of one, on the same weights."""
+        parts = [values.split(1) for values in self.weights.values()]
+        return [
+            StackedNetwork(dict(zip(self.weights, one, strict=True)))
+            for one in zip(*parts, strict=True)
+        ]
+
     def linear(self, name: str, values: Tensor) -> Tensor:
         """The layer of that name, with its bias."""
         return torch.baddbmm(self.weights[f"{name}.bias"], values, self.weights[f"{name}.weight"])

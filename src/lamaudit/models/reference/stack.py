@@ -67,14 +67,19 @@ class Stack:
 
     def _embedded(self, states: Tensor) -> Tensor:
         """(K, C, batch, width) the embedding of a (K, C, batch) array of state numbers."""
-        if self.network.learns_state and len(states) == 1 and states.is_cpu:
-            # Embed each distinct state once. On a GPU, a shape that varies would wait for the
-            # host, and the gradient of the look-up would not be deterministic.
-            found = np.unique(states.flatten().numpy(), return_inverse=True)
-            distinct, places = map(torch.from_numpy, found)
-            table = self.network.embed(self._inputs.index_select(0, distinct)[None])
-            embedded = table.flatten(0, 1).index_select(0, places)
+        # On a GPU, a shape that varies would wait for the host, and the gradient of a look-up
+        # would not be deterministic.
+        if self.network.learns_state and states.is_cpu:
+            cells = zip(self.network.cells(), states, strict=True)
+            embedded = torch.cat([self._embed_each_once(*cell) for cell in cells])
         else:
             rows = self._inputs.index_select(0, states.flatten())
             embedded = self.network.embed(rows.view(len(states), -1, rows.shape[-1]))
         return embedded.view(*states.shape, -1)
+
+    def _embed_each_once(self, network: StackedNetwork, states: Tensor) -> Tensor:
+        """(C * batch, width) one cell's embeddings. A state that repeats is embedded once."""
+        found = np.unique(states.flatten().numpy(), return_inverse=True)
+        distinct, places = map(torch.from_numpy, found)
+        table = network.embed(self._inputs.index_select(0, distinct)[None])
+        return table.flatten(0, 1).index_select(0, places)
