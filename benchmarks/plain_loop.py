@@ -32,6 +32,9 @@ class PlainModel(nn.Module):
         if self.learned:
             spread = torch.sqrt(a.var(dim=0, unbiased=False) + 1e-4)
             loss = loss + torch.relu(1 - spread).mean()
+            covariance = torch.cov(a.T)
+            off_diagonal = covariance - covariance.diag().diag()
+            loss = loss + 0.04 * off_diagonal.square().sum() / a.shape[1]
         if constrained:
             c = self.embed(features[triples[:, 2]])
             z_bc, z_ac, z_ba = self.code(b, c), self.code(a, c), self.code(b, a)

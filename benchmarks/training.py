@@ -1,11 +1,12 @@
 """Time the default grid under lamaudit's trainer and under a plain PyTorch loop, in one run.
 
-python benchmarks/training.py [--steps 3000] [--widths 384 1024] [--device cuda]
+python benchmarks/training.py [--steps 3000] [--widths 384 1024] [--device cuda] [--cpu-time]
 """
 
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -14,16 +15,18 @@ import torch
 from plain_loop import PlainModel, train_plain
 from torch.utils.flop_counter import FlopCounterMode
 
+from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.worlds import simulate
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.settings import devices
 from lamaudit.models.examples import TrainingRun, batch_order, training_examples
+from lamaudit.models.reference.cost import training_seconds
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
-from lamaudit.sources.reference_cost import cell_seconds
+from lamaudit.sources.reference_stacks import split_into_stacks
 
 ARMS = list(product(("learned", "fixed"), ("unconstrained", "algebra")))
 SIDE = 1024
@@ -34,15 +37,19 @@ def finish(device):
         torch.cuda.synchronize(device)
 
 
-def in_workers(works, execution):
-    """Run (cost, warm_up, work) in the product's pool; seconds from first start to last end."""
+def in_workers(works, execution, cpu_time=False):
+    """Run (cost, warm_up, work) in the product's pool; seconds from first start to last end.
+
+    With ``cpu_time``, the CPU seconds of all the work instead.
+    """
+    clock = time.process_time if cpu_time else time.time
 
     def timed(warm_up, work, store, missing, device):
         warm_up(device=device)
-        start = time.time()
+        start = clock()
         work(device=device)
         finish(device)
-        yield missing[0], Entry(meta={"span": [start, time.time()]})
+        yield missing[0], Entry(meta={"span": [start, clock()]})
 
     jobs = [
         Job((f"timed/{number}",), str(number), partial(timed, warm_up, work), cost)
@@ -53,7 +60,7 @@ def in_workers(works, execution):
         if failed := run_jobs(jobs, store, execution, "Timing"):
             raise SystemExit(next(iter(failed.values())))
         starts, ends = zip(*(store.read(job.keys[0]).meta["span"] for job in jobs), strict=True)
-    return max(ends) - min(starts)
+    return sum(ends) - sum(starts) if cpu_time else max(ends) - min(starts)
 
 
 def multiply(times, device):
@@ -64,14 +71,14 @@ def multiply(times, device):
         matrix @ matrix
 
 
-def product_rate(execution):
+def product_rate(execution, cpu_time):
     """Float32 operations a second in large matrix products, with every worker busy."""
     works = [(1, partial(multiply, 2), partial(multiply, 20))] * (8 * len(devices(execution)))
-    return len(works) * 20 * 2 * SIDE**3 / in_workers(works, execution)
+    return len(works) * 20 * 2 * SIDE**3 / in_workers(works, execution, cpu_time)
 
 
-def time_plain(tables, runs, steps, device):
-    start = time.time()
+def time_plain(tables, runs, steps, device, clock=time.time):
+    start = clock()
     for (state, objective), run in product(ARMS, runs):
         order = np.stack(list(batch_order(len(run.examples.pair), steps, 256, run.seed)))
         arrays = [
@@ -80,27 +87,30 @@ def time_plain(tables, runs, steps, device):
         model = PlainModel(tables[state].shape[1], state == "learned").to(device)
         train_plain(model, *arrays, constrained=objective == "algebra")
     finish(device)
-    return time.time() - start
+    return clock() - start
 
 
-def time_ours(tables, runs, steps, execution, cuda_graphs):
+def time_ours(tables, runs, settings, cpu_time):
     """Seconds for the grid, and the operations in the matrix products that it really does."""
-    size = 1 if devices(execution)[0] == "cpu" else len(runs)
-    works, operations = [], 0
-    for state, objective in ARMS:
-        full, brief = (
-            StackSpec("additive", state, objective, TrainingSettings(steps=count))
-            for count in (steps, 1)
-        )
-        for first in range(0, len(runs), size):
-            stack = (runs[first : first + size], tables[state])
-            with FlopCounterMode(display=False) as counter:
-                train(brief, *stack)
-            operations += steps * counter.get_total_flops()
-            work = partial(train, full, *stack, cuda_graphs=cuda_graphs)
-            cost = cell_seconds(full, tables[state].shape[1])
-            works.append((cost, partial(train, brief, *stack), work))
-    return in_workers(works, execution), operations
+    cells = {
+        f"{state} {objective} {number}": (state, replace(run, objective=objective))
+        for (state, objective), (number, run) in product(ARMS, enumerate(runs))
+    }
+    full, brief = TrainingSettings(steps=settings.steps), TrainingSettings(steps=1)
+    specs = {key: StackSpec("additive", s, run.objective, full) for key, (s, run) in cells.items()}
+    widths = {state: table.shape[1] for state, table in tables.items()}
+    works, operations, device = [], 0, devices(settings)[0]
+    for keys in split_into_stacks(specs, widths, settings):
+        spec = specs[keys[0]]
+        stack = [cells[key][1] for key in keys], tables[spec.state]
+        one_step = partial(train, replace(spec, settings=brief), *stack)
+        with FlopCounterMode(display=False) as counter:
+            one_step()
+        operations += settings.steps * counter.get_total_flops()
+        cost = training_seconds([specs[key] for key in keys], widths[spec.state], device, True)
+        work = partial(train, spec, *stack, cuda_graphs=settings.cuda_graphs)
+        works.append((cost, one_step, work))
+    return in_workers(works, settings, cpu_time), operations
 
 
 def main():
@@ -108,10 +118,18 @@ def main():
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--widths", type=int, nargs="+", default=[384, 1024])
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--cuda-graphs", action="store_true")
+    parser.add_argument("--cuda-graphs", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="Compare CPU seconds on one thread: for a busy machine.",
+    )
     asked = parser.parse_args()
-    execution = ExecutionSettings(device=asked.device)
-    device, rate = devices(execution)[0], product_rate(execution)
+    clock = time.process_time if asked.cpu_time else time.time
+    if asked.cpu_time:
+        torch.set_num_threads(1)
+    execution = AuditSettings(device=asked.device, steps=asked.steps, cuda_graphs=asked.cuda_graphs)
+    device, rate = devices(execution)[0], product_rate(execution, asked.cpu_time)
     print(f"Matrix products on {', '.join(devices(execution))}: {rate / 1e9:.0f} GFLOP/s")
     print("| Width | Plain loop | lamaudit | Speed-up | Share of the matrix-product rate |")
     print("|---|---|---|---|---|")
@@ -127,8 +145,8 @@ def main():
             for state in ("learned", "fixed")
         }
         time_plain(tables, runs[:1], 3, device)
-        plain = time_plain(tables, runs, asked.steps, device)
-        ours, operations = time_ours(tables, runs, asked.steps, execution, asked.cuda_graphs)
+        plain = time_plain(tables, runs, asked.steps, device, clock)
+        ours, operations = time_ours(tables, runs, execution, asked.cpu_time)
         share = operations / ours / rate
         print(f"| {width} | {plain:.1f} s | {ours:.1f} s | {plain / ours:.2f} | {share:.0%} |")
 

@@ -50,7 +50,7 @@ def test_its_cells_are_found_again_and_the_same_settings_give_the_same_errors(
     before, config = weights(folder), FORMAT_1 / "run/config.toml"
     stored = lamaudit.run(FEATURES, out=folder, config=config)
     assert weights(folder) == before
-    fresh = lamaudit.run(FEATURES, out=tmp_path / "fresh", config=config)
+    fresh = lamaudit.run(FEATURES, out=tmp_path / "fresh", config=config, covariance_weight=0)
     old, new = (
         {row[:-1]: row.value for row in results.rows if row.measure == "additivity"}
         for results in (stored, fresh)

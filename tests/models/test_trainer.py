@@ -61,6 +61,9 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
     loss = losses.squared_error(network.decode(z, state(source)), step)
     if network.learns_state:
         loss = loss + losses.variance_hinge(state(source))
+        covariance = torch.cov(state(source)[0].T)
+        off_diagonal = covariance.square().sum() - covariance.diag().square().sum()
+        loss = loss + settings.covariance_weight * off_diagonal / len(covariance)
     if "anchor" in spec.objective:
         true = torch.from_numpy(anchors[examples.transition[batch]])[None]
         loss = loss + settings.anchor_weight * losses.anchor_loss(network.linear("anchor", z), true)
@@ -99,7 +102,7 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
 def test_a_stack_has_each_cells_own_loss_and_gradient(
     pairings, cells, state, family, objective, rule, hinge, negatives, labels
 ):
-    settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7)
+    settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7, covariance_weight=3)
     spec, inputs = StackSpec(family, state, objective, settings), inputs_of(pairings, state)
     anchors = anchor_targets(pairings.dataset).astype(np.float64)
     if labels:

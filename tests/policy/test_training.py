@@ -79,6 +79,7 @@ def test_the_pretraining_loss_is_the_papers(objective):
     source, target, step = pair[0, :, 0], pair[0, :, 1], code(pair, 0, 1)
     expected = np.mean((source + step @ drawn["decode.weight"] - target) ** 2)
     expected += np.mean(1 - np.sqrt(source.var(0) + 1e-4))
+    expected += 0.04 * np.sum(np.cov(source.T)[~np.eye(5, dtype=bool)] ** 2) / 5
     expected += 0.1 * error(triple) * (objective != "unconstrained")
     expected += 0.1 * (9 - error(negative)) * (objective == "repair")
     if anchored := "anchor" in objective:

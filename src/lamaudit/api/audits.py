@@ -13,6 +13,7 @@ from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.settings import AuditSettings, StudySettings
 from lamaudit.audit.source import CodeSource
 from lamaudit.core.errors import InputError
+from lamaudit.core.memory import require_memory
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
@@ -50,6 +51,10 @@ def read_datasets(sources: Sequence[Source], settings: StudySettings) -> list[Da
     for source in sources:
         dataset = load_dataset(source, settings)
         require_auditable(dataset)
+        # Each draw holds a count for each test recording, and is copied twice.
+        tested = int((dataset.recording_split == "test").sum())
+        work = f"resampling {tested:,} test recordings {settings.bootstrap_draws:,} times"
+        require_memory(24 * tested * settings.bootstrap_draws, work, "Lower --bootstrap-draws.")
         name, copy = dataset.name, 1
         while name in datasets:
             copy += 1
@@ -99,6 +104,8 @@ def _departures(settings: StudySettings, parts: Sequence[Results]) -> list[str]:
             f"Training takes {settings.steps:,} steps of batch {settings.batch}, "
             "where the paper takes 3,000 of 256."
         )
+    if isinstance(settings, AuditSettings) and "learned" in settings.states:
+        found += settings.penalty_departures()
     return found
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lamaudit.api.covariance_weight import record_weight
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
 from lamaudit.core.files import read_record, write_record
@@ -49,15 +50,19 @@ class Command:
 
     Attributes:
         provenance: What it takes to repeat it. Entries may be added until ``publish``.
+        warnings: Notices that ``publish`` adds to the results.
     """
 
     folder: Path
     store: Store
     provenance: dict[str, Any]
+    _settings: Settings | None
+    warnings: list[Notice] = field(default_factory=list)
     _seeds: int | None = None
 
     def will_train(self, seeds: int) -> None:
-        """Record the number of seeds before any result is seen, unless the folder has one."""
+        """Record the seeds and the covariance weight before any result, if the folder is new."""
+        record_weight(self.folder, self._settings)
         record = read_record(self.folder / _SEEDS_FILE, _SEEDS_FORMAT)
         if record is None:
             write_record(self.folder / _SEEDS_FILE, _SEEDS_FORMAT, record := {"planned": seeds})
@@ -69,6 +74,7 @@ class Command:
             results.warnings += _seed_warnings(
                 results, self._seeds, self.provenance["planned_seeds"]
             )
+        results.warnings += self.warnings
         results.provenance |= self.provenance
         return publish(results, self.folder)
 
@@ -84,4 +90,4 @@ def command(
     with open_run_folder(
         out, settings if isinstance(settings, ExecutionSettings) else None
     ) as folder:
-        yield Command(folder.path, folder.store, provenance(words, settings, presets))
+        yield Command(folder.path, folder.store, provenance(words, settings, presets), settings)

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lamaudit.api.command import command
+from lamaudit.api.covariance_weight import with_folders_weight
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
-from lamaudit.jobs.settings import devices
+from lamaudit.models.settings import StackSpec
 from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark
 from lamaudit.policy.cost import describe_cost
 from lamaudit.policy.settings import BENCHMARK_PRESETS, SMALL_PRESETS, PolicySettings
+from lamaudit.sources.reference_stacks import require_room
 
 if TYPE_CHECKING:
     from lamaudit.policy.benchmarks.protocol import Benchmark
@@ -40,6 +42,7 @@ def policy(
     typed = benchmark if isinstance(benchmark, str) else "FILE.py:NAME"
     presets = BENCHMARK_PRESETS.get(typed, SMALL_PRESETS)
     chosen = resolve(PolicySettings, settings, config, presets)
+    chosen, notices = with_folders_weight(chosen, out)
     folder_path = Path(out).expanduser()
     cost = describe_cost(typed, count_tasks(benchmark, chosen), chosen)
     if chosen.cost_only:
@@ -50,8 +53,11 @@ def policy(
     from lamaudit.policy.stages import run_stages
     from lamaudit.policy.study import design_study
 
-    devices(chosen)
+    require_room(
+        [StackSpec("additive", "fixed", "unconstrained", chosen)], chosen.state_width, chosen
+    )
     study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)
     with command(["policy", typed, "--out", out], out, chosen, presets) as run:
         run.will_train(chosen.seeds)
+        run.warnings += notices
         return run.publish(gather_results(study, run.store, run_stages(study, run.store)))

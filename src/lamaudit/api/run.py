@@ -9,14 +9,17 @@ from typing import Any
 
 from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
+from lamaudit.api.covariance_weight import with_folders_weight
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.errors import InputError
+from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import flag, resolve
 from lamaudit.data.load import Source
 from lamaudit.sources.learning_rates import tuned_reference_models
 from lamaudit.sources.recipe import RecipeModels, own_arguments
+from lamaudit.sources.reference import ReferenceModels
 from lamaudit.sources.settings import OWN_PRESETS, RecipeSettings, RunFlags
 from lamaudit.sources.user_recipe import UserRecipe
 from lamaudit.usercode.user_code import UserCode
@@ -29,10 +32,15 @@ _RECIPE_SUBJECT = "This audits the models that your recipe, {name}, trains on yo
 
 
 def _run_reference(data: Sequence[Source], out: str | Path, settings: AuditSettings) -> Results:
+    notices: list[Notice] = []
+    if "learned" in settings.states:
+        settings, notices = with_folders_weight(settings, out)
+    ReferenceModels(settings).check_sizes()
     datasets = read_datasets(data, settings)
     with command(["run", *source_words(data), "--out", out], out, settings, PRESETS) as run:
         prepared = prepare_datasets(datasets, settings, run.store)
         run.will_train(settings.seeds)
+        run.warnings += notices
         models = partial(tuned_reference_models, settings=settings)
         return run.publish(audit_each(prepared, models, "run", _SUBJECT))
 

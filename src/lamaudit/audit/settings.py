@@ -82,6 +82,9 @@ class ReferenceSettings(Settings):
         description="A learned state map, as in the paper, or whitened principal components.",
     )
     both_triple_rules: bool = Field(False, description="Also train under the other triple rule.")
+    both_covariance_weights: bool = Field(
+        False, description="Also train the learned state without its covariance penalty."
+    )
     repair_sweep: bool = Field(
         False, description="Train the repair's 12 weights and margins, and its other forms."
     )
@@ -89,9 +92,11 @@ class ReferenceSettings(Settings):
         (), description="Choose each architecture's rate among these, on validation reconstruction."
     )
     stack: int | None = Field(
-        None, ge=1, description="Cells trained as one model; by default 1 on a CPU, 32 on a GPU."
+        None,
+        ge=1,
+        description="Cells trained as one model. Default: 2 or 3; on a GPU, 32.",
     )
-    cuda_graphs: bool = Field(False, description="Replay the training step from a CUDA graph.")
+    cuda_graphs: bool = Field(True, description="Replay the training step from a CUDA graph.")
 
     @model_validator(mode="after")
     def _rates_are_positive(self) -> ReferenceSettings:
@@ -156,6 +161,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "states": ("learned",),
         "objectives": ("algebra", "repair", "anchor", "algebra+anchor"),
         "both_triple_rules": True,
+        "both_covariance_weights": True,
         "repair_sweep": True,
         "learning_rates": (3e-4, 1e-3, 3e-3),
     },

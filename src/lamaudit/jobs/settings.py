@@ -29,7 +29,10 @@ class ExecutionSettings(Settings):
         "auto", description="auto, cpu, mps, cuda (every GPU), or chosen GPUs, as in cuda:0,2."
     )
     workers: int | None = Field(
-        None, ge=1, description="Worker processes; by default one for each GPU, or else each CPU."
+        None,
+        ge=1,
+        le=10_000,
+        description="Worker processes; by default one for each GPU, or else each CPU.",
     )
     executor: Literal["local", "slurm"] = Field(
         "local", description="Run jobs on this machine, or submit them to Slurm."

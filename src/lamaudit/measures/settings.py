@@ -38,7 +38,9 @@ class ScoringSettings(SuccessionSettings):
         5000, ge=20, description="The most triples, and transitions, scored in each split."
     )
     horizons: tuple[int, ...] = Field((2, 4, 8), description="Spans to score, in transitions.")
-    bootstrap_draws: int = Field(1000, ge=100, description="Resamples of the test recordings.")
+    bootstrap_draws: int = Field(
+        1000, ge=100, le=1_000_000, description="Resamples of the test recordings."
+    )
     action_margin: float = Field(
         0.02, gt=0, description="The largest change in probe score that counts as level."
     )

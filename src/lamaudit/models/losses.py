@@ -71,6 +71,17 @@ def variance_hinge(states: Tensor) -> Tensor:
     return (1 - (variance + VARIANCE_FLOOR).sqrt()).relu().mean(dim=-1)
 
 
+def covariance_penalty(states: Tensor) -> Tensor:
+    """The sum of the squared off-diagonal entries of the batch covariance, over the width.
+
+    The variance hinge alone is satisfied by dimensions that all copy one signal.
+    """
+    batch, width = states.shape[-2:]
+    centred = states - states.mean(dim=-2, keepdim=True)
+    covariance = centred.mT @ centred / (batch - 1)
+    return 2 * covariance.triu(1).square().sum(dim=(-2, -1)) / width
+
+
 def squared_error(predicted: Tensor, true: Tensor) -> Tensor:
     """The mean squared error, for reconstruction and for anchoring to actions."""
     return (predicted - true).square().mean(dim=(-2, -1))

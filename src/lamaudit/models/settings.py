@@ -13,12 +13,17 @@ from lamaudit.models.objectives import UNTRAINED
 Family = Literal["additive", "source-conditioned", "quantised"]
 State = Literal["learned", "fixed"]
 
+COVARIANCE_WEIGHT = 0.04
+"""Chosen on validation data by ``benchmarks/covariance_weight.py``."""
+MAX_SIZE = 10_000_000
+"""No machine trains on a batch or a width beyond this. Smaller ones are checked against memory."""
+
 
 class TrainingSettings(Settings):
     """Reference models and training."""
 
     steps: int = Field(3000, ge=1, description="Optimiser steps for each cell.")
-    batch: int = Field(256, ge=2, description="Triples in a batch.")
+    batch: int = Field(256, ge=2, le=MAX_SIZE, description="Triples in a batch.")
     learning_rate: float = Field(1e-3, gt=0, description="AdamW's learning rate.")
     weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay.")
     algebra_weight: float = Field(0.1, ge=0, description="The weight of the algebraic loss.")
@@ -30,17 +35,36 @@ class TrainingSettings(Settings):
     repair_negatives: Literal["redrawn", "matched"] = Field(
         "redrawn", description="Negatives with no true pair left, or that share (a, b)."
     )
-    hidden_width: int = Field(128, ge=1, description="The hidden width of every two-layer map.")
-    state_width: int = Field(64, ge=1, description="The width of the state embedding.")
-    code_width: int = Field(64, ge=1, description="The width of the code.")
+    covariance_weight: float = Field(
+        COVARIANCE_WEIGHT,
+        ge=0,
+        description="The weight of the penalty that keeps a learned state from collapsing; 0 is "
+        "the paper's model. By default a run folder keeps the weight that it was made with.",
+    )
+    hidden_width: int = Field(
+        128, ge=1, le=MAX_SIZE, description="The hidden width of every two-layer map."
+    )
+    state_width: int = Field(64, ge=1, le=MAX_SIZE, description="The width of the state embedding.")
+    code_width: int = Field(64, ge=1, le=MAX_SIZE, description="The width of the code.")
     code_tokens: int = Field(8, ge=1, description="Tokens in a quantised code.")
-    codebook_size: int = Field(32, ge=2, description="Entries in each token's codebook.")
+    codebook_size: int = Field(
+        32, ge=2, le=MAX_SIZE, description="Entries in each token's codebook."
+    )
 
     @model_validator(mode="after")
     def _tokens_fill_the_code(self) -> TrainingSettings:
         if self.code_width % self.code_tokens:
             raise ValueError("--code-width must be a multiple of --code-tokens")
         return self
+
+    def penalty_departures(self) -> list[str]:
+        """The sentence that tells a report's reader of the covariance penalty, if it is on."""
+        if not self.covariance_weight:
+            return []
+        return [
+            f"The learned state has a covariance penalty of weight {self.covariance_weight:g} "
+            "against collapse, which the paper does not have."
+        ]
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,7 @@ def departures(study: Study) -> list[str]:
     sentences = [
         "The paper gives no encoder widths, gap or pretraining length; these are lamaudit's.",
         "Each seed has its own destroyed pairing, shared by its arms.",
+        *settings.penalty_departures(),
     ]
     if settings.policy != "transformer":
         sentences.append("The policy is a small convolutional one, not LIBERO's transformer.")

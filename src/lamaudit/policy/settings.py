@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from lamaudit.core.settings import Settings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import OBJECTIVES
-from lamaudit.models.settings import TrainingSettings
+from lamaudit.models.settings import MAX_SIZE, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
 
 CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-destroyed")
@@ -26,10 +26,12 @@ else:
 class PretrainingSettings(TrainingSettings, PairingSettings):
     """Pretraining on frames."""
 
-    pretrain_demos: int = Field(20, ge=2, description="Demonstrations a task to pretrain on.")
+    pretrain_demos: int = Field(
+        20, ge=2, le=1_000_000, description="Demonstrations a task to pretrain on."
+    )
     gap: int = Field(4, ge=1, description="Frames that a transition spans.")
     steps: int = Field(1000, ge=1, description="Optimiser steps of each pretraining.")
-    batch: int = Field(32, ge=2, description="Triples in a pretraining batch.")
+    batch: int = Field(32, ge=2, le=MAX_SIZE, description="Triples in a pretraining batch.")
     # The pretrained model has no quantiser, so these are not settings here.
     code_tokens: ClassVar[int] = 1  # type: ignore[misc]
     codebook_size: ClassVar[int] = 2  # type: ignore[misc]
@@ -41,12 +43,14 @@ class CloningSettings(Settings):
     policy: Literal["convolutional", "transformer"] = Field(
         "convolutional", description="A small policy, or LIBERO's behaviour-cloning transformer."
     )
-    demos: int = Field(20, ge=1, description="Demonstrations a task to fine-tune on.")
+    demos: int = Field(20, ge=1, le=1_000_000, description="Demonstrations a task to fine-tune on.")
     epochs: int = Field(30, ge=1, description="Passes over the demonstrations.")
     epoch_steps: int | None = Field(None, ge=1, description="Cut each epoch to this many steps.")
-    policy_batch: int = Field(32, ge=1, description="Windows in a fine-tuning batch.")
+    policy_batch: int = Field(32, ge=1, le=MAX_SIZE, description="Windows in a fine-tuning batch.")
     policy_rate: float = Field(1e-3, gt=0, description="The first epoch's learning rate.")
-    chunk: int = Field(4, ge=1, description="Actions that the convolutional policy takes a frame.")
+    chunk: int = Field(
+        4, ge=1, le=10_000, description="Actions that the convolutional policy takes a frame."
+    )
     language_model: str = Field(
         "google-bert/bert-base-cased",
         description="The BERT that embeds the transformer's instruction: a Hub id or a folder.",
@@ -57,18 +61,24 @@ class CloningSettings(Settings):
         "evaluation's own initial states, which flatters every arm.",
     )
     select_every: int = Field(5, ge=1, description="Epochs between the checkpoints that are tried.")
-    select_episodes: int = Field(20, ge=1, description="Episodes for each checkpoint tried.")
+    select_episodes: int = Field(
+        20, ge=1, le=1_000_000, description="Episodes for each checkpoint tried."
+    )
 
 
 class RolloutSettings(Settings):
     """Rollouts."""
 
-    episodes: int = Field(50, ge=1, description="Evaluation episodes a task, alike for all arms.")
+    episodes: int = Field(
+        50, ge=1, le=1_000_000, description="Evaluation episodes a task, alike for all arms."
+    )
     first_episode: int = Field(
         0, ge=0, description="The first initial state; give a pilot other states than the study."
     )
     max_steps: int = Field(100, ge=1, description="Steps after which an episode has failed.")
-    simulators: int = Field(1, ge=1, description="Simulator processes that serve one policy.")
+    simulators: int = Field(
+        1, ge=1, le=1000, description="Simulator processes that serve one policy."
+    )
     simulator_timeout: float = Field(
         120, gt=0, le=1e6, description="Seconds after which a silent simulator fails its cell."
     )
@@ -89,9 +99,12 @@ class PolicySettings(PretrainingSettings, CloningSettings, RolloutSettings, Exec
     backbone: tuple[str, ...] = Field(
         (), description="Your own pretrained backbones (.safetensors), each a further arm."
     )
-    seeds: int = Field(6, ge=1, description="Paired seeds; fewer than six make a pilot.")
+    seeds: int = Field(6, ge=1, le=1000, description="Paired seeds; fewer than six make a pilot.")
     probe_demos: int = Field(
-        20, ge=2, description="Further demonstrations a task, for the errors and the action probe."
+        20,
+        ge=2,
+        le=1_000_000,
+        description="Further demonstrations a task, for the errors and the action probe.",
     )
     image_size: int = Field(
         64, ge=16, le=480, description="The side of the frames that are rendered here, in pixels."

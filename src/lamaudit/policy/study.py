@@ -103,6 +103,8 @@ class Study:
     def pretrained_key(self, arm: PolicyArm, seed: int) -> str:
         specific = {name for objective in OBJECTIVES.values() for name in objective.settings}
         unused = list(specific - set(OBJECTIVES[arm.objective].settings))
+        # At 0 the weight is left out, so that the first release's weights keep their keys.
+        unused += [] if self.settings.covariance_weight else ["covariance_weight"]
         values = self._values(PretrainingSettings, unused)
         timing = self._action_timing() if OBJECTIVES[arm.objective].anchored else []
         data = list(self.fingerprints.values())

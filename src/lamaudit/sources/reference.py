@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -22,20 +21,19 @@ from lamaudit.jobs.settings import devices
 from lamaudit.measures.references import difference_code
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.objectives import OBJECTIVES, objective_named
+from lamaudit.models.reference.cost import training_seconds
 from lamaudit.models.reference.scaling import Scaling, fit_scaling
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.models.stored_codes import Levels
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import TripleRule
-from lamaudit.sources.reference_cost import cell_seconds, time_in_words
+from lamaudit.sources.reference_stacks import require_room, split_into_stacks, time_in_words
 
 TRAINING_VERSION = 1
 """Raise it when the same settings come to give other weights. A test pins both."""
 
-_GPU_STACK = 32
+_SCORING_SECONDS = 1.0
 _REPAIR_SWEEP = tuple(product((0.03, 0.1, 0.3, 1.0), (0.1, 0.3, 1.0)))
-# The cells of a stack may differ in these, so they are blanked out of what a stack shares.
-_OWN_TO_A_CELL = {"algebra_weight": 0.0, "repair_margin": 1.0}
 
 
 def _repair_variants(settings: AuditSettings, state: str, rule: TripleRule) -> Iterator[Cell]:
@@ -64,6 +62,12 @@ def reference_cells(settings: AuditSettings, rule: TripleRule) -> list[Cell]:
             cells += design_cells(basic, family, state, rule)
         if settings.both_triple_rules:
             cells += design_cells(basic, first, state, "pre" if rule == "post" else "post")
+        if settings.both_covariance_weights and state == "learned" and settings.covariance_weight:
+            cells += [
+                cell.varied(variant_text(covariance_weight=0), covariance_weight=0.0)
+                for cell in design_cells(basic, first, state, rule)
+                if cell.objective != "untrained"
+            ]
         if settings.repair_sweep:
             cells += _repair_variants(settings, state, rule)
     return cells
@@ -92,6 +96,9 @@ def weights_key(data: Prepared, cell: Cell, settings: TrainingSettings) -> str:
     if cell.objective != "untrained":
         used += ["steps", "batch", "learning_rate", "weight_decay"]
         inputs = (inputs, cell.triple_rule)
+        # At 0 the weight is left out, so that the first release's weights keep their keys.
+        if cell.state == "learned" and settings.covariance_weight:
+            used.append("covariance_weight")
     if objective.reads_negatives or cell.trained_on == "destroyed":
         inputs = (inputs, data.destroyed, cell.realisation)
     if objective.anchored:
@@ -103,21 +110,23 @@ def weights_key(data: Prepared, cell: Cell, settings: TrainingSettings) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _StackEncoding:
-    """Trains the cells of one stack together. Their weights are stored, and their codes are not."""
+    """Trains the cells of one stack together. Their weights are stored, and their codes are not.
 
-    spec: StackSpec
+    Attributes:
+        weights: The store key of each cell's weights.
+        specs: What to train under each of those keys.
+    """
+
     weights: Mapping[Cell, str]
-    settings: Mapping[Cell, TrainingSettings]
+    specs: Mapping[str, StackSpec]
     pairings: Pairings
     inputs: Floats
     anchors: Array | None
     cuda_graphs: bool
 
     def _run(self, cell: Cell) -> TrainingRun:
-        settings, reads_negatives = (
-            self.settings[cell],
-            objective_named(cell.objective).reads_negatives,
-        )
+        settings = self.specs[self.weights[cell]].settings
+        reads_negatives = objective_named(cell.objective).reads_negatives
         examples = training_examples(
             self.pairings,
             cell.trained_on or "real",
@@ -126,7 +135,9 @@ class _StackEncoding:
             settings.repair_negatives if reads_negatives else None,
         )
         assert cell.seed is not None
-        return TrainingRun(cell.seed, examples, settings.algebra_weight, settings.repair_margin)
+        return TrainingRun(
+            cell.seed, examples, settings.algebra_weight, settings.repair_margin, cell.objective
+        )
 
     def _train(self, request: Request) -> dict[str, Exception]:
         """Train and store the weights that are missing. Returns the errors, by store key."""
@@ -136,9 +147,8 @@ class _StackEncoding:
         cells = {self.weights[cell]: cell for cell in request.cells}
         if missing := {key: cell for key, cell in cells.items() if not store.intact(key)}:
             runs = [self._run(cell) for cell in missing.values()]
-            trained = train(
-                self.spec, runs, self.inputs, self.anchors, request.device, self.cuda_graphs
-            )
+            spec = self.specs[next(iter(missing))]
+            trained = train(spec, runs, self.inputs, self.anchors, request.device, self.cuda_graphs)
             for (key, cell), outcome in zip(missing.items(), trained, strict=True):
                 if isinstance(outcome, Exception):
                     diverged[key] = outcome
@@ -183,40 +193,43 @@ class ReferenceModels(CodeSource):
             for name, table in self.potentials.items()
         ]
 
-    def _settings_of(self, cell: Cell) -> TrainingSettings:
+    def _spec_of(self, cell: Cell) -> StackSpec:
         values = values_of(self.settings, TrainingSettings)
         if rate := self.learning_rates.get((cell.family, cell.state)):
             values["learning_rate"] = rate
-        return TrainingSettings(**{**values, **dict(cell.changes)})
+        settings = TrainingSettings(**{**values, **dict(cell.changes)})
+        return StackSpec(cell.family, cell.state, cell.objective, settings)
+
+    def check_sizes(self) -> None:
+        """Refuse settings that cannot fit in memory whatever the data, before any is read."""
+        specs = {self._spec_of(cell) for cell in reference_cells(self.settings, "post")}
+        require_room(specs, 1, self.settings)
 
     def stacks(self, data: Prepared, cells: Sequence[Cell]) -> list[CellGroup]:
         """The cells, in groups that can train together as one stacked model."""
-        chosen = self.settings
-        size = chosen.stack or (1 if devices(chosen)[0] == "cpu" else _GPU_STACK)
+        chosen, device = self.settings, devices(self.settings)[0]
         inputs: dict[str, Floats] = {
             state: _scaled_inputs(data, state, chosen.state_width) for state in chosen.states
         }
-        settings = {cell: self._settings_of(cell) for cell in cells}
-        by_spec: dict[StackSpec, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
-        for cell, own in settings.items():
-            spec = StackSpec(
-                cell.family, cell.state, cell.objective, own.model_copy(update=_OWN_TO_A_CELL)
-            )
-            by_spec[spec][weights_key(data, cell, own)].append(cell)
+        widths = {state: table.shape[1] for state, table in inputs.items()}
+        keys: dict[Cell, str] = {}
+        specs: dict[str, StackSpec] = {}
+        for cell in cells:
+            spec = self._spec_of(cell)
+            keys[cell] = weights_key(data, cell, spec.settings)
+            specs.setdefault(keys[cell], spec)
+
         groups = []
-        for spec, by_weights in by_spec.items():
-            keys, table = list(by_weights), inputs[spec.state]
-            anchors = data.anchors if objective_named(spec.objective).anchored else None
-            for first in range(0, len(keys), size):
-                stacked = keys[first : first + size]
-                weights = {cell: key for key in stacked for cell in by_weights[key]}
-                of_cells = {cell: settings[cell] for cell in weights}
-                encode = _StackEncoding(
-                    spec, weights, of_cells, data.pairings, table, anchors, chosen.cuda_graphs
-                )
-                trained = [data.store.has(key) for key in stacked]
-                cost = sum(cell_seconds(spec, table.shape[1], trained=done) for done in trained)
-                groups.append(CellGroup(weights, encode, cost))
+        for stack in split_into_stacks(specs, widths, chosen):
+            first, own_specs = specs[stack[0]], {key: specs[key] for key in stack}
+            weights = {cell: key for cell, key in keys.items() if key in own_specs}
+            anchors = data.anchors if objective_named(first.objective).anchored else None
+            encode = _StackEncoding(
+                weights, own_specs, data.pairings, inputs[first.state], anchors, chosen.cuda_graphs
+            )
+            untrained = [specs[key] for key in stack if not data.store.has(key)]
+            seconds = training_seconds(untrained, widths[first.state], device, chosen.cuda_graphs)
+            groups.append(CellGroup(weights, encode, seconds + len(weights) * _SCORING_SECONDS))
         return groups
 
     def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:

@@ -13,6 +13,7 @@ from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import Treatment
+from lamaudit.models.settings import MAX_SIZE
 from lamaudit.sources.recipe_arguments import as_typed, fixed_arguments, swept_arguments
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
@@ -86,7 +87,7 @@ class ScheduleSettings(CheckpointSettings):
 class RecipeOptions(Settings):
     """Passed to a recipe that has a parameter of the same name."""
 
-    batch: int | None = Field(None, ge=2, description="Triples in a batch.")
+    batch: int | None = Field(None, ge=2, le=MAX_SIZE, description="Triples in a batch.")
     learning_rate: float | None = Field(None, gt=0, description="The learning rate.")
     weight_decay: float | None = Field(None, ge=0, description="The weight decay.")
     algebra_weight: float | None = Field(None, ge=0, description="The algebraic loss's weight.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from lamaudit.models.examples import TrainingRun
-from lamaudit.models.losses import anchor_loss, squared_error, variance_hinge
+from lamaudit.models.losses import anchor_loss, covariance_penalty, squared_error, variance_hinge
 from lamaudit.models.objectives import LossInputs, objective_named
 from lamaudit.models.reference.layout import NEGATIVE, PairLayout
 from lamaudit.models.reference.network import Quantised, StackedNetwork
@@ -81,6 +81,8 @@ class ReferenceLoss:
         loss = decoding_error(z["step"], ("source", "target"))
         if self._spec.state == "learned":
             loss = loss + variance_hinge(s["source"])
+            if settings.covariance_weight:
+                loss = loss + settings.covariance_weight * covariance_penalty(s["source"])
         if quantised is not None:
             distances = (soft - quantised.hard).square().mean(dim=-1, keepdim=True)
             loss = loss + COMMITMENT * (self.code_shares * distances).sum(dim=(1, 2))

@@ -72,7 +72,7 @@ def train(
     inputs: Floats,
     anchors: Array | None = None,
     device: str = "cpu",
-    cuda_graphs: bool = False,
+    cuda_graphs: bool = True,
 ) -> list[dict[str, Floats] | FloatingPointError]:
     """Train K cells from scratch, together.
 
