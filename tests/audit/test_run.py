@@ -71,13 +71,13 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
 def test_the_paper_preset_runs_every_analysis_and_chooses_on_validation(tmp_path):
     paper = AuditSettings(**PRESETS["paper"])
     # A seed has 16 arms of the first family, 9 for each other family and for the other triple
-    # rule, and 12 variants of the repair objective.
-    assert len(reference_cells(paper, "post")) == 3 * (16 + 3 * 9 + 12)
+    # rule, 12 variants of the repair objective, and 8 without the covariance penalty.
+    assert len(reference_cells(paper, "post")) == 3 * (16 + 3 * 9 + 12 + 8)
     blind = replace(DATASET, name="blind", action=None)
     few = {"seeds": 1, "realisations": 1, "questions": ["constraint", "certificate", "action"]}
     results = lamaudit.run(DATASET, out=tmp_path, preset="paper", **few, **TINY)
     assert not results.failures
-    for column, count in (("family", 7), ("objective", 7), ("variant", 1 + 12 + 2 + 3)):
+    for column, count in (("family", 7), ("objective", 7), ("variant", 1 + 12 + 2 + 3 + 1)):
         assert len({getattr(row, column) for row in results.rows}) == count
     trials = [
         r for r in results.rows if r.variant.startswith("learning") and r.family == "additive"
