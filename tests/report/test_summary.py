@@ -19,14 +19,22 @@ def line_with(text, words):
     return line
 
 
-def test_each_check_has_its_result_or_was_not_run():
+def test_each_question_has_its_result_and_the_untested_ones_share_a_line():
     note = "See `lamaudit plan`, with --seeds 6, on my_*data*."
-    text = summary(finding(), finding("certificate", "not-tested", positive=None, note=note))
-    assert "`lowers`. The constraint came out lowers." in line_with(text, "Corrected fold")
-    assert "Not run." in line_with(text, "Retraining on")
-    assert r"See `lamaudit plan`, with `--seeds` 6, on my\_\*data\*." in text
-    assert "- constraint: fold above 1 (p = 0.0625) in 5 of 6 seeds" in text
-    assert "Not run" in line_with(summary(finding(seeds=1, positive=1)), "sign counts")
+    untested = [finding(name, "not-tested", note=note) for name in ("certificate", "action")]
+    text = summary(finding(), *untested)
+    result = line_with(text, "`lowers`. The constraint came out lowers.")
+    assert "5 of 6 seeds point this way (exact p = 0.0625)" in result
+    line = line_with(text, "Not tested")
+    assert "real order of frames" in line and "action content" in line
+    assert line.count(r"See `lamaudit plan`, with `--seeds` 6, on my\_\*data\*.") == 1
+    assert "seeds point" not in summary(finding(seeds=1, positive=1))
+
+
+def test_seeds_are_counted_in_the_direction_of_the_estimate():
+    ratios = {"by_seed": dict(enumerate([0.2, 0.3, 0.4, 0.5, 1, 1.5]))}
+    found = finding("certificate", "refuted", estimate=0.5, positive=1, details=ratios)
+    assert "4 of 6 seeds point this way" in summary(found)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +42,7 @@ def test_each_check_has_its_result_or_was_not_run():
     [
         ("refuted", "is not evidence of succession"),
         ("survives", "invites downstream validation"),
-        ("unresolved", "Nothing, either way, on: certificate"),
+        ("unresolved", "do not settle whether a low algebraic error needs"),
     ],
 )
 def test_the_claim_follows_the_verdict(verdict, claim):
@@ -52,13 +60,14 @@ def test_a_degenerate_code_or_a_doubtful_arm_withholds_the_claim(doubt):
     else:
         results.warnings.append(Notice(doubt, "Details."))
     claims = summary_markdown(results).split("## What may be claimed")[1].split("##")[0]
-    assert claim not in claims and doubt in claims
+    reason = {"degenerate": "is zero", "identical-arms": "identical", "mismatched-cells": "differ"}
+    assert claim not in claims and reason[doubt] in claims
 
 
 def test_disagreement_limits_the_claim():
     text = summary(finding(), finding(verdict="raises", dataset="surgery", primary=False))
     assert "`raises` for the model on surgery" in text
-    assert "Not for every subject" in text
+    assert "does not hold for every model" in text
 
 
 @pytest.mark.parametrize("name", [*AWKWARD_NAMES, "# big", "- item", "12. item", "&amp; a_b_c"])

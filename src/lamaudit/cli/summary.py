@@ -15,6 +15,7 @@ from lamaudit.core.progress import printable, say
 if TYPE_CHECKING:
     from lamaudit.core.results import Results
     from lamaudit.data.dataset import Dataset
+    from lamaudit.report.opening import Opening
     from lamaudit.sources.checks import Check
     from lamaudit.sources.plan.plan import Plan
 
@@ -22,14 +23,15 @@ _FAILURES_SHOWN = 5
 _TRACEBACKS_SHOWN = 2
 _TRACEBACK = "Traceback (most recent call last):"
 _CELLS_SHOWN = 12
+_WIDEST_HEADING = 30
 
 
-def _wrapped(text: str, indent: str = "") -> str:
+def _wrapped(text: str, indent: str = "", first: str | None = None) -> str:
     width = min(shutil.get_terminal_size().columns, 100)
     return textwrap.fill(
         one_line(text),
         width,
-        initial_indent=indent,
+        initial_indent=indent if first is None else first,
         subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,
@@ -50,22 +52,28 @@ def _failures(results: Results) -> list[str]:
     return lines
 
 
+def _answers(opening: Opening) -> list[str]:
+    """A table with a row a question: its verdict on the left, and its sentence on the right."""
+    headings = [one_line(f"{a.primary.question}: {a.primary.verdict}") for a in opening.answered]
+    width, lines = min(max(map(len, headings), default=0) + 2, _WIDEST_HEADING), []
+    for heading, answer in zip(headings, opening.answered, strict=True):
+        others = [f"But {verdict} for {whom}." for verdict, whom in opening.dissent(answer).items()]
+        text = " ".join([opening.headline(answer.primary), *others])
+        row = _wrapped(text, " " * width, f"{heading}  ".ljust(width))
+        bold = f"\x1b[1m{heading}\x1b[0m" if sys.stdout.isatty() else heading
+        lines.append(row.replace(heading, bold, 1))
+    return lines + [_wrapped(opening.untested_line)] * bool(opening.untested)
+
+
 def print_summary(results: Results) -> int:
     """Print the verdicts, and return the exit status: 1 if any cell failed."""
-    from lamaudit.report.verdicts import answers
+    from lamaudit.report.opening import Opening
 
-    lines = [_wrapped(results.subject), ""]
-    for answer in answers(results.findings):
-        found = answer.primary
-        heading = one_line(f"{found.question}: {found.verdict}")
-        lines.append(f"\x1b[1m{heading}\x1b[0m" if sys.stdout.isatty() else heading)
-        open_question = found.verdict in ("unresolved", "not-tested")
-        lines.append(_wrapped(f"{found.summary} {found.note if open_question else ''}", "  "))
-        for verdict, subjects in answer.dissent.items():
-            lines.append(_wrapped(f"But {verdict} for {subjects}.", "  "))
-    lines.append("")
-    if codes := dict.fromkeys(notice.code for notice in results.warnings):
-        lines.append(_wrapped(f"Warnings, explained in the report: {', '.join(codes)}"))
+    opening = Opening(results)
+    lines = [_wrapped(f"{results.subject} {opening.about}"), "", *_answers(opening), ""]
+    if opening.warnings:
+        lines.append(_wrapped(f"Warnings: {opening.warnings_line}", "  ", ""))
+    lines.append(_wrapped(f"Next: {opening.next_steps[0]}", "  ", ""))
     if results.failures:
         lines += _failures(results)
     if results.folder is not None:

@@ -129,6 +129,7 @@ def why_no_probe(evidence: Evidence) -> str | None:
 QUESTION: Question = Question(
     name="action",
     asks="What does the constraint do to decodable action content?",
+    topic="what an algebraic loss does to the code's action content",
     measures=(PROBE,),
     arms=lambda objective: [BASELINE, (objective.name, "real")],
     answer=_answer,

@@ -140,6 +140,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION: Question = Question(
     name="certificate",
     asks="Can the low error be read as evidence of succession?",
+    topic="whether a low algebraic error needs the real order of frames",
     measures=(ALGEBRA,),
     arms=lambda objective: (
         [BASELINE, (objective.name, "destroyed")] if objective.constrained else []

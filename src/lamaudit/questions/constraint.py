@@ -84,6 +84,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION: Question = Question(
     name="constraint",
     asks="Does the algebraic loss lower the error beyond what training alone does?",
+    topic="whether an algebraic loss lowers the error",
     measures=(ALGEBRA,),
     arms=lambda objective: (
         [UNTRAINED, BASELINE, (objective.name, "real")] if objective.constrained else []

@@ -108,6 +108,7 @@ class Question:
     Attributes:
         name: Its name in ``--questions`` and in ``report.json``.
         asks: The question, in one plain sentence.
+        topic: The same in a few words, to follow "Not tested:".
         measures: The measures that it reads. It is answered wherever they were all taken.
         arms: The arms to train for it, given one objective of ``--objectives``.
         answer: The findings about one subject, the main one first; none if it does not apply.
@@ -117,6 +118,7 @@ class Question:
 
     name: str
     asks: str
+    topic: str
     measures: tuple[MeasureSpec, ...]
     arms: Callable[[Objective], Sequence[ArmKey]]
     answer: Callable[[Subject, Evidence], Iterable[Finding]]

@@ -276,6 +276,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION = Question(
     name="succession",
     asks="Did the code learn which frame follows which?",
+    topic="whether training taught it which frame follows which",
     measures=(SUCCESSION,),
     arms=lambda objective: (
         [UNTRAINED, *real_and_twin(objective)]

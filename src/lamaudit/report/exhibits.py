@@ -129,6 +129,7 @@ class Figure:
     panels: Sequence[Panel]
     columns: int = 1
     counterpart: str = ""
+    narrow_on_page: bool = False
 
     @property
     def fits_a_column(self) -> bool:

@@ -262,11 +262,14 @@ def draw(figure: Figure) -> tuple[bytes, bytes]:
         warnings.filterwarnings(
             "ignore", message=r"Glyph \d+ .*missing|.*does not support .* natively"
         )
-        canvas = _compose(figure, _WIDE)
-        canvas.savefig(svg, format="svg", metadata={"Date": None})
-        with matplotlib.style.context(_ONE_COLUMN_STYLE if figure.fits_a_column else {}):
+        if not figure.narrow_on_page:
+            canvas = _compose(figure, _WIDE)
+            canvas.savefig(svg, format="svg", metadata={"Date": None})
             canvas.set_layout_engine("none")
+        with matplotlib.style.context(_ONE_COLUMN_STYLE if figure.fits_a_column else {}):
             if figure.fits_a_column:
                 canvas = _compose(figure, _ONE_COLUMN)
             canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            if figure.narrow_on_page:
+                canvas.savefig(svg, format="svg", metadata={"Date": None})
     return pdf.getvalue(), svg.getvalue()

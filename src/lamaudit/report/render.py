@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata, resources
 from typing import Any
 
@@ -25,13 +25,15 @@ from lamaudit.report.exhibits import (
 )
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
+from lamaudit.report.opening import Opening
 from lamaudit.report.outputs import Outputs
 from lamaudit.report.summary import summary_markdown
-from lamaudit.report.verdicts import answers, evidence, overview, prose_and_code
+from lamaudit.report.terms import terms_in
+from lamaudit.report.verdicts import evidence, overview, prose_and_code
 
 _TITLES = {
     "demo": "Audit of simulated worlds",
-    "score": "Scores of a trained model",
+    "score": "What the codes carry",
     "policy": "Downstream policy study",
     "seeds": "Paired effects and seed budget",
 }
@@ -54,6 +56,13 @@ def _grouped(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
+def _lead_figure(sections: Sequence[Section]) -> Figure | None:
+    """The figure of the page's first screen: the first in a main section, narrow if it can be."""
+    main = (exhibit for section in sections if section.main for exhibit in section.exhibits)
+    first = next((exhibit for exhibit in main if isinstance(exhibit, Figure)), None)
+    return first and replace(first, narrow_on_page=first.fits_a_column)
+
+
 def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, bytes]) -> str:
     """The page, with each figure's SVG (by figure name) inside it."""
     environment = jinja2.Environment(
@@ -74,10 +83,20 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
         in_words=_in_words,
         slug=lambda text: re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"),
     )
+    words = " ".join(
+        [
+            *(f"{one.title} {one.text} {one.exhibits}" for one in sections),
+            *map(str, results.findings),
+        ]
+    )
+    pictures = (one.get("pictures", {}).get("neighbours") for one in results.datasets)
     return environment.get_template("page.html").render(
-        title=_TITLES.get(results.kind, "Audit of algebraic errors"),
+        opening=Opening(results),
+        lead=_lead_figure(sections),
+        sample=next((rows[0]["tiles"][0] for rows in pictures if rows), None),
+        terms=terms_in(words),
+        title=_TITLES.get(results.kind, "Audit of a latent action model"),
         results=results,
-        answers=answers(results.findings),
         overview=overview(results.findings),
         questions=QUESTIONS,
         sections=sections,
@@ -89,7 +108,9 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
 
 def _write_figure(figure: Figure, painter: str, outputs: Outputs) -> bytes:
     """Write the figure, unless its files already show it, and return its SVG."""
-    source = digest(painter, [asdict(panel) for panel in figure.panels], figure.columns)
+    source = digest(
+        painter, [asdict(panel) for panel in figure.panels], figure.columns, figure.narrow_on_page
+    )
     pdf_name, svg_name = f"figures/{figure.name}.pdf", f"figures/{figure.name}.svg"
     if (svg := outputs.reuse(svg_name, source)) and outputs.reuse(pdf_name, source):
         return svg
@@ -109,12 +130,13 @@ def render(results: Results, sections: Sequence[Section], outputs: Outputs) -> N
         raise ValueError(f"two exhibits share a name: {[name for _, name in names]}")
     drawing_code = (resources.files("lamaudit.report") / "figures.py").read_bytes()
     painter = digest(drawing_code, metadata.version("matplotlib"))
-    svgs, data_and_seeds = {}, scope(results)
+    svgs, data_and_seeds, lead = {}, scope(results), _lead_figure(sections)
     for exhibit in exhibits:
         if isinstance(exhibit, Table):
             outputs.write(f"tables/{exhibit.name}.tex", table_tex(exhibit, data_and_seeds))
         else:
-            svgs[exhibit.name] = _write_figure(exhibit, painter, outputs)
+            shown = lead if lead and lead.name == exhibit.name else exhibit
+            svgs[exhibit.name] = _write_figure(shown, painter, outputs)
             outputs.write(f"figures/{exhibit.name}.tex", figure_tex(exhibit, data_and_seeds))
     outputs.write("methods.tex", paragraph_tex(methods_paragraph(results)))
     outputs.write("summary.md", summary_markdown(results))

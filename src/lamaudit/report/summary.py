@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
-from lamaudit.report.verdicts import Answer, answers, prose_and_code, sign_count
+from lamaudit.report.methods import listed, methods_paragraph
+from lamaudit.report.opening import VOIDING, Opening, warning_in_words
+from lamaudit.report.verdicts import Answer, prose_and_code, sign_count
 
-_VOIDING = {"identical-arms", "mismatched-cells"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_COUNTED_BY_SEED = ("constraint", "certificate", "succession", "action")
 _QUOTED = r"\\\g<0>"
 
 
@@ -25,105 +28,59 @@ def _message(text: str) -> str:
     return "".join(f"`{piece}`" if code else _MARKUP.sub(_QUOTED, piece) for piece, code in pieces)
 
 
-def _result(answer: Answer | None, untested: str = "Not run.") -> str:
-    if answer is None:
-        return untested
+def _result(answer: Answer, opening: Opening) -> list[str]:
     found = answer.primary
-    told = " ".join(filter(None, (escape(found.summary), _message(found.note))))
-    if found.verdict == "not-tested":
-        return f"{untested} {_message(found.note) if found.estimate is None else told}"
-    text = f"`{found.verdict}`. {told}"
+    told = [f"`{found.verdict}`.", escape(found.summary), _message(found.note)]
+    if found.positive is not None and found.seeds > 1 and found.question in _COUNTED_BY_SEED:
+        what, count = sign_count(found)
+        told.append(f"{count} {what.replace(' that ', ' ', 1)}.")
     for verdict, subjects in answer.dissent.items():
-        text += f" But `{verdict}` for {escape(subjects)}."
-    return text
+        told.append(f"But the verdict is `{verdict}` for {escape(opening.short_name(subjects))}.")
+    return [f"**{escape(answer.asked or found.question)}** {' '.join(filter(None, told))}", ""]
 
 
-def _seed_check(found: list[Answer]) -> str:
-    lines = []
-    for one in (answer.primary for answer in found):
-        if one.positive is not None and one.seeds > 1:
-            side, seeds = sign_count(one)
-            budget = ", unresolved at this budget" if one.verdict == "unresolved" else ""
-            lines.append(f"\n   - {escape(one.question)}: {side} in {seeds}{budget}")
-    if not lines:
-        return "Not run: it needs several seeds."
-    return "The p-values are exact, from flipping signs." + "".join(lines)
+def _untested(opening: Opening) -> list[str]:
+    """The questions that were not tested, with each distinct reason once."""
+    reasons = dict.fromkeys(_message(one.primary.note) for one in opening.untested)
+    return [" ".join([escape(opening.untested_line), *reasons]), ""] if reasons else []
 
 
-def _claim(answer: Answer) -> str:
-    found = answer.primary
-    if fault := found.details.get("degenerate"):
-        return (
-            f"On {found.question}, only that the verdict is `{found.verdict}` for a degenerate "
-            f"code. {escape(fault)}"
-        )
-    scope = " Not for every subject: see above." if answer.dissent else ""
-    return QUESTIONS[found.question].claims[found.verdict] + scope
-
-
-def _claims(found: list[Answer], warnings: set[str]) -> list[str]:
-    if voiding := sorted(warnings & _VOIDING):
-        return [
-            f"- Nothing yet: the arms may not be what they are named ({', '.join(voiding)}). "
-            "Settle that first; the report has the details."
-        ]
+def _claims(opening: Opening) -> list[str]:
+    codes = {notice.code for notice in opening.results.warnings}
+    if voiding := [warning_in_words(code, "") for code in VOIDING if code in codes]:
+        return [f"- Nothing yet, because {listed(voiding)}. The report has the details."]
     lines, still_open = [], []
-    for answer in found:
-        question, verdict = answer.primary.question, answer.primary.verdict
-        if question in QUESTIONS and verdict in QUESTIONS[question].claims:
-            lines.append(f"- {_claim(answer)}")
+    for answer in (one for one in opening.answered if one.primary.question in QUESTIONS):
+        found, question = answer.primary, QUESTIONS[answer.primary.question]
+        if fault := found.details.get("degenerate"):
+            lines.append(f"- Nothing on {question.topic}. {escape(fault)}")
+        elif found.verdict in question.claims:
+            scope = " This does not hold for every model: see above." if answer.dissent else ""
+            lines.append(f"- {question.claims[found.verdict]}{scope}")
         else:
-            still_open.append(f"{escape(question)} (`{verdict}`)")
-    if "pilot" in warnings and lines:
-        lines.append("- All of this only as a pilot, with few seeds.")
-    if still_open:
-        lines.append(f"- Nothing, either way, on: {', '.join(still_open)}.")
-    return lines
+            still_open.append(f"- These results do not settle {question.topic}.")
+    if "pilot" in codes and lines:
+        lines.append("- All of this holds only as a pilot, since there are few seeds.")
+    return lines + still_open
 
 
-def _audit(found: list[Answer], warnings: set[str]) -> list[str]:
-    by_question = {answer.primary.question: answer for answer in found}
-    subjects = dict.fromkeys(escape(answer.primary.subject) for answer in found)
-    return [
-        f"The primary verdicts are about: {'; '.join(subjects)}.",
-        "",
-        "## The three recommended checks",
-        "",
-        "1. **Corrected fold, against a trained counterpart.** "
-        + _result(by_question.get("constraint")),
-        "2. **Retraining on destroyed pairings.** " + _result(by_question.get("certificate")),
-        "3. **Per-seed sign counts.** " + _seed_check(found),
-        "",
-        "## Further tests",
-        "",
-        *(
-            f"- **{question.asks}** {_result(by_question.get(name), 'Not tested.')}"
-            for name, question in QUESTIONS.items()
-            if name not in ("constraint", "certificate")
-        ),
-        "",
-        "## What may be claimed",
-        "",
-        *_claims(found, warnings),
-    ]
+def _section(title: str, lines: Sequence[str]) -> list[str]:
+    return [f"## {title}", "", *lines, *[""] * (lines[-1] != "")] if lines else []
 
 
 def summary_markdown(results: Results) -> str:
-    """The checks and their results, what may be claimed, departures and warnings."""
-    found = answers(results.findings)
-    lines = ["# Summary", "", escape(results.subject), ""]
+    """What was found, what may be claimed, the warnings, the method and its departures."""
+    opening = Opening(results)
+    lines = ["# Summary", "", escape(f"{results.subject} {opening.about}"), ""]
     if results.failures:
         failed = counted(len(results.failures), "cell")
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
-    if any(answer.primary.question in QUESTIONS for answer in found):
-        lines += _audit(found, {notice.code for notice in results.warnings})
-    else:
-        lines += ["## Results", ""]
-        lines += [f"- **{escape(a.primary.question)}.** {_result(a)}" for a in found]
-    if "departures" in results.provenance:
-        departures = results.provenance["departures"] or ["None."]
-        lines += ["", "## Departures from the paper's protocol", ""]
-        lines += [f"- {escape(sentence)}" for sentence in departures]
-    if codes := dict.fromkeys(notice.code for notice in results.warnings):
-        lines += ["", "## Warnings", "", f"The report explains: {escape(', '.join(codes))}."]
-    return "\n".join(lines) + "\n"
+    found = [line for answer in opening.answered for line in _result(answer, opening)]
+    lines += _section("What was found", found + _untested(opening))
+    lines += _section("What may be claimed", _claims(opening))
+    warnings = [f"- {_message(text[0].upper() + text[1:])}." for text in opening.warnings]
+    lines += _section("Warnings", warnings)
+    lines += _section("Method", [escape(methods_paragraph(results))])
+    departures = [f"- {escape(one)}" for one in results.provenance.get("departures", [])]
+    lines += _section("Departures from the paper's protocol", departures)
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lamaudit.core.formatting import counted, number, span
+from lamaudit.core.formatting import number, span
 from lamaudit.core.results import Finding
 from lamaudit.questions import QUESTIONS
 
@@ -21,7 +21,7 @@ _ASKED = {
     "policy-decodability": "What does the constraint do to decodable action content?",
 }
 _CODE = re.compile(r"(`lamaudit [\w .=-]+`|(?<![^\s(])--[a-z][a-z-]*\b)")
-_COUNTED = {"constraint": "fold above 1", "certificate": "ratio above 1"}
+_RATIOS = ("constraint", "certificate")
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,16 @@ def has_two_intervals(findings: Iterable[Finding]) -> bool:
 
 
 def sign_count(finding: Finding) -> tuple[str, str]:
-    """Such as ``fold above 1 (p = 0.0312)`` and ``6 of 6 seeds``."""
-    exact = "" if finding.sign_p is None else f" (p = {number(finding.sign_p)})"
-    side = _COUNTED.get(finding.question, "positive")
-    return side + exact, f"{finding.positive} of {counted(finding.seeds, 'seed')}"
+    """How many seeds point the way of the estimate: a name, and such as ``6 of 6``."""
+    null, agreeing = 1 * (finding.question in _RATIOS), finding.positive or 0
+    if (finding.estimate or 0) < null:
+        told = finding.details
+        values = told.get("values") or [
+            *(told.get("by_seed") or told.get("differences", {})).values()
+        ]
+        agreeing = sum(value < null for value in values) if values else finding.seeds - agreeing
+    exact = "" if finding.sign_p is None else f" (exact p = {number(finding.sign_p)})"
+    return f"seeds that point this way{exact}", f"{agreeing} of {finding.seeds}"
 
 
 def evidence(finding: Finding) -> list[tuple[str, str]]:
