@@ -15,6 +15,7 @@ from lamaudit.cli.main import main
 from lamaudit.core.store import Store
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.worlds import simulate
+from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.sources.reference import reference_cells, weights_key
 
 DATASET = simulate(recordings=16, frames=12).dataset
@@ -56,7 +57,7 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
     assert len({tuple(row[:-1]) for row in rows}) == len(rows)
     report = json.loads((out / "report.json").read_text())
     questions = [finding["question"] for finding in report["findings"] if finding["primary"]]
-    assert questions == ["constraint", "certificate", "succession", "action"]
+    assert questions == ["constraint", "certificate", "succession", "action", *ABOUT_THE_CODE]
     assert "pilot" in {warning["code"] for warning in report["warnings"]}
 
     before = weights(out)

@@ -87,7 +87,7 @@ def test_a_report_names_every_cell_that_diverged(data, tmp_path):
         assert all(label in (tmp_path / name).read_text() for label in failed)
     assert "4 cells failed" in (tmp_path / "summary.md").read_text()
     findings = json.loads((tmp_path / "report.json").read_text())["findings"]
-    assert {finding["verdict"] for finding in findings} == {"not-tested"}
+    assert {finding["verdict"] for finding in findings if finding["primary"]} == {"not-tested"}
     assert ",unconstrained," in numbers(tmp_path)
 
 

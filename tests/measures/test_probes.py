@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.probes import Probe, ProbeData
-from lamaudit.measures.ridge import PENALTIES, Ridge, joint_fits
+from lamaudit.measures.ridge import PENALTIES, JointRidge, Ridge
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.targets import Actions, Labels
 from lamaudit.pairing.pairings import Pairings
@@ -50,7 +50,7 @@ def test_a_joint_fit_is_a_ridge_with_one_penalty_for_each_block():
     x = rng.standard_normal((150, 9))
     x[:, :2] += x[:, 3:5]
     y = x[:, :4] + rng.standard_normal((150, 4))
-    fits = list(joint_fits(Ridge(split(x[:, :3])), Ridge(split(x[:, 3:])), y[:50]))
+    fits = JointRidge(Ridge(split(x[:, :3])), Ridge(split(x[:, 3:]))).fits(y[:50])
     penalties = np.repeat([0.01, 1.0], [3, 6])
     scaled = StandardScaler().fit(x[:50]).transform(x) / np.sqrt(penalties)
     expected = Oracle(alpha=50).fit(scaled[:50], y[:50]).predict(scaled[100:])
@@ -121,8 +121,8 @@ def test_a_copy_of_the_target_gives_the_action_only_with_the_source():
 
 
 def test_the_probe_from_the_source_is_fitted_once(monkeypatch):
-    pairings, fitted, ridge = Pairings(WORLD.dataset), [], ProbeData.ridge
-    monkeypatch.setattr(ProbeData, "ridge", lambda *args: fitted.append(1) or ridge(*args))
+    pairings, fitted, alone = Pairings(WORLD.dataset), [], ProbeData.alone
+    monkeypatch.setattr(ProbeData, "alone", lambda *args: fitted.append(1) or alone(*args))
     for _ in range(3):
         probed(lambda a, b: Q[b], pairings)
     assert len(fitted) == 3 + 1

@@ -23,6 +23,7 @@ import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "seeds": 1, "workers": 1}
@@ -72,6 +73,7 @@ def test_verdicts_follow_the_codes(tmp_path, amounts, constraint, certificate):
         "certificate": certificate,
         "succession": "not-tested",
         "action": "not-tested",
+        **dict.fromkeys(ABOUT_THE_CODE, "not-tested"),
     }
     assert {(row.family, row.state) for row in results.rows if row.seed} == {("recipe", "")}
     assert "no-untrained-model" in warning_codes(results)

@@ -7,6 +7,7 @@ import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "workers": 1}
@@ -27,7 +28,7 @@ def load(checkpoint):
 """
 
 
-def test_errors_match_a_plain_calculation_and_nothing_gets_a_verdict(tmp_path):
+def test_errors_match_a_plain_calculation_and_only_the_code_is_judged(tmp_path):
     dataset, model = world(), bent(0.4)
     results = lamaudit.score(dataset, model=model, out=tmp_path, workers=1)
     frames = torch.from_numpy(dataset.features).reshape(24, 12, -1)[18:]
@@ -40,7 +41,8 @@ def test_errors_match_a_plain_calculation_and_nothing_gets_a_verdict(tmp_path):
         < error
         < value(results, "additivity_high", **GIVEN)
     )
-    assert set(results.verdicts.values()) == {"not-tested"} and len(results.verdicts) == 4
+    tested = [name for name, verdict in results.verdicts.items() if verdict != "not-tested"]
+    assert tested == list(ABOUT_THE_CODE) and len(results.verdicts) == 8
     findings = {found.question: found for found in results.findings}
     assert "lamaudit plan" in findings["certificate"].note
     assert set(findings["succession"].details["references"]) == {"input features", "difference"}

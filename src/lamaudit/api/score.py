@@ -50,8 +50,8 @@ def score(
 ) -> Results:
     """Score a trained model on real and destroyed pairings, and write the report to ``out``.
 
-    Nothing is retrained, so no question gets a verdict. A repeated call encodes only the pairs
-    that are missing.
+    Nothing is retrained, so only the questions about what the code carries get a verdict. A
+    repeated call encodes only the pairs that are missing.
 
     Args:
         data: A features file, a folder of recordings, a Hub id, or an iterable of episodes.

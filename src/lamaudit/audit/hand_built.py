@@ -39,12 +39,13 @@ def hand_built(
 
 
 def hand_built_groups(data: Prepared, models: Sequence[CellGroup]) -> list[CellGroup]:
-    """A constant, the feature difference, and that difference at each model's codebook size."""
+    """A constant, a copy of the target, and the feature difference, also at each codebook size."""
     features = data.dataset.features
     assert features is not None
     groups = [
         hand_built(data, references.CONSTANT, references.constant_code),
         hand_built(data, references.DIFFERENCE, partial(references.difference_code, features)),
+        hand_built(data, references.TARGET_COPY, partial(references.target_copy_code, features)),
     ]
     for tokens, size in dict.fromkeys(group.codebook for group in models if group.codebook):
         build = partial(

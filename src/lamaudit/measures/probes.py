@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import Fit, Ridge, clearly_positive, joint_fits
+from lamaudit.measures.ridge import Fit, JointRidge, Ridge, clearly_positive
 from lamaudit.measures.samples import Samples
+from lamaudit.measures.steps import HELD_OUT, Steps
 from lamaudit.measures.targets import Actions, Labels, Target
 
 PROBE_UNITS = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}
@@ -25,13 +28,19 @@ GAIN_UNITS = {
 }
 """The scores on which a code's gain over the source is judged."""
 
-HELD_OUT = ("val", "test")
-
 Inputs = Callable[[Indices, Indices], Floats]
 """What a probe sees of (source, target) pairs."""
 
 Predictions = dict[str, Floats]
 """A probe's predictions for the validation and the test pairs."""
+
+
+class CodeProbes(NamedTuple):
+    """A code ready to fit and, for each target, its probes alone and with the source."""
+
+    inputs: Ridge
+    alone: list[Predictions]
+    joint: list[Predictions]
 
 
 def probed_transitions(samples: Samples, split: str) -> Indices:
@@ -56,7 +65,8 @@ class ProbeData:
         chosen = {split: probed_transitions(samples, split) for split in SPLITS}
         ends = np.stack([dataset.source, dataset.target], axis=1)
         self.steps = {split: ends[part] for split, part in chosen.items()}
-        self._features = dataset.features
+        self._every = once_per_data(Steps, samples)
+        self._of_codes: WeakKeyDictionary[Codes, CodeProbes] = WeakKeyDictionary()
         targets: list[Target] = []
         if all(len(part) for part in chosen.values()):
             if dataset.action is not None:
@@ -68,8 +78,7 @@ class ProbeData:
 
     def frozen(self, states: Indices) -> Floats:
         """The frozen features of these states."""
-        assert self._features is not None
-        return self._features[states].astype(np.float64)
+        return self._every.frozen(states)
 
     def ridge(self, inputs: Inputs) -> Ridge:
         """What a probe sees of every split, ready to fit."""
@@ -79,6 +88,8 @@ class ProbeData:
     @cached_property
     def source(self) -> Ridge:
         """The source's frozen features, ready to fit."""
+        if isinstance(self.targets[0], Actions):
+            return self._every.source
         return self.ridge(lambda a, b: self.frozen(a))
 
     @cached_property
@@ -104,26 +115,33 @@ class ProbeData:
         fits = inputs.fits(self.targets[0].true["train"])
         return self._best(fits, lambda target, found: -target.explained("val", found)[0].sum())
 
-    def with_source(self, code: Ridge, alone: list[Predictions]) -> list[Predictions]:
-        """For each target, the probe from a code and the source.
-
-        It is the probe from the source, unless that from the code ``alone`` is better on
-        validation, or one from both is clearly better than either. So an idle input costs nothing.
-        """
-        fits = joint_fits(code, self.source, self.targets[0].true["train"])
+    def probes(self, code: Ridge) -> CodeProbes:
+        """For each target, the probes from a code: alone, and with the source."""
+        alone, fits = (
+            self.alone(code),
+            JointRidge(code, self.source).fits(self.targets[0].true["train"]),
+        )
         joint = self._best(fits, lambda target, found: target.errors("val", found).sum())
-        chosen = []
-        for target, *singles, both in zip(
-            self.targets, self.from_source, alone, joint, strict=True
-        ):
-            single = min(singles, key=lambda found: target.errors("val", found["val"]).sum())
-            chosen.append(both if clearly_better(target, both, single) else single)
-        return chosen
+        return CodeProbes(code, alone, joint)
+
+    def of_code(self, codes: Codes) -> CodeProbes:
+        """The ``probes`` of a model's codes, which several measures share while the codes live."""
+        if codes not in self._of_codes:
+            self._of_codes[codes] = self.probes(self.ridge(codes.flat))
+        return self._of_codes[codes]
 
 
-def clearly_better(target: Target, one: Predictions, other: Predictions) -> bool:
-    """Whether one probe's validation error is below another's by two standard errors."""
-    return clearly_positive(target.errors("val", other["val"]) - target.errors("val", one["val"]))
+def least_error(target: Target, *probes: Predictions) -> Predictions:
+    """The first of these probes with the least squared error on validation."""
+    return min(probes, key=lambda probe: target.errors("val", probe["val"]).sum())
+
+
+def if_clearly_better(
+    target: Target, probe: Predictions, otherwise: Predictions, standard_errors: float
+) -> Predictions:
+    """``probe``, if its validation error is this far below the other's; or else the other."""
+    gains = target.errors("val", otherwise["val"]) - target.errors("val", probe["val"])
+    return probe if clearly_positive(gains, standard_errors) else otherwise
 
 
 def explained(target: Target, predictions: Predictions) -> dict[str, Floats]:
@@ -183,14 +201,19 @@ class Probe:
         scores, data, state = Scores(), self._data, codes.state
         if not data.targets:
             return scores
-        code = data.ridge(codes.flat)
-        alone = data.alone(code)
+        _, alone, joint = data.of_code(codes)
         self._add(scores, "code", alone)
         self._add_dimensions(scores, "code", alone)
         if codes.states is not None:
             states = data.ridge(lambda a, b: np.hstack([state(a), state(b)]))
             self._add(scores, "states", data.alone(states))
-        both = data.with_source(code, alone)
+        # The joint probe is used only where it beats either input alone, so an idle one is free.
+        both = [
+            if_clearly_better(target, together, least_error(target, *apart), 2)
+            for target, together, *apart in zip(
+                data.targets, joint, data.from_source, alone, strict=True
+            )
+        ]
         self._add(scores, "code_and_source", both)
         self._add(scores, "source", data.from_source)
         for target, more, less in zip(data.targets, both, data.from_source, strict=True):

@@ -13,7 +13,9 @@ FEATURES, SWAP = "input-features", "swap"
 """The families in ``results.csv`` of what the frozen features give, and of the swap's quality."""
 CONSTANT, DIFFERENCE, QUANTISED = "constant", "difference", "quantised-difference"
 """The families of the hand-built codes that every audit scores."""
-FAMILIES = (FEATURES, SWAP, CONSTANT, DIFFERENCE, QUANTISED)
+TARGET_COPY = "target-copy"
+"""The family of a hand-built code that shows what copying scores."""
+FAMILIES = (FEATURES, SWAP, CONSTANT, DIFFERENCE, QUANTISED, TARGET_COPY)
 
 _LLOYD_ROUNDS = 20
 
@@ -26,6 +28,11 @@ def difference_code(states: Floats, pairs: Indices) -> Codes:
 def constant_code(pairs: Indices) -> Codes:
     """The same code for every pair, which scores exactly 1 and 2."""
     return Codes(pairs, np.ones((len(pairs), 1)))
+
+
+def target_copy_code(states: Floats, pairs: Indices) -> Codes:
+    """``z(x, y) = g(y)``, which reconstructs the target and ignores the source."""
+    return Codes(pairs, states[pairs[:, 1]].astype(np.float64))
 
 
 def _nearest(points: Floats, entries: Floats) -> Indices:

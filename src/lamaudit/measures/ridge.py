@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
-from lamaudit.core.arrays import Floats
+from lamaudit.core.arrays import Floats, Indices, squared_distances
+from lamaudit.core.hashing import random_stream
 
 PENALTIES = np.geomspace(1e-6, 1e3, 19)
 
@@ -18,8 +21,10 @@ Fit = Callable[[str], Floats]
 """A fitted model: gives its predictions for a split."""
 
 _LARGEST_IN_TRAINING, _LARGEST_HELD_OUT = 5.0, 10.0
-_JOINT_AXES = 512
-_CLEAR_GAIN = 2.0
+_SOURCE_PENALTIES = (1e2, 10.0, 1.0, 0.1, 1e-2, 1e-5)
+_JOINT_AXES, _MIXTURES, _BUMPS = 512, 16, 170
+_ALL = slice(None)
+_Fit = TypeVar("_Fit", bound=Fit)
 
 
 def standardised(inputs: BySplit, share: Floats | None = None) -> dict[str, Floats]:
@@ -90,39 +95,84 @@ class Ridge:
 
         return [partial(predict, penalty) for penalty in penalties]
 
+    def left_out(self, wanted: Floats, penalty: float) -> Floats:
+        """Each training row's prediction from the other rows, for values of mean zero."""
+        rows, inverse = self.rows["train"], 1 / (self.variances + penalty)
+        leverage = (self.share * (rows**2 @ inverse))[:, None]
+        fitted = rows @ (inverse[:, None] * self.moments(wanted)[1])
+        return np.asarray((fitted - leverage * wanted) / (1 - leverage))
 
-def joint_fits(code: Ridge, source: Ridge, wanted: Floats) -> Iterator[Fit]:
-    """Fits from two blocks of inputs, over a grid that gives each block its own penalty.
+
+class JointRidge:
+    """Ridge regression from a code and the source, which gives each a penalty of its own.
 
     Under one penalty, hundreds of idle source features would drown a code of a few numbers. The
     source's weights are eliminated, so that only a system of the code's size is left to solve.
     """
-    own = {split: rows[:, :_JOINT_AXES] for split, rows in code.rows.items()}
-    level, with_source = source.moments(wanted)
-    with_code = code.moments(wanted)[1][:_JOINT_AXES]
-    cross = source.moments(own["train"])[1]
 
-    def under(source_penalty: float) -> Iterator[Fit]:
-        inverse = 1 / (source.variances + source_penalty)[:, None]
-        to_code, to_wanted = inverse * cross, inverse * with_source
-        left = np.diag(code.variances[:_JOINT_AXES]) - cross.T @ to_code
-        variances, axes = np.linalg.eigh(left)
-        along = axes.T @ (with_code - cross.T @ to_wanted)
-        parts: dict[str, tuple[Floats, Floats]] = {}
+    def __init__(self, code: Ridge, source: Ridge) -> None:
+        self._source = source
+        self._code = {split: rows[:, :_JOINT_AXES] for split, rows in code.rows.items()}
+        self._cross = source.moments(self._code["train"])[1]
+        own = np.diag(code.variances[:_JOINT_AXES])
+        inverses = [1 / (source.variances + penalty)[:, None] for penalty in _SOURCE_PENALTIES]
+        self._systems = [
+            (inverse, *np.linalg.eigh(own - self._cross.T @ (inverse * self._cross)))
+            for inverse in inverses
+        ]
 
-        def predict(penalty: float, split: str) -> Floats:
-            if split not in parts:
-                seen = source.rows[split]
-                parts[split] = seen @ to_wanted + level, (own[split] - seen @ to_code) @ axes
-            from_source, rest = parts[split]
-            return np.asarray(from_source + rest @ (along / (variances + penalty)[:, None]))
+    def fits(self, wanted: Floats) -> list[Callable[..., Floats]]:
+        """One fit of (n, outputs) training values for each pair of penalties.
 
-        return (partial(predict, penalty) for penalty in PENALTIES[::-2])
+        After the split, a fit may be given the rows of the code to put beside each source.
+        """
+        source, cross = self._source, self._cross
+        level, with_source = source.moments(wanted)
+        with_code = self._code["train"].T @ (source.share[:, None] * (wanted - level))
 
-    for penalty in (1e2, 10.0, 1.0, 0.1, 1e-2, 1e-5):
-        yield from under(penalty)
+        def predict(
+            system: tuple[Floats, ...], penalty: float, split: str, rows: Indices | slice = _ALL
+        ) -> Floats:
+            inverse, variances, axes = system
+            along = axes.T @ (with_code - cross.T @ (inverse * with_source))
+            of_code = axes @ (along / (variances + penalty)[:, None])
+            of_source = inverse * (with_source - cross @ of_code)
+            return np.asarray(
+                self._code[split][rows] @ of_code + source.rows[split] @ of_source + level
+            )
+
+        return [partial(predict, *each) for each in product(self._systems, PENALTIES[::-2])]
 
 
-def clearly_positive(gains: Floats, standard_errors: float = _CLEAR_GAIN) -> bool:
+def least_squares(fits: Callable[[Floats], Sequence[_Fit]], wanted: BySplit) -> _Fit:
+    """Of the ``fits`` of the training values, the first with the least error on validation.
+
+    Wide outputs are compared on a few random mixtures of their columns, which keep the expected
+    squared error, so that only the chosen fit is made in full.
+    """
+    train, validation = wanted["train"], wanted["val"]
+    if train.shape[1] > _MIXTURES:
+        mixing = random_stream("ridge outputs").standard_normal((train.shape[1], _MIXTURES))
+        train, validation = train @ mixing, validation @ mixing
+    errors = [((validation - fit("val")) ** 2).sum() for fit in fits(train)]
+    return fits(wanted["train"])[int(np.argmin(errors))]
+
+
+def with_bumps(inputs: BySplit, width: float = 1.0) -> dict[str, Floats]:
+    """The inputs, and Gaussian bumps around some training rows: a ridge on them is nonlinear.
+
+    Args:
+        width: The squared distance at which a bump falls to 1/e, over the mean between rows.
+    """
+    train = inputs["train"]
+    centres = train[:: -(-len(train) // _BUMPS)]
+    reach = width * 2 * train.var(axis=0).sum() or 1.0
+    return {
+        split: np.hstack([rows, np.exp(-squared_distances(rows, centres) / reach)])
+        for split, rows in inputs.items()
+    }
+
+
+def clearly_positive(gains: Floats, standard_errors: float) -> bool:
     """Whether the mean of (n,) gains is above zero by this many standard errors."""
     return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))

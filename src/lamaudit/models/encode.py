@@ -121,6 +121,16 @@ def model_method(model: Model, name: str) -> Any:
     return found
 
 
+def _zero_where_undefined(code: Tensor, pairs: Indices) -> Tensor:
+    """The codes, with zero for a still frame (a, a) whose code is not finite.
+
+    A model that divides by the size of the change gives 0 / 0 there, and is otherwise sound.
+    """
+    still = torch.as_tensor(pairs[:, 0] == pairs[:, 1], device=code.device)
+    undefined = still & ~code.isfinite().reshape(len(code), -1).all(dim=1)
+    return code.masked_fill(undefined.reshape(-1, *[1] * (code.ndim - 1)), 0)
+
+
 def _encode(
     model: Model, observe: Observe, pairs: Indices, batch: int, timeline: Timeline | None
 ) -> dict[str, Codes]:
@@ -137,6 +147,7 @@ def _encode(
     for first in range(0, len(pairs), batch):
         block = pairs[first : first + batch]
         levels = code_levels(model(*model_inputs(model, observe, block, timeline)), len(block))
+        levels = {name: _zero_where_undefined(code, block) for name, code in levels.items()}
         for name, code in levels.items():
             # A copy, since a model may hand out a buffer that it fills again.
             parts.setdefault(name, []).append(to_array(code).copy())

@@ -6,7 +6,10 @@ import importlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-_NAMES = ("constraint", "certificate", "succession", "action")
+ABOUT_THE_CODE = ("informative", "leakage", "action-content", "transfer")
+"""The questions that a trained model answers as it is, without retraining."""
+
+_NAMES = ("constraint", "certificate", "succession", "action", *ABOUT_THE_CODE)
 """Every question, in the report's order. Each is ``QUESTION`` in the file of its name."""
 
 ABOUT_THE_LOSS = ("constraint", "certificate", "action")

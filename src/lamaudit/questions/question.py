@@ -13,7 +13,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.index import Arm, Index, ModelKey, Subject
 from lamaudit.core.results import Finding, ScoredCell
 from lamaudit.measures.measure import MeasureSpec
-from lamaudit.measures.references import FEATURES, SWAP
+from lamaudit.measures.references import FEATURES, SWAP, TARGET_COPY
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.objectives import Objective
@@ -60,9 +60,9 @@ class Evidence:
 
     @cached_property
     def hand_built(self) -> list[ScoredCell]:
-        """The codes that were built by hand, to give the models' numbers a scale."""
+        """The codes that were built by hand, to give the models' errors a scale."""
         references = (cell for cell in self.cells if cell.key.objective == "reference")
-        return [cell for cell in references if cell.key.family not in (FEATURES, SWAP)]
+        return [cell for cell in references if cell.key.family not in (FEATURES, SWAP, TARGET_COPY)]
 
     @property
     def is_of_given_models(self) -> bool:

@@ -82,6 +82,18 @@ def _reads_context(encoder: PairEncoder, pairs: Indices) -> Check:
     )
 
 
+def _require_finite_on_stills(encoder: PairEncoder, stills: Indices) -> None:
+    """An audit takes such codes as zero, but a training step or a policy would not."""
+    from lamaudit.models.encode import code_levels, evaluating, model_inputs
+
+    observe = partial(encoder.observations, device=encoder.device)
+    inputs = model_inputs(encoder.model, observe, stills, encoder.observations.timeline)
+    with evaluating(encoder.model):
+        levels = code_levels(encoder.model(*inputs), len(stills))
+    if not all(code.isfinite().all() for code in levels.values()):
+        raise FloatingPointError("the model's codes hold NaN or infinity")
+
+
 def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
     """Shapes, NaN, randomness, dependence on the batch, and ignored inputs."""
     pairs = trial.pairs
@@ -89,7 +101,7 @@ def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
     try:
         levels = encoder(pairs, seed=0)
         # An idle robot gives identical frames, on which a normalised difference is 0 / 0.
-        encoder(pairs[:, [0, 0]])
+        _require_finite_on_stills(encoder, pairs[:, [0, 0]])
     except FloatingPointError as error:
         yield Check("finite", False, f"On distinct or identical inputs, {error}. Guard divisions.")
         return

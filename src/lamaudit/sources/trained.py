@@ -34,8 +34,8 @@ from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained_loading import Trained
 
 SUBJECT = (
-    "This scores {name} as it is, without retraining. Errors alone certify nothing, so every "
-    "question is not-tested; the numbers are shown beside codes built by hand."
+    "This scores {name} as it is, without retraining. It asks what the code carries, and shows the "
+    "numbers beside those of codes built by hand."
 )
 
 

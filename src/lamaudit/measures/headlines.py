@@ -1,0 +1,89 @@
+"""The headline numbers of a code, for whatever ranks models or logs them.
+
+Each is a ratio of sums over pairs, on the validation split and on the test split::
+
+    headline = HEADLINES["transfer_share"]
+    top, bottom = headline.items(cell.scores, "val")
+    value, recordings = top.sum() / bottom.sum(), headline.recordings(samples, "val")
+
+Validation also chose each probe's penalty, so its values are a little high: choose a model on
+them, and report the test split's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
+from lamaudit.measures import action_content, change, copying, decoding, more_probes
+from lamaudit.measures.measure import MeasureSpec
+from lamaudit.measures.probes import probed_transitions
+from lamaudit.measures.samples import Samples
+
+
+@dataclass(frozen=True)
+class Headline:
+    """One number about a code.
+
+    Attributes:
+        name: Its ``measure`` in ``results.csv``, where the row is the test split's.
+        title: Its name for readers.
+        measure: What computes it.
+        needs_actions: It is missing where the data has neither actions nor labels.
+        question: The question that is decided on it, if one is.
+    """
+
+    name: str
+    title: str
+    measure: MeasureSpec
+    higher_is_better: bool = True
+    needs_actions: bool = False
+    question: str = ""
+
+    def items(self, scores: Scores, split: str = "test") -> Floats | None:
+        """(2, n) each pair's numerator and denominator; None if it was not measured.
+
+        The denominators are all zero for some constant codes, whose value is then 0.
+        """
+        return scores.items.get(self.name if split == "test" else f"{self.name}.{split}")
+
+    def recordings(self, samples: Samples, split: str = "test") -> Indices:
+        """(n,) the independent recording of each item, which is the same for every model."""
+        labelled = probed_transitions(samples, split)
+        chosen = labelled if self.needs_actions else samples.transitions(split)
+        return np.asarray(samples.dataset.group[chosen])
+
+
+def _of_actions(name: str, title: str, measure: MeasureSpec, question: str = "") -> Headline:
+    return Headline(name, title, measure, needs_actions=True, question=question)
+
+
+def _of_copying(name: str, title: str, question: str = "") -> Headline:
+    return Headline(name, title, copying.COPYING, higher_is_better=False, question=question)
+
+
+_ALL = (
+    Headline(change.CHANGE_SHARE, "Change share", change.CHANGE, question="informative"),
+    _of_copying(copying.STATE_SHARE, "State share", "leakage"),
+    _of_actions(
+        action_content.ACTION_GAIN, "Action gain", action_content.ACTION_CONTENT, "action-content"
+    ),
+    _of_actions(
+        action_content.TRANSFER_SHARE, "Transfer share", action_content.TRANSFER, "transfer"
+    ),
+    Headline(decoding.DECODER_GAIN, "Gain over repeating the source", decoding.FITTED_DECODER),
+    Headline(decoding.OTHER_CODE_LOSS, "Loss with another pair's code", decoding.FITTED_DECODER),
+    _of_copying(copying.STILL_SHARE, "Still-frame share"),
+    _of_copying(copying.CUT_COPYING, "Copying across a scene cut"),
+    _of_actions(more_probes.LINEAR, "Linear probe", more_probes.MORE_PROBES),
+    _of_actions(more_probes.NONLINEAR, "Nonlinear probe", more_probes.MORE_PROBES),
+    _of_actions(
+        more_probes.FEW_LABELS, f"Probe from {more_probes.FEW} labels", more_probes.MORE_PROBES
+    ),
+)
+
+HEADLINES = {headline.name: headline for headline in _ALL}
+"""Every headline by its name, those of the four questions first."""

@@ -1,0 +1,63 @@
+"""Does the code say how the scene changed, beyond what the source alone predicts?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lamaudit.core.index import Subject
+from lamaudit.core.results import Finding
+from lamaudit.measures.change import CHANGE, CHANGE_SHARE
+from lamaudit.measures.decoding import FITTED_DECODER
+from lamaudit.questions.question import Evidence, Question
+from lamaudit.questions.thresholds import (
+    BLIND_TO_BACKGROUND,
+    Reading,
+    against,
+    real_arm,
+    why_no_fit,
+)
+from lamaudit.stats.effect import Effect
+
+THRESHOLD = 0.02
+
+_OPENINGS = {
+    "yes": "The code says how the scene changed",
+    "no": "The code is not seen to say how the scene changed",
+    "unresolved": "It is open whether the code says how the scene changed",
+}
+
+
+def verdict(change_share: Effect) -> str:
+    """The rule, from the share of the code's best direction that the change explains."""
+    return against(change_share.interval(), THRESHOLD)
+
+
+def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+    if share := Reading.of(CHANGE_SHARE, subject, evidence):
+        outcome = share.settled(verdict(share.effect))
+        sentences = [
+            f"{_OPENINGS[outcome]}: beyond the source frame, the change explains {share.value} "
+            f"{share.bracket} of the part of the code that follows it best.",
+            f"A yes needs more than {THRESHOLD:.0%}.",
+            share.scale(),
+        ]
+        note = BLIND_TO_BACKGROUND
+        if outcome == "no":
+            note += " A change that the frozen features do not show is missed."
+        yield share.finding(outcome, THRESHOLD, sentences, note)
+
+
+QUESTION = Question(
+    name="informative",
+    asks="Does the code say how the scene changed, beyond what the source alone predicts?",
+    measures=(CHANGE, FITTED_DECODER),
+    arms=real_arm,
+    answer=_answer,
+    claims={
+        "yes": "The code carries some of the change between the frames, beyond what the source "
+        "predicts. That change need not be the action.",
+        "no": "The code is not related to the change of the frozen features, beyond what the "
+        "source predicts.",
+    },
+    obstacle=why_no_fit,
+)

@@ -1,0 +1,70 @@
+"""Does the code carry the state itself, and not only the change?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lamaudit.core.index import Subject
+from lamaudit.core.results import Finding
+from lamaudit.measures.copying import COPYING, CUT_COPYING, RECORDING, STATE_SHARE
+from lamaudit.questions.question import Evidence, Question
+from lamaudit.questions.thresholds import (
+    BLIND_TO_BACKGROUND,
+    Reading,
+    against,
+    real_arm,
+    why_no_fit,
+)
+from lamaudit.stats.effect import Effect
+
+THRESHOLD = 0.1
+CUT_THRESHOLD = 0.8
+
+_OPENINGS = {
+    "yes": "The code carries the scene itself, and not only its change",
+    "no": "The code carries little or none of the scene itself",
+    "unresolved": "It is open whether the code carries the scene itself",
+}
+
+
+def verdict(state_share: Effect, cut_copying: Effect) -> str:
+    """The rule. The scene cut catches a copy that is switched off on still frames."""
+    if against(cut_copying.interval(), CUT_THRESHOLD) == "yes":
+        return "yes"
+    return against(state_share.interval(), THRESHOLD)
+
+
+def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+    share, cut = (Reading.of(name, subject, evidence) for name in (STATE_SHARE, CUT_COPYING))
+    if not (share and cut):
+        return
+    outcome = share.settled(verdict(share.effect, cut.effect))
+    reasons = [
+        f"{share.value} {share.bracket} of the code is still there when nothing moves",
+        f"{cut.value} {cut.bracket} of the code stays when one frame is from another recording",
+    ]
+    if outcome == "yes" and against(share.effect.interval(), THRESHOLD) != "yes":
+        reasons.reverse()
+    sentences = [
+        f"{_OPENINGS[outcome]}: {reasons[0]}.",
+        f"Also, {reasons[1]}.",
+        f"A yes needs more than {THRESHOLD:.0%} when nothing moves, or more than "
+        f"{CUT_THRESHOLD:.0%} across recordings.",
+        share.scale().replace("For scale,", "When nothing moves,"),
+    ]
+    yield share.finding(outcome, THRESHOLD, sentences, BLIND_TO_BACKGROUND)
+
+
+QUESTION = Question(
+    name="leakage",
+    asks="Does the code carry the state itself (the source, the target, which recording), and "
+    "not only the change?",
+    measures=(COPYING, RECORDING),
+    arms=real_arm,
+    answer=_answer,
+    claims={
+        "yes": "The code carries the state of the scene, and not only its change.",
+        "no": "Under a tenth of the code's variance is the state of the scene.",
+    },
+    obstacle=why_no_fit,
+)

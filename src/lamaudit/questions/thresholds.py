@@ -1,0 +1,159 @@
+"""What the questions about a trained code share: one number, set against a fixed threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats
+from lamaudit.core.formatting import Format, percent, span
+from lamaudit.core.index import Subject
+from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.headlines import HEADLINES, Headline
+from lamaudit.measures.references import DIFFERENCE, TARGET_COPY
+from lamaudit.models.objectives import Objective
+from lamaudit.questions.question import ArmKey, Evidence, compare, what_would_help, with_effect
+from lamaudit.stats.bootstrap import Resampling
+from lamaudit.stats.effect import Effect, Interval
+
+BLIND_TO_BACKGROUND = (
+    "This uses no actions or labels, so it cannot tell an action from a moving background."
+)
+FEWEST_PAIRS = {"train": 50, "val": 20}
+"""With fewer pairs than these, a fit that finds nothing does not show that nothing is there."""
+
+_BY_HAND = {
+    DIFFERENCE: "a plain difference of the frozen features",
+    TARGET_COPY: "a copy of the target",
+}
+
+
+def against(interval: Interval | None, threshold: float) -> str:
+    """``yes`` if the whole interval is above the threshold, and ``no`` if it is all below."""
+    if interval is None or interval[0] <= threshold <= interval[1]:
+        return "unresolved"
+    return "yes" if interval[0] > threshold else "no"
+
+
+def real_arm(objective: Objective) -> Sequence[ArmKey]:
+    """These questions need only the model that was trained on real pairs."""
+    return [(objective.name, "real")]
+
+
+def _ratio(headline: Headline, resampling: Resampling, cell: ScoredCell) -> Floats:
+    items = headline.items(cell.scores)
+    assert items is not None
+    top, bottom = map(resampling.sums, items)
+    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One headline number of one subject, with its uncertainty.
+
+    Attributes:
+        shown: Writes a value of it.
+    """
+
+    headline: Headline
+    subject: Subject
+    evidence: Evidence
+    resampling: Resampling
+    effect: Effect
+    shown: Format
+
+    @classmethod
+    def of(
+        cls, name: str, subject: Subject, evidence: Evidence, shown: Format = percent
+    ) -> Reading | None:
+        """The subject's number on the test recordings; None if it was not measured."""
+        headline, arm = HEADLINES[name], evidence.index.own(subject)
+        if not arm or any(headline.items(cell.scores) is None for cell in arm.every_cell()):
+            return None
+        recordings = headline.recordings(evidence.samples())
+        resampling = Resampling(recordings, evidence.settings.bootstrap_draws)
+        effect = compare(arm, None, partial(_ratio, headline, resampling), resampling)
+        assert effect is not None
+        return cls(headline, subject, evidence, resampling, effect, shown)
+
+    @property
+    def value(self) -> str:
+        """The number, as it is shown."""
+        return self.shown(self.effect.mean)
+
+    @property
+    def bracket(self) -> str:
+        """Its interval, to follow it in a sentence."""
+        ends = self.effect.interval()
+        return f"(95% interval {span(ends, self.shown)})" if ends else "(no interval)"
+
+    def _by_hand(self) -> dict[str, Floats]:
+        """The number of each hand-built code, with its resamples."""
+        return {
+            cell.key.family: _ratio(self.headline, self.resampling, cell)
+            for cell in self.evidence.cells
+            if cell.key.family in _BY_HAND and self.headline.items(cell.scores) is not None
+        }
+
+    def scale(self) -> str:
+        """A sentence that gives the hand-built codes' numbers."""
+        found = self._by_hand().items()
+        told = [f"{_BY_HAND[family]} gives {self.shown(values[0])}" for family, values in found]
+        return f"For scale, {', and '.join(told)}." if told else ""
+
+    def against_difference(self) -> str:
+        """A sentence on whether the model beats a difference of frozen features, pair for pair."""
+        if (theirs := self._by_hand().get(DIFFERENCE)) is None:
+            return ""
+        own = partial(_ratio, self.headline, self.resampling)
+        arm = self.evidence.index.own(self.subject)
+        lead = compare(arm, None, lambda cell: own(cell) - theirs, self.resampling)
+        assert lead is not None
+        if self.value == self.shown(theirs[0]) or lead.mean <= 0:
+            how = "does no better than"
+        else:
+            how = "does better than" if lead.decide() == "above" else "is not shown to beat"
+        return f"The model {how} {_BY_HAND[DIFFERENCE]}, which gives {self.shown(theirs[0])}."
+
+    def _too_few_pairs(self) -> bool:
+        samples, fewest = self.evidence.samples(), FEWEST_PAIRS.items()
+        return any(len(self.headline.recordings(samples, split)) < n for split, n in fewest)
+
+    def settled(self, verdict: str) -> str:
+        """The verdict, except that too few pairs to fit on cannot give a ``no``."""
+        return "unresolved" if verdict == "no" and self._too_few_pairs() else verdict
+
+    def finding(
+        self, verdict: str, threshold: float, sentences: Sequence[str], note: str
+    ) -> Finding:
+        """The finding of the question that is decided on this number."""
+        if verdict == "unresolved":
+            remedy = "There are too few training or validation pairs to fit on: add recordings."
+            note = f"{remedy if self._too_few_pairs() else what_would_help(self.effect)} {note}"
+        by_hand = {family: float(values[0]) for family, values in self._by_hand().items()}
+        finding = Finding(
+            self.headline.question,
+            verdict,
+            self.subject.columns(self.headline.name),
+            self.evidence.name(self.subject),
+            " ".join(filter(None, sentences)),
+            note=note.strip(),
+            estimate_name=self.headline.title.lower(),
+            details={"threshold": threshold, "hand_built": by_hand},
+        )
+        if self.subject.objective == "given":
+            finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
+        else:
+            finding = with_effect(finding, self.effect)
+        # Counting the seeds above zero says nothing about a threshold.
+        return replace(finding, positive=None, sign_p=None)
+
+
+def why_no_fit(evidence: Evidence) -> str | None:
+    """Why nothing can be fitted and chosen on this data, if nothing can."""
+    if len(evidence.samples().transitions("val")) < 2:
+        return "There are no validation transitions on which to choose a fit."
+    return None
