@@ -124,12 +124,12 @@ def test_each_demonstrations_part_of_a_score_gives_the_jackknifes_standard_error
     assert stats.sem(values) == pytest.approx(np.sqrt(59 * np.var(without)), rel=0.02)
 
 
-def test_decodability_counts_the_demonstrations_where_their_scores_are_stored():
+def test_decodability_counts_the_held_out_demonstrations():
     gain = np.linspace(0.04, 0.06, 6)[:, None] + np.array([-0.2, 0.2, -0.1, 0.1])
     scores = {PLAIN: dict(enumerate(0 * gain)), ALGEBRA: dict(enumerate(gain))}
-    (both,) = policy_findings([], {}, scores, {}, 0.02)
-    scores[PLAIN][0] = np.zeros(1)
-    (seeds_alone,) = policy_findings([], {}, scores, {}, 0.02)
-    assert (both.verdict, seeds_alone.verdict) == ("unresolved", "raises")
-    assert both.seed_interval == pytest.approx(seeds_alone.interval)
-    assert "seeds alone" in seeds_alone.note
+    (found,) = policy_findings([], {}, scores, {}, 0.02)
+    assert found.seed_interval[0] > 0
+    assert found.recording_interval == pytest.approx(
+        stats.ttest_1samp(gain.mean(0), 0).confidence_interval()
+    )
+    assert found.verdict == "unresolved"

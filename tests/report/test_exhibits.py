@@ -135,7 +135,7 @@ def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
     cost = values("reconstruction", "repair", **key).mean()
     cost /= values("reconstruction", "unconstrained").mean()
     for panel, split in ((train, "train"), (test, "test")):
-        (sweep,) = [series for series in panel.series if series.label == "repair, Eq. (5)"]
+        (sweep,) = [series for series in panel.series if series.label == "repair"]
         gap = values("separation", "repair", scored_on="", split=split, **key).mean()
         assert len(sweep.x) == 1 + 12
         assert pytest.approx((cost, gap)) in list(zip(sweep.x, sweep.y, strict=True))

@@ -46,19 +46,15 @@ class PolicyContrast:
     added: tuple[PolicyArm, ...]
     subtracted: tuple[PolicyArm, ...]
 
-    def effect(self, outcomes: Outcomes, *, sampled: bool = True) -> Effect | None:
-        """Its effect over the seeds that all its arms have finished; None if there is none.
-
-        Args:
-            sampled: Whether to count the draw of initial states or demonstrations as uncertain.
-        """
+    def effect(self, outcomes: Outcomes) -> Effect | None:
+        """Its effect over the seeds that all its arms have finished; None if there is none."""
         arms = [outcomes.get(arm, {}) for arm in (*self.added, *self.subtracted)]
         signs = np.array([1] * len(self.added) + [-1] * len(self.subtracted))
         if not (seeds := sorted(set.intersection(*map(set, arms)))):
             return None
         table = np.array([signs @ np.array([arm[seed] for arm in arms]) for seed in seeds])
         by_seed, by_item = (table.mean(axis).round(_DIGITS) for axis in (1, 0))
-        sampling = StandardError.of_mean(by_item) if sampled else None
+        sampling = StandardError.of_mean(by_item)
         return Effect(dict(zip(map(str, seeds), by_seed.tolist(), strict=True)), sampling)
 
 
@@ -200,23 +196,13 @@ def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _decodability_findings(decodability: Outcomes, key: Mapping[str, str]) -> list[Finding]:
-    # The first release stored one score a cell, without its part from each demonstration.
-    sampled = all(len(values) > 1 for arm in decodability.values() for values in arm.values())
-    note = ""
-    if not sampled:
-        note = "The interval is over seeds alone, on one set of held-out demonstrations."
-        decodability = {
-            arm: {seed: values.mean(keepdims=True) for seed, values in by_seed.items()}
-            for arm, by_seed in decodability.items()
-        }
     return [
         replace(
             _finding(contrast, effect, key, None, signed, "in the code's action R²"),
-            note=note,
             estimate_name="difference of action R²",
         )
         for contrast in _DECODABILITY_CONTRASTS
-        if (effect := contrast.effect(decodability, sampled=sampled))
+        if (effect := contrast.effect(decodability))
     ]
 
 

@@ -169,11 +169,11 @@ class _FinishedCells:
         if not self.store.has(key := self.study.scores_key(arm, seed)):
             return
         entry = self.store.read(key)
-        for stored in entry.meta["rows"]:
-            row = Row(**{**stored, **self._columns(arm, seed)})
-            self.rows.append(row)
-            if row.measure == "action_r2_code":
-                self.decodability[arm][seed] = entry.arrays.get(row.measure, np.array([row.value]))
+        self.rows += [
+            Row(**{**stored, **self._columns(arm, seed)}) for stored in entry.meta["rows"]
+        ]
+        if "action_r2_code" in entry.arrays:
+            self.decodability[arm][seed] = entry.arrays["action_r2_code"]
 
     def add_rollouts(self, arm: PolicyArm, seed: int) -> None:
         outcomes = []

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from lamaudit.audit.scoring import SCORING_VERSION
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
@@ -27,7 +28,7 @@ _STEP_VERSIONS = {
     "instruction": 1,
     "trial": 1,
     "pretrained": 1,
-    "scores": 1,
+    "scores": SCORING_VERSION,  # The measures are the audit's.
     "policy": 1,
     "rollouts": 1,
 }
