@@ -98,7 +98,7 @@ def test_a_rerun_repeats_only_what_is_missing_and_a_failure_spares_the_rest(
     shutil.copytree(results.folder, tmp_path / "run")
     for step in ("rollouts", "scores"):
         shutil.rmtree(tmp_path / "run" / "store" / step)
-    monkeypatch.setattr("lamaudit.api.policy.publish", lambda made, folder: made)
+    monkeypatch.setattr("lamaudit.api.publish.render", lambda *given: None)
     monkeypatch.setattr(steps, "clone_behaviour", lambda *given: 1 / 0)
     monkeypatch.setattr(steps, "pretrain", lambda *given: 1 / 0)
     arms = {"arms": ("algebra", "anchor"), "backbone": ()}
