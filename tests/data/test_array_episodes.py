@@ -50,7 +50,7 @@ def test_episodes_at_the_top_of_a_file(tmp_path, group, camera, others):
     for e in range(3):
         arrays = {camera: frames(e), "actions": steps(e, 8), **dict.fromkeys(others, steps(e))}
         # ManiSkill raises this flag whenever the task is solved, and goes on.
-        arrays["terminated"] = np.arange(8) == (7 if group == "{}" else 5)
+        arrays["terminated"] = np.arange(8) == (5 if "traj" in group else 7)
         write_hdf5(tmp_path / "a.h5", {f"{group.format(e)}/{key}": arrays[key] for key in arrays})
     dataset = pickle.loads(pickle.dumps(load(tmp_path, gap=4)))
     assert all_shown(dataset) == PAIRS and first_actions(dataset) == [a for a, _ in PAIRS]
@@ -159,6 +159,70 @@ def test_an_npy_file_an_episode(tmp_path, name):
         write_arrays(tmp_path / f"{name.format(e)}.npy", frames(e))
     write_arrays(tmp_path / "mean.npy", np.zeros(3))
     assert all_shown(load(tmp_path, gap=4)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "key", ["env_{0}/{1}", "{1}/{0}", "{1}_{0}", "left/{0}/{1}", "run {0} of three/{1}"]
+)
+def test_episodes_are_known_by_having_their_own_actions(tmp_path, key):
+    for e in range(3):
+        arrays = {key.format(e, "obs"): frames(e), key.format(e, "actions"): steps(e)}
+        write_hdf5(tmp_path / "a.h5", arrays)
+    dataset = load(tmp_path, gap=4)
+    assert all_shown(dataset) == PAIRS and first_actions(dataset) == [a for a, _ in PAIRS]
+
+
+def test_numbered_groups_within_one_episode_are_not_episodes(tmp_path):
+    arrays = {f"calibration/{n}/matrix": np.eye(3) for n in range(2)}
+    write_hdf5(tmp_path / "a.h5", {"rgb": frames(0), "action": steps(0), **arrays})
+    assert shown(load(tmp_path, gap=4), "a") == PAIRS[:2]
+
+
+def test_an_episode_in_several_files(tmp_path):
+    for e in range(3):
+        write_hdf5(tmp_path / f"ep{e}/cam.h5", {"rgb": frames(e)})
+        write_hdf5(tmp_path / f"ep{e}/robot.h5", {"action": steps(e)})
+    dataset = load(tmp_path, gap=4)
+    assert all_shown(dataset) == PAIRS and first_actions(dataset) == [a for a, _ in PAIRS]
+
+
+@pytest.mark.parametrize("marks", [np.arange(27) % 9 == 8, np.arange(27) // 9, [9, 18, 27]])
+def test_a_column_of_any_name_can_cut_a_buffer(tmp_path, marks):
+    write_hdf5(tmp_path / "a.h5", {"rgb": np.concatenate([*map(frames, range(3))]), "over": marks})
+    assert all_shown(load(tmp_path, gap=4, episode_column="over")) == PAIRS
+    assert ("possible-resets" in codes(load(tmp_path, gap=4))) == (np.array(marks).dtype == bool)
+
+
+def test_one_video_beside_a_buffer(tmp_path):
+    write_hdf5(tmp_path / "a.h5", {"action": np.ones(27), "next.done": np.arange(27) % 9 == 8})
+    write_video(tmp_path / "a.mp4", [100 * e + step for e in range(3) for step in range(9)])
+    assert all_shown(load(tmp_path, gap=4)) == PAIRS
+
+
+def test_a_file_takes_only_its_own_video(tmp_path):
+    for e, name in enumerate(("pick", "pour")):
+        write_hdf5(tmp_path / f"{name}.h5", {"action": steps(e, 8)})
+        write_video(tmp_path / f"{name}_top.mp4", 9, 100 * e)
+    assert all_shown(load(tmp_path / "pour.h5", gap=4)) == PAIRS[2:4]
+
+
+def test_arrays_that_only_go_with_videos_do_not_replace_them(tmp_path):
+    write_video(tmp_path / "a.mp4", 9)
+    write_arrays(tmp_path / "a_mask.npy", frames(1)[..., 0])
+    write_hdf5(tmp_path / "w/x/y/z/weights.h5", {"dense/kernel": np.eye(3)})
+    assert shown(load(tmp_path, gap=4), "a") == PAIRS[:2]
+
+
+@pytest.mark.parametrize(
+    ("obs", "message"),
+    [
+        (np.stack([frames(0)] * 2), "either axis may be time"),
+        (np.array([b"a"], object), "unpickled"),
+    ],
+)
+def test_frames_that_cannot_be_read_are_named(tmp_path, obs, message):
+    with pytest.raises(InputError, match=message):
+        load(write_arrays(tmp_path / "a.npz", {"obs": obs}))
 
 
 @pytest.mark.parametrize("name", ["camera_{}/rgb", "images/{}", "robot{}/image"])

@@ -13,7 +13,7 @@ def test_a_clock_is_not_state(tmp_path, clock):
         joints = np.random.default_rng(e).normal(size=(91, 7)).cumsum(0) / 50
         joints[45:] = joints[45]
         ticks = 1_700_000_000_000 * (clock != "state/time_ns") + 67 * np.arange(91)
-        arrays = {"robot_state/joint_positions": joints, clock: ticks}
+        arrays = {"observation/robot_state/joint_positions": joints, clock: ticks}
         if clock == "inside":
             arrays = {"robot_state/joint_positions": np.column_stack([ticks, joints])}
         write_hdf5(tmp_path / f"trajectory_{e}.h5", arrays)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import json
 import os
@@ -142,11 +143,12 @@ def relative_files(root: Path, depth: int = 5) -> list[str]:
 
 
 def find(root: Path, pattern: str, depth: int = 3) -> list[Path]:
-    """The files under ``root`` whose path ends like the pattern, or ``root`` if it is one."""
+    """The files under ``root`` whose name fits the pattern, or ``root`` if it is one."""
     if root.is_file():
         return [root] if root.match(pattern) else []
-    paths = (folder / name for folder, names in walk(root, depth) for name in names)
-    return [path for path in paths if path.match(pattern)]
+    return [
+        folder / n for folder, names in walk(root, depth) for n in fnmatch.filter(names, pattern)
+    ]
 
 
 def stamp(path: Path) -> tuple[int, int]:

@@ -132,8 +132,8 @@ def _locate(root: Path) -> tuple[Reader, Path] | None:
     level = [root]
     for _ in range(_SEARCH_DEPTH + 1):
         found = {path: reader for path in level if (reader := _reader_of(path))}
-        if len(found) > 1 and set(found.values()) == {hdf5}:
-            return hdf5, Path(os.path.commonpath(list(found)))
+        if set(found.values()) == {hdf5}:
+            break
         if len(found) > 1:
             inside = some((path.relative_to(root) for path in found), 10)
             raise InputError(f"holds {len(found)} data sets: {inside}", "Name one of them.", root)
@@ -145,9 +145,11 @@ def _locate(root: Path) -> tuple[Reader, Path] | None:
             if path.is_dir()
             for inner in (*subfolders(path), *path.glob("*.zarr.zip"))
         ]
-    if hdf5.files_under(root):
-        return hdf5, root
-    return None
+    # HDF5 files are gathered from all folders. One that lies far down may be anything.
+    files = hdf5.files_under(root)
+    if not files or not (found or hdf5.holds_episodes(files[0])):
+        return None
+    return hdf5, root if root.is_file() else Path(os.path.commonpath([f.parent for f in files]))
 
 
 def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection | None:

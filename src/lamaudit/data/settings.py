@@ -45,6 +45,11 @@ class SignalSettings(Settings):
         ge=1,
         description="In a features file, the number of dimensions of one step's action.",
     )
+    episode_column: str | None = Field(
+        default=None,
+        description="In a buffer of HDF5 or numpy arrays, the column with end flags, episode "
+        "numbers or episode ends, or 'none'. Default: found by name.",
+    )
     fps: float | None = Field(
         default=None,
         gt=0,

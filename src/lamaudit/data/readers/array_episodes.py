@@ -13,21 +13,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.data.media.frames import sampled
-from lamaudit.data.media.images import difference
+from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.array_layout import ArrayGroup, check_rows, episode_spans
-from lamaudit.data.readers.path_words import folder_splits
-from lamaudit.data.readers.signals import Signals, choose_signals
+from lamaudit.data.readers.array_layout import ArrayGroup
+from lamaudit.data.readers.buffers import BufferCutter
+from lamaudit.data.readers.footage import open_footage
+from lamaudit.data.readers.path_words import folder_splits, is_episode, is_signal, views_by_words
+from lamaudit.data.readers.signals import Signals, choose_signals, is_colour
 from lamaudit.data.readers.video_rows import rows_with_frames
 from lamaudit.data.readers.videos_beside import find_beside, join_beside
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
-
-_FLAGS_LOOKED_AT = 24
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,17 @@ _CUSTOMS = (
 
 
 class _Episode(NamedTuple):
-    """Rows ``first`` to ``end`` of a group of ``rows``."""
+    """Rows ``first`` to ``end`` of a named group of ``rows``."""
 
+    group_name: str
     group: ArrayGroup
     first: int
     end: int
     rows: int
+
+    @property
+    def is_whole(self) -> bool:
+        return (self.first, self.end) == (0, self.rows)
 
     def cut(self, values: Array | None) -> Array | None:
         return None if values is None else values[self.first : self.end]
@@ -75,8 +80,17 @@ class _Episode(NamedTuple):
     def column(self, name: str) -> Array:
         if name not in self.group.columns:
             raise unreadable(f"has no {name!r}", self.group.where)
-        whole = (self.first, self.end) == (0, self.rows)
-        return self.group.columns[name].values(slice(self.first, None if whole else self.end))
+        column = self.group.columns[name]
+        if self.is_whole:
+            return column.values()
+        self.check(name, column.shape[0])
+        return column.values(slice(self.first, self.end))
+
+    def check(self, name: str, rows: int, slack: int = 1) -> None:
+        """Refuse a buffer whose columns would drift apart from one episode to the next."""
+        if not 0 <= self.rows - rows <= slack:
+            cause = f"the lengths differ: {name} has {rows} of {self.rows} rows"
+            raise unreadable(cause, self.group.where)
 
 
 def _row_count(group: ArrayGroup, cameras: list[str]) -> int:
@@ -89,36 +103,27 @@ def _row_count(group: ArrayGroup, cameras: list[str]) -> int:
     return usual + (usual + 1 in seen)
 
 
-class _FlagOwner:
-    """Tells whether an end flag is on an episode's last frame or, as in CleanRL, on the next one.
-
-    The picture jumps at a reset, either before the flagged frame or after it. The first buffer
-    with flags decides for the whole data set.
-    """
-
-    def __init__(self, cameras: list[str], log: ReadLog) -> None:
-        self._cameras, self._log, self._answer = cameras, log, ""
-
-    def __call__(self, group: ArrayGroup, rows: int, flagged: Indices) -> str:
-        inner = flagged[(flagged > 0) & (flagged < rows - 1)][:_FLAGS_LOOKED_AT].tolist()
-        if self._answer or not inner or not self._cameras:
-            return self._answer or "last"
-        track = group.columns[self._cameras[0]].track(rows)
-        around = [list(track.read([row - 1, row, row + 1])) for row in inner]
-        before, after = np.median([[difference(a, b), difference(b, c)] for a, b, c in around], 0)
-        if before > 3 * after or (before > after and flagged[0] == 0 and flagged[-1] < rows - 1):
-            self._answer = "first"
-        else:
-            self._answer = "last" if before <= after or flagged[-1] == rows - 1 else "unclear"
-        self._log.facts["end_flags_mark"] = f"the {self._answer} frame"
-        if self._answer == "unclear":
-            self._log.facts["end_flags_mark"] = "a frame that was left out"
-            self._log.warn(
-                "unclear-end-flags",
-                "The frames do not show whether an end flag marks the last frame of an episode or "
-                "the first of the next, so the flagged frames were left out.",
-            )
-        return self._answer
+def _merge_folders(groups: Mapping[str, ArrayGroup]) -> Mapping[str, ArrayGroup]:
+    """Folders that each hold the same few files, such as ``camera.h5`` and ``robot.h5``, as one."""
+    folders: dict[str, dict[str, ArrayGroup]] = {}
+    for name, group in groups.items():
+        folder, _, stem = name.rpartition("/")
+        folders.setdefault(folder, {})[stem] = group
+    files = next(iter(folders.values()))
+    alike = len({frozenset(group.columns) for group in files.values()}) == 1
+    is_part = not any(group.key for group in files.values()) and not any(map(is_episode, files))
+    repeated = len(folders) > 1 < len(files) and all(
+        f.keys() == files.keys() for f in folders.values()
+    )
+    if not (repeated and is_part) or (alike and not all(map(is_signal, files))):
+        return groups
+    return {
+        folder: replace(
+            next(iter(parts.values())),
+            columns={f"{stem}/{k}": c for stem in parts for k, c in parts[stem].columns.items()},
+        )
+        for folder, parts in folders.items()
+    }
 
 
 def _with_cameras(groups: Mapping[str, ArrayGroup], root: Path) -> tuple[list[str], list[str]]:
@@ -147,18 +152,14 @@ def read_groups(
     log: ReadLog,
 ) -> Collection:
     """The episodes in groups of arrays, which are named by their path below ``root``."""
+    groups = _merge_folders(groups)
     inside, unfilmed = _with_cameras(groups, root)
     if unfilmed and not settings.observation:
         log.leave_out(unfilmed, "a camera", "missing-camera")
         groups = {name: groups[name] for name in sorted(groups.keys() - unfilmed, key=natural)}
-    flag_owner, episodes = _FlagOwner(inside, log), {}
-    for name, group in groups.items():
-        rows = _row_count(group, inside)
-        spans = episode_spans(group, rows, partial(flag_owner, group, rows))
-        for number, span in enumerate(spans):
-            part = f"{name}/episode_{number}" if len(spans) > 1 else name
-            episodes[part] = _Episode(group, *span, rows)
-    beside = {} if inside or settings.observation else _footage(episodes, root, settings, log)
+    episodes = _episodes(groups, inside, settings, log)
+    in_files = settings.observation or any(map(is_colour, inside))
+    beside = {} if in_files else _footage(episodes, root, settings, log)
     episodes = {name: episodes[name] for name in beside or episodes}
     filmed = Counter(camera for cameras in beside.values() for camera in cameras)
     layouts = Counter(frozenset(episode.group.columns) for episode in episodes.values())
@@ -172,7 +173,7 @@ def read_groups(
         and (abs(column.shape[0] - sample.rows) <= 1 or re.search(r"(^|/)actions?(/|$)", name))
     }
     custom = next((c for c in _CUSTOMS if set(c.sign) <= sample.group.columns.keys()), _Custom())
-    cameras = inside or sorted(filmed, key=lambda name: (-filmed[name], natural(name)))
+    cameras = sorted(filmed, key=lambda name: (-filmed[name], natural(name))) or inside
     cameras = sorted(cameras, key=lambda name: not custom.camera or custom.camera not in name)
     if not settings.action:
         usual = tuple(name for name in custom.action if name in widths)
@@ -185,7 +186,7 @@ def read_groups(
             "ALOHA's recorder compresses frames with OpenCV, which may have swapped red and blue. "
             "If they look swapped, pass --channel-order bgr; if not, --channel-order rgb.",
         )
-    splits = folder_splits(episodes)
+    splits, views = folder_splits(episodes), views_by_words(episodes)
 
     def recording(name: str) -> Recording:
         fps = episodes[name].group.fps or custom.fps
@@ -193,7 +194,8 @@ def read_groups(
             found = _beside(episodes[name], beside[name], signals, settings.fps or fps, log)
         else:
             found = _inside(episodes[name], signals, fps)
-        return replace(found, split=episodes[name].group.split or splits.get(name, ""))
+        split = episodes[name].group.split or splits.get(name, "")
+        return replace(found, split=split, group=views[name][0] if views else "")
 
     return Collection(
         format=f"{custom.name} {kind}".strip(),
@@ -201,8 +203,26 @@ def read_groups(
         cameras=signals.cameras,
         action_names=signals.action_names(widths),
         action_offset=custom.action_offset,
-        channel_order=custom.channel_order if inside else "rgb",
+        channel_order=custom.channel_order if not beside else "rgb",
     )
+
+
+def _episodes(
+    groups: Mapping[str, ArrayGroup], cameras: list[str], settings: DataSettings, log: ReadLog
+) -> dict[str, _Episode]:
+    cutter, episodes = BufferCutter(cameras, settings.episode_column, log), {}
+    for name, group in groups.items():
+        stacks = [c for c in group.columns.values() if looks_like_frames(c.shape[1:])]
+        if stacks and not cameras:
+            cause = f"has frames of shape {stacks[0].shape}, in which either axis may be time"
+            remedy = "Save one array an episode, or pass the episodes from Python."
+            raise InputError(cause, remedy, stacks[0].array)
+        rows = _row_count(group, cameras)
+        spans = cutter.spans(group, rows)
+        for number, span in enumerate(spans):
+            part = f"{name}/episode_{number}" if len(spans) > 1 else name
+            episodes[part] = _Episode(name, group, *span, rows)
+    return episodes
 
 
 def _footage(
@@ -210,7 +230,11 @@ def _footage(
 ) -> dict[str, dict[str, Path]]:
     """The videos beside the files. A few samples, for under half of the episodes, do not count."""
     files = {name: episode.group.path for name, episode in episodes.items()}
-    found = find_beside(files, settings.videos or (root if root.is_dir() else root.parent))
+    root = settings.videos or (root if root.is_dir() else root.parent)
+    found = find_beside(files, root)
+    if 2 * len(found) < len(episodes) and not all(each.is_whole for each in episodes.values()):
+        whole = find_beside({each.group_name: each.group.path for each in episodes.values()}, root)
+        found = {name: whole[e.group_name] for name, e in episodes.items() if e.group_name in whole}
     if 2 * len(found) < len(episodes) and not (found and settings.camera):
         if found:
             message = (
@@ -223,20 +247,21 @@ def _footage(
 
 
 def _inside(episode: _Episode, signals: Signals, fps: float | None) -> Recording:
-    group, first, end, rows = episode
-    whole = (first, end) == (0, rows)
-    if absent := [name for name in signals.cameras if name not in group.columns]:
-        raise unreadable(f"has no {absent[0]!r}", group.where)
-    if not whole:
-        used = (*signals.cameras, *signals.observation, *signals.action)
-        check_rows(group, [name for name in used if name in group.columns], rows)
-    frames = [group.columns[name] for name in signals.cameras]
-    tracks = [c.track(c.shape[0] if whole else end - first, first) for c in frames]
+    _, group, first, end, rows = episode
+    tracks = []
+    for name in signals.cameras:
+        if name not in group.columns:
+            raise unreadable(f"has no {name!r}", group.where)
+        column = group.columns[name]
+        if not episode.is_whole:
+            episode.check(name, column.shape[0], slack=0)
+        tracks.append(column.track(column.shape[0] if episode.is_whole else end - first, first))
     found = signals.recording(group.where, episode.column, tracks, fps)
     steps = episode.cut(group.steps(rows))
     if steps is None or len(steps) != found.length:
         return found
-    return replace(found, numbers=steps - steps[0])
+    # A counter may count the simulator's steps, several to a row, whereas fps counts rows.
+    return replace(found, numbers=(steps - steps[0]) // max(1, np.gcd.reduce(steps - steps[0])))
 
 
 def _beside(
@@ -245,11 +270,22 @@ def _beside(
     group = episode.group
     if absent := [name for name in signals.cameras if name not in paths]:
         raise unreadable(f"has no video from {absent[0]!r}", group.where)
+    films = [open_footage(paths[name]) for name in signals.cameras]
+    if not episode.is_whole and all(film.length == episode.rows for film in films):
+        rows = np.arange(episode.first, episode.end)
+        shared = [sampled(film.tracks[0], rows) for film in films]
+        return signals.recording(group.where, episode.column, shared, fps or films[0].fps)
     steps = episode.cut(group.steps(episode.rows))
     numbers = np.arange(episode.end - episode.first) if steps is None else steps - steps[0]
+    if not signals.pose and all(film.length == len(numbers) + 1 for film in films):
+        # The last frame needs no action.
+        numbers = np.append(numbers, numbers[-1] + 1)
     clocks = [c for c in group.named("time|timestamps?") if c.shape[0] == episode.rows]
     clock = episode.cut(clocks[0].values().ravel()) if clocks else None
-    joined = [join_beside(paths[name], numbers, clock, fps, log) for name in signals.cameras]
+    places = (paths[name] for name in signals.cameras)
+    joined = [
+        join_beside(*each, numbers, clock, fps, log) for each in zip(films, places, strict=True)
+    ]
     kept = rows_with_frames([match for _, match in joined], len(numbers), log)
     tracks: list[Track] = [sampled(seen.tracks[0], match.frames[kept]) for seen, match in joined]
     footage, match = joined[0]

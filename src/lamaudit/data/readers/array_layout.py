@@ -1,4 +1,4 @@
-"""Where the episodes are among named arrays: in groups, or end to end in one buffer."""
+"""Named arrays, and which of them make up an episode."""
 
 from __future__ import annotations
 
@@ -6,32 +6,25 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices, Mask
-from lamaudit.core.errors import InputError
+from lamaudit.core.arrays import Array, Indices
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack, StoredArray
 from lamaudit.data.media.images import is_encoded_image, looks_like_frames
 from lamaudit.data.names import natural
-from lamaudit.data.readers.path_words import EPISODE, is_signal
-from lamaudit.data.recording import unreadable
+from lamaudit.data.readers.path_words import EPISODE, VIEW, is_episode, is_signal
 
-_EACH = "(episodes?|eps?|traj|trajectory|demo)_"
-_ENDS = f"{_EACH}(ends?|end_(idx|index|indices))"
-_STARTS = f"{_EACH}(starts?|offsets?|start_(idx|index|indices))"
-_LENGTHS = f"({_EACH})?(lens?|lengths?)"
-_OWNER = f"{_EACH}(ids?|idx|index|indices)|episode"
 _COUNTER = "(time|time_)?steps?|(step|frame)_(idx|index|id)"
-_LAST_FLAG = (
-    "dones?|terminals?|terminated|terminations?|timeouts?|truncated|truncations?"
-    f"|is_(last|terminal|done)|{_EACH}(ends?|done)"
-)
-_FIRST_FLAG = f"(is_)?firsts?|{_EACH}starts?"
+_ACTION = re.compile(r"(^|[/_])act(ions?)?($|[/_0-9])", re.IGNORECASE)
+_OBSERVATION = re.compile(r"(^|[/_])(obs|observations?)($|[/_0-9])", re.IGNORECASE)
+_PICTURES = re.compile("rgb|image|img|frames|pixels|jpe?g|png|cam", re.IGNORECASE)
+_LAST_NUMBER = re.compile(r"(.*?)[_ -]?([0-9]{1,18})([^0-9]*)")
+_Split = tuple[str, str]
+"""A key's episode, or the empty text, and its column there."""
 
 
 class Column(NamedTuple):
@@ -90,14 +83,14 @@ class ArrayGroup:
         """Its place, for a message."""
         return f"{self.path}, {self.key}" if self.key else str(self.path)
 
-    def named(self, pattern: str) -> list[Column]:
-        """The columns of plain numbers whose last word fits the pattern."""
+    def named(self, pattern: str, kinds: str = "fiub", width: int = 1) -> list[Column]:
+        """The columns of this width and these kinds of type whose last word fits the pattern."""
         return [
             column
             for key, column in self.columns.items()
-            if re.fullmatch(pattern, key.rpartition("/")[2])
-            and column.dtype.kind in "fiub"
-            and np.prod(column.shape[1:]) == 1
+            if re.fullmatch(pattern, re.split(r"[./]", key)[-1], re.IGNORECASE)
+            and column.dtype.kind in kinds
+            and np.prod(column.shape[1:]) == width
         ]
 
     def steps(self, rows: int) -> Indices | None:
@@ -116,131 +109,112 @@ def plausible_rate(value: Any) -> float | None:
     return None
 
 
-def _split_key(key: str) -> tuple[str, str, bool]:
-    """A key's episode and column, and whether the episode's name leaves no doubt."""
+def has_signals(keys: Iterable[str]) -> bool:
+    """Whether any of these keys is named like an action or an observation."""
+    return any(_ACTION.search(key) or _OBSERVATION.search(key) for key in keys)
+
+
+def _may_be_frames(key: str, column: Column) -> bool:
+    """Like ``holds_frames``, but without reading: bytes count if their name speaks of pictures."""
+    is_bytes = column.dtype.kind in "SOV" or (column.dtype == np.uint8 and len(column.shape) > 1)
+    return looks_like_frames(column.shape) or (is_bytes and bool(_PICTURES.search(key)))
+
+
+def _by_name(key: str) -> _Split:
+    """Episodes named as such: ``demo_3/obs``, ``obs/demo_3``, ``3/obs``, or ``data/NAME/obs``."""
     parts = key.split("/")
     if named := [place for place, part in enumerate(parts) if EPISODE.fullmatch(part)]:
-        # In obs/episode_3, the column comes first.
         before, after = parts[: named[-1]], parts[named[-1] + 1 :]
-        turned = [part for part in before[-1:] if is_signal(part)]
+        turned = [part for part in before[-1:] if is_signal(part) and not has_signals(after)]
         episode = [*before[: len(before) - len(turned)], parts[named[-1]]]
-        return "/".join(episode), "/".join(turned + after) or "frames", True
+        return "/".join(episode), "/".join(turned + after)
     cut = next((place for place, part in enumerate(parts) if is_signal(part)), len(parts))
     if numbered := [place for place, part in enumerate(parts[:cut]) if part.isdecimal()]:
-        cut = numbered[-1] + 1
-    elif parts[0] == "data" and min(cut, len(parts) - 1) > 1:
-        cut, numbered = min(cut, len(parts) - 1), [1]
-    else:
-        cut = min(cut, len(parts) - 1)
-    return "/".join(parts[:cut]), "/".join(parts[cut:]) or "frames", bool(numbered)
+        return "/".join(parts[: numbered[-1] + 1]), "/".join(parts[numbered[-1] + 1 :])
+    return _by_group(key) if parts[0] == "data" and min(cut, len(parts) - 1) > 1 else ("", key)
 
 
-def find_episodes(keys: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Each episode's columns with their keys. The only name is empty if the keys are one episode.
+def _by_number(key: str) -> _Split:
+    """Episodes that a number counts: ``env_3/obs``, ``obs/3``, or ``obs_3``."""
+    parts = key.split("/")
+    place = next((n for n, part in enumerate(parts) if re.search("[0-9]$", part)), None)
+    if place is None or (found := _LAST_NUMBER.fullmatch(parts[place])) is None:
+        return "", key
+    if place < len(parts) - 1:
+        return "/".join(parts[: place + 1]), "/".join(parts[place + 1 :])
+    return f"episode_{found[2]}", "/".join(filter(None, (*parts[:place], found[1])))
 
-    Episodes are the groups that are named like episodes or, failing that, the groups that hold
-    the same columns. What lies outside them, such as statistics, is passed over.
-    """
-    keys = list(keys)
-    groups: dict[str, dict[str, str]] = {}
-    certain: set[str] = set()
-    for key in keys:
-        episode, column, is_certain = _split_key(key)
-        groups.setdefault(episode, {})[column] = key
-        certain.update([episode] if is_certain else ())
-    if not certain:
-        alike: dict[frozenset[str], list[str]] = {}
-        for episode, columns in groups.items():
-            if episode and any(is_signal(column.split("/")[0]) for column in columns):
-                alike.setdefault(frozenset(columns), []).append(episode)
-        largest = max(alike.values(), key=len, default=[])
-        acts_above = {"action", "actions"} & groups.get("", {}).keys()
-        certain = set() if len(largest) < 2 or acts_above else set().union(*alike.values())
-    if not certain:
-        return {"": {key: key for key in keys}}
+
+def _by_group(key: str) -> _Split:
+    """Episodes under any name: all of a key before the words for what it holds."""
+    parts = key.split("/")
+    cut = next((place for place, part in enumerate(parts) if is_signal(part)), len(parts) - 1)
+    return "/".join(parts[:cut]), "/".join(parts[cut:])
+
+
+def _by_array(key: str) -> _Split:
+    """An array of frames an episode."""
+    return key, ""
+
+
+def _grouped(keys: Iterable[str], split: Callable[[str], _Split]) -> dict[str, dict[str, str]]:
+    """Each episode's keys by column. A group within an episode belongs to it, unless named so."""
+    pairs = {key: split(key) for key in keys}
+    names = {name for name, _ in pairs.values()} - {""}
     episodes: dict[str, dict[str, str]] = {}
-    for episode in sorted(groups, key=natural):
-        parts = episode.split("/")
-        above = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
-        # A group within an episode belongs to it, unless it is numbered as one itself.
-        owner = episode if episode in certain and EPISODE.fullmatch(parts[-1]) else None
-        if owner := owner or next((name for name in above if name in certain), None):
-            inner = episode[len(owner) + 1 :]
-            found = {f"{inner}/{name}".lstrip("/"): key for name, key in groups[episode].items()}
-            episodes.setdefault(owner, {}).update(found)
+    for key, (name, column) in pairs.items():
+        parts = name.split("/")
+        above = ("/".join(parts[:end]) for end in range(1, len(parts)))
+        owner = name if is_episode(parts[-1]) else next((a for a in above if a in names), name)
+        inner = f"{name[len(owner) + 1 :]}/{column}".strip("/")
+        episodes.setdefault(owner, {})[inner or "frames"] = key
     return episodes
 
 
-def _indexed_edges(group: ArrayGroup, rows: int) -> Indices | None:
-    """Where episodes start, and the last one's end, by an index with one entry an episode."""
-    for pattern in (_ENDS, _STARTS, _LENGTHS):
-        for column in group.named(pattern):
-            values = column.values().ravel()
-            if len(values) >= rows - 1 and np.isin(values, (0, 1)).all():
-                continue
-            values = values.astype(np.int64)
-            if pattern == _STARTS:
-                edges = np.append(values[values != rows], rows)
-            else:
-                ends = values.cumsum() if pattern == _LENGTHS else values + (values[-1] == rows - 1)
-                edges = np.append(0, ends)
-            if edges[0] != 0 or edges[-1] != rows or (np.diff(edges) < 0).any():
-                cause = (
-                    f"its episodes run from {edges[0]} to {edges[-1]}, but there are {rows} rows"
-                )
-                raise InputError(cause, "Mend the index, or download it again.", column.array)
-            return edges
-    return None
+def find_episodes(columns: Mapping[str, Column]) -> dict[str, dict[str, Column]]:
+    """Each episode's columns. The only name is empty if they are all one episode, or one buffer.
 
-
-def episode_spans(
-    group: ArrayGroup, rows: int, flag_owner: Callable[[Indices], str]
-) -> list[tuple[int, int]]:
-    """The first row and the exclusive end of each episode in a group of this many rows.
-
-    ``flag_owner`` says of the rows with an end flag whether they are the ``last`` of their episode,
-    the ``first`` of the next, or ``unclear``; in that case they are in neither.
+    Each way to name episodes is tried in turn. It holds if it gives every episode its own frames
+    and actions, as far as there are any. Other arrays outside, such as means, are passed over.
     """
-    starts, unused = np.zeros(rows + 1, bool), np.zeros(rows + 1, bool)
-    starts[[0, rows]] = True
-
-    def per_row(pattern: str) -> list[Array]:
-        columns = [c for c in group.named(pattern) if 0 <= rows - c.shape[0] <= 1 < c.shape[0]]
-        return [column.values().ravel() for column in columns]
-
-    if (edges := _indexed_edges(group, rows)) is not None:
-        starts[edges] = True
-    for owner in per_row(_OWNER):
-        starts[1 : len(owner)] |= owner[1:] != owner[:-1]
-    if (steps := group.steps(rows)) is not None:
-        starts[1:rows] |= np.diff(steps) <= 0
-    for flags in per_row(_FIRST_FLAG):
-        starts[: len(flags)] |= flags != 0
-    if starts.sum() == 2 and not group.is_episode:
-        flagged = np.flatnonzero(_end_flags(per_row(_LAST_FLAG), rows))
-        owner_of_flag = flag_owner(flagged) if len(flagged) else "last"
-        starts[flagged] |= owner_of_flag != "last"
-        starts[flagged + 1] |= owner_of_flag != "first"
-        unused[flagged] = owner_of_flag == "unclear"
-    cuts = np.flatnonzero(starts).tolist()
-    return [span for span in pairwise(cuts) if not unused[span[0]]] or [(0, rows)]
+    frames = {key for key, column in columns.items() if _may_be_frames(key, column)}
+    actions = {key for key in columns if _ACTION.search(key) and columns[key].shape[0] > 1}
+    telling = frames | actions | set(filter(_OBSERVATION.search, columns))
+    for split in (_by_name, _by_number, _by_group, _by_array):
+        groups = _grouped(columns, split)
+        outside = set(groups.pop("", {}).values())
+        if split is not _by_name or telling - outside:
+            groups = {n: keys for n, keys in groups.items() if telling.intersection(keys.values())}
+        if split is _by_name:
+            holds = bool(groups) and (not telling or bool(telling - outside))
+        else:
+            holds = not outside & (frames | actions) and _are_episodes(groups, columns, actions)
+            # Without actions, only frames or a group of its own set an episode apart.
+            filmed = all(frames.intersection(keys.values()) for keys in groups.values())
+            holds = holds and bool(actions or filmed or split is _by_group)
+        if holds:
+            return {
+                name: {column: columns[key] for column, key in groups[name].items()}
+                for name in sorted(groups, key=natural)
+            }
+    return {"": dict(columns)}
 
 
-def _end_flags(columns: list[Array], rows: int) -> Mask:
-    ends = np.zeros(rows, bool)
-    for flags in columns:
-        # A flag that stays on from some row to the end marks the success of one episode.
-        if (np.diff((flags != 0).astype(int)) < 0).any() or not flags[-2:].all():
-            ends[: len(flags)] |= flags != 0
-    # With one more frame than flags, the last frame follows the last step.
-    if columns and max(map(len, columns)) < rows:
-        ends[-2] = False
-    return ends
-
-
-def check_rows(group: ArrayGroup, names: Iterable[str], rows: int) -> None:
-    """Refuse a buffer whose columns would drift apart from one episode to the next."""
-    for name in names:
-        if not 0 <= rows - group.columns[name].shape[0] <= 1:
-            cause = f"the lengths differ: {name} has {group.columns[name].shape[0]} of {rows} rows"
-            raise unreadable(cause, group.where)
+def _are_episodes(
+    groups: Mapping[str, Mapping[str, str]], columns: Mapping[str, Column], actions: set[str]
+) -> bool:
+    """Whether groups of no telling name are episodes, and not the cameras or arms of one."""
+    keys = [list(group.values()) for group in groups.values()]
+    if len(keys) < 2 or (actions and not all(map(actions.intersection, keys))):
+        return False
+    if any(set(each) <= actions for each in keys):
+        return False
+    if len({max(columns[key].shape[0] for key in each) for each in keys}) > 2:
+        return True
+    # What tells the groups apart is a word for a camera, or for one robot of several.
+    words = [set(re.split(r"/", each[0])) for each in keys]
+    own = " ".join(word for each in words for word in each - set.intersection(*words))
+    counted = re.search(r"(images?|cameras?|views?)/[0-9]", keys[0][0])
+    return not re.search("robot|arm|agent", own) and bool(
+        actions or not (VIEW.search(own) or counted)
+    )

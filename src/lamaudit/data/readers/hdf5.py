@@ -16,10 +16,15 @@ from lamaudit.data.files import check_content, decoding, each_readable, find, st
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.array_episodes import read_groups
-from lamaudit.data.readers.array_layout import ArrayGroup, Column, find_episodes, plausible_rate
-from lamaudit.data.readers.path_words import EPISODE
+from lamaudit.data.readers.array_layout import (
+    ArrayGroup,
+    Column,
+    find_episodes,
+    has_signals,
+    plausible_rate,
+)
 from lamaudit.data.readers.published import choose, match_splits
-from lamaudit.data.recording import Collection
+from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 
 _PATTERNS = ("*.hdf5", "*.h5")
@@ -116,12 +121,13 @@ def _contents(path: Path) -> _Contents:
             key.removeprefix("data/"): ArrayGroup(
                 path,
                 key,
-                {name: columns[full] for name, full in keys.items()},
+                found,
                 _rate(file.get(key or "/", file)) or fps,
-                is_episode=key.startswith("data/") or bool(EPISODE.search(key)),
+                # robomimic and ManiSkill raise their flags whenever the task is solved.
+                is_episode=key.startswith(("data/", "traj_")) or "success" in found,
             )
-            for key, keys in find_episodes(columns).items()
-            if keys
+            for key, found in find_episodes(columns).items()
+            if found
         }
         lists = file["mask"].items() if hasattr(file.get("mask"), "keys") else ()
         masks: dict[str, list[str]] = {k: list(v.asstr()[:]) if len(v) else [] for k, v in lists}
@@ -129,6 +135,15 @@ def _contents(path: Path) -> _Contents:
     # LIBERO keeps the renderer's bottom-up rows; robomimic flips them, and names cameras *_image.
     rendered = libero or any(key.endswith("obs/agentview_rgb") for key in columns)
     return _Contents(groups, masks, libero, rendered and "opencv" not in convention)
+
+
+def holds_episodes(path: Path) -> bool:
+    """Whether a file has frames, actions, observations or states, and is not just any HDF5."""
+    with suppress(Unreadable):
+        columns = next((group.columns for group in _contents(path).groups.values()), {})
+        named = has_signals(columns) or any("state" in key for key in columns)
+        return named or any(column.holds_frames for column in columns.values())
+    return True
 
 
 def _masked(path: Path, file: _Contents, settings: DataSettings, log: ReadLog) -> dict[str, str]:

@@ -22,14 +22,21 @@ from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.array_episodes import read_groups
 from lamaudit.data.readers.array_files import npy_header, read_member
-from lamaudit.data.readers.array_layout import ArrayGroup, Column, find_episodes, plausible_rate
+from lamaudit.data.readers.array_layout import (
+    ArrayGroup,
+    Column,
+    find_episodes,
+    has_signals,
+    plausible_rate,
+)
+from lamaudit.data.readers.footage import find_footage
 from lamaudit.data.readers.path_words import EPISODE, is_signal
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 
 _SPANS = "ep_start_end_ids.npy"
 _FEATURE_KEYS = {"pre", "post", "recording"}
-_TELLING = re.compile(r"(^|[/_])(actions?|obs|observations?)($|[/_])")
+_FRAME_WORD = re.compile(r"(^|[/_])(obs|observations?|images?|frames|rgb|pixels)$")
 _PROBED_FILES = 32
 
 
@@ -95,8 +102,11 @@ class _StepFiles:
         if isinstance(rows, slice):
             return np.stack([self[row] for row in range(len(self.numbers))[rows]])
         path = Path(self.pattern % self.numbers[rows])
-        with decoding("a numpy array", path), zipfile.ZipFile(path) as archive:
-            return read_member(archive, path, self.key)
+        with decoding("a numpy array", path):
+            if not self.key:
+                return np.asarray(np.load(path, allow_pickle=False))
+            with zipfile.ZipFile(path) as archive:
+                return read_member(archive, path, self.key)
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
@@ -105,7 +115,8 @@ class _StepFiles:
     def fingerprint(self) -> str:
         with decoding("numpy arrays", self):
             paths = (Path(self.pattern % number) for number in self.numbers)
-            return digest(self.shape, [_checksum(path, self.key) for path in paths])
+            sums = [_checksum(path, self.key) if self.key else file_digest(path) for path in paths]
+            return digest(self.shape, sums)
 
 
 def _columns(path: Path) -> dict[str, Column]:
@@ -119,6 +130,13 @@ def _columns(path: Path) -> dict[str, Column]:
             with zipfile.ZipFile(path) as archive:
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
                 headers = {name[:-4]: npy_header(archive.open(name)) for name in names}
+    pickled = [key or path.stem for key, (_, _, dtype) in headers.items() if dtype.hasobject]
+    frames = [name for name in pickled if _FRAME_WORD.search(name)]
+    if frames and not _FEATURE_KEYS & headers.keys():
+        remedy = "Save frames as one array of numbers, or of bytes: np.array(files, dtype=bytes)."
+        raise InputError(
+            f"{frames[0]!r} holds Python objects, which are never unpickled", remedy, path
+        )
     return {
         key: Column(_NumpyArray(path, key), shape, dtype, packed=bool(key))
         for key, (shape, _, dtype) in headers.items()
@@ -135,18 +153,24 @@ def _is_step(columns: dict[str, Column]) -> bool:
 
 
 def holds_episodes(path: Path) -> bool:
-    """Whether there are numpy files with frames, actions or observations, and not just features."""
-    files = find(path, "*.np[yz]", 6)
+    """Whether there are numpy files of episodes, and not features, or masks that go with videos."""
+    files, pictures = find(path, "*.np[yz]", 6), False
     for file in files[:: max(1, len(files) // _PROBED_FILES) | 1]:
-        with suppress(Unreadable):
+        try:
             columns = _columns(file)
-            names = [key or file.stem for key in columns]
-            frames = (column.holds_frames for column in columns.values() if column.shape)
-            if not _FEATURE_KEYS & columns.keys() and (
-                any(map(_TELLING.search, names)) or _is_step(columns) or any(frames)
-            ):
+        except InputError as error:
+            # Pickled frames are refused by name when the files are read.
+            pictures = pictures or "unpickled" in error.cause
+            continue
+        if not _FEATURE_KEYS & columns.keys():
+            if has_signals(key or f"{file.parent.name}/{file.stem}" for key in columns):
                 return True
-    return False
+            timed = [column for column in columns.values() if column.shape]
+            stacked = any(looks_like_frames(column.shape[1:]) for column in timed)
+            pictures = (
+                pictures or stacked or _is_step(columns) or any(c.holds_frames for c in timed)
+            )
+    return pictures and not find_footage(path)
 
 
 def _step_groups(folder: Path, files: list[Path], log: ReadLog) -> Iterator[tuple[str, ArrayGroup]]:
@@ -159,7 +183,7 @@ def _step_groups(folder: Path, files: list[Path], log: ReadLog) -> Iterator[tupl
         remedy = "Keep one numbered series of steps in a folder."
         raise InputError("holds steps whose names do not give their order", remedy, folder)
     stem = str(folder / prefix).replace("%", "%%") + ("" if prefix else "/")
-    pattern = f"{stem}%0{min(map(len, digits))}d.npz"
+    pattern = f"{stem}%0{min(map(len, digits))}d{files[0].suffix}"
     columns = _columns(Path(pattern % numbers[0]))
     if (folder / _SPANS).exists():
         with _NumpyArray(folder / _SPANS).opened() as index:
@@ -178,7 +202,10 @@ def _step_groups(folder: Path, files: list[Path], log: ReadLog) -> Iterator[tupl
         if len(steps):
             listed = tuple(steps.tolist())
             shapes = {key: ((len(steps), *c.shape), c.dtype) for key, c in columns.items()}
-            stacked = {k: Column(_StepFiles(pattern, listed, k, *s), *s) for k, s in shapes.items()}
+            stacked = {
+                k or "frames": Column(_StepFiles(pattern, listed, k, *s), *s)
+                for k, s in shapes.items()
+            }
             yield name, ArrayGroup(folder, name, stacked, is_episode=bool(name), numbers=steps)
 
 
@@ -187,24 +214,16 @@ def _groups(path: Path, columns: dict[str, Column]) -> Iterator[tuple[str, Array
     rates = [column for key, column in columns.items() if key == "fps" and not column.shape]
     with rates[0].array.opened() if rates else nullcontext(None) as rate:
         fps = plausible_rate(rate)
-    timed = [key for key in columns if columns[key].shape and not key.startswith("next_obs")]
-    for name, keys in find_episodes(timed).items() if timed else ():
-        found = {column: columns[key] for column, key in keys.items()}
+    timed = {k: c for k, c in columns.items() if c.shape and not k.startswith("next_obs")}
+    for name, found in find_episodes(timed).items() if timed else ():
         yield name, ArrayGroup(path, name, found, fps)
 
 
-def _key(name: str, column: Column) -> str:
-    """The path of an .npy file, spelled so that its episode and its column are parts of it."""
+def _key(name: str) -> str:
+    """The path of an .npy file, with ``episode_3_obs`` spelled as ``episode_3/obs``."""
     folder, _, stem = name.rpartition("/")
-    numbered = re.fullmatch(r"(frames|obs|observations?|actions?|states?|video)_?([0-9]+)", stem)
     if (found := EPISODE.search(stem)) and (rest := EPISODE.sub("", stem).strip("_.- ")):
-        stem = f"{found[0]}/{rest}"
-    elif numbered:
-        stem = f"episode_{numbered[2]}/{numbered[1]}"
-    elif stem.isdecimal() and is_signal(folder.rpartition("/")[2]):
-        stem = f"episode_{stem}"
-    elif not (found or is_signal(stem) or stem.isdecimal()) and looks_like_frames(column.shape):
-        stem = f"{stem}/frames"
+        stem = f"{found[0]}/{rest}" if is_signal(rest) else stem
     return f"{folder}/{stem}".lstrip("/")
 
 
@@ -218,29 +237,26 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     loose: dict[str, Column] = {}
     stepped: set[Path] = set()
 
-    def add(place: Path, found: Iterator[tuple[str, ArrayGroup]]) -> None:
-        for name, group in found:
-            groups["/".join(filter(None, (*place.relative_to(top).parts, name))) or top.name] = (
-                group
-            )
+    def name_of(place: Path, name: str = "") -> str:
+        return "/".join(filter(None, (*place.relative_to(top).parts, name))) or top.name
 
     for folder, files in folders.items():
-        packed = [path for path in files if path.suffix == ".npz"]
+        series = [path for path in files if path.suffix == ".npz"] or files
         with suppress(Unreadable):
-            stepped.update([folder] if packed and _is_step(_columns(packed[-1])) else ())
+            stepped.update([folder] if len(series) > 1 and _is_step(_columns(series[-1])) else ())
         if folder in stepped:
-            add(folder, _step_groups(folder, packed, log))
+            groups |= {name_of(folder, n): each for n, each in _step_groups(folder, series, log)}
         elif stepped.isdisjoint(folder.parents):
             for path, columns in each_readable(files, _columns, settings.skip_unreadable, log):
-                if path.suffix == ".npz" and not _FEATURE_KEYS & columns.keys():
-                    add(path.with_suffix(""), _groups(path, columns))
-                elif "" in columns:
-                    name = path.relative_to(top).with_suffix("").as_posix()
-                    loose[_key(name, columns[""])] = columns[""]
+                stem = path.with_suffix("")
+                if "" in columns:
+                    loose[_key(name_of(stem))] = columns[""]
+                elif not _FEATURE_KEYS & columns.keys():
+                    groups |= {name_of(stem, n): each for n, each in _groups(path, columns)}
     for name, group in _groups(top, loose):
         # A lone array beside .npz files is an index or a statistic, and no episode.
         if name or not groups:
-            add(top, iter([(name, replace(group, path=top / name))]))
+            groups[name_of(top, name)] = replace(group, path=top / name)
     if not groups:
         raise InputError("holds no readable numpy file", "Download the data again.", root)
     return read_groups("numpy", groups, root, settings, log)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from lamaudit.data.transitions.splits import known_split
+
+Views = dict[str, tuple[str, str]]
+"""The episode and the view of each recording."""
 
 EPISODE = re.compile(
     r"(?<![a-z])(?:demo|demonstration|traj|trajectory|episode|eps?|rollout|run|trial|take|seq"
@@ -41,6 +45,22 @@ def is_episode(word: str) -> bool:
 def is_signal(word: str) -> bool:
     """Whether a name consists of words for what an episode holds, such as ``cam_high``."""
     return len(word) < 60 and bool(_SIGNAL.fullmatch(word))
+
+
+def are_views(views: Views) -> bool:
+    """Whether most recordings have another view of their episode beside them."""
+    sizes = Counter(episode for episode, _ in set(views.values()))
+    return 2 * sum(size for size in sizes.values() if size > 1) > len(views)
+
+
+def views_by_words(names: Iterable[str]) -> Views:
+    """The views, if most names differ from another only in words for a camera; else nothing."""
+    views = {}
+    for name in names:
+        view = "/".join(words.strip("_. -") for words in VIEW.findall(name))
+        parts = (VIEW.sub("", part).strip("_. -") for part in name.split("/"))
+        views[name] = ("/".join(p for p in parts if p not in ("", "video", "videos")), view)
+    return views if are_views(views) else {}
 
 
 def folder_splits(names: Iterable[str]) -> dict[str, str]:

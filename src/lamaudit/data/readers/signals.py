@@ -210,7 +210,9 @@ def choose_signals(
     chosen = () if observation else choose_cameras(cameras, settings, log, where, depth)
     if not chosen and not observation:
         plain = (
-            name for name in numeric if re.search(r"(^|data/)(obs|observations?|states)$", name)
+            name
+            for name in numeric
+            if re.search(r"(^|data/|observations/)(obs|observations?|states)$", name)
         )
         observation = pose or tuple(plain)[:1]
         if not observation:
@@ -247,9 +249,9 @@ def _choose_action(
         return (
             () if settings.action == ("none",) else pick("column", settings.action, numeric, where)
         )
-    for name in ("action", "actions"):
-        if name in numeric:
-            return (name,)
+    for word in ("action", "actions"):
+        if named := [name for name in numeric if name.lower() == word]:
+            return (named[0],)
     if usual:
         return tuple(usual)
     parts = [name for name in numeric if re.match(r"actions?(_dict)?[./_]", name)]

@@ -11,24 +11,19 @@ from pathlib import Path
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.footage import find_footage, is_mixed, open_footage
-from lamaudit.data.readers.path_words import EPISODE, VIEW, folder_splits, is_episode
+from lamaudit.data.readers.path_words import (
+    EPISODE,
+    Views,
+    are_views,
+    folder_splits,
+    is_episode,
+    views_by_words,
+)
 from lamaudit.data.readers.signals import is_colour, pick
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 
 _MOST_VIEWS = 12
-Views = dict[str, tuple[str, str]]
-"""The episode and the view of each recording."""
-
-
-def _by_camera_words(names: Names[str]) -> Views:
-    """Names that differ only in words for a camera, such as ``3/front`` and ``3/wrist``."""
-    views = {}
-    for name in names:
-        view = "/".join(words.strip("_. -") for words in VIEW.findall(name))
-        parts = (VIEW.sub("", part).strip("_. -") for part in name.split("/"))
-        views[name] = ("/".join(p for p in parts if p not in ("", "video", "videos")), view)
-    return views
 
 
 def _by_file_name(names: Names[str]) -> Views:
@@ -39,17 +34,11 @@ def _by_file_name(names: Names[str]) -> Views:
     return views if repeated and not any(map(EPISODE.search, counts)) else {}
 
 
-def _shared(views: Views) -> bool:
-    """Whether most recordings have another view beside them."""
-    sizes = Counter(episode for episode, _ in set(views.values()))
-    return 2 * sum(size for size in sizes.values() if size > 1) > len(views)
-
-
 def _find_views(names: Names[str]) -> tuple[Views, bool]:
     """The recordings that may be views of episodes, and whether their names leave no doubt."""
-    if _shared(views := _by_camera_words(names)):
+    if views := views_by_words(names):
         return views, len({episode for episode, _ in views.values()}) > 1
-    if _shared(views := _by_file_name(names)):
+    if are_views(views := _by_file_name(names)):
         return views, all(
             EPISODE.search(folder) or (is_episode(folder.split("/")[-1]) and len(view) > 3)
             for folder, view in views.values()

@@ -13,7 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.data.media.video import VideoTrack
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import find_footage, open_footage
+from lamaudit.data.readers.footage import find_footage
 from lamaudit.data.readers.path_words import EPISODE
 from lamaudit.data.readers.video_rows import SLACK, Match, RowTimes, match_rows
 from lamaudit.data.recording import Recording, unreadable
@@ -39,6 +39,11 @@ def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str,
     for name, parts in words.items():
         own = [word for word in parts if counts[word] < len(words)] or parts
         known.setdefault(_identity(own[-1]), []).append(name)
+    # A file that is alone in its folder owns all the footage there.
+    file = episodes[name]
+    alone = len(episodes) == 1 and (
+        file.is_dir() or [*file.parent.glob(f"*{file.suffix}")] == [file]
+    )
     found: dict[str, dict[str, Path]] = {}
     for video, path in find_footage(root, depth=6).items():
         parts, claims = video.split("/"), []
@@ -49,7 +54,7 @@ def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str,
                 for name in known.get(_identity(word), ()):
                     shared = len(set(parts) & set(episodes[name].parts))
                     claims.append((shared, word == part, -place, len(word), name, word))
-        if not claims and len(episodes) == 1 and path.is_relative_to(episodes[name].parent):
+        if not claims and alone and path.is_relative_to(file if file.is_dir() else file.parent):
             claims = [(0, False, 0, 0, name, "")]
         if claims:
             *_, name, word = max(claims)
@@ -64,13 +69,17 @@ def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str,
 
 
 def join_beside(
-    path: Path, numbers: Indices, clock: Array | None, fps: float | None, log: ReadLog
+    footage: Recording,
+    path: Path,
+    numbers: Indices,
+    clock: Array | None,
+    fps: float | None,
+    log: ReadLog,
 ) -> tuple[Recording, Match]:
     """Footage with the frame of each of an episode's rows, and the rows' rate.
 
     Nothing says that such footage starts with the rows, so it must also last as long as they do.
     """
-    footage = open_footage(path)
     (track,), count, rows = footage.tracks, footage.length or 0, len(numbers)
     if footage.numbers is not None and footage.numbers[-1] + 1 != count != rows:
         # Some images are missing, or were thinned out, and the others name their rows.
