@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import zipfile
 from dataclasses import asdict, replace
@@ -20,7 +21,6 @@ from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import row_blocks
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.equal_rows import number_states
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import assemble
@@ -139,6 +139,27 @@ def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> Rows:
         times=times,
         row=row,
     )
+
+
+def _row_hashes(values: Floats, row: Indices, dtype: np.dtype[Any]) -> Array:
+    hashes = np.empty(len(row), "S16")
+    for block in row_blocks(len(row), values):
+        bits = np.ascontiguousarray(values[row[block]], dtype).view(f"u{dtype.itemsize}")
+        # Minus zero equals zero.
+        bits[bits == np.iinfo(bits.dtype).max // 2 + 1] = 0
+        hashes[block] = [hashlib.sha256(line).digest()[:16] for line in bits]
+    return hashes
+
+
+def number_states(pre: Floats, post: Floats, row: Indices, recording: Indices) -> Indices:
+    """(N, 2) state numbers in order of appearance; equal rows of a recording share one."""
+    dtype = np.result_type(pre, post).newbyteorder("=")
+    keys = np.empty((len(row), 2), [("recording", ">i8"), ("hash", "S16")])
+    keys["recording"] = recording[:, None]
+    keys["hash"] = np.stack([_row_hashes(side, row, dtype) for side in (pre, post)], 1)
+    _, first, inverse = np.unique(keys.ravel().view("S24"), True, True)
+    numbers: Indices = np.argsort(np.argsort(first))[inverse].reshape(-1, 2)
+    return numbers
 
 
 def _per_recording(file: FeatureArrays, key: str, row: Indices, opening: Indices) -> list[str]:

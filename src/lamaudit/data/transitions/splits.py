@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.tables import column_key, read_lines
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.data.names import folded, natural, shuffled
+from lamaudit.data.names import NameIndex, folded, natural, shuffled
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.settings import SplitSettings
-from lamaudit.data.transitions.held_out import named_for_test
 
 SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
 MINIMUM_GROUPS = {"train": 2, "val": 1, "test": 1}
@@ -21,6 +23,7 @@ _SPELLINGS = {
     **{split: split for split in SPLITS},
     **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
 }
+_HEADINGS = ("recording", "recordings", "test", "test_recordings", "name", "episode", "video")
 _OFFICIAL = "official_split"
 _MOVED = "recordings_moved_with_their_group"
 _MORE = (
@@ -104,6 +107,29 @@ def assign_splits(
     for index, (unit, rows) in enumerate(units.items()):
         split[rows], number[rows] = placed[unit], index
     return split, number
+
+
+def named_for_test(names: Sequence[str], path: Path, log: ReadLog) -> set[str]:
+    """The recordings that a file names, one a line."""
+    # The time blocks of a recording answer to its name.
+    whole = {name: re.sub(r"#[0-9]+$", "", name) for name in names}
+    index = NameIndex({*names, *whole.values()})
+    entries = [(name, f"{path}, line {line}") for line, name in read_lines(path)]
+    if entries and column_key(entries[0][0]) in _HEADINGS and not index.find(*entries[0]):
+        del entries[0]
+    if not entries:
+        raise InputError("names no recording", "Write one recording's name a line.", path)
+    found = {entry: index.find(*entry) for entry in entries}
+    absent = [entry for entry, name in found.items() if name is None]
+    left_out = int(log.facts.get("recordings_left_out", 0))
+    if absent and (len(absent) == len(found) or len({name for name, _ in absent}) > left_out):
+        raise unknown_name("recording", absent[0][0], names, absent[0][1])
+    if absent:
+        listed = some(name for name, _ in absent)
+        log.warn("absent-test-recordings", f"Named for test, but not read: {listed}.")
+    log.facts["test_set"] = "given"
+    tested = set(found.values())
+    return {name for name in names if name in tested or whole[name] in tested}
 
 
 def _group_split(members: list[tuple[str, str]], official: bool, log: ReadLog) -> str:
