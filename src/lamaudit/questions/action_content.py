@@ -51,6 +51,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION = Question(
     name="action-content",
     asks="Does the code give the action, beyond what the source alone gives?",
+    topic="whether the code gives the action",
     measures=(ACTION_CONTENT, MORE_PROBES),
     arms=real_arm,
     answer=_answer,

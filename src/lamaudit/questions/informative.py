@@ -50,6 +50,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION = Question(
     name="informative",
     asks="Does the code say how the scene changed, beyond what the source alone predicts?",
+    topic="whether the code says how the scene changed",
     measures=(CHANGE, FITTED_DECODER),
     arms=real_arm,
     answer=_answer,

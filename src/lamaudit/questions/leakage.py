@@ -59,6 +59,7 @@ QUESTION = Question(
     name="leakage",
     asks="Does the code carry the state itself (the source, the target, which recording), and "
     "not only the change?",
+    topic="whether the code carries the scene itself",
     measures=(COPYING, RECORDING),
     arms=real_arm,
     answer=_answer,

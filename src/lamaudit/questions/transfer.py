@@ -48,6 +48,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
 QUESTION = Question(
     name="transfer",
     asks="Is most of the code the action, so that one action has one code in any scene?",
+    topic="whether most of the code is the action",
     measures=(TRANSFER,),
     arms=real_arm,
     answer=_answer,
