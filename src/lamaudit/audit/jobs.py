@@ -9,9 +9,9 @@ from functools import cache, partial
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import MeasureSet, Scorer, read_scores, scores_entry
-from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request
+from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request, require_room
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.formatting import counted
+from lamaudit.core.formatting import counted, size_in_bytes
 from lamaudit.core.progress import say
 from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.store import Entry, Store
@@ -30,12 +30,14 @@ class Task:
         label: Their owner's name in messages.
         store_key: Where they are stored.
         job: The job that makes them, which tasks may share; or the reason why there is none.
+        disk: As in ``CellGroup``.
     """
 
     columns: Row
     label: str
     store_key: str
     job: Job | str
+    disk: Callable[[int], int] | None = None
 
 
 def _encode_and_score(
@@ -84,7 +86,7 @@ def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             work = partial(_encode_and_score, group.encode, cells, scorer)
             job = Job(tuple(cells), next(iter(keys)).label + more, work, group.cost)
-        tasks += [Task(cell.key, cell.label, key, job) for cell, key in keys.items()]
+        tasks += [Task(cell.key, cell.label, key, job, group.disk) for cell, key in keys.items()]
     return tasks
 
 
@@ -109,7 +111,11 @@ def data_tasks(cells: Sequence[Cell], scorer: Scorer) -> list[Task]:
 
 
 def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
-    """Say how many cells there are, and what the missing ones will cost."""
+    """Say how many cells there are, and what the missing ones will cost.
+
+    Raises:
+        InputError: The disk has no room for their codes.
+    """
     data = scorer.data
     left = [task for task in tasks if not data.store.has(task.store_key)]
     jobs = {task.job.keys: task.job.cost for task in left if isinstance(task.job, Job)}
@@ -117,8 +123,12 @@ def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
     if not left:
         say(f"{heading}, already done.")
     elif jobs:
-        cost = source.describe_cost(data, sum(jobs.values()), len(scorer.measure_set().pairs))
-        say(f"{heading}, {len(left):,} to do; {cost}.")
+        pairs = len(scorer.measure_set().pairs)
+        cost = source.describe_cost(data, sum(jobs.values()), pairs)
+        disk = sum(task.disk(pairs) for task in left if task.disk)
+        room = f" The codes need about {size_in_bytes(disk)} of disk." if disk else ""
+        say(f"{heading}, {len(left):,} to do; {cost}.{room}")
+        require_room(disk, data.store.root)
 
 
 def run_tasks(

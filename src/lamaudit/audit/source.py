@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.core.arrays import Indices
+from lamaudit.core.memory import require_disk
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
@@ -50,12 +52,15 @@ class CellGroup:
         encode: The work; or, where there is nothing to encode with, the reason in words.
         cost: Its rough time in seconds. The costliest groups start first.
         codebook: (tokens, entries a token), if its models are known to have a quantiser.
+        disk: Where that is known beforehand, the bytes that are still to be stored for a cell
+            with so many pairs.
     """
 
     models: Mapping[Cell, str]
     encode: Encoding | str
     cost: float = 1.0
     codebook: tuple[int, int] | None = None
+    disk: Callable[[int], int] | None = None
 
 
 class CodeSource(ABC):
@@ -84,6 +89,15 @@ class CodeSource(ABC):
 
     def add_notes(self, data: Prepared, results: Results) -> None:  # noqa: B027
         """Add to the results what only this source knows, such as its own warnings."""
+
+
+def require_room(needed: int, folder: Path) -> None:
+    """Refuse to encode if the disk that holds ``folder`` has no room for the codes."""
+    remedy = (
+        "Put --out on a larger disk, or encode fewer pairs with --max-triples, "
+        "--succession-transitions or --questions."
+    )
+    require_disk(needed, folder, "storing the codes", remedy)
 
 
 def qualify(results: Results, notice: Notice | None, caveat: str) -> None:

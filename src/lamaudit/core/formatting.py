@@ -71,6 +71,11 @@ def span(interval: Sequence[float] | None, shown: Format = number) -> str:
     return f"{shown(interval[0])} to {shown(interval[1])}"
 
 
+def size_in_bytes(amount: float) -> str:
+    """Such as ``3.7 GB``, or ``0.2 MB``."""
+    return f"{amount / 1e9:,.1f} GB" if amount >= 1e9 else f"{max(amount / 1e6, 0.1):.1f} MB"
+
+
 def counted(amount: int, noun: str) -> str:
     """Such as ``1 seed`` and ``6 seeds``."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.core.arrays import Array
+from lamaudit.core.file_rows import FileRows, Rows
 
 _BLOCK_BYTES = 1 << 24
 
 
-def _array_digest(array: Array) -> str:
+def _array_digest(array: Rows) -> str:
     state = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
-    rows = np.atleast_1d(array)
+    rows = array if array.ndim else np.atleast_1d(array)
     # Block by block, so that a memory-mapped array is never copied whole.
     block = max(1, _BLOCK_BYTES // max(1, rows[:1].nbytes))
     for start in range(0, len(rows), block):
@@ -24,6 +24,8 @@ def _array_digest(array: Array) -> str:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, FileRows):
+        return _array_digest(value)
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":
             return value.tolist()

@@ -1,13 +1,15 @@
-"""Refusing work that cannot fit in memory, before it starts."""
+"""Refusing work that cannot fit in memory or on the disk, before it starts."""
 
 from __future__ import annotations
 
 import os
 import resource
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.formatting import size_in_bytes
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -28,3 +30,11 @@ def require_memory(needed: float, work: str, remedy: str, available: float | Non
     if needed > available:
         sizes = f"about {needed / 1e9:,.1f} GB of memory, and there are {available / 1e9:,.1f} GB"
         raise InputError(f"{work} needs {sizes}", remedy)
+
+
+def require_disk(needed: float, folder: Path, work: str, remedy: str) -> None:
+    """Raise ``InputError`` if ``work`` needs more bytes than are free in a folder, made or not."""
+    free = shutil.disk_usage(next(one for one in (folder, *folder.parents) if one.exists())).free
+    if needed > free:
+        sizes = f"about {size_in_bytes(needed)} of disk, and {size_in_bytes(free)} are free"
+        raise InputError(f"{work} needs {sizes}", remedy, folder)

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import Rows
 
 MAPPED_BYTES = 1 << 28
 """Arrays past this size are memory-mapped."""
@@ -33,7 +34,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.memmap(backing, dtype, "w+", shape=shape)
 
 
-def row_blocks(rows: int, like: Array) -> Iterator[slice]:
+def row_blocks(rows: int, like: Rows) -> Iterator[slice]:
     """Slices that cover ``rows`` rows of the size of ``like``'s, a few megabytes at a time."""
     step = max(1, _BLOCK_BYTES // max(1, like[:1].nbytes))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

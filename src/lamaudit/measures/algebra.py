@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import SupportsFloat
@@ -37,6 +37,12 @@ class Residuals:
     numerator: Floats
     normaliser: Floats
 
+    @classmethod
+    def joined(cls, blocks: Iterable[Residuals]) -> Residuals:
+        """Those of several blocks of triples, one after another."""
+        parts = [np.stack([block.numerator, block.normaliser]) for block in blocks]
+        return cls(*np.concatenate([np.empty((2, 0)), *parts], axis=1))
+
     @cached_property
     def errors(self) -> Floats:
         return np.asarray(self.numerator / np.maximum(self.normaliser, CLAMP))
@@ -51,17 +57,21 @@ def additivity(whole: Floats, composed: Floats) -> Residuals:
     return Residuals(norms(whole - composed), norms(whole))
 
 
-def residuals(codes: Codes, triples: Triples) -> dict[str, Residuals]:
+def residuals(codes: Codes, triples: Triples, origin: Floats | float = 0.0) -> dict[str, Residuals]:
     """``|z_ac - z_ab o z_bc| / |z_ac|`` and ``|z_ba - inverse(z_ab)| / |z_ab|``.
 
     With the usual composition o (addition) and inverse (negation), these are Eq. (1).
+
+    Args:
+        origin: It is first subtracted from every code.
     """
-    a, b, c = triples.a, triples.b, triples.c
-    ab, bc, ac, ba = codes.of(a, b), codes.of(b, c), codes.of(a, c), codes.of(b, a)
-    return {
-        "additivity": additivity(ac, codes.compose(ab, bc)),
-        "reversibility": Residuals(norms(ba - codes.invert(ab)), norms(ab)),
-    }
+    added, inverted = [], []
+    for block in codes.blocks(len(triples)):
+        a, b, c = triples.a[block], triples.b[block], triples.c[block]
+        ab, bc, ac, ba = (codes.of(*pair) - origin for pair in ((a, b), (b, c), (a, c), (b, a)))
+        added.append(additivity(ac, codes.compose(ab, bc)))
+        inverted.append(Residuals(norms(ba - codes.invert(ab)), norms(ab)))
+    return {"additivity": Residuals.joined(added), "reversibility": Residuals.joined(inverted)}
 
 
 class Algebra:
@@ -105,7 +115,8 @@ class Algebra:
                 if split == "test":
                     scores.items[f"{name}.{pairing}"] = np.stack([part.numerator, part.normaliser])
             if codes.compose is np.add and codes.invert is np.negative:
-                for name, part in residuals(_centred(codes, triples), triples).items():
+                origin = offset(codes, triples.a, triples.b)
+                for name, part in residuals(codes, triples, origin).items():
                     values[f"{name}_centred"] = part.median
             for name, value in values.items():
                 scores.add(name, float(value), split, scored_on=pairing)
@@ -114,11 +125,9 @@ class Algebra:
 
 def offset(codes: Codes, source: Indices, target: Indices) -> Floats:
     """The mean code of pairs taken both ways: zero for a true difference, whatever its drift."""
-    return np.asarray((codes.of(source, target) + codes.of(target, source)).mean(axis=0) / 2)
-
-
-def _centred(codes: Codes, triples: Triples) -> Codes:
-    return codes.with_values(codes.values - offset(codes, triples.a, triples.b))
+    blocks = ((source[block], target[block]) for block in codes.blocks(len(source)))
+    total = sum((codes.of(a, b) + codes.of(b, a)).sum(axis=0) for a, b in blocks)
+    return np.asarray(total / len(source) / 2)
 
 
 def log_error(resampling: Resampling, scores: Scores, measure: str, pairing: str) -> Floats:

@@ -23,9 +23,8 @@ _CONDITION = 10.0
 
 def _reconstruction(codes: Codes, source: Indices, target: Indices) -> tuple[Floats, Floats]:
     """The residual ``|dec(z) - (phi(target) - phi(source))|`` of each pair, and its step's norm."""
-    assert codes.decoded is not None
     step = codes.state(target) - codes.state(source)
-    return norms(codes.decoded[codes.rows(source, target)] - step), norms(step)
+    return norms(codes.decoded_steps[codes.rows(source, target)] - step), norms(step)
 
 
 class Reconstruction:
@@ -86,7 +85,6 @@ class Bounds:
 
 
 def _check(codes: Codes, triples: Triples, least_singular: float) -> dict[str, float]:
-    assert codes.decoded is not None
     a, b, c = triples.a, triples.b, triples.c
     ab, bc, ac, ba = (_reconstruction(codes, *pair) for pair in ((a, b), (b, c), (a, c), (b, a)))
     bounds = {
@@ -97,7 +95,8 @@ def _check(codes: Codes, triples: Triples, least_singular: float) -> dict[str, f
         "residual_one_step": np.median(ab[0] / np.maximum(ab[1], CLAMP)),
         "residual_two_step": np.median(ac[0] / np.maximum(ac[1], CLAMP)),
     }
-    decoded, coded = residuals(codes.with_values(codes.decoded), triples), residuals(codes, triples)
+    decoded = residuals(codes.with_values(codes.decoded_steps), triples)
+    coded = residuals(codes, triples)
     for name, bound in bounds.items():
         values[f"{name}_decoded"] = decoded[name].median
         values[f"{name}_cap"] = np.median(bound / np.maximum(decoded[name].normaliser, CLAMP))

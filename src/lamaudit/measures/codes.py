@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices, pair_numbers
+from lamaudit.core.file_rows import Rows
+from lamaudit.data.large_arrays import row_blocks
+from lamaudit.measures.reduction import reduced
 
 
 def distinct_pairs(lists: Iterable[Indices]) -> Indices:
@@ -21,6 +25,9 @@ def distinct_pairs(lists: Iterable[Indices]) -> Indices:
 @dataclass(frozen=True, eq=False)
 class Codes:
     """One code level of one model.
+
+    A wide array may be on disk. ``flat``, ``state`` and ``decoded_steps`` are always of a bounded
+    width; ``of`` is exact, and is for one of ``blocks`` at a time.
 
     Attributes:
         pairs: (P, 2) as ``distinct_pairs`` gives them.
@@ -35,13 +42,13 @@ class Codes:
     """
 
     pairs: Indices
-    values: Floats
+    values: Rows
     compose: Callable[[Floats, Floats], Floats] = np.add
     invert: Callable[[Floats], Floats] = np.negative
     ids: Indices | None = None
     codebook_size: int | None = None
-    states: Floats | None = None
-    decoded: Floats | None = None
+    states: Rows | None = None
+    decoded: Rows | None = None
     decoder: Floats | None = None
     context: int = 0
 
@@ -52,6 +59,30 @@ class Codes:
     @cached_property
     def _state_numbers(self) -> Indices:
         return np.unique(self.pairs)
+
+    @cached_property
+    def _probed(self) -> Floats:
+        return reduced(self.values)
+
+    @cached_property
+    def _probed_states(self) -> Floats:
+        assert self.states is not None
+        return reduced(self.states)
+
+    @cached_property
+    def decoded_steps(self) -> Floats:
+        """``decoded``, in the space of ``state``."""
+        assert self.decoded is not None
+        return reduced(self.decoded)
+
+    @property
+    def width(self) -> int:
+        """How many numbers one code has."""
+        return math.prod(self.values.shape[1:])
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Slices that cover ``count`` pairs, each so short that their codes take little memory."""
+        return row_blocks(count, self.values)
 
     def rows(self, source: Indices, target: Indices) -> Indices:
         """Where these pairs stand in ``pairs``."""
@@ -66,17 +97,23 @@ class Codes:
         return self.values[self.rows(source, target)].astype(np.float64)
 
     def flat(self, source: Indices, target: Indices) -> Floats:
-        """The codes of these pairs in float64, one row each."""
-        return flatten(self.of(source, target))
+        """The codes of these pairs in float64, one row each; a wide code is ``reduced``."""
+        return flatten(self._probed[self.rows(source, target)].astype(np.float64))
 
     def state(self, states: Indices) -> Floats:
-        """The model's embeddings of these states in float64, one row each."""
-        assert self.states is not None
-        return flatten(self.states[np.searchsorted(self._state_numbers, states)].astype(np.float64))
+        """The model's embeddings of these states in float64, one row each, ``reduced`` if wide."""
+        return flatten(
+            self._probed_states[np.searchsorted(self._state_numbers, states)].astype(np.float64)
+        )
 
     def with_values(self, values: Floats) -> Codes:
         """The same pairs under another additive code."""
         return replace(self, values=values, compose=np.add, invert=np.negative, ids=None)
+
+
+def all_finite(values: Rows) -> bool:
+    """Whether an array holds neither NaN nor infinity."""
+    return all(np.isfinite(values[block]).all() for block in row_blocks(len(values), values))
 
 
 def flatten(batch: Floats) -> Floats:

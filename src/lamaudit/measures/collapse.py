@@ -58,7 +58,7 @@ class Collapse:
         forward = codes.flat(self._a, self._b)
         both = np.concatenate([forward, codes.flat(self._b, self._a)])
         energy = float(np.mean(norms(both) ** 2))
-        scores.add("code_width", forward.shape[1])
+        scores.add("code_width", codes.width)
         scores.add("code_effective_rank", effective_rank(forward[self._sample]))
         scores.add("code_zero_share", float(np.mean(norms(forward) <= CLAMP)))
         # Under another algebra, healthy codes lie around its identity and not around zero.
@@ -67,7 +67,7 @@ class Collapse:
             scores.add("code_offset_share", offset / energy if energy else 0)
         if codes.states is not None:
             states = codes.state(self._a[self._sample])
-            scores.add("state_width", states.shape[1])
+            scores.add("state_width", codes.states.size / len(codes.states))
             scores.add("state_effective_rank", effective_rank(states))
         if codes.context:
             scores.add("context_frames", codes.context)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.algebra import additivity
+from lamaudit.measures.algebra import Residuals, additivity
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
@@ -22,6 +22,14 @@ def _composed(codes: Codes, path: Indices) -> Floats:
     middle = path.shape[1] // 2
     return codes.compose(
         _composed(codes, path[:, : middle + 1]), _composed(codes, path[:, middle:])
+    )
+
+
+def path_additivity(codes: Codes, paths: Indices) -> Residuals:
+    """The code from end to end of each path of states, against the composition of its steps."""
+    blocks = (paths[block] for block in codes.blocks(len(paths)))
+    return Residuals.joined(
+        additivity(codes.of(path[:, 0], path[:, -1]), _composed(codes, path)) for path in blocks
     )
 
 
@@ -57,7 +65,7 @@ class Horizons:
     def score(self, codes: Codes) -> Scores:
         scores = Scores()
         for (horizon, pairing), path in self._paths.items():
-            found = additivity(codes.of(path[:, 0], path[:, -1]), _composed(codes, path))
+            found = path_additivity(codes, path)
             key = {"scored_on": pairing, "horizon": str(horizon)}
             scores.add("additivity", found.median, **key)
             scores.add("additivity_expectation", float(found.numerator.mean()), **key)

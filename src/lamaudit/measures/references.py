@@ -58,7 +58,7 @@ def quantised_difference_code(
     Each token takes an equal share of the dimensions, and rounds it to the nearest entry of a
     codebook that k-means fitted on the differences of the ``training`` pairs.
     """
-    values, seen = (difference_code(states, each).values for each in (pairs, training))
+    values, seen = (np.asarray(difference_code(states, each).values) for each in (pairs, training))
     rng, ids = random_stream("quantised difference"), []
     for part in np.array_split(np.arange(values.shape[1]), min(tokens, values.shape[1])):
         entries = _codebook(seen[:, part], codebook_size, rng)

@@ -11,10 +11,10 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.measures.algebra import additivity
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
-from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.codes import Codes, all_finite, distinct_pairs
 from lamaudit.measures.comparisons import PairedComparison, win_rate
+from lamaudit.measures.horizons import path_additivity
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.settings import SuccessionSettings
 from lamaudit.measures.succession_impostors import find_impostors, later_ones
@@ -36,11 +36,6 @@ def _in_blocks(function: Callable[[Indices], Floats], rows: Indices) -> Floats:
     """A wide code is never held whole in float64."""
     starts = range(0, len(rows), _BLOCK_ROWS)
     return np.concatenate([function(rows[start : start + _BLOCK_ROWS]) for start in starts])
-
-
-def _additivity(codes: Codes, triples: Indices) -> Floats:
-    a, b, c = triples.T
-    return additivity(codes.of(a, c), codes.compose(codes.of(a, b), codes.of(b, c))).errors
 
 
 class Succession:
@@ -156,14 +151,13 @@ class Succession:
         if codes.context and self._for_context:
             return self._for_context().score(codes)
         scores = self._coverage_scores()
-        if not self._pair_comparisons or not np.isfinite(codes.values).all():
+        if not self._pair_comparisons or not all_finite(codes.values):
             return scores
         whiten = whitener(codes.flat(*self._training_sample().T), _PROBE_WIDTH)
         self._probe(lambda pairs: whiten(codes.flat(*pairs.T)), scores)
         for task, comparison in self._triple_comparisons.items():
             true, false = (
-                _in_blocks(lambda triples: _additivity(codes, triples), rows)
-                for rows in (comparison.true, comparison.false)
+                path_additivity(codes, rows).errors for rows in (comparison.true, comparison.false)
             )
             self._record(scores, f"{task}_additivity", comparison.win_counts(false - true))
         return scores

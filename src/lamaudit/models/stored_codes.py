@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices, Mask, pair_numbers
-from lamaudit.measures.codes import Codes, flatten
+from lamaudit.core.arrays import Indices, Mask, pair_numbers
+from lamaudit.core.file_rows import Rows, take_rows
+from lamaudit.measures.codes import Codes, all_finite, flatten
 
 Levels = Mapping[str, Codes]
 """A model's codes by level, the primary one first."""
@@ -23,7 +24,7 @@ def require_finite(levels: Levels) -> None:
     for codes in levels.values():
         parts = {"codes": codes.values, "states": codes.states, "decoded steps": codes.decoded}
         for name, values in parts.items():
-            if values is not None and not np.isfinite(values).all():
+            if values is not None and not all_finite(values):
                 raise FloatingPointError(f"the model's {name} hold NaN or infinity")
 
 
@@ -37,17 +38,28 @@ def level_names(keys: Sequence[str]) -> list[str]:
     return [name for base, _, name in (key.partition(".") for key in keys) if base == _CODES]
 
 
-def to_arrays(levels: Levels) -> dict[str, Array]:
+def may_stay_on_disk(key: str) -> bool:
+    """Whether the measures can read the array under this key from a file, row by row."""
+    return key in ("states", "decoded") or bool(level_names([key]))
+
+
+def to_arrays(levels: Levels) -> dict[str, Rows]:
     """Everything but the pairs and the composition."""
     first = next(iter(levels.values()))
-    extras = {name: getattr(first, name) for name in EXTRAS} | {"context": first.context or None}
+    extras: dict[str, Any] = {name: getattr(first, name) for name in EXTRAS} | {
+        "context": first.context or None
+    }
     return {
         **{level_key(level): codes.values for level, codes in levels.items()},
-        **{name: np.asarray(part) for name, part in extras.items() if part is not None},
+        **{
+            name: part if may_stay_on_disk(name) else np.asarray(part)
+            for name, part in extras.items()
+            if part is not None
+        },
     }
 
 
-def from_arrays(arrays: Mapping[str, Array], levels: Sequence[str], pairs: Indices) -> Levels:
+def from_arrays(arrays: Mapping[str, Rows], levels: Sequence[str], pairs: Indices) -> Levels:
     """The inverse of ``to_arrays``."""
     extras: dict[str, Any] = {name: arrays[name] for name in EXTRAS if name in arrays}
     for name in extras.keys() & {"codebook_size", "context"}:
@@ -97,7 +109,7 @@ def select(parts: Sequence[Levels], pairs: Indices) -> dict[str, Codes]:
     selected = {}
     for level, first in parts[0].items():
         taken: dict[str, Any] = {
-            name: np.concatenate([getattr(part[level], name) for part in parts])[where]
+            name: take_rows([getattr(part[level], name) for part in parts], where)
             for name, where in places.items()
             if getattr(first, name) is not None
         }
@@ -110,7 +122,7 @@ def agree(one: Levels, other: Levels, tolerance: float = 1e-3) -> bool:
     if list(one) != list(other):
         return False
     for level, codes in one.items():
-        first, second = codes.values.astype(np.float64), other[level].values
+        first, second = np.asarray(codes.values, np.float64), np.asarray(other[level].values)
         if first.shape != second.shape:
             return False
         if np.linalg.norm(first - second) > tolerance * np.linalg.norm(first):

@@ -12,6 +12,7 @@ from lamaudit.core.index import Arm, ModelKey
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import ScoredCell
 from lamaudit.measures.probes import PROBE_UNITS
+from lamaudit.measures.reduction import WIDEST
 from lamaudit.measures.references import SWAP
 from lamaudit.pairing.context import Timeline
 from lamaudit.questions.question import Evidence
@@ -85,6 +86,20 @@ def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
                 objectives = ", ".join(dict.fromkeys(objective for objective, _ in cases))
                 where = f"In {len(cases)} of {len(cells)} cells ({objectives}) of {name}; in one,"
             yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
+
+
+def _width_warnings(evidence: Evidence) -> Iterator[Notice]:
+    for part in ("code", "state"):
+        rows = (row for cell in evidence.cells for row in cell.scores.rows)
+        width = max((row.value for row in rows if row.measure == f"{part}_width"), default=0)
+        if width > WIDEST:
+            yield Notice(
+                f"wide-{part}",
+                f"A {part} has {width:,.0f} numbers, so all that reads it but the algebraic errors "
+                f"reads a fixed random projection to {WIDEST:,}. That keeps distances to about "
+                "1%, and can hide a few quiet dimensions among many loud ones. The algebraic "
+                "errors are exact.",
+            )
 
 
 def _context_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
@@ -162,6 +177,7 @@ def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     dataset = evidence.pairings.dataset
     yield from (Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings)
     yield from _model_warnings(evidence)
+    yield from _width_warnings(evidence)
     yield from _context_warnings(name, evidence)
     for arm in evidence.index.arms("reference"):
         if arm.model.family == SWAP:

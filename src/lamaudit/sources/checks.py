@@ -45,7 +45,7 @@ def _check(name: str, passed: bool, good: str, bad: str) -> Check:
 
 
 def _algebra(encoder: PairEncoder, levels: Levels) -> Check:
-    own, codes = encoder.composition, next(iter(levels.values())).values.astype(np.float64)
+    own, codes = encoder.composition, np.array(next(iter(levels.values())).values, np.float64)
     results = own.compose(codes, codes[::-1].copy()), own.invert(codes)
     return _check(
         "composition",

@@ -4,19 +4,36 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.source import require_room
 from lamaudit.core.arrays import Array, Indices, to_array
+from lamaudit.core.file_rows import FileRows
+from lamaudit.core.formatting import size_in_bytes
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.progress import say
+from lamaudit.core.store import Entry, MissingEntry, Store
+from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
 from lamaudit.models.examples import training_examples
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations
-from lamaudit.models.stored_codes import Levels, from_arrays, holding, lacking, select, to_arrays
+from lamaudit.models.stored_codes import (
+    Levels,
+    from_arrays,
+    holding,
+    lacking,
+    may_stay_on_disk,
+    select,
+    to_arrays,
+)
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.settings import ScheduleSettings
 from lamaudit.usercode.user_code import seeded
@@ -27,6 +44,8 @@ ENCODING_VERSION = 1
 FINGERPRINT_PAIRS = 4
 _FEATURE_BATCH, _FRAME_BATCH = 1024, 32
 _BATCHES_IN_AN_ENTRY = 16
+_BLOCK_BYTES = 1 << 26
+_BYTES_WORTH_SAYING = 10**8
 
 
 def training_states(
@@ -101,7 +120,7 @@ class PairEncoder:
     def entry(self, pairs: Indices) -> Entry:
         """The codes as the store keeps them."""
         levels, composition = self(pairs), self.composition
-        arrays = {"pairs": pairs, **to_arrays(levels)}
+        arrays: dict[str, Any] = {"pairs": pairs, **to_arrays(levels)}
         if composition.identity is not None:
             arrays["rotation_identity"] = composition.identity
         return Entry(arrays, {"levels": list(levels), "composition": composition.name})
@@ -110,6 +129,19 @@ class PairEncoder:
 def entry_levels(entry: Entry) -> Levels:
     """The inverse of ``PairEncoder.entry``, apart from the composition."""
     return from_arrays(entry.arrays, entry.meta["levels"], entry.arrays["pairs"])
+
+
+def bytes_a_pair(levels: Levels) -> int:
+    """What one more pair takes in the store, at most: its codes, and its share of the states."""
+    parts = (part for name, part in to_arrays(levels).items() if name != "decoder" and part.ndim)
+    return 16 + sum(part.nbytes // len(part) for part in parts)
+
+
+def _unmapped(name: str, array: Array, path: Path) -> Any:
+    """A mapped array of a file: copied, or if it is wide, left in the file."""
+    if isinstance(array, np.memmap) and is_wide(array.shape) and may_stay_on_disk(name):
+        return FileRows.in_file(path, array.offset, array.shape, array.dtype)
+    return np.array(array)
 
 
 class CodeCache:
@@ -123,10 +155,27 @@ class CodeCache:
         """Forget the codes, since the model has been trained again."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def bytes_left(self, pair_bytes: int, pairs: int) -> int:
+        """About how much more disk so many pairs take than what is stored."""
+        stored = sum(path.stat().st_size for path in self._folder.glob("*.safetensors"))
+        return max(0, pair_bytes * pairs - stored)
+
+    def _read(self, key: str) -> Entry:
+        entry, path = self._store.read(key, mapped=True), self._store.path(key)
+        arrays = {name: _unmapped(name, array, path) for name, array in entry.arrays.items()}
+        return Entry(arrays, entry.meta)
+
     def _entries(self) -> list[Entry]:
-        stems = sorted(path.stem for path in self._folder.glob("[0-9a-f]*.safetensors"))
-        keys = (f"{self._prefix}/{stem}" for stem in stems)
-        return [self._store.read(key, mapped=True) for key in keys if self._store.intact(key)]
+        entries = []
+        for path in sorted(self._folder.glob("[0-9a-f]*.safetensors")):
+            with suppress(MissingEntry):
+                entries.append(self._read(f"{self._prefix}/{path.stem}"))
+        return entries
+
+    def _encoded(self, pairs: Indices, encoder: PairEncoder) -> Levels:
+        key = f"{self._prefix}/{digest(pairs)}"
+        self._store.write(key, encoder.entry(pairs))
+        return entry_levels(self._read(key))
 
     def held(self, pairs: Indices) -> Indices:
         """Those of the (P, 2) ``pairs`` whose codes are stored."""
@@ -141,14 +190,25 @@ class CodeCache:
         name, identity = entries[0].meta["composition"], entries[0].arrays.get("rotation_identity")
         return composed(select(parts, pairs), named_composition(name, identity))
 
-    def complete(self, pairs: Indices, encoder: PairEncoder) -> Levels:
-        """The codes, after encoding those that are not stored."""
-        parts = list(map(entry_levels, self._entries()))
-        missing, size = lacking(parts, pairs), _BATCHES_IN_AN_ENTRY * encoder.batch
+    def complete(self, pairs: Indices, encoder: PairEncoder, copies: int = 1) -> Levels:
+        """The codes, after encoding those that are not stored.
+
+        Args:
+            copies: How many times the disk must have room for them.
+        """
+        # The first few pairs tell how large a code is.
+        parts = list(map(entry_levels, self._entries())) or [
+            self._encoded(pairs[:FINGERPRINT_PAIRS], encoder)
+        ]
+        missing, pair_bytes = lacking(parts, pairs), bytes_a_pair(parts[0])
+        if (needed := copies * pair_bytes * len(missing)) > _BYTES_WORTH_SAYING:
+            say(f"Encoding {len(missing):,} pairs, which needs {size_in_bytes(needed)} of disk.")
+        require_room(needed, self._folder)
+        fitting = max(1, _BLOCK_BYTES // pair_bytes)
+        encoder = replace(encoder, chosen_batch=encoder.chosen_batch or min(encoder.batch, fitting))
+        size = encoder.batch * int(np.clip(fitting // encoder.batch, 1, _BATCHES_IN_AN_ENTRY))
         for first in range(0, len(missing), size):
-            entry = encoder.entry(block := missing[first : first + size])
-            self._store.write(f"{self._prefix}/{digest(block)}", entry)
-            parts.append(entry_levels(entry))
+            parts.append(self._encoded(missing[first : first + size], encoder))
         return composed(select(parts, pairs), encoder.composition)
 
     def get(self, pairs: Indices, load: Callable[[], PairEncoder | None]) -> Levels | None:

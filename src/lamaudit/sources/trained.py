@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from lamaudit.sources.encoding import (
     FINGERPRINT_PAIRS,
     CodeCache,
     PairEncoder,
+    bytes_a_pair,
     entry_levels,
     weights_of,
 )
@@ -147,7 +149,10 @@ class TrainedModels(CodeSource):
             identity, sample = _fingerprint(trained.label, identity, encoder, data)
         cell = Cell(self.family, "", "given", "", data.pairings.rule, None, 0, trained.variant)
         encode = _Encoding(trained, weights, identity, inputs, settings.encode_batch)
-        return CellGroup({cell: identity}, encode, codebook=codebook_of(sample) if sample else None)
+        if sample is None:
+            return CellGroup({cell: identity}, encode)
+        disk = partial(CodeCache(data.store, identity).bytes_left, bytes_a_pair(sample))
+        return CellGroup({cell: identity}, encode, codebook=codebook_of(sample), disk=disk)
 
     def groups(self, data: Prepared) -> list[CellGroup]:
         return [self._group(trained, data) for trained in self.models]

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices, pair_numbers, to_array
+from lamaudit.core.arrays import Indices, pair_numbers, to_array
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.file_rows import FileRows, Rows
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.measures.algebra import norms
 from lamaudit.models.stored_codes import EXTRAS, Levels, from_arrays, level_key, level_names
+from lamaudit.sources.plan.array_files import read_arrays, write_arrays
 
 SUFFIXES = (".npy", ".npz")
 _SCALARS = {
@@ -34,7 +36,7 @@ _ONE_ROW_A_QUERY = "Save one row for each line of the cell's queries, in their o
 class CodesFile:
     """One file's codes, and what it says about them."""
 
-    arrays: Mapping[str, Array]
+    arrays: Mapping[str, Rows]
     levels: Levels
 
     @property
@@ -44,14 +46,12 @@ class CodesFile:
 
     def scalar(self, name: str) -> Any:
         """One of the single values, or None."""
-        return self.arrays[name].item() if name in self.arrays else None
+        return np.asarray(self.arrays[name]).item() if name in self.arrays else None
 
 
-def _load(path: Path) -> dict[str, Array]:
+def _load(path: Path) -> dict[str, Rows]:
     try:
-        with path.open("rb") as stream:
-            found = np.load(stream, allow_pickle=False)
-            return {"codes": found} if isinstance(found, np.ndarray) else dict(found)
+        return read_arrays(path)
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", "Check the file.", path) from error
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -62,13 +62,13 @@ def _load(path: Path) -> dict[str, Array]:
         ) from error
 
 
-def _check_shapes(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> None:
+def _check_shapes(arrays: Mapping[str, Rows], pairs: Indices, path: Path) -> None:
     rows = {"states": len(np.unique(pairs))}
     for name, values in arrays.items():
         if name not in _KNOWN and not level_names([name]):
             raise unknown_name("array", name, ["codes", "codes.LEVEL", *_KNOWN], path)
         # A member of a zip file that is no array comes back as bytes.
-        kinds = _SCALARS.get(name, "biuf") if isinstance(values, np.ndarray) else ""
+        kinds = "" if isinstance(values, bytes) else _SCALARS.get(name, "biuf")
         if not kinds or values.dtype.kind not in kinds or (name in _SCALARS and values.size != 1):
             wanted = "one whole number or text" if name in _SCALARS else "real numbers"
             raise InputError(f"{name!r} is of the wrong kind", f"Save it as {wanted}.", path)
@@ -81,16 +81,16 @@ def _check_shapes(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> No
         raise InputError("has no array named 'codes'", "Save the codes under that name.", path)
 
 
-def are_repeats(again: Array, before: Array) -> bool:
+def are_repeats(again: Rows, before: Rows) -> bool:
     """Whether two encodings of the same pairs are far more alike than those of other pairs."""
-    again, before = again.astype(np.float64), before.astype(np.float64)
+    again, before = np.asarray(again, np.float64), np.asarray(before, np.float64)
     if not (np.isfinite(again).all() and np.isfinite(before).all()):
         return True
     same, unrelated = (norms(again - other).mean() for other in (before, np.roll(before, 1, 0)))
     return bool(same <= max(unrelated / 2, 1e-4 * norms(before).mean()))
 
 
-def _check_order(values: Array, pairs: Indices, path: Path) -> None:
+def _check_order(values: Rows, pairs: Indices, path: Path) -> None:
     _, first, place = np.unique(pair_numbers(*pairs.T), return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[place] != np.arange(len(pairs)))
     if not are_repeats(values[repeats], values[first[place[repeats]]]):
@@ -102,7 +102,7 @@ def _check_order(values: Array, pairs: Indices, path: Path) -> None:
         )
 
 
-def _checked(arrays: Mapping[str, Array], pairs: Indices, path: Path) -> CodesFile:
+def _checked(arrays: Mapping[str, Rows], pairs: Indices, path: Path) -> CodesFile:
     _check_shapes(arrays, pairs, path)
     names = level_names(list(arrays))
     returned = CodesFile(arrays, from_arrays(arrays, names, pairs))
@@ -118,10 +118,10 @@ def read_codes(path: Path, pairs: Indices) -> CodesFile:
     return _checked(_load(path), pairs, path)
 
 
-def _plain(values: Any) -> Array:
+def _plain(values: Any) -> Rows:
     if hasattr(values, "detach"):
         return to_array(values)
-    return np.asarray(values)
+    return values if isinstance(values, FileRows) else np.asarray(values)
 
 
 def save_codes(planned: Path, given: Mapping[str, Any], pairs: Indices) -> Path:
@@ -131,5 +131,5 @@ def save_codes(planned: Path, given: Mapping[str, Any], pairs: Indices) -> Path:
     arrays: dict[str, Any] = {key: _plain(part) for key, part in named.items() if part is not None}
     _checked(arrays, pairs, path)
     with atomic_path(path) as temporary:
-        np.savez(temporary, **arrays)
+        write_arrays(temporary, arrays)
     return path

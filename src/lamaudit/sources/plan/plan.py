@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.measures.codes import distinct_pairs
@@ -22,9 +24,9 @@ from lamaudit.models.stored_codes import level_key, select, to_arrays
 from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.sampler import impostor
 from lamaudit.questions import QUESTIONS
-from lamaudit.sources.encoding import PairEncoder, device_of
+from lamaudit.sources.encoding import CodeCache, PairEncoder, device_of
 from lamaudit.sources.plan.codes_file import save_codes
-from lamaudit.sources.plan.files import PlanFiles, read_plan
+from lamaudit.sources.plan.files import CODES_FOLDER, PlanFiles, read_plan
 from lamaudit.sources.settings import PlanSettings
 
 if TYPE_CHECKING:
@@ -222,9 +224,10 @@ class PlanCell:
             addition.encode(model, step=step, pixels=pixels, batch=batch, device=device)
         inputs = self.plan.observations(pixels or pixels_of(model))
         encoder = PairEncoder(model, inputs, device or device_of(model), batch)
-        levels, own = (
-            select([encoder(distinct_pairs([self.pairs]))], self.pairs),
-            encoder.composition,
-        )
+        own = encoder.composition
         algebra = {"composition": own.name, "rotation_identity": own.identity}
-        return self._save({**to_arrays(levels), **algebra}, step)
+        (folder := self.plan.folder / CODES_FOLDER).mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as blocks:
+            cache = CodeCache(Store(blocks), "blocks")
+            levels = cache.complete(distinct_pairs([self.pairs]), encoder, copies=2)
+            return self._save({**to_arrays(select([levels], self.pairs)), **algebra}, step)

@@ -1,0 +1,96 @@
+"""Arrays whose rows stay on disk until they are asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class FileRows:
+    """A read-only array, each row of which lies somewhere in some file.
+
+    ``rows[indices]`` reads those rows. Unlike a memory map, it takes no address space, and what it
+    has read does not count toward the memory of the process.
+
+    Attributes:
+        places: (rows, 2) each row's place in ``files``, and its offset in that file.
+        temporary: Open temporary files among them, which must last as long as it does.
+    """
+
+    files: tuple[Path, ...]
+    places: Indices
+    row_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    temporary: tuple[object, ...] = ()
+
+    @classmethod
+    def in_file(
+        cls, path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any]
+    ) -> FileRows:
+        """An array in C order that starts ``offset`` bytes into a file."""
+        row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        if offset + shape[0] * row_bytes > path.stat().st_size:
+            raise EOFError(f"{path} is cut short")
+        offsets = offset + row_bytes * np.arange(shape[0], dtype=np.int64)
+        return cls((path,), np.stack([0 * offsets, offsets], axis=1), tuple(shape[1:]), dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.row_shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: slice | Indices) -> Array:
+        files, offsets = self.places[rows].T
+        found = np.empty((len(files), *self.row_shape), self.dtype)
+        for file in np.unique(files):
+            with self.files[file].open("rb") as stream:
+                for row in np.flatnonzero(files == file):
+                    stream.seek(offsets[row])
+                    if stream.readinto(found[row].data) != found[row].nbytes:
+                        remedy = "Repeat the command."
+                        raise InputError("changed while it was read", remedy, self.files[file])
+        return found
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+Rows = Array | FileRows
+
+
+def take_rows(parts: Sequence[Rows], rows: Indices) -> Rows:
+    """``np.concatenate(parts)[rows]``, which stays on disk if the parts are there and alike."""
+    stored = [part for part in parts if isinstance(part, FileRows)]
+    if len(stored) < len(parts) or len({part.dtype for part in stored}) > 1:
+        return np.asarray(np.concatenate([np.asarray(part) for part in parts])[rows])
+    before = np.cumsum([0, *(len(part.files) for part in stored[:-1])])
+    places = [part.places + np.array([n, 0]) for part, n in zip(stored, before, strict=True)]
+    return replace(
+        stored[0],
+        files=sum((part.files for part in stored), ()),
+        places=np.concatenate(places)[rows],
+        temporary=sum((part.temporary for part in stored), ()),
+    )
