@@ -19,6 +19,7 @@ from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.measures.destruction import destruction
 from lamaudit.measures.references import FEATURES, SWAP
 from lamaudit.models.stored_codes import lacking
+from lamaudit.pairing.couples import draw_couples
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,7 @@ def _encode_and_score(
         lambda cell: measures(cell).essential_pairs,
         store,
         device,
+        draw_couples(scorer.data.dataset),
     )
     outcomes: list[tuple[str, Entry | Exception]] = []
     for cell, codes in encode(request):

@@ -20,6 +20,7 @@ from lamaudit.measures.examples import EXAMPLES
 from lamaudit.measures.geometry import GEOMETRY
 from lamaudit.measures.horizons import HORIZONS
 from lamaudit.measures.measure import MeasureSpec
+from lamaudit.measures.responses import RESPONSES
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.separation import SEPARATION
 from lamaudit.models.objectives import OBJECTIVES
@@ -40,7 +41,7 @@ def measures_for(
     questions: Iterable[Question], objectives: Iterable[str], cells: Iterable[Cell] = ()
 ) -> tuple[MeasureSpec, ...]:
     """The measures of an audit on any route: those that describe a code, and its questions' own."""
-    measures = [*_ESSENTIAL, *_DESCRIPTIVE, *_FOR_PICTURES]
+    measures = [*_ESSENTIAL, *_DESCRIPTIVE, RESPONSES, *_FOR_PICTURES]
     names = {*objectives, *(cell.objective for cell in cells)} & OBJECTIVES.keys()
     if any(OBJECTIVES[name].reads_negatives for name in names):
         measures += _FOR_NEGATIVES

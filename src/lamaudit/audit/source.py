@@ -26,6 +26,7 @@ class Request:
         cells: The cells that have no scores yet.
         pairs: Gives the (P, 2) state pairs to encode for one of them.
         essential: Gives those of its pairs without which it cannot be scored at all.
+        couples: The pairs on which to try the model itself, for ``Codes.responses``.
     """
 
     cells: Sequence[Cell]
@@ -33,6 +34,7 @@ class Request:
     essential: Callable[[Cell], Indices]
     store: Store
     device: str
+    couples: Indices | None = None
 
 
 Encoding = Callable[[Request], Iterable[tuple[Cell, Levels | Exception]]]

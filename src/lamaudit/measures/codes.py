@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from lamaudit.core.arrays import Floats, Indices, pair_numbers
+from lamaudit.core.arrays import Array, Floats, Indices, pair_numbers
 from lamaudit.core.file_rows import Rows
 from lamaudit.data.large_arrays import row_blocks
 from lamaudit.measures.reduction import reduced
@@ -39,6 +39,11 @@ class Codes:
         decoded: (P, d) the change of state that the decoder predicts for each pair.
         decoder: (d, code width) the decoder's matrix, where it is linear.
         context: How many frames the model saw before each source.
+        responses: What the model itself gave on a few test pairs, one number a pair. ``source`` is
+            the pair's first state. With a decoder: the mean squared error of the target under the
+            pair's ``own`` code, an ``other`` pair's, one that went through a ``cycle``, and if one
+            were to ``repeat`` the source. With frames: the mean squared distance from the still
+            pair's code to the ``real`` one, and to that of a ``shift``, ``light`` or ``overlay``.
     """
 
     pairs: Indices
@@ -51,6 +56,7 @@ class Codes:
     decoded: Rows | None = None
     decoder: Floats | None = None
     context: int = 0
+    responses: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
     def _numbers(self) -> Indices:

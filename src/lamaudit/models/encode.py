@@ -20,9 +20,10 @@ from lamaudit.models.compositions import (
     composition_of,
     named_composition,
 )
-from lamaudit.models.protocol import Model, context_of
+from lamaudit.models.protocol import Model, accepts, context_of
 from lamaudit.models.stored_codes import require_finite
 from lamaudit.pairing.context import Timeline
+from lamaudit.usercode.user_code import parameters
 
 Observe = Callable[[Indices], Tensor]
 """Gives a batch of the model's inputs, on its device, for state indices."""
@@ -131,6 +132,29 @@ def _zero_where_undefined(code: Tensor, pairs: Indices) -> Tensor:
     return code.masked_fill(undefined.reshape(-1, *[1] * (code.ndim - 1)), 0)
 
 
+def predictor(model: Model) -> Callable[..., Any] | None:
+    """The model's ``predict``, as a function of the source, the code and the model's context.
+
+    Many classes have a method of that name for another purpose, so it must name its ``code``.
+    """
+    predict = model_method(model, "predict")
+    if not callable(predict) or list(parameters(predict))[1:2] != ["code"]:
+        return None
+    arguments = 3 if accepts(predict, 3) else 2
+    return lambda *inputs: predict(*inputs[:arguments])
+
+
+def decoded_step(model: Model, code: Tensor, source_state: Tensor) -> Tensor:
+    """The change of state that the model's ``decode`` predicts, one row a pair."""
+    step: Tensor = model_method(model, "decode")(code, source_state)
+    if step.numel() != source_state.numel():
+        raise InputError(
+            "the model's `decode` does not return the shape of its `embed`",
+            "Make it return the change of state that it predicts, or rename it.",
+        )
+    return step.reshape(len(step), -1)
+
+
 def _encode(
     model: Model, observe: Observe, pairs: Indices, batch: int, timeline: Timeline | None
 ) -> dict[str, Codes]:
@@ -154,12 +178,7 @@ def _encode(
         if states is not None and callable(decode):
             primary = next(iter(levels.values()))
             source_state = states[np.searchsorted(known, block[:, 0])].to(primary.device)
-            decoded.append(flatten(to_array(decode(primary, source_state))))
-            if decoded[-1].size != source_state.numel():
-                raise InputError(
-                    "the model's `decode` does not return the shape of its `embed`",
-                    "Make it return the change of state that it predicts, or rename it.",
-                )
+            decoded.append(to_array(decoded_step(model, primary, source_state)))
 
     arrays = {name: np.concatenate(blocks) for name, blocks in parts.items()}
     embedded = None if states is None else to_array(states)

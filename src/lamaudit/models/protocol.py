@@ -109,6 +109,8 @@ class Model(Protocol):
       ``(source, target, context)``, with ``context`` shaped (batch, frames, ...), oldest first.
     - ``embed(observation) -> state``: its state embedding.
     - ``decode(code, source_state) -> step``: the change of state that it predicts.
+    - ``predict(source, code) -> target``: its decoder, in the space of its inputs. The second
+      parameter must be named ``code``. A third one receives the context.
     - ``composition``: ``additive`` (the default), ``scaled-additive`` or ``rotation``; with the
       last, ``rotation_identity`` is the code of no motion, where that is not the unit matrix.
     - ``compose(z_ab, z_bc) -> z_ac`` and ``invert(z_ab) -> z_ba``: any other algebra.

@@ -16,6 +16,9 @@ Levels = Mapping[str, Codes]
 """A model's codes by level, the primary one first."""
 
 EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder", "context")
+RESPONSE = "responses."
+"""What the key of each of ``Codes.responses`` starts with."""
+
 _CODES = "codes"
 
 
@@ -50,6 +53,7 @@ def to_arrays(levels: Levels) -> dict[str, Rows]:
         "context": first.context or None
     }
     return {
+        **{RESPONSE + name: values for name, values in first.responses.items()},
         **{level_key(level): codes.values for level, codes in levels.items()},
         **{
             name: part if may_stay_on_disk(name) else np.asarray(part)
@@ -66,11 +70,20 @@ def from_arrays(arrays: Mapping[str, Rows], levels: Sequence[str], pairs: Indice
         extras[name] = int(extras[name].item())
     if "ids" in extras:
         extras["ids"] = flatten(extras["ids"])
+    extras["responses"] = {
+        key.removeprefix(RESPONSE): part for key, part in arrays.items() if key.startswith(RESPONSE)
+    }
     others = {name: extras[name] for name in extras.keys() & {"states", "context"}}
     return {
         level: Codes(pairs, arrays[level_key(level)], **(others if place else extras))
         for place, level in enumerate(levels)
     }
+
+
+def with_first(levels: Levels, **changes: Any) -> Levels:
+    """The levels, with these fields of the primary one changed."""
+    name, first = next(iter(levels.items()))
+    return {**levels, name: replace(first, **changes)}
 
 
 def _are_held(parts: Sequence[Levels], pairs: Indices) -> Mask:
@@ -113,7 +126,8 @@ def select(parts: Sequence[Levels], pairs: Indices) -> dict[str, Codes]:
             for name, where in places.items()
             if getattr(first, name) is not None
         }
-        selected[level] = replace(first, pairs=pairs, **taken)
+        responses = max((part[level].responses for part in parts), key=len)
+        selected[level] = replace(first, pairs=pairs, responses=responses, **taken)
     return selected
 
 

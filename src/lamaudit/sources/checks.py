@@ -94,6 +94,22 @@ def _require_finite_on_stills(encoder: PairEncoder, stills: Indices) -> None:
         raise FloatingPointError("the model's codes hold NaN or infinity")
 
 
+def _decoder(encoder: PairEncoder, pairs: Indices) -> Iterator[Check]:
+    from lamaudit.models.encode import model_method, predictor
+
+    found = encoder.responses(pairs[: len(pairs) // 2 * 2].reshape(2, -1, 2))
+    if predictor(encoder.model):
+        yield _check(
+            "predict",
+            bool(np.isfinite([found["own"], found["other"], found["cycle"]]).all()),
+            "Its `predict` gives finite targets, so its own decoder is measured too.",
+            "Its `predict` gives NaN or infinity, or targets that it cannot encode.",
+        )
+    elif callable(model_method(encoder.model, "predict")):
+        message = "Its `predict` is not used, since the second parameter is not named `code`."
+        yield Check("predict", True, message)
+
+
 def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
     """Shapes, NaN, randomness, dependence on the batch, and ignored inputs."""
     pairs = trial.pairs
@@ -109,6 +125,7 @@ def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
     yield Check("shapes", True, f"Inputs shaped {inputs} give codes shaped {shapes}.")
     yield Check("finite", True, "The codes are finite.")
     yield _algebra(encoder, levels)
+    yield from _decoder(encoder, pairs)
     steady = agree(levels, encoder(pairs, seed=1))
     yield _check(
         "deterministic",

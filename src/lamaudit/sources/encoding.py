@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +33,7 @@ from lamaudit.models.stored_codes import (
     may_stay_on_disk,
     select,
     to_arrays,
+    with_first,
 )
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.settings import ScheduleSettings
@@ -40,6 +41,9 @@ from lamaudit.usercode.user_code import seeded
 
 ENCODING_VERSION = 1
 """Raise it when the same model comes to receive other inputs."""
+
+RESPONSES_VERSION = 1
+"""Raise it when the same model comes to give other responses."""
 
 FINGERPRINT_PAIRS = 4
 _FEATURE_BATCH, _FRAME_BATCH = 1024, 32
@@ -117,6 +121,13 @@ class PairEncoder:
                 self.model, observe, pairs, self.batch, self.device, self.observations.timeline
             )
 
+    def responses(self, couples: Indices) -> dict[str, Array]:
+        """``Codes.responses`` on these couples of pairs."""
+        from lamaudit.models.responses import responses
+
+        with seeded(0, self.device):
+            return responses(self.model, self.observations, couples, self.batch, self.device)
+
     def entry(self, pairs: Indices) -> Entry:
         """The codes as the store keeps them."""
         levels, composition = self(pairs), self.composition
@@ -145,11 +156,17 @@ def _unmapped(name: str, array: Array, path: Path) -> Any:
 
 
 class CodeCache:
-    """One model's codes, stored block by block, so that no pair is encoded twice."""
+    """One model's codes, stored block by block, so that no pair is encoded twice.
 
-    def __init__(self, store: Store, identity: str) -> None:
+    Args:
+        couples: Where given, the codes come with the model's responses on these pairs.
+    """
+
+    def __init__(self, store: Store, identity: str, couples: Indices | None = None) -> None:
         self._store, self._prefix = store, f"codes/{identity}"
         self._folder = store.path(f"{self._prefix}/block").parent
+        self._couples = couples
+        self._responses = f"{self._prefix}/responses-{digest(RESPONSES_VERSION, couples)}"
 
     def clear(self) -> None:
         """Forget the codes, since the model has been trained again."""
@@ -177,6 +194,17 @@ class CodeCache:
         self._store.write(key, encoder.entry(pairs))
         return entry_levels(self._read(key))
 
+    def _lacks_responses(self) -> bool:
+        return self._couples is not None and not self._store.intact(self._responses)
+
+    def _selected(
+        self, parts: Sequence[Levels], pairs: Indices, composition: Composition
+    ) -> Levels:
+        levels = composed(select(parts, pairs), composition)
+        if not self._store.intact(self._responses):
+            return levels
+        return with_first(levels, responses=self._store.read(self._responses).arrays)
+
     def held(self, pairs: Indices) -> Indices:
         """Those of the (P, 2) ``pairs`` whose codes are stored."""
         return holding(list(map(entry_levels, self._entries())), pairs)
@@ -188,7 +216,7 @@ class CodeCache:
         if not parts or len(lacking(parts, pairs)) or entries[0].meta["composition"] == OWN:
             return None
         name, identity = entries[0].meta["composition"], entries[0].arrays.get("rotation_identity")
-        return composed(select(parts, pairs), named_composition(name, identity))
+        return self._selected(parts, pairs, named_composition(name, identity))
 
     def complete(self, pairs: Indices, encoder: PairEncoder, copies: int = 1) -> Levels:
         """The codes, after encoding those that are not stored.
@@ -207,13 +235,16 @@ class CodeCache:
         fitting = max(1, _BLOCK_BYTES // pair_bytes)
         encoder = replace(encoder, chosen_batch=encoder.chosen_batch or min(encoder.batch, fitting))
         size = encoder.batch * int(np.clip(fitting // encoder.batch, 1, _BATCHES_IN_AN_ENTRY))
+        if self._couples is not None and self._lacks_responses():
+            self._store.write(self._responses, Entry(encoder.responses(self._couples)))
         for first in range(0, len(missing), size):
             parts.append(self._encoded(missing[first : first + size], encoder))
-        return composed(select(parts, pairs), encoder.composition)
+        return self._selected(parts, pairs, encoder.composition)
 
     def get(self, pairs: Indices, load: Callable[[], PairEncoder | None]) -> Levels | None:
         """The codes, loading the model only if need be; None if it is needed and not to be had."""
-        if (levels := self.stored(pairs)) is not None:
+        levels = self.stored(pairs)
+        if levels is not None and not self._lacks_responses():
             return levels
         encoder = load()
-        return None if encoder is None else self.complete(pairs, encoder)
+        return levels if encoder is None else self.complete(pairs, encoder)

@@ -133,7 +133,8 @@ class _Training:
         where the model cannot be rebuilt, the codes that are stored are all that it gets.
         """
         store, identity = request.store, self.models[cell]
-        cache, pairs, key = CodeCache(store, identity), request.pairs(cell), f"witness/{identity}"
+        cache = CodeCache(store, identity, request.couples)
+        pairs, key = request.pairs(cell), f"witness/{identity}"
         levels = cache.get(pairs, partial(self._restored, store, identity, request.device))
         if levels is not None or not store.intact(key):
             return levels
@@ -169,7 +170,8 @@ class _Training:
                 if cell in wanted:
                     encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
                     self._keep(request.store, identity, encoder, pairs)
-                    yield cell, CodeCache(request.store, identity).complete(pairs, encoder)
+                    cache = CodeCache(request.store, identity, request.couples)
+                    yield cell, cache.complete(pairs, encoder)
 
     def _handed_over(self, request: Request, wanted: set[Cell]) -> Iterator[tuple[Cell, Levels]]:
         """The same for a recipe that calls ``on_checkpoint``. Its codes wait in the store."""
@@ -181,7 +183,7 @@ class _Training:
                 return
             encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
             self._keep(request.store, self.models[cell], encoder, pairs)
-            CodeCache(request.store, self.models[cell]).complete(pairs, encoder)
+            CodeCache(request.store, self.models[cell], request.couples).complete(pairs, encoder)
             # Scoring calls the model's own compose, whose weights must be those of this step.
             if encoder.composition.name == OWN:
                 copies[cell] = replace(encoder, model=copy.deepcopy(model))
@@ -195,7 +197,7 @@ class _Training:
                 self.recipe.code.label,
             )
         for cell in filter(wanted.__contains__, self.models):
-            cache = CodeCache(request.store, self.models[cell])
+            cache = CodeCache(request.store, self.models[cell], request.couples)
             levels = cache.get(request.pairs(cell), partial(copies.pop, cell))
             assert levels is not None
             yield cell, levels

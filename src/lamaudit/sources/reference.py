@@ -21,10 +21,11 @@ from lamaudit.jobs.settings import devices
 from lamaudit.measures.references import difference_code
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.objectives import OBJECTIVES, objective_named
+from lamaudit.models.observations import Observations
 from lamaudit.models.reference.cost import training_seconds
 from lamaudit.models.reference.scaling import Scaling, fit_scaling
 from lamaudit.models.settings import StackSpec, TrainingSettings
-from lamaudit.models.stored_codes import Levels
+from lamaudit.models.stored_codes import Levels, with_first
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.sources.reference_stacks import require_room, split_into_stacks, time_in_words
@@ -159,6 +160,7 @@ class _StackEncoding:
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels | Exception]]:
         from lamaudit.models.encode import encode, observe_features
         from lamaudit.models.reference.network import ReferenceModel
+        from lamaudit.models.responses import responses
 
         diverged, device = self._train(request), request.device
         for cell in request.cells:
@@ -168,7 +170,9 @@ class _StackEncoding:
             model = ReferenceModel(request.store.read(key).arrays, device)
             try:
                 observe = observe_features(self.inputs, device)
-                yield cell, encode(model, observe, request.pairs(cell), device=device)
+                levels = encode(model, observe, request.pairs(cell), device=device)
+                found = responses(model, Observations(self.inputs), request.couples, device=device)
+                yield cell, with_first(levels, responses=found)
             except FloatingPointError as error:
                 yield cell, error
 

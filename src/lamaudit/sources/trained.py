@@ -76,6 +76,7 @@ def _fingerprint(
     try:
         with trying(label, f"encoding inputs shaped {shape}"):
             entry = encoder.entry(pairs)
+            encoder.responses(pairs.reshape(2, -1, 2))
     except InputError as error:
         if isinstance(error.__cause__, FloatingPointError):
             return identity, None  # Its job fails, and other checkpoints go on.
@@ -105,7 +106,8 @@ class _Encoding:
             return PairEncoder(model, self.observations, where, self.batch)
 
         (cell,) = request.cells
-        levels = CodeCache(request.store, self.identity).get(request.pairs(cell), load)
+        cache = CodeCache(request.store, self.identity, request.couples)
+        levels = cache.get(request.pairs(cell), load)
         assert levels is not None
         yield cell, levels
 

@@ -17,7 +17,14 @@ from lamaudit.core.file_rows import FileRows, Rows
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.measures.algebra import norms
-from lamaudit.models.stored_codes import EXTRAS, Levels, from_arrays, level_key, level_names
+from lamaudit.models.stored_codes import (
+    EXTRAS,
+    RESPONSE,
+    Levels,
+    from_arrays,
+    level_key,
+    level_names,
+)
 from lamaudit.sources.plan.array_files import read_arrays, write_arrays
 
 SUFFIXES = (".npy", ".npz")
@@ -62,9 +69,22 @@ def _load(path: Path) -> dict[str, Rows]:
         ) from error
 
 
+def _are_responses(arrays: Mapping[str, Rows]) -> bool:
+    """Whether these are lists of numbers of one length, among them the pairs' sources."""
+    source, *others = map(np.asarray, (arrays.get(f"{RESPONSE}source", 0.0), *arrays.values()))
+    alike = all(one.shape == source.shape and one.dtype.kind in "iuf" for one in others)
+    return alike and source.ndim == 1 and source.dtype.kind in "iu"
+
+
 def _check_shapes(arrays: Mapping[str, Rows], pairs: Indices, path: Path) -> None:
     rows = {"states": len(np.unique(pairs))}
+    responses = [name for name in arrays if name.startswith(RESPONSE)]
+    if responses and not _are_responses({name: arrays[name] for name in responses}):
+        remedy = "Only `cell.encode` writes them. Encode again, or leave them out."
+        raise InputError(f"its arrays {RESPONSE}* do not fit together", remedy, path)
     for name, values in arrays.items():
+        if name in responses:
+            continue
         if name not in _KNOWN and not level_names([name]):
             raise unknown_name("array", name, ["codes", "codes.LEVEL", *_KNOWN], path)
         # A member of a zip file that is no array comes back as bytes.

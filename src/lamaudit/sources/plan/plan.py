@@ -22,6 +22,7 @@ from lamaudit.models.observations import Observations, frames_digest, observatio
 from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import level_key, select, to_arrays
 from lamaudit.pairing.context import Timeline
+from lamaudit.pairing.couples import draw_couples
 from lamaudit.pairing.sampler import impostor
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import CodeCache, PairEncoder, device_of
@@ -228,6 +229,6 @@ class PlanCell:
         algebra = {"composition": own.name, "rotation_identity": own.identity}
         (folder := self.plan.folder / CODES_FOLDER).mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as blocks:
-            cache = CodeCache(Store(blocks), "blocks")
+            cache = CodeCache(Store(blocks), "blocks", draw_couples(self.plan.dataset))
             levels = cache.complete(distinct_pairs([self.pairs]), encoder, copies=2)
             return self._save({**to_arrays(select([levels], self.pairs)), **algebra}, step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lamaudit.core.arrays import Indices
@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.data.read_log import some
 from lamaudit.models.compositions import OWN, named_composition
-from lamaudit.models.stored_codes import Levels, codebook_of, holding, select
+from lamaudit.models.stored_codes import RESPONSE, Levels, codebook_of, holding, select, with_first
 from lamaudit.sources.plan.codes_file import SUFFIXES, CodesFile, are_repeats, read_codes
 from lamaudit.sources.plan.files import CODES_FOLDER
 from lamaudit.sources.plan.plan import Plan, PlanCell
@@ -77,7 +77,8 @@ def _require_same_model(first: CodesFile, added: CodesFile, path: Path) -> None:
     """Added queries repeat some of the first ones, and must get the same codes for them."""
 
     def layout(file: CodesFile) -> object:
-        shapes = {name: array.shape[1:] for name, array in file.arrays.items() if array.ndim}
+        by_row = (name for name in file.arrays if not name.startswith(RESPONSE))
+        shapes = {name: file.arrays[name].shape[1:] for name in by_row if file.arrays[name].ndim}
         return list(file.levels), shapes
 
     shared = holding([first.levels], next(iter(added.levels.values())).pairs)
@@ -106,8 +107,7 @@ def _returned(cell: PlanCell, step: str, settings: CollectSettings) -> ReturnedC
 
 def with_codebook_size(levels: Levels, size: int | None) -> Levels:
     """The codes, with the size from ``--codebook-size`` on their first level, if it was given."""
-    name, first = next(iter(levels.items()))
-    return {**levels, name: replace(first, codebook_size=size)} if size else levels
+    return with_first(levels, codebook_size=size) if size else levels
 
 
 def _require_alike(returned: Sequence[ReturnedCodes]) -> None:

@@ -1,0 +1,91 @@
+"""What a model's own decoder makes of its codes, and how its code answers to altered frames."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
+from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.measure import MeasureSpec
+from lamaudit.measures.samples import Samples
+from lamaudit.stats.bootstrap import Resampling
+
+_ROUNDING = 1e-8
+
+
+def _quotient(numerator: Floats, denominator: Floats) -> Floats:
+    undefined = np.full(len(numerator), np.nan)
+    return np.asarray(np.divide(numerator, denominator, out=undefined, where=denominator > 0))
+
+
+def _statistics(sums: dict[str, Floats]) -> dict[str, Floats]:
+    """The numbers that these sums of ``Codes.responses`` allow, in each resample."""
+    found = {}
+    if {"repeat", "own", "other"} <= sums.keys():
+        repeat, own, other = sums["repeat"], sums["own"], sums["other"]
+        found["own_decoder_gain"] = 1 - _quotient(own, repeat)
+        found["own_decoder_gain_other_code"] = 1 - _quotient(other, repeat)
+        found["own_decoder_gain_lost"] = _quotient(other - own, repeat)
+        if "cycle" in sums:
+            # An exact decoder's errors are rounding, and their ratio would mean nothing.
+            floor = _ROUNDING * repeat
+            found["cycle_transfer"] = _quotient(sums["cycle"] + floor, own + floor)
+            found["own_decoder_gain_cycled_code"] = 1 - _quotient(sums["cycle"], repeat)
+    for name in ("shift", "light", "overlay"):
+        if {name, "real"} <= sums.keys():
+            found[f"{name}_response"] = np.sqrt(_quotient(sums[name], sums["real"]))
+    return found
+
+
+class Responses:
+    """Numbers from the model itself, each with a 95% interval over test recordings.
+
+    With E(z) the mean squared error of the target that the decoder predicts from the source and a
+    code z, and R that of repeating the source:
+
+    - ``own_decoder_gain`` is 1 - E(z) / R. Its ``_other_code`` form takes z from a pair of another
+      recording, and ``_lost`` is the first minus the second.
+    - ``cycle_transfer`` is E(z') / E(z), where z' is inferred again after z has been applied to the
+      other pair's source. ``own_decoder_gain_cycled_code`` is 1 - E(z') / R.
+    - ``shift_response``, ``light_response`` and ``overlay_response`` are the root mean square of
+      ``|z(a, altered a) - z(a, a)|``, over that of ``|z(a, b) - z(a, a)|``.
+
+    A number whose denominator is zero is left out. So are those that would rest on a NaN, and
+    ``responses_not_finite`` then counts the pairs that gave one.
+    """
+
+    def __init__(self, samples: Samples, draws: int) -> None:
+        dataset = samples.dataset
+        self._group, self._draws = dataset.recording_group[dataset.state_recording], draws
+
+    def pairs(self) -> Indices:
+        return distinct_pairs([])
+
+    def score(self, codes: Codes) -> Scores:
+        scores, found = Scores(), dict(codes.responses)
+        resampling = Resampling(self._group[found.pop("source")], self._draws)
+        if unsound := int((~np.isfinite(list(found.values()))).any(axis=0).sum()):
+            scores.add("responses_not_finite", unsound)
+        sums = {
+            name: resampling.sums(values.astype(np.float64))
+            for name, values in found.items()
+            if np.isfinite(values).all()
+        }
+        for name, values in _statistics(sums).items():
+            if np.isnan(values[0]):
+                continue
+            scores.add(name, values[0])
+            if ends := resampling.effect({"": values}).interval():
+                never_negative = name.endswith(("_response", "_transfer"))
+                scores.add(f"{name}_low", max(ends[0], 0) if never_negative else ends[0])
+                scores.add(f"{name}_high", ends[1])
+        return scores
+
+
+RESPONSES = MeasureSpec(
+    "responses",
+    lambda samples, settings: Responses(samples, settings.bootstrap_draws),
+    settings=("bootstrap_draws",),
+    applies=lambda codes: bool(codes.responses),
+)

@@ -1,0 +1,168 @@
+"""What only the model itself can give: its decoder's errors, and its codes for altered frames."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lamaudit.core.arrays import Array, Indices, to_array
+from lamaudit.core.errors import InputError
+from lamaudit.models.encode import (
+    code_levels,
+    decoded_step,
+    evaluating,
+    model_inputs,
+    model_method,
+    predictor,
+)
+from lamaudit.models.observations import Observations, arrange
+from lamaudit.models.protocol import Model
+
+_SHIFT_SHARE, _LIGHT, _OVERLAY_SHARE = 1 / 80, 0.8, 1 / 8
+_MAGENTA = (255, 0, 255)
+
+
+def _shifted(frames: Array) -> Array:
+    width = frames.shape[-2]
+    columns = np.arange(width) - max(1, round(_SHIFT_SHARE * width))
+    return frames[..., np.maximum(columns, 0), :]
+
+
+def _dimmed(frames: Array) -> Array:
+    return np.asarray(np.rint(frames * np.float32(_LIGHT)), np.uint8)
+
+
+def _overlaid(frames: Array) -> Array:
+    height, width = (max(1, round(_OVERLAY_SHARE * side)) for side in frames.shape[-3:-1])
+    covered = frames.copy()
+    covered[..., :height, :width, :] = _MAGENTA
+    return covered
+
+
+ALTERATIONS: dict[str, Callable[[Array], Array]] = {
+    "shift": _shifted,
+    "light": _dimmed,
+    "overlay": _overlaid,
+}
+"""Changes of uint8 frames (..., height, width, 3) that are no action."""
+
+
+def _mean_square(one: Tensor, other: Tensor) -> Array:
+    return to_array((one.float() - other.float()).reshape(len(one), -1).square().mean(dim=1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Real pairs, with the model's inputs for them."""
+
+    model: Model
+    pairs: Indices
+    source: Tensor
+    target: Tensor
+    context: list[Tensor]
+
+    def code_for(self, target: Tensor) -> Tensor:
+        """The first code level, from these sources and their context to any targets."""
+        output = self.model(self.source, target, *self.context)
+        # A copy, since a model may hand out a buffer that it fills again.
+        return next(iter(code_levels(output, len(target)).values())).clone()
+
+    def predicted(self, code: Tensor) -> Tensor:
+        """The targets that the model's ``predict`` gives for these sources."""
+        predict = predictor(self.model)
+        assert predict is not None
+        found = predict(self.source, code, *self.context)
+        if not isinstance(found, Tensor) or found.shape != self.target.shape:
+            shape = tuple(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
+            raise InputError(
+                f"the model's `predict` returned {shape}, for targets shaped "
+                f"{tuple(self.target.shape)}",
+                "Make it return the target, laid out and scaled as the model receives it.",
+            )
+        return found
+
+
+def _prediction_errors(
+    own: _Batch, code: Tensor, other: _Batch, other_code: Tensor
+) -> dict[str, Array]:
+    """The errors of ``predict``, in the space of the model's inputs."""
+    transferred = other.predicted(code)
+    if other.target.dtype == torch.uint8:
+        transferred = transferred.float().round().clamp(0, 255)
+    cycled = other.code_for(transferred.to(other.target.dtype))
+    codes = {"own": code, "other": other_code, "cycle": cycled}
+    errors = {name: _mean_square(own.predicted(one), own.target) for name, one in codes.items()}
+    return {"repeat": _mean_square(own.source, own.target), **errors}
+
+
+def _state_errors(own: _Batch, code: Tensor, other_code: Tensor) -> dict[str, Array]:
+    """The errors of ``decode``, in the space of ``embed``."""
+    source, target = (
+        model_method(own.model, "embed")(frames).clone() for frames in (own.source, own.target)
+    )
+    step = (target - source).reshape(len(source), -1)
+    errors = {
+        name: _mean_square(decoded_step(own.model, one, source), step)
+        for name, one in {"own": code, "other": other_code}.items()
+    }
+    return {"repeat": _mean_square(source, target), **errors}
+
+
+def _code_changes(own: _Batch, code: Tensor, observations: Observations) -> dict[str, Array]:
+    """How far the code moves from that of a still pair, for the real target and altered sources."""
+    assert observations.pixels is not None
+    still, frames = own.code_for(own.source), observations.table[own.pairs[:, 0]]
+    changes = {"real": _mean_square(code, still)}
+    for name, alter in ALTERATIONS.items():
+        altered = torch.from_numpy(arrange(alter(frames), observations.pixels))
+        changes[name] = _mean_square(own.code_for(altered.to(own.source.device)), still)
+    return changes
+
+
+def _respond(
+    model: Model, observations: Observations, couples: Indices, device: str
+) -> Iterator[dict[str, Array]]:
+    """The responses of each half of a batch of couples."""
+    observe, halves = partial(observations, device=device), []
+    for pairs in couples:
+        source, target, *context = model_inputs(model, observe, pairs, observations.timeline)
+        half = _Batch(model, pairs, source, target, context)
+        halves.append((half, half.code_for(target)))
+    for (own, code), (other, other_code) in (halves, halves[::-1]):
+        found: dict[str, Array] = {"source": own.pairs[:, 0]}
+        if predictor(model):
+            found |= _prediction_errors(own, code, other, other_code)
+        elif _decodes(model):
+            found |= _state_errors(own, code, other_code)
+        if observations.pixels:
+            found |= _code_changes(own, code, observations)
+        yield found
+
+
+def _decodes(model: Model) -> bool:
+    return all(callable(model_method(model, name)) for name in ("embed", "decode"))
+
+
+def responses(
+    model: Model,
+    observations: Observations,
+    couples: Indices | None,
+    batch: int = 64,
+    device: str = "cpu",
+) -> dict[str, Array]:
+    """``Codes.responses`` on the pairs of ``draw_couples``; empty if the model offers none."""
+    if couples is None or not (predictor(model) or _decodes(model) or observations.pixels):
+        return {}
+    parts = defaultdict(list)
+    with evaluating(model):
+        for first in range(0, couples.shape[1], batch):
+            for found in _respond(model, observations, couples[:, first : first + batch], device):
+                for name, values in found.items():
+                    parts[name].append(values)
+    return {name: np.concatenate(blocks) for name, blocks in parts.items()}
