@@ -200,7 +200,8 @@ def test_given_features_are_kept_and_an_unused_encoder_is_reported(encode):
 def test_an_encoder_edited_while_it_waits_is_refused(encode, own):
     class Meddling(Footage):
         def read(self, recording, numbers):
-            own("encode = lambda frames: frames[:, 0, 1] + 1")
+            if self.reads:  # The first read is for trying the encoder.
+                own("encode = lambda frames: frames[:, 0, 1] + 1")
             return super().read(recording, numbers)
 
     encoders = ("pixels", own("encode = lambda frames: frames[:, 0, 0]"))

@@ -1,24 +1,11 @@
 import pickle
-import sys
 from pathlib import Path
 
 import pytest
 
 from lamaudit.core.errors import InputError
-from lamaudit.usercode.loading import absolute_spec, load_object, source_digest, source_files
-
-
-@pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def write(name, text):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-
-    return write
+from lamaudit.usercode.loading import absolute_spec, load_object
+from lamaudit.usercode.released import spec_identity
 
 
 def test_dataclasses_and_late_sibling_imports_work(write):
@@ -54,20 +41,13 @@ def test_relative_imports_inside_a_package(write):
     write("repo/own_package/nets/model.py", "from ..layers import WIDTH")
     spec = "repo/own_package/nets/model.py:WIDTH"
     assert load_object(spec) == 5
-    assert "layers.py" in [file.name for file in source_files(spec)]
+    assert "layers.py" in [file.name for file in spec_identity(spec)[1]]
 
 
-def test_a_file_runs_once_and_again_after_an_edit_to_a_sibling(write):
-    write("edited_helper.py", "VALUE = 1")
-    write("model.py", "import edited_helper\nfound = [edited_helper.VALUE]")
-    assert load_object("model.py:found") is load_object("model.py:found")
-    load_object("model.py:found").append("changed")
-    assert load_object("model.py:found", fresh=True) == [1]
-    write("edited_helper.py", "VALUE = 2")
-    assert load_object("model.py:found") == [2]
+def test_the_first_releases_digest_follows_imports_and_nothing_else(write):
+    def source_digest(spec):
+        return spec_identity(spec)[0]
 
-
-def test_the_digest_follows_imports_and_nothing_else(write):
     write("a/deep.py", "import shallow")
     write("a/shallow.py", "import deep, json")
     write("a/model.py", "raise SystemExit\ndef f():\n    import shallow")

@@ -103,5 +103,5 @@ def check(target: str | Any, *, config: str | Path | None = None, **settings: An
     if others:
         raise InputError("several checkpoints were given", "Check one at a time.")
     device = devices(resolve(ExecutionSettings, {"device": chosen.device}))[0]
-    with confined_to(device):
+    with confined_to(device), trained.watched():
         return _checks(trained, chosen, device)

@@ -11,7 +11,8 @@ from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
 from lamaudit.models.settings import StackSpec
-from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark
+from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark, opened
+from lamaudit.policy.benchmarks.own import OwnBenchmark
 from lamaudit.policy.cost import describe_cost
 from lamaudit.policy.settings import BENCHMARK_PRESETS, SMALL_PRESETS, PolicySettings
 from lamaudit.sources.reference_stacks import require_room
@@ -44,6 +45,7 @@ def policy(
     chosen = resolve(PolicySettings, settings, config, presets)
     chosen, notices = with_folders_weight(chosen, out)
     folder_path = Path(out).expanduser()
+    benchmark = opened(benchmark)
     cost = describe_cost(typed, count_tasks(benchmark, chosen), chosen)
     if chosen.cost_only:
         return Results("policy", cost)
@@ -56,8 +58,12 @@ def policy(
     require_room(
         [StackSpec("additive", "fixed", "unconstrained", chosen)], chosen.state_width, chosen
     )
-    study = design_study(load_benchmark(benchmark, chosen, folder_path), chosen)
+    loaded = load_benchmark(benchmark, chosen, folder_path)
+    study = design_study(loaded, chosen)
     with command(["policy", typed, "--out", out], out, chosen, presets) as run:
+        if isinstance(loaded, OwnBenchmark):
+            loaded.identify(run.store)
+            study = design_study(loaded, chosen)
         run.will_train(chosen.seeds)
         run.warnings += notices
         return run.publish(gather_results(study, run.store, run_stages(study, run.store)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ def _run_recipe(
     recipe = UserRecipe.of(UserCode.of(given), list(own_arguments(settings).values()))
     if not recipe.takes_objective:
         settings = _without_algebraic_loss(settings, recipe.code.label)
-    source = RecipeModels(recipe, settings.family(recipe.code.label), settings)
+    family = settings.family(recipe.code.label)
     for notice in recipe.unused(dict(settings)):
         say(f"Warning: {notice.message}")
     datasets, named = read_datasets(data, settings), given if recipe.code.spec else "FILE.py:NAME"
@@ -67,6 +68,8 @@ def _run_recipe(
     with command(words, out, settings, OWN_PRESETS) as run:
         prepared = prepare_datasets(datasets, settings, run.store, recipe.pixels is not None)
         run.will_train(settings.seeds)
+        recipe = replace(recipe, code=recipe.code.identified(run.store))
+        source = RecipeModels(recipe, family, settings)
         run.provenance["recipe"] = recipe.code.identity
         subject = _RECIPE_SUBJECT.format(name=source.family)
         return run.publish(audit_each(prepared, lambda _: source, "run", subject))

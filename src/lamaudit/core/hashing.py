@@ -47,7 +47,7 @@ def file_digest(path: Path) -> str:
     """A hash of a file's bytes."""
     state = hashlib.sha256()
     with path.open("rb") as stream:
-        while block := stream.read(_BLOCK_BYTES):
+        while block := stream.read(1 << 20):
             state.update(block)
     return state.hexdigest()[:24]
 

@@ -17,6 +17,7 @@ from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Frames, Image
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.protocol import Encoder, Loaded
+from lamaudit.features.precision import same_features
 from lamaudit.features.shards import Shard, already_encoded
 
 Clip = tuple[int, ...]
@@ -106,7 +107,13 @@ class Extraction:
     def _entry(self, store: Store, shard: Shard, device: str) -> Entry:
         numbers = self.clips.numbers(slice(shard.start, shard.stop))
         clips = [tuple(clip) for clip in numbers.tolist()]
-        known = already_encoded(store, shard, set(clips))
+        name, former = self.encoder.cached_as
+        known = already_encoded(store, shard, set(clips), name)
+        if former and (old := already_encoded(store, shard, set(clips) - known.keys(), former)):
+            sample = sorted({min(old), max(old)})
+            again = self._encode(shard, sample, loaded(self.encoder, self.stamps, device))
+            tables = (np.stack([rows[clip] for clip in sample]) for rows in (again, old))
+            known.update(old if same_features(*tables) else {})
         if missing := sorted(set(clips) - known.keys()):
             known.update(self._encode(shard, missing, loaded(self.encoder, self.stamps, device)))
         require_one_width({len(row) for row in known.values()}, self.encoder.label)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from lamaudit.core.arrays import Array
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.store import Store
@@ -13,17 +16,19 @@ from lamaudit.features.assembly import assemble
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
+from lamaudit.features.encoders.own import Trial
 from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, plan_shards
 from lamaudit.features.unused import unused_flags
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.jobs.settings import ExecutionSettings, devices
 
 # Enough jobs to keep workers evenly busy, and few enough that each is worth a task on a cluster.
 _JOBS = 64
 _MOST_STATES_IN_A_JOB = 8192
+_TRIAL_FRAMES = 3
 
 
 def _grouped(shards: Sequence[Shard]) -> Iterator[dict[str, Shard]]:
@@ -50,7 +55,7 @@ def _encoded(
 ) -> Dataset:
     assert dataset.frames is not None
     clips = Clips.of(dataset, encoder.clip_length, stride)
-    shards = plan_shards(dataset, clips, encoder.identity)
+    shards = plan_shards(dataset, clips, encoder.cached_as[0])
     jobs = [
         Job(
             tuple(group),
@@ -76,6 +81,18 @@ def _encoded(
     )
 
 
+def _trial(dataset: Dataset, execution: ExecutionSettings) -> Trial:
+    def frames() -> Array:
+        assert dataset.frames is not None
+        recording = int(dataset.state_recording[0])
+        numbers = np.unique(dataset.state_frame[dataset.state_recording == recording])
+        read = dataset.frames.read(recording, numbers[:_TRIAL_FRAMES].tolist())
+        return np.stack([views[0] for views in read])
+
+    # A cluster's login node has no GPU.
+    return Trial(frames, lambda: devices(execution)[0] if execution.executor == "local" else "cpu")
+
+
 def with_features(
     dataset: Dataset, settings: EncoderSettings, execution: ExecutionSettings
 ) -> list[Dataset]:
@@ -92,7 +109,7 @@ def with_features(
         message = f"{dataset.name} comes with its features, so --encoder does not apply to it."
         return [replace(dataset, warnings=(*dataset.warnings, Notice("encoder-unused", message)))]
     cache = cache_folder(settings.cache_dir)
-    encoders = choose_encoders(settings, cache)
+    encoders = choose_encoders(settings, cache, _trial(dataset, execution))
     if not settings.encoder:
         say(f"Encoder: {encoders[0].label} (the default; choose another with --encoder).")
     dataset = replace(dataset, warnings=(*dataset.warnings, *unused_flags(settings, encoders)))

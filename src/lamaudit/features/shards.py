@@ -53,13 +53,13 @@ def _frame_range(key: str) -> tuple[int, int]:
 
 
 def already_encoded(
-    store: Store, shard: Shard, wanted: set[tuple[int, ...]]
+    store: Store, shard: Shard, wanted: set[tuple[int, ...]], identity: str
 ) -> dict[tuple[int, ...], Floats]:
-    """The wanted clips that other shards of this recording hold, as from another gap."""
+    """The wanted clips that any shard of this recording holds under an encoder's ``identity``."""
     first, last = _frame_range(shard.key)
-    folder = shard.key.rpartition("/")[0]
+    folder = f"{digest(identity)}/{shard.key.split('/')[1]}"
     found = {}
-    for path in sorted(store.path(shard.key).parent.glob("[0-9]*-*-*")):
+    for path in sorted((store.root / folder).glob("[0-9]*-*-*")):
         key = f"{folder}/{path.stem}"
         with suppress(MissingEntry, ValueError):
             other_first, other_last = _frame_range(key)

@@ -251,7 +251,8 @@ class RecipeModels(CodeSource):
             models = {at: digest(run, at.step) for at in cell.at_checkpoints(settings.checkpoints)}
             encode = _Training(recipe, cell, options, models, inputs, anchors, pairings, settings)
             last_first = dict(reversed(models.items()))
-            groups.append(CellGroup(last_first, encode, 1 if cell.objective == "untrained" else 10))
+            cost = 1 if cell.objective == "untrained" else 10
+            groups.append(CellGroup(last_first, recipe.code.watching(encode), cost))
         return groups
 
     def add_notes(self, data: Prepared, results: Results) -> None:

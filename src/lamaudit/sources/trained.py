@@ -107,9 +107,10 @@ class _Encoding:
 
         (cell,) = request.cells
         cache = CodeCache(request.store, self.identity, request.couples)
-        levels = cache.get(request.pairs(cell), load)
-        assert levels is not None
-        yield cell, levels
+        with self.trained.watched():
+            levels = cache.get(request.pairs(cell), load)
+            assert levels is not None
+            yield cell, levels
 
 
 def trial_device(settings: ScoreSettings) -> str:
@@ -138,6 +139,7 @@ class TrainedModels(CodeSource):
 
     def _group(self, trained: Trained, data: Prepared) -> CellGroup:
         settings, device = self.settings, trial_device(self.settings)
+        trained = trained.identified(data.store, settings.cache_dir)
         with trying(trained.label, "loading it"), confined_to(device):
             model, where = trained.load(device)
             pixels, context = pixels_of(model), context_of(model)
@@ -147,7 +149,7 @@ class TrainedModels(CodeSource):
         encoder = PairEncoder(model, inputs, where, settings.encode_batch)
         weights = digest(weights_of(model))
         identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
-        with confined_to(device):
+        with confined_to(device), trained.watched():
             identity, sample = _fingerprint(trained.label, identity, encoder, data)
         cell = Cell(self.family, "", "given", "", data.pairings.rule, None, 0, trained.variant)
         encode = _Encoding(trained, weights, identity, inputs, settings.encode_batch)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import inspect
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from typing import Any
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
+from lamaudit.core.store import Store
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.models.protocol import declared_context
 from lamaudit.sources.encoding import device_of
 from lamaudit.sources.settings import LoadingSettings
+from lamaudit.usercode.released import named_weights
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 _CONTRACT = (
@@ -38,6 +41,20 @@ class Trained:
     @property
     def label(self) -> str:
         return self.source if isinstance(self.source, str) else self.source.label
+
+    def watched(self) -> AbstractContextManager[None]:
+        """A block in which the model may be called."""
+        return nullcontext() if isinstance(self.source, str) else self.source.watched()
+
+    def identified(self, store: Store, cache_dir: Path | None) -> Trained:
+        """The same model, with an ``identity`` that covers the files which its code uses."""
+        if isinstance(self.source, str):
+            return self
+        code, cache = self.source.identified(store), cache_folder(cache_dir)
+        files = named_weights(code.spec) if code.spec and code.is_released else []
+        named = sorted({weights_digest(file, cache) for file in files})
+        content = [_content(self.checkpoint, cache)] if self.checkpoint else []
+        return replace(self, source=code, identity=digest(code.identity, named, *content))
 
     def _built(self, found: Any, device: str) -> tuple[Any, str]:
         import torch
@@ -70,7 +87,8 @@ class Trained:
             assert self.settings.checkout is not None and self.checkpoint is not None
             checkout, size = self.settings.checkout.absolute(), self.settings.image_size
             return load_adapter(self.source, checkout, self.checkpoint, device, size), device
-        model, where = self._built(self.source.load(), device)
+        with self.watched():
+            model, where = self._built(self.source.load(), device)
         if not isinstance(model, torch.nn.Module):
             return model, where
         if model is self.source.value and device != device_of(model):
@@ -113,13 +131,8 @@ def trained_models(
         remedy = "Leave them out; your own model states its frame size in `pixels`."
         raise InputError(f"--checkout and --image-size are for {', '.join(ADAPTERS)}", remedy)
 
-    from lamaudit.features.encoders.own import named_weights
-
-    code, cache = UserCode.of(model), cache_folder(cache_dir)
-    named = (
-        sorted({weights_digest(f, cache) for f in named_weights(code.spec)}) if code.spec else []
-    )
+    code, cache = UserCode.of(model, ignored=paths), cache_folder(cache_dir)
     return [
-        Trained(code, path, name, digest(code.identity, named, _content(path, cache)), settings)
+        Trained(code, path, name, digest(code.entry, _content(path, cache)), settings)
         for path, name in checkpoints
-    ] or [Trained(code, None, "", digest(code.identity, named), settings)]
+    ] or [Trained(code, None, "", code.entry, settings)]

@@ -1,22 +1,27 @@
-"""Users' own code: loading ``FILE.py:NAME``, and a hash of the source behind it."""
+"""Running the user's code: ``FILE.py:NAME``, apart from the modules that the process has."""
 
 from __future__ import annotations
 
-import ast
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
+from lamaudit.usercode.locations import is_users_file, module_globals, users_modules
+from lamaudit.usercode.tracing import Content, Trace, tracing
 
-_modules: dict[Path, tuple[str, ModuleType]] = {}
-_siblings: set[str] = set()
+_SCRIPT_REMEDY = (
+    'Correct the file; code meant for a script goes under `if __name__ == "__main__":`.'
+)
 
 
 def split_spec(spec: str) -> tuple[Path, str]:
@@ -37,17 +42,7 @@ def absolute_spec(spec: str) -> str:
     return f"{path}:{name}"
 
 
-def syntax_tree(path: Path) -> ast.Module:
-    """The parsed source of a Python file."""
-    try:
-        return ast.parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", "Check the file.", path) from error
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"is not valid Python ({error})", "Correct the file.", path) from error
-
-
-def _package_parts(path: Path) -> list[str]:
+def package_parts(path: Path) -> list[str]:
     parts: list[str] = []
     for folder in path.parents:
         if not (folder.name.isidentifier() and (folder / "__init__.py").is_file()):
@@ -56,101 +51,128 @@ def _package_parts(path: Path) -> list[str]:
     return parts
 
 
-def _roots(path: Path) -> list[Path]:
+def import_roots(path: Path) -> list[Path]:
     """Where a file's imports are looked for: beside it, above its package, and in this folder."""
-    return list(dict.fromkeys([path.parent, path.parents[len(_package_parts(path))], Path.cwd()]))
+    return list(dict.fromkeys([path.parent, path.parents[len(package_parts(path))], Path.cwd()]))
 
 
-def _imports(path: Path, roots: list[Path]) -> Iterator[tuple[list[Path], list[str]]]:
-    for node in ast.walk(syntax_tree(path)):
-        if isinstance(node, ast.Import):
-            yield from ((roots, alias.name.split(".")) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            places = list(path.parents)[node.level - 1 : node.level] if node.level else roots
-            parts = node.module.split(".") if node.module else []
-            yield from ((places, [*parts, alias.name]) for alias in node.names)
-
-
-def source_files(spec: str) -> list[Path]:
-    """The file, then the local files that it imports, directly or not. Nothing is run."""
-    path, _ = split_spec(spec)
-    roots, found = _roots(path), [path]
-    for file in found:
-        for places, parts in _imports(file, roots):
-            if places is roots and parts[0] in ("lamaudit", *sys.stdlib_module_names):
-                continue
-            stems = [
-                place.joinpath(*parts[: depth + 1])
-                for place in places
-                for depth in range(len(parts))
-            ]
-            for stem in stems:
-                for candidate in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
-                    if candidate not in found and candidate.is_file():
-                        found.append(candidate)
-    return found
-
-
-def source_digest(spec: str) -> str:
-    """A hash of the name and of ``source_files``. Moving the files does not change it."""
-    return digest(split_spec(spec)[1], [file.read_bytes() for file in source_files(spec)])
-
-
-def _forget_siblings(files: list[Path]) -> None:
-    """Unload helpers that an earlier load imported under these names, since they may differ."""
-    names = {part for file in files for part in (file.stem, *_package_parts(file))}
-    for name in [name for name in _siblings if name.rpartition(".")[2] in names]:
-        sys.modules.pop(name, None)
-        _siblings.discard(name)
-
-
-def _run(path: Path, files: list[Path]) -> ModuleType:
-    # The folders stay on the path, as for a script: a function may import when it is called.
-    beside, *others = map(str, _roots(path))
-    sys.path[:] = [beside, *(entry for entry in sys.path if entry != beside)]
-    sys.path.extend(folder for folder in others if folder not in sys.path)
-    _forget_siblings(files)
-    importlib.invalidate_caches()
-    name = ".".join([*_package_parts(path), f"_lamaudit_{digest(str(path))}"])
-    location = importlib.util.spec_from_file_location(name, path)
-    assert location is not None
-    module = importlib.util.module_from_spec(location)
-    before = set(sys.modules)
-    # Dataclasses and pickle look a class's module up by name.
-    sys.modules[name] = module
+def read_source(path: Path) -> bytes:
+    """The bytes of a Python file."""
     try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        del sys.modules[name]
-        frames = traceback.extract_tb(error.__traceback__)
-        last = [frame for frame in frames if Path(frame.filename) in files][-1:]
-        raise InputError(
-            f"importing it raised {type(error).__name__}: {error}",
-            'Correct the file; code meant for a script goes under `if __name__ == "__main__":`.',
-            f"{last[0].filename}, line {last[0].lineno}" if last else path,
-        ) from error
-    finally:
-        local = {str(file) for file in files}
-        new = {key: sys.modules[key] for key in set(sys.modules) - before - {name}}
-        _siblings.update(key for key in new if getattr(new[key], "__file__", None) in local)
-    return module
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})", "Check the file.", path) from error
 
 
-def load_object(spec: str, inputs: str = "", *, fresh: bool = False) -> Any:
-    """The object called NAME in FILE.py.
+def _import_failure(path: Path, error: BaseException) -> InputError:
+    if isinstance(error, SyntaxError):
+        where = error.filename or path
+        return InputError(f"is not valid Python ({error})", "Correct the file.", where)
+    frames = traceback.extract_tb(error.__traceback__)
+    last = [one for one in frames if os.path.isabs(one.filename) and is_users_file(one.filename)]
+    where = f"{last[-1].filename}, line {last[-1].lineno}" if last else path
+    return InputError(f"importing it raised {type(error).__name__}: {error}", _SCRIPT_REMEDY, where)
 
-    The file runs once a process, and again if it is edited or ``inputs`` changes: a hash of
-    whatever else it reads as it runs, such as weights. With ``fresh`` it runs again in any case.
-    """
-    path, name = split_spec(spec)
-    files = source_files(spec)
-    version = digest(inputs, [file.read_bytes() for file in files])
-    if fresh or path not in _modules or _modules[path][0] != version:
-        _modules[path] = version, _run(path, files)
-    found: Any = _modules[path][1]
+
+def _named(module: ModuleType, name: str, path: Path) -> Any:
+    found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
             callables = [key for key in dir(found) if callable(getattr(found, key, None))]
             raise unknown_name("name", part, [key for key in callables if key[0] != "_"], path)
         found = getattr(found, part)
     return found
+
+
+_entered: list[Runtime] = []
+
+
+@dataclass(eq=False)
+class Runtime:
+    """One piece of the user's code in this process: its modules, its folder and its files.
+
+    The process may have imported the same modules earlier, and they may have been edited since.
+    So the code gets copies of its own, imported from their source while they are traced.
+
+    Attributes:
+        modules: The user's modules that the code has imported, by name.
+        loaded: The files that it read as it was first loaded.
+        search_path: ``sys.path`` after that.
+    """
+
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+    trace: Trace = field(default_factory=Trace)
+    loaded: dict[str, Content] | None = None
+    search_path: tuple[str, ...] = ()
+    home: str = field(default_factory=os.getcwd)
+    _folder: str | None = None
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Run the code in the block. The caller's modules and working folder come back after it."""
+        if self in _entered:
+            yield
+            return
+        # The user's code may call lamaudit, which must not then take that code's modules away.
+        nested, outside = bool(_entered), os.getcwd()
+        hidden = {} if nested else users_modules()
+        for name in hidden:
+            del sys.modules[name]
+        sys.modules.update(self.modules)
+        _entered.append(self)
+        try:
+            os.chdir(self._folder if self._folder and os.path.isdir(self._folder) else self.home)
+            with tracing(self.trace):
+                yield
+        finally:
+            _entered.remove(self)
+            self.modules = users_modules()
+            for name in () if nested else self.modules:
+                del sys.modules[name]
+            sys.modules.update(hidden)
+            try:
+                self._folder = os.getcwd()
+            except FileNotFoundError:  # It worked in a temporary folder, which is gone.
+                self._folder = None
+            os.chdir(outside)
+
+    def _forget_neighbours(self, roots: list[Path]) -> None:
+        """Unload the helpers beside the file, so that they run anew with it."""
+        for name, module in self.modules.items():
+            file = Path(module_globals(module).get("__file__") or "")
+            tops = [root / name.partition(".")[0] for root in roots]
+            if any(file.is_relative_to(top) or file == top.with_suffix(".py") for top in tops):
+                sys.modules.pop(name, None)
+
+    def run(self, path: Path, source: bytes, name: str) -> Any:
+        """Run ``source`` anew as the file ``path``, and give the object called ``name`` in it."""
+        with self.entered():
+            os.chdir(self.home)
+            # The folders stay on the path, as for a script: a function may import when called.
+            beside, *others = map(str, roots := import_roots(path))
+            sys.path[:] = [beside, *(entry for entry in sys.path if entry != beside)]
+            sys.path.extend(folder for folder in others if folder not in sys.path)
+            self._forget_neighbours(roots[:2])
+            importlib.invalidate_caches()
+            module_name = ".".join([*package_parts(path), f"_lamaudit_{digest(str(path))}"])
+            location = importlib.util.spec_from_file_location(module_name, path)
+            assert location is not None
+            # Dataclasses and pickle look a class's module up by name.
+            module = sys.modules[module_name] = importlib.util.module_from_spec(location)
+            try:
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            except (Exception, SystemExit) as error:
+                del sys.modules[module_name]
+                raise _import_failure(path, error) from error
+            finally:
+                self.modules = users_modules()
+            if self.loaded is None:
+                self.loaded, self.search_path = self.trace.inputs(), tuple(sys.path)
+        sys.modules[module_name] = module
+        return _named(module, name, path)
+
+
+def load_object(spec: str) -> Any:
+    """The object called NAME in FILE.py. The file and the user's modules run anew for each call."""
+    path, name = split_spec(spec)
+    return Runtime().run(path, read_source(path), name)

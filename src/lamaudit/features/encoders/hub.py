@@ -12,6 +12,7 @@ from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.hub_files import config_folder, fetch_weights, read_json
 from lamaudit.features.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from lamaudit.features.encoders.protocol import Loaded, video_clip_length
+from lamaudit.features.precision import cache_names
 from lamaudit.features.settings import EncoderSettings, Pooling, Precision
 
 IMAGE_MODELS = ("dinov2", "dinov2_with_registers")
@@ -29,6 +30,10 @@ class HubEncoder:
     preprocessing: Preprocessing
     pooling: Pooling
     precision: Precision
+
+    @property
+    def cached_as(self) -> tuple[str, str | None]:
+        return cache_names(self.identity, self.precision)
 
     def load(self, device: str) -> Loaded:
         from lamaudit.features.encoders.hub_networks import load_network

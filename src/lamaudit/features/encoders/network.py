@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded
+from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import Pooling, Precision
 
 _FRAMES_IN_A_GPU_BATCH = 64
@@ -107,6 +108,7 @@ def freeze(
     std = torch.tensor(preprocessing.std, device=device)[:, None, None]
 
     @torch.no_grad()
+    @without_tf32()
     def encode(clips: Array) -> Floats:
         colours = torch.from_numpy(clips).to(device).permute(0, 1, 4, 2, 3).contiguous() / 255
         with torch.autocast(kind, torch.bfloat16) if reduced else torch.no_grad():

@@ -11,45 +11,13 @@ from lamaudit.policy.benchmarks.gl import use_headless_gl
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
 from lamaudit.policy.benchmarks.libero_simulator import fetch_assets
 from lamaudit.policy.benchmarks.metaworld import DEFAULT_TASK, HORIZON, MetaWorld
+from lamaudit.policy.benchmarks.own import OwnBenchmark
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
-from lamaudit.usercode.loading import absolute_spec, load_object, source_digest
 
 _LIBERO_SUITES = ("libero-goal", "libero-spatial")
 _LIBERO_TASKS = 10
 _MEMBERS = ("name", "tasks", "fingerprint", "demonstrations", "simulator")
-
-
-class _FromFile:
-    """A user's benchmark, which every process loads for itself. Editing its code starts afresh."""
-
-    def __init__(self, spec: str, version: str | None = None) -> None:
-        self._spec, self._made = absolute_spec(spec), None
-        self._version = version or source_digest(spec)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._spec, self._version)
-
-    def made(self) -> Any:
-        if self._made is None:
-            if source_digest(self._spec) != self._version:
-                raise InputError("was edited during the run", "Repeat the command.", self._spec)
-            found = load_object(self._spec)
-            try:
-                self._made = found() if callable(found) else found
-            except InputError:
-                raise
-            except Exception as error:
-                cause = f"calling it raised {type(error).__name__}: {error}"
-                remedy = "Name a benchmark, or a class or function that makes one from nothing."
-                raise InputError(cause, remedy, self._spec) from error
-        return self._made
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.made(), name)
-
-    def fingerprint(self, task: str) -> str:
-        return f"{self.made().fingerprint(task)} {self._version}"
 
 
 def _check_rendering(extra: str, settings: PolicySettings) -> None:
@@ -86,11 +54,20 @@ def _libero(name: str, settings: PolicySettings, out: Path) -> Libero:
     return Libero(suite, tasks, Path(settings.demo_folder).expanduser().absolute())
 
 
-def _users(source: str | Benchmark, settings: PolicySettings) -> Benchmark:
+def opened(source: Any) -> Any:
+    """The user's benchmark as an ``OwnBenchmark``. One that is built in stays as it is."""
     if isinstance(source, str) and ".py" not in source:
-        raise unknown_name("benchmark", source, [*BENCHMARK_PRESETS, "FILE.py:NAME"])
-    benchmark: Any = _FromFile(source) if isinstance(source, str) else source
-    made, where = (benchmark.made(), source) if isinstance(source, str) else (source, None)
+        if source not in (*_LIBERO_SUITES, "metaworld"):
+            raise unknown_name("benchmark", source, [*BENCHMARK_PRESETS, "FILE.py:NAME"])
+        return source
+    return (
+        source if isinstance(source, Libero | MetaWorld | OwnBenchmark) else OwnBenchmark.of(source)
+    )
+
+
+def _users(source: str | Benchmark, settings: PolicySettings) -> Benchmark:
+    benchmark: Any = opened(source)
+    made, where = benchmark.unwatched() if isinstance(benchmark, OwnBenchmark) else (source, None)
     if lacking := [member for member in _MEMBERS if not hasattr(made, member)]:
         remedy = f"A benchmark has {', '.join(_MEMBERS)}; see docs/policy.md."
         raise InputError(f"the benchmark lacks {', '.join(lacking)}", remedy, where)

@@ -56,14 +56,15 @@ class _Reading:
         except FloatingPointError as error:
             yield cell, error.with_traceback(None)
             return
+        sized = with_codebook_size(levels, self.codebook_size)
         if isinstance(self.composition, str):
             identity = found[0].arrays.get("rotation_identity")
-            composition = named_composition(self.composition, identity)
-        else:
-            from lamaudit.models.encode import array_composition
+            yield cell, composed(sized, named_composition(self.composition, identity))
+            return
+        from lamaudit.models.encode import array_composition
 
-            composition = array_composition(self.composition.load())
-        yield cell, composed(with_codebook_size(levels, self.codebook_size), composition)
+        with self.composition.watched():
+            yield cell, composed(sized, array_composition(self.composition.load()))
 
 
 def _own_composition(name: str | None) -> UserCode | None:
@@ -107,6 +108,7 @@ class ReturnedFiles(CodeSource):
         )
 
     def groups(self, data: Prepared) -> list[CellGroup]:
+        self._own = self._own and self._own.identified(data.store)
         groups = []
         for planned in self._plan.cells.values():
             seed = None if planned.objective == "given" else planned.seed

@@ -1,0 +1,89 @@
+"""How the first release identified the user's code. It serves only to find that release's results.
+
+It guessed the files from the source text, and so missed some. Nothing new is identified this way.
+"""
+
+from __future__ import annotations
+
+import ast
+import io
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lamaudit.core.hashing import digest
+from lamaudit.usercode.loading import import_roots, read_source, split_spec
+from lamaudit.usercode.objects import Fingerprinter, definition_file, without_class_ids
+
+_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx", ".npy", ".npz")
+
+
+def _syntax_tree(path: Path) -> ast.Module:
+    try:
+        return ast.parse(read_source(path), str(path))
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+def _imports(path: Path, roots: list[Path]) -> Iterator[tuple[list[Path], list[str]]]:
+    for node in ast.walk(_syntax_tree(path)):
+        if isinstance(node, ast.Import):
+            yield from ((roots, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            places = list(path.parents)[node.level - 1 : node.level] if node.level else roots
+            parts = node.module.split(".") if node.module else []
+            yield from ((places, [*parts, alias.name]) for alias in node.names)
+
+
+def source_files(spec: str) -> list[Path]:
+    """The file, then the local files that it imports, directly or not. Nothing is run."""
+    path, _ = split_spec(spec)
+    roots, found = import_roots(path), [path]
+    for file in found:
+        for places, parts in _imports(file, roots):
+            if places is roots and parts[0] in ("lamaudit", *sys.stdlib_module_names):
+                continue
+            stems = [
+                place.joinpath(*parts[: depth + 1])
+                for place in places
+                for depth in range(len(parts))
+            ]
+            for stem in stems:
+                for candidate in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+                    if candidate not in found and candidate.is_file():
+                        found.append(candidate)
+    return found
+
+
+def named_weights(spec: str) -> list[Path]:
+    """The files of weights that the source names in a string, beside it or in this folder."""
+    return [
+        path
+        for file in source_files(spec)
+        for node in ast.walk(_syntax_tree(file))
+        if isinstance(node, ast.Constant)
+        and isinstance(node.value, str)
+        and node.value.endswith(_WEIGHT_SUFFIXES)
+        and "\n" not in node.value
+        for folder in (file.parent, Path.cwd())
+        if (path := folder / Path(node.value).expanduser()).is_file()
+    ]
+
+
+def spec_identity(spec: str) -> tuple[str, list[Path]]:
+    """The hash that ``FILE.py:NAME`` had, and the files behind it."""
+    files = source_files(spec)
+    return digest(split_spec(spec)[1], [file.read_bytes() for file in files]), files
+
+
+def object_identity(value: object) -> tuple[str, list[Path]] | None:
+    """The hash that a Python object had, and the files behind it; None if it had no lasting one."""
+    stream = io.BytesIO()
+    try:
+        Fingerprinter(stream).dump(value)
+    except Exception:  # Pickling runs the object's own code, which can raise anything.
+        return None
+    file = definition_file(value)
+    local = file.suffix == ".py" and file.is_file() and "site-packages" not in file.parts
+    source, files = spec_identity(f"{file}:_") if local else (False, [])
+    return digest(without_class_ids(stream.getvalue()), source), files
