@@ -21,7 +21,7 @@ $(VENV)/.dev: $(VENV)/.all
 	touch $@
 
 $(VENV)/.system: $(VENV)/.dev
-	$(PIP) --editable '.[all,dev,metaworld]'
+	$(PIP) --editable '.[all,dev,test-system]'
 	touch $@
 
 demo: $(VENV)/.all

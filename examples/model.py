@@ -8,3 +8,7 @@ import torch
 
 def encode(source, target):
     return torch.tanh(target - source)
+
+
+def signs(source, target):
+    return torch.sign(target - source)

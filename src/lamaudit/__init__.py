@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lamaudit.api.demo import demo as demo
     from lamaudit.api.extract import extract as extract
     from lamaudit.api.inspect import inspect as inspect
+    from lamaudit.api.monitor import Monitor as Monitor
     from lamaudit.api.plan import plan as plan
     from lamaudit.api.policy import policy as policy
     from lamaudit.api.report import report as report
@@ -59,6 +60,7 @@ _HOMES = {
     "policy": "api.policy",
     "report": "api.report",
     "status": "api.status",
+    "Monitor": "api.monitor",
     "Results": "core.results",
     "Finding": "core.results",
     "InputError": "core.errors",

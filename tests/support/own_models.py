@@ -1,5 +1,7 @@
 """Hand-built models and recipes whose errors are known, and a small world to audit them in."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -15,6 +17,13 @@ RAISES = {"unconstrained-real": 0.1, "algebra-real": 0.6, "algebra-destroyed": 1
 
 def world(**changes):
     return simulate(**{"recordings": 24, "frames": 12, **changes}).dataset
+
+
+def unmixed_world():
+    """Its first four features are what the agent controls, and the other four a nuisance."""
+    simulated = simulate(recordings=24, frames=12)
+    features = np.hstack([simulated.controllable, simulated.nuisance]).astype(np.float32)
+    return replace(simulated.dataset, features=features)
 
 
 def bent(amount, seed=0):

@@ -63,15 +63,15 @@ def read_datasets(sources: Sequence[Source], settings: StudySettings) -> list[Da
     return list(datasets.values())
 
 
-def prepare_datasets(
-    datasets: Sequence[Dataset], settings: StudySettings, store: Store, on_frames: bool = False
-) -> list[Prepared]:
-    """Each data set under each encoder, with its pairings.
+def encoded_datasets(
+    datasets: Sequence[Dataset], settings: StudySettings, on_frames: bool = False
+) -> list[Dataset]:
+    """Each data set under each encoder, with its final splits.
 
     Args:
         on_frames: The models read frames. They need no encoder, so none is downloaded for them.
     """
-    prepared = []
+    ready = []
     for dataset in datasets:
         encoding = settings
         if on_frames and dataset.features is None and not settings.encoder:
@@ -80,10 +80,16 @@ def prepare_datasets(
             dataset = replace(dataset, warnings=(*dataset.warnings, notice))
             encoding = settings.model_copy(update={"encoder": ("pixels",)})
         encoded = with_features(dataset, encoding, encoding)
-        prepared += [
-            prepare(with_near_copies_grouped(one, settings), settings, store) for one in encoded
-        ]
-    return prepared
+        ready += [with_near_copies_grouped(one, settings) for one in encoded]
+    return ready
+
+
+def prepare_datasets(
+    datasets: Sequence[Dataset], settings: StudySettings, store: Store, on_frames: bool = False
+) -> list[Prepared]:
+    """The ``encoded_datasets``, with their pairings."""
+    ready = encoded_datasets(datasets, settings, on_frames)
+    return [prepare(dataset, settings, store) for dataset in ready]
 
 
 def _departures(settings: StudySettings, parts: Sequence[Results]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from lamaudit.api.audits import audit_each
 from lamaudit.api.command import command
 from lamaudit.audit.prepare import prepare
+from lamaudit.core.errors import InputError
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
 from lamaudit.jobs.settings import ExecutionSettings
@@ -35,11 +36,15 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
     """
     chosen, plan = resolve(CollectSettings, settings, config), Plan(folder)
     family = chosen.family(plan.settings.family("your model"))
+    if plan.settings.models and chosen.name:
+        raise InputError("has named its models, so --name does not apply", "Leave it out.", folder)
     execution = {
         name: getattr(chosen, name) for name in (*ExecutionSettings.model_fields, "pictures")
     }
     planned = plan.settings.model_copy(update={**execution, "questions": tuple(plan.questions)})
-    kind, subject = ("score", trained.SUBJECT) if planned.queries_only else ("collect", _SUBJECT)
+    kind, subject = "collect", _SUBJECT.format(name=family)
+    if planned.queries_only:
+        kind, subject = "score", trained.subject(planned.models or [family])
     with command(["collect", folder], folder, chosen) as run:
         source, data = (
             ReturnedFiles(plan, family, chosen),
@@ -50,7 +55,7 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
         run.provenance["plan"] = {
             key: plan.record[key] for key in ("identity", "command", "settings")
         }
-        results = audit_each([data], lambda _: source, kind, subject.format(name=family))
+        results = audit_each([data], lambda _: source, kind, subject)
         if planned.own_sampler:
             results.provenance["departures"].append(_OWN_SAMPLER)
         return run.publish(results)

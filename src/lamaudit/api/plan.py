@@ -10,6 +10,7 @@ from lamaudit.api.audits import prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
+from lamaudit.sources.model_list import require_usable_name
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.planning import write_plan
 from lamaudit.sources.settings import OWN_PRESETS, PlanSettings
@@ -37,6 +38,8 @@ def plan(
     """
     chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
     chosen.family("")
+    for name in chosen.models:
+        require_usable_name(name)
     datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]
     with command(words, out, chosen, OWN_PRESETS) as run:
         (prepared,) = prepare_datasets(datasets, chosen, run.store, on_frames=True)

@@ -15,10 +15,10 @@ from lamaudit.core.results import Results, variant_text
 from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
-from lamaudit.models.protocol import Model, pixels_of
+from lamaudit.models.protocol import Model
+from lamaudit.sources.model_list import listed_checkpoints, listed_models, named_models
 from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
-from lamaudit.sources.trained import SUBJECT, TrainedModels, trial_device, trying
-from lamaudit.sources.trained_loading import trained_models
+from lamaudit.sources.trained import TrainedModels, all_take_frames, subject, trial_device
 
 
 def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:
@@ -48,38 +48,46 @@ def score(
     config: str | Path | None = None,
     **settings: Any,
 ) -> Results:
-    """Score a trained model on real and destroyed pairings, and write the report to ``out``.
+    """Say what the codes of trained models carry, and write the report to ``out``.
 
-    Nothing is retrained, so only the questions about what the code carries get a verdict. A
-    repeated call encodes only the pairs that are missing.
+    With several models or checkpoints, ``Results.comparison`` says which is best. Nothing is
+    retrained, and a repeated call encodes only the pairs that are missing.
 
     Args:
         data: A features file, a folder of recordings, a Hub id, or an iterable of episodes.
-        model: ``FILE.py:NAME``, an adapter's name, a model, or a function that builds one.
+        model: ``FILE.py:OBJECT``, an adapter's name, a model, or a function that builds one; or a
+            list of these, or a dict of them by name.
         config: A TOML file of settings.
         settings: Any flag of ``lamaudit score``, such as ``test_recordings="unseen.txt"``.
     """
-    if isinstance(settings.get("checkpoint"), os.PathLike):
-        settings["checkpoint"] = [settings["checkpoint"]]
+    if "checkpoint" in settings:
+        settings["checkpoint"] = listed_checkpoints(settings["checkpoint"])
     chosen = resolve(ScoreSettings, settings, config, OWN_PRESETS)
-    models = trained_models(model, chosen, chosen.cache_dir)
-    source = TrainedModels(models, chosen.family(models[0].label), chosen)
+    models = named_models(model, chosen)
+    source = TrainedModels(models, chosen)
     datasets = _by_gap(data, chosen)
-    with trying(models[0].label, "loading it"):
-        on_frames = pixels_of(models[0].load(trial_device(chosen))[0]) is not None
-    named = model if isinstance(model, str) else "FILE.py:NAME"
-    words = ["score", *source_words([data]), "--model", named, "--out", out]
+    on_frames = all_take_frames(models, trial_device(chosen))
+    named = [
+        (f"{name}=" if name else "") + (one if isinstance(one, str) else "FILE.py:NAME")
+        for name, one in listed_models(model)
+    ]
+    words = ["score", *source_words([data]), "--model", *named, "--out", out]
     with command(words, out, chosen, OWN_PRESETS) as run:
         prepared = [
             replace(one, variant=variant)
             for variant, dataset in datasets.items()
             for one in prepare_datasets([dataset], chosen, run.store, on_frames)
         ]
-        results = audit_each(
-            prepared, lambda _: source, "score", SUBJECT.format(name=source.family)
-        )
+        results = audit_each(prepared, lambda _: source, "score", subject(list(models)))
         if {"seeds", "realisations"} & settings.keys():
             message = "Nothing is trained, so --seeds and --realisations did nothing."
             results.warnings.append(Notice("unused-settings", message))
-        run.provenance["model"] = {each.variant or source.family: each.identity for each in models}
+        if chosen.compare_by and sum(map(len, models.values())) == 1:
+            message = "There is one model, so --compare-by did nothing."
+            results.warnings.append(Notice("unused-settings", message))
+        run.provenance["model"] = {
+            ", ".join(filter(None, (name * (len(models) > 1), one.variant))) or name: one.identity
+            for name, checkpoints in models.items()
+            for one in checkpoints
+        }
         return run.publish(results)

@@ -11,7 +11,14 @@ from lamaudit.audit.source import qualify
 from lamaudit.core.hashing import digest
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results, ScoredCell, with_primaries
+from lamaudit.core.results import (
+    Finding,
+    Results,
+    ScoredCell,
+    every_comparison,
+    joined_comparisons,
+    with_primaries,
+)
 from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
 from lamaudit.models.objectives import OBJECTIVES, objective_named
@@ -201,6 +208,7 @@ def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
         whole.warnings += [notice for notice in part.warnings if notice not in whole.warnings]
         whole.datasets += part.datasets
         whole.failures |= part.failures
+    whole.comparison = joined_comparisons(every_comparison(*(part.comparison for part in parts)))
     whole.findings.sort(key=lambda finding: list(QUESTIONS).index(finding.question))
     whole.findings = with_primaries(whole.findings)
     return whole

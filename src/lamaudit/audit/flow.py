@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lamaudit.audit.comparison import (
+    NO_COMPARISON,
+    compare_models,
+    compared_cells,
+    require_measurable,
+)
 from lamaudit.audit.conclusions import conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, run_tasks
@@ -32,14 +38,22 @@ def audit(data: Prepared, source: CodeSource, questions: Sequence[Question]) -> 
     groups = source.groups(data)
     cells = [cell for group in groups for cell in group.models]
     scorer = Scorer(data, measures_for(questions, data.settings.objectives, cells))
+    compared = compared_cells(cells)
+    if by := source.compare_by():
+        require_measurable(by, scorer)
 
     of_models = group_tasks(groups, scorer)
     announce(of_models, source, scorer)
     of_references = group_tasks(hand_built_groups(data, groups), scorer) + data_tasks(cells, scorer)
     scored, failures = run_tasks(of_models + of_references, data, f"Auditing {data.name}")
 
+    comparison = compare_models(compared, scored, scorer, by) if compared else None
+    if comparison and (best := comparison["best"]) is not None:
+        cells.sort(key=lambda cell: cell != compared[best])  # Its verdicts become the primary ones.
     results = conclude(scored, cells, scorer, questions, source.how_to_add_pairs)
-    results.failures = failures
+    results.failures, results.comparison = failures, comparison
+    if compared and not comparison:
+        results.warnings.append(NO_COMPARISON)
     source.add_notes(data, results)
     if data.settings.pictures:
         add_pictures(results, source.with_frames(data), scorer.samples(), scored)

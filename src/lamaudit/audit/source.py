@@ -74,6 +74,10 @@ class CodeSource(ABC):
 
     how_to_add_pairs = ""
 
+    def compare_by(self) -> str | None:
+        """The measure that the user chose to rank several trained models by, if any."""
+        return None
+
     @abstractmethod
     def groups(self, data: Prepared) -> Sequence[CellGroup]:
         """Every cell to score. The first constrained one is the audit's primary subject."""

@@ -83,15 +83,25 @@ def run(parser: ArgumentParser) -> Execute:
 
 
 def score(parser: ArgumentParser) -> Execute:
-    """Score a trained model, without retraining."""
+    """Score trained models, and say which to pick."""
     from lamaudit.sources.settings import ScoreSettings
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
-        results = lamaudit.score(given.data, model=given.model, out=given.out, **settings)
+        if given.data is None and len(given.model) < 2:
+            parser.error("the following arguments are required: DATA")
+        data = given.model.pop() if given.data is None else given.data
+        results = lamaudit.score(data, model=given.model, out=given.out, **settings)
         return summary.print_summary(results)
 
-    parser.add_argument("data", metavar="DATA", help="A features file, or recordings.")
-    parser.add_argument("--model", required=True, help="Your FILE.py:NAME, or lapa, or univla.")
+    # Optional to the parser alone, which gives --model a DATA that directly follows it.
+    parser.add_argument("data", metavar="DATA", nargs="?", help="A features file, or recordings.")
+    parser.add_argument(
+        "--model",
+        required=True,
+        nargs="+",
+        action="extend",
+        help="Your FILE.py:OBJECT, or lapa, or univla. Several are compared; name each with NAME=.",
+    )
     _add_out(parser)
     return _calling(parser, ScoreSettings, call)
 

@@ -62,18 +62,18 @@ _HELP = {
             "run features.npz --recipe train.py:train --out runs/mine",
             "run features.npz --preset paper --executor slurm --gpus 1 --out runs/all",
         ),
-        "recipe preset seeds questions steps gap camera max-recordings encoder pictures device "
-        "workers config",
+        "recipe recipe-args sweep objectives preset seeds questions steps gap camera "
+        "max-recordings encoder pictures device workers config",
     ),
     "score": _Help(
         "Say what the codes of trained models carry, and which model to pick. Nothing is trained.",
         (
             "score recordings/ --model model.py:load --checkpoint last.pt --out runs/a",
             "score recordings/ --model model.py:load --checkpoint ckpt/*.pt --out runs/b",
-            "score features.npz --model model.py:model --held-out --out runs/c",
+            "score features.npz --model vq=vq.py:model vae=vae.py:model --out runs/c",
         ),
-        "checkpoint checkout held-out test-recordings gap camera max-recordings encoder pictures "
-        "device config",
+        "checkpoint compare-by checkout held-out test-recordings gap camera max-recordings "
+        "encoder pictures device config",
         "seeds realisations action-margin succession-margin",
     ),
     "check": _Help(
@@ -83,7 +83,7 @@ _HELP = {
             "check train.py:train --feature-size 384",
             "check model.py:load --checkpoint last.pt --data recordings/",
         ),
-        "checkpoint checkout data feature-size cameras device",
+        "checkpoint checkout recipe-args data feature-size cameras device",
     ),
     "plan": _Help(
         "For training that lamaudit cannot call: write which frames pair with which in each run, "
@@ -93,7 +93,8 @@ _HELP = {
             "plan recordings/ --questions certificate --seeds 1 --out plans/cheap",
             "plan recordings/ --queries-only --out plans/trained",
         ),
-        "seeds questions objectives steps existing queries-only own-sampler gap camera config",
+        "seeds questions objectives steps existing queries-only models own-sampler gap camera "
+        "config",
         "pictures",
     ),
     "collect": _Help(
@@ -104,7 +105,7 @@ _HELP = {
             "collect plans/full --name ours",
             "collect plans/full --composition rotation",
         ),
-        "name composition codebook-size pictures workers",
+        "name compare-by composition codebook-size pictures workers",
         "device gpus",
     ),
     "seeds": _Help(
@@ -163,13 +164,10 @@ def help_text(parser: argparse.ArgumentParser, name: str, *, everything: bool) -
         into = shown.add_argument_group(group.title) if everything else shown._optionals
         for action in group._group_actions:
             flag = action.option_strings[0].removeprefix("--") if action.option_strings else ""
-            if action.required:
+            required = action.required or not flag
+            if required:
                 needed.append(f"{flag and '--'}{flag} {action.metavar or flag.upper()}".strip())
-            if (
-                action.required
-                or flag in common
-                or (everything and flag not in text.ignored.split())
-            ):
+            if required or flag in common or (everything and flag not in text.ignored.split()):
                 into._add_action(action)
     shown.usage = " ".join([parser.prog, *needed, "[flags]"])
     return shown.format_help()

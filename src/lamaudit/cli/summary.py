@@ -9,11 +9,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lamaudit.core.formatting import counted, one_line
+from lamaudit.core.formatting import MISSING, counted, one_line
 from lamaudit.core.progress import printable, say
+from lamaudit.core.results import every_comparison
 
 if TYPE_CHECKING:
-    from lamaudit.core.results import Results
+    from lamaudit.core.results import Comparison, Results
     from lamaudit.data.dataset import Dataset
     from lamaudit.report.opening import Opening
     from lamaudit.sources.checks import Check
@@ -65,12 +66,27 @@ def _answers(opening: Opening) -> list[str]:
     return lines + [_wrapped(opening.untested_line)] * bool(opening.untested)
 
 
+def _comparison(comparison: Comparison) -> list[str]:
+    from lamaudit.report.audit.comparison import choice, comparison_table
+
+    table = comparison_table(comparison)
+    rows = [["model", "standing", "validation", "test", "minus the best"]]
+    for name, standing, validation, test, _, difference, interval in table.rows:
+        against = "" if difference == MISSING else f"{difference} ({interval})"
+        rows.append([one_line(name), standing, validation, test, against])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligned = [f"{side}{width}" for side, width in zip("<<>><", widths, strict=True)]
+    lines = ["  " + "  ".join(map(format, row, aligned)).rstrip() for row in rows]
+    return [_wrapped(f"{table.title}:"), *lines, _wrapped(choice(comparison)), ""]
+
+
 def print_summary(results: Results) -> int:
-    """Print the verdicts, and return the exit status: 1 if any cell failed."""
+    """Print any comparison and the verdicts, and return the exit status: 1 if any cell failed."""
     from lamaudit.report.opening import Opening
 
     opening = Opening(results)
-    lines = [_wrapped(f"{results.subject} {opening.about}"), "", *_answers(opening), ""]
+    lines = [line for one in every_comparison(results.comparison) for line in _comparison(one)]
+    lines += [_wrapped(f"{results.subject} {opening.about}"), "", *_answers(opening), ""]
     if opening.warnings:
         lines.append(_wrapped(f"Warnings: {opening.warnings_line}", "  ", ""))
     lines.append(_wrapped(f"Next: {opening.next_steps[0]}", "  ", ""))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from lamaudit.core.notices import Notice
 
@@ -153,6 +153,62 @@ def with_primaries(findings: Sequence[Finding]) -> list[Finding]:
     ]
 
 
+class ComparedModel(TypedDict):
+    """One row of a comparison. A number is None where the model has none.
+
+    Attributes:
+        step: The training step of a checkpoint, where it is known.
+        standing: ``best``, ``tied``, ``better on test`` or ``worse``; or why it cannot be best:
+            ``failed``, ``degenerate``, ``copies the state`` or ``not measured``.
+        interval: The 95% interval of ``test``, over recordings.
+        difference: ``test`` minus the best model's.
+        difference_interval: Its interval, corrected for the number of models.
+    """
+
+    name: str
+    family: str
+    step: int | None
+    standing: str
+    validation: float | None
+    test: float | None
+    interval: Sequence[float] | None
+    difference: float | None
+    difference_interval: Sequence[float] | None
+
+
+class Comparison(TypedDict):
+    """Several trained models, ranked on one data set.
+
+    Attributes:
+        by: The measure, as ``results.csv`` names it; ``title`` is its name for readers.
+        best: The best model on the validation recordings; None if none can be.
+        tied: The other models that the test recordings do not show to be worse.
+        best_copies: Whether even the best model's code copies the state.
+        others: The same on each further data set, encoder or gap.
+    """
+
+    by: str
+    best: str | None
+    tied: list[str]
+    title: str
+    higher_is_better: bool
+    data: str
+    best_copies: bool
+    models: list[ComparedModel]
+    others: list[Comparison]
+
+
+def every_comparison(*comparisons: Comparison | None) -> list[Comparison]:
+    """These comparisons and their ``others``, in one list."""
+    return [each for one in comparisons if one for each in (one, *one["others"])]
+
+
+def joined_comparisons(comparisons: Sequence[Comparison]) -> Comparison | None:
+    """The first comparison, with the rest as its ``others``."""
+    alone: list[Comparison] = [{**one, "others": []} for one in comparisons]
+    return {**alone[0], "others": alone[1:]} if alone else None
+
+
 @dataclass
 class Results:
     """Everything that a report is built from.
@@ -164,6 +220,7 @@ class Results:
         failures: Each cell that failed or is missing, with the reason.
         provenance: The command, the resolved settings, versions and hardware.
         folder: Where the results are stored, once they are.
+        comparison: Where several trained models were scored, which is best and which tie with it.
     """
 
     kind: str
@@ -175,6 +232,7 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
+    comparison: Comparison | None = None
 
     @property
     def verdicts(self) -> dict[str, str]:

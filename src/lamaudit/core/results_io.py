@@ -88,6 +88,7 @@ def report_text(results: Results, rows: str) -> str:
         "format": FORMAT,
         "kind": results.kind,
         "subject": results.subject,
+        **({"comparison": results.comparison} if results.comparison else {}),
         "findings": [_flat(finding) for finding in results.findings],
         "warnings": [asdict(notice) for notice in results.warnings],
         "failures": results.failures,
@@ -147,6 +148,7 @@ def read_results(folder: str | Path) -> Results:
             failures=report["failures"],
             provenance=report["provenance"],
             folder=Path(folder),
+            comparison=report.get("comparison"),
         )
         written = report["results_digest"]
     except (ValueError, KeyError, TypeError) as error:

@@ -22,6 +22,7 @@ from lamaudit.measures import action_content, change, copying, decoding, more_pr
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.probes import probed_transitions
 from lamaudit.measures.samples import Samples
+from lamaudit.stats.bootstrap import Resampling
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,20 @@ class Headline:
         The denominators are all zero for some constant codes, whose value is then 0.
         """
         return scores.items.get(self.name if split == "test" else f"{self.name}.{split}")
+
+    def value(self, scores: Scores, split: str = "test") -> float | None:
+        """The number itself; None if it was not measured."""
+        if (items := self.items(scores, split)) is None:
+            return None
+        top, bottom = items.sum(axis=1)
+        return float(top / bottom) if bottom > 0 else 0.0
+
+    def resampled(self, scores: Scores, resampling: Resampling) -> Floats:
+        """(1 + draws,) the number on the test split, and in each resample of its recordings."""
+        items = self.items(scores)
+        assert items is not None
+        top, bottom = map(resampling.sums, items)
+        return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
 
     def recordings(self, samples: Samples, split: str = "test") -> Indices:
         """(n,) the independent recording of each item, which is the same for every model."""

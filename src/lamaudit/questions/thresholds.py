@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
 from lamaudit.core.index import Subject
@@ -44,10 +42,7 @@ def real_arm(objective: Objective) -> Sequence[ArmKey]:
 
 
 def _ratio(headline: Headline, resampling: Resampling, cell: ScoredCell) -> Floats:
-    items = headline.items(cell.scores)
-    assert items is not None
-    top, bottom = map(resampling.sums, items)
-    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+    return headline.resampled(cell.scores, resampling)
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,8 @@ Exhibit = Table | Figure
 class Section:
     """A heading, a paragraph on how to read what follows, and the exhibits.
 
-    ``main`` sections stand before the report's warnings, and the others after them.
+    ``main`` sections stand before the report's warnings, and the others after them. One that is
+    ``first`` stands before the verdicts too.
     """
 
     title: str
@@ -168,6 +169,7 @@ class Section:
     exhibits: Sequence[Exhibit] = ()
     main: bool = False
     galleries: Sequence[Gallery] = ()
+    first: bool = False
 
 
 def column_titles(table: Table) -> list[str]:

@@ -7,7 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results, with_primaries
+from lamaudit.core.results import (
+    Finding,
+    Results,
+    every_comparison,
+    joined_comparisons,
+    with_primaries,
+)
 
 
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:
@@ -91,6 +97,13 @@ def merge(parts: Mapping[str, Results], kind: str) -> Results:
         merged.failures |= {f"{label}: {cell}": reason for cell, reason in part.failures.items()}
     merged.rows = list({row[:-1]: row for row in merged.rows}.values())
     merged.findings = _one_primary_each(merged.findings)
+    merged.comparison = joined_comparisons(
+        [
+            {**one, "data": f"{one['data']} ({label})"}
+            for label, part in parts.items()
+            for one in every_comparison(part.comparison)
+        ]
+    )
     if contested:
         message = (
             f"The folders give different results for {', '.join(sorted(contested))}, so each "

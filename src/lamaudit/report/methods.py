@@ -86,6 +86,12 @@ def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     yield from dict.fromkeys(map(_data, results.datasets))
     if given := list(dict.fromkeys(r.family for r in results.rows if r.objective == "given")):
         yield f"We scored {listed(given)} without retraining."
+    if results.comparison:
+        yield (
+            f"The best model was chosen by {results.comparison['title'].lower()} on the validation "
+            "recordings. Differences from it were paired over the test recordings, with "
+            "Bonferroni's correction for their number."
+        )
     yield from _training(results, settings)
     tested = [name for name, verdict in results.verdicts.items() if verdict != "not-tested"]
     if asked := [QUESTIONS[name].asks for name in tested if name in QUESTIONS]:

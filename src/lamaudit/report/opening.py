@@ -43,6 +43,7 @@ _WARNINGS = {
     "distance-cue": "wrongly paired frames can be told from real ones by the size of the step",
     "real-edges": "the wrongly paired frames keep some true neighbours",
     "several-checkpoints": "each checkpoint has verdicts of its own",
+    "several-settings": "each setting of the sweep has verdicts of its own",
     "near-copies": "some recordings are near-copies of others",
     "pixel-space": "changes are measured on 16 x 16 pixels, since no --encoder was given",
     "dropped": "some transitions were left out",

@@ -58,7 +58,8 @@ def _grouped(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _lead_figure(sections: Sequence[Section]) -> Figure | None:
     """The figure of the page's first screen: the first in a main section, narrow if it can be."""
-    main = (exhibit for section in sections if section.main for exhibit in section.exhibits)
+    later = (section for section in sections if section.main and not section.first)
+    main = (exhibit for section in later for exhibit in section.exhibits)
     first = next((exhibit for exhibit in main if isinstance(exhibit, Figure)), None)
     return first and replace(first, narrow_on_page=first.fits_a_column)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lamaudit.core.results import Results
 from lamaudit.report import policy, seeds
 from lamaudit.report.audit.action import action_section
+from lamaudit.report.audit.comparison import comparison_section
 from lamaudit.report.audit.control import control_section, destruction_section
 from lamaudit.report.audit.data import data_section
 from lamaudit.report.audit.diagnostics import bounds_section, collapse_section
@@ -23,6 +24,7 @@ from lamaudit.report.audit.succession import succession_section
 from lamaudit.report.exhibits import Section
 
 _BUILDERS = (
+    comparison_section,
     control_section,
     scored_section,
     outcomes_section,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
+from lamaudit.report.audit.comparison import choice
 from lamaudit.report.methods import listed, methods_paragraph
 from lamaudit.report.opening import VOIDING, Opening, warning_in_words
 from lamaudit.report.verdicts import Answer, prose_and_code, sign_count
@@ -75,6 +76,8 @@ def summary_markdown(results: Results) -> str:
     if results.failures:
         failed = counted(len(results.failures), "cell")
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
+    if results.comparison:
+        lines += _section("Which model to pick", [escape(choice(results.comparison))])
     found = [line for answer in opening.answered for line in _result(answer, opening)]
     lines += _section("What was found", found + _untested(opening))
     lines += _section("What may be claimed", _claims(opening))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -158,7 +158,9 @@ class LoadingSettings(Settings):
     """Loading a trained model."""
 
     checkpoint: tuple[Path, ...] = Field(
-        (), description="Weights for an adapter, or for your NAME(path); several are compared."
+        (),
+        description="Weights for an adapter, or for your OBJECT(path); several are compared. "
+        "NAME=PATH is for the model of that name alone.",
     )
     checkout: Path | None = Field(None, description="Your clone of lapa or univla.")
     image_size: int | None = Field(
@@ -166,7 +168,19 @@ class LoadingSettings(Settings):
     )
 
 
-class ScoreSettings(LoadingSettings, TrainedSettings, EncodingSettings, OwnSettings):
+class ComparisonSettings(Settings):
+    """Comparing trained models."""
+
+    compare_by: str | None = Field(
+        None,
+        description="The measure that ranks them, such as probe_linear. Default: transfer_share "
+        "with actions or labels, and fitted_decoder_gain without.",
+    )
+
+
+class ScoreSettings(
+    LoadingSettings, ComparisonSettings, TrainedSettings, EncodingSettings, OwnSettings
+):
     """Frame gaps."""
 
     gaps: tuple[PositiveInt, ...] = Field((), description="Several values of --gap to compare.")
@@ -178,10 +192,25 @@ class ScoreSettings(LoadingSettings, TrainedSettings, EncodingSettings, OwnSetti
         return self
 
 
+class MonitorSettings(EncodingSettings, OwnSettings):
+    """``lamaudit.Monitor``."""
+
+    max_triples: int = Field(256, ge=20, description="The most transitions used of each split.")
+
+    @model_validator(mode="after")
+    def _one_encoder(self) -> MonitorSettings:
+        if len(self.encoder) > 1:
+            raise ValueError("a Monitor has one encoder")
+        return self
+
+
 class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
     """The plan."""
 
-    queries_only: bool = Field(False, description="Plan no training: score one trained model.")
+    queries_only: bool = Field(False, description="Plan no training: score trained models.")
+    models: tuple[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")], ...] = Field(
+        (), description="With --queries-only, the names of several trained models to compare."
+    )
     existing: tuple[Literal["unconstrained"] | Treatment, ...] = Field(
         (), description="Objectives whose runs on real pairings you already have, one a seed."
     )
@@ -199,6 +228,10 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
                 raise ValueError(f"{flag(name)} does not go with --queries-only")
         if not self.has_algebraic_loss and set(self.existing) - {"unconstrained"}:
             raise ValueError("with --objectives unconstrained, only unconstrained runs can exist")
+        if self.models and (self.name or not self.queries_only):
+            raise ValueError("--models goes with --queries-only, and without --name")
+        if len({name.casefold() for name in self.models}) < len(self.models):
+            raise ValueError("two of --models have the same name")
         if self.held_out and not (self.queries_only or self.existing):
             raise ValueError("--held-out is about trained models: --queries-only or --existing")
         if self.own_sampler and (self.stride or self.segments or self.block_transitions):
@@ -211,7 +244,7 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
         return self
 
 
-class CollectSettings(NameSettings, PictureSettings, ExecutionSettings):
+class CollectSettings(NameSettings, ComparisonSettings, PictureSettings, ExecutionSettings):
     """What the files of codes do not say."""
 
     composition: str | None = Field(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
+from lamaudit.core.tracebacks import error_text
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import devices
 from lamaudit.models.observations import Observations, observations
@@ -35,10 +36,14 @@ from lamaudit.sources.encoding import (
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained_loading import Trained
 
-SUBJECT = (
-    "This scores {name} as it is, without retraining. It asks what the code carries, and shows the "
-    "numbers beside those of codes built by hand."
-)
+
+def subject(names: Sequence[str]) -> str:
+    """What a report on these trained models is about."""
+    scored = f"{names[0]} as it is" if len(names) == 1 else f"{', '.join(names)} as they are"
+    return (
+        f"This scores {scored}, without retraining. It asks what the code carries, and shows the "
+        "numbers beside those of codes built by hand."
+    )
 
 
 @contextmanager
@@ -118,6 +123,22 @@ def trial_device(settings: ScoreSettings) -> str:
     return devices(settings)[0] if settings.executor == "local" else "cpu"
 
 
+def all_take_frames(models: Mapping[str, Sequence[Trained]], device: str) -> bool:
+    """Whether no model needs frozen features. Each is asked at its first checkpoint that loads."""
+    take_frames, errors = [], []
+    for checkpoints in models.values():
+        for trained in checkpoints:
+            try:
+                with trying(trained.label, "loading it"):
+                    take_frames.append(pixels_of(trained.load(device)[0]) is not None)
+                break
+            except InputError as error:
+                errors.append(error)
+    if not take_frames:
+        raise errors[0]
+    return all(take_frames)
+
+
 def note_unknown_overlap(results: Results, whose: str) -> None:
     """Warn of models that were trained before the test recordings were chosen."""
     message = (
@@ -131,13 +152,16 @@ def note_unknown_overlap(results: Results, whose: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TrainedModels(CodeSource):
-    """Models that came trained. Each is first tried on a few pairs, so that errors show at once."""
+    """Models that came trained. Each is first tried on a few pairs, so that errors show at once.
 
-    models: Sequence[Trained]
-    family: str
+    Attributes:
+        models: Each model's checkpoints, by its name.
+    """
+
+    models: Mapping[str, Sequence[Trained]]
     settings: ScoreSettings
 
-    def _group(self, trained: Trained, data: Prepared) -> CellGroup:
+    def _group(self, trained: Trained, cell: Cell, data: Prepared) -> CellGroup:
         settings, device = self.settings, trial_device(self.settings)
         trained = trained.identified(data.store, settings.cache_dir)
         with trying(trained.label, "loading it"), confined_to(device):
@@ -151,7 +175,6 @@ class TrainedModels(CodeSource):
         identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
         with confined_to(device), trained.watched():
             identity, sample = _fingerprint(trained.label, identity, encoder, data)
-        cell = Cell(self.family, "", "given", "", data.pairings.rule, None, 0, trained.variant)
         encode = _Encoding(trained, weights, identity, inputs, settings.encode_batch)
         if sample is None:
             return CellGroup({cell: identity}, encode)
@@ -159,7 +182,22 @@ class TrainedModels(CodeSource):
         return CellGroup({cell: identity}, encode, codebook=codebook_of(sample), disk=disk)
 
     def groups(self, data: Prepared) -> list[CellGroup]:
-        return [self._group(trained, data) for trained in self.models]
+        """A model that cannot run fails alone, unless none can."""
+        groups, errors = [], []
+        for name, checkpoints in self.models.items():
+            for trained in checkpoints:
+                cell = Cell(name, "", "given", "", data.pairings.rule, None, 0, trained.variant)
+                try:
+                    groups.append(self._group(trained, cell, data))
+                except InputError as error:
+                    errors.append(error)
+                    groups.append(CellGroup({cell: digest(cell.label)}, error_text(error)))
+        if len(errors) == len(groups):
+            raise errors[0]
+        return groups
+
+    def compare_by(self) -> str | None:
+        return self.settings.compare_by
 
     def add_notes(self, data: Prepared, results: Results) -> None:
         if not (self.settings.test_recordings or self.settings.held_out):

@@ -39,7 +39,7 @@ _IDENTIFYING = {
 def _cells(data: Prepared, settings: PlanSettings) -> list[Cell]:
     rule = data.pairings.rule
     if settings.queries_only:
-        return [Cell("", "", "given", "", rule, 0, 0)]
+        return [Cell(name, "", "given", "", rule, 0, 0) for name in settings.models or [""]]
     cells = design_cells(settings, "", "", rule)
     # A run that exists costs nothing, and may let another question be answered.
     of_seed = {cell.seed: cell for cell in cells if cell.trained_on == "real"}
@@ -52,7 +52,7 @@ def _cells(data: Prepared, settings: PlanSettings) -> list[Cell]:
 
 def _name(cell: Cell, crossed: bool) -> str:
     if cell.objective == "given":
-        return cell.objective
+        return cell.family or cell.objective
     drawn = str(cell.realisation) if crossed and cell.trained_on == "destroyed" else ""
     return "-".join(filter(None, (cell.objective, cell.trained_on + drawn, f"seed{cell.seed}")))
 

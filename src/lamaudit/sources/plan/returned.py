@@ -138,7 +138,11 @@ def find_returned(plan: Plan, settings: CollectSettings) -> list[ReturnedCodes]:
         for step in cell.codes
         if (one := _returned(cell, step, settings)) is not None
     ]
-    _require_alike(found)
+    if plan.settings.models:
+        for cell in plan.cells.values():
+            _require_alike([one for one in found if one.cell is cell])
+    else:
+        _require_alike(found)
     return found
 
 

@@ -113,7 +113,8 @@ class ReturnedFiles(CodeSource):
         for planned in self._plan.cells.values():
             seed = None if planned.objective == "given" else planned.seed
             arm = (planned.objective, planned.trained_on, data.pairings.rule)
-            run = Cell(self._family, "", *arm, seed, planned.realisation)
+            family = planned.name if self._plan.settings.models else self._family
+            run = Cell(family, "", *arm, seed, planned.realisation)
             cells = run.at_checkpoints([int(step) for step in planned.codes if step])
             groups += [self._group(planned, cell) for cell in reversed(cells)]
         return groups
@@ -124,6 +125,9 @@ class ReturnedFiles(CodeSource):
         except InputError as error:
             say(f"The report shows no frames, since the plan's recordings cannot be read: {error}")
             return data.dataset
+
+    def compare_by(self) -> str | None:
+        return self._settings.compare_by
 
     def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
         return "their codes need only be scored"

@@ -1,0 +1,131 @@
+"""``lamaudit.Monitor``: a few numbers about a model, cheap enough to log while it trains."""
+
+from __future__ import annotations
+
+import math
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lamaudit.api.audits import encoded_datasets, read_datasets
+from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import random_stream
+from lamaudit.core.settings import resolve
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.load import Source
+from lamaudit.jobs.settings import devices
+from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.references import constant_code
+from lamaudit.measures.samples import Samples
+from lamaudit.models.observations import Observations, observations
+from lamaudit.models.preserving import modules_behind, preserved
+from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.questions import QUESTIONS
+from lamaudit.sources.encoding import PairEncoder, device_of
+from lamaudit.sources.settings import OWN_PRESETS, MonitorSettings
+from lamaudit.usercode.user_code import seeded
+
+_SHARE_FOR_PENALTIES = 0.2
+
+
+def _without_test_split(dataset: Dataset) -> Dataset:
+    """The data with each split moved down one, so that no measure can reach the test recordings.
+
+    Measures fit on ``train``, choose on ``val`` and report on ``test``. Here they report on the
+    validation recordings, and choose on a fifth of the training ones.
+    """
+    split, group = dataset.recording_split, dataset.recording_group
+    training = np.unique(group[split == "train"])
+    if len(training) < 2:
+        cause = "has too few training recordings: a Monitor needs two independent ones"
+        raise InputError(cause, "Give it more recordings.", dataset.name)
+    count = max(1, round(_SHARE_FOR_PENALTIES * len(training)))
+    choosing = np.isin(group, random_stream("monitor").choice(training, count, replace=False))
+    roles = np.select([split == "test", split == "val", choosing], ["", "test", "val"], "train")
+    return replace(dataset, recording_split=roles)
+
+
+class Monitor:
+    """Measures a model while it trains: ``monitor(model)`` gives a flat dict of numbers.
+
+    They are the audit's own measures, on the validation recordings. The test recordings are never
+    shown to the model, so they stay fit for ``score``. A call writes no report, and leaves the
+    model and the random generators as they were.
+
+    Args:
+        data: A features file, a folder of recordings, a Hub id, or an iterable of episodes.
+        config: A TOML file of settings.
+        settings: The flags of ``lamaudit score`` that say how to read and encode, such as
+            ``gap=10``. ``max_triples`` and ``questions`` set what a call costs.
+
+    Attributes:
+        training_recordings: The recordings that the model may train on.
+    """
+
+    def __init__(self, data: Source, *, config: str | Path | None = None, **settings: Any) -> None:
+        self._settings = chosen = resolve(MonitorSettings, settings, config, OWN_PRESETS)
+        with seeded(0):
+            (read,) = read_datasets([data], chosen)
+            (dataset,) = encoded_datasets([read], chosen, on_frames=True)
+        self._has_features = read.features is not None or bool(chosen.encoder)
+        splits = zip(dataset.recordings, dataset.recording_split, strict=True)
+        self.training_recordings = frozenset(name for name, split in splits if split == "train")
+        self._dataset = _without_test_split(dataset)
+        samples = Samples(Pairings(self._dataset, chosen), limit=chosen.max_triples)
+        if not len(samples.starts("test")):
+            remedy = "Use longer recordings, or a shorter gap."
+            raise InputError("has no usable triple in its validation split", remedy, dataset.name)
+        asked = {measure for name in chosen.questions for measure in QUESTIONS[name].measures}
+        specs = dict.fromkeys(one.measure for one in HEADLINES.values() if one.measure in asked)
+        self._measures = [spec.build(samples, chosen) for spec in (*specs, COLLAPSE)]
+        self._pairs = distinct_pairs(measure.pairs() for measure in self._measures)
+        self._inputs: dict[tuple[Pixels | None, int], Observations] = {}
+        self._names: list[str] = []
+
+    def _observations(self, model: Model) -> Observations:
+        pixels, context = key = pixels_of(model), context_of(model)
+        if pixels is None and not self._has_features:
+            raise InputError(
+                "holds frames, and the model takes features",
+                "Set the model's `pixels`, or give the Monitor the `encoder` of its features.",
+                self._dataset.name,
+            )
+        if key not in self._inputs:
+            cache = self._settings.cache_dir
+            self._inputs[key] = observations(self._dataset, pixels, cache, context)[0]
+        return self._inputs[key]
+
+    def _codes(self, model: Model) -> Codes:
+        """The first code level, encoded where the model's weights are."""
+        settings, modules = self._settings, modules_behind(model)
+        device = devices(settings)[0] if settings.device != "auto" else "cpu"
+        device = device_of(modules[0], device) if modules else device
+        encoder = PairEncoder(model, self._observations(model), device, settings.encode_batch)
+        # The generator that is put back after encoding is that of the current GPU.
+        current = torch.cuda.device(device) if device.startswith("cuda") else nullcontext()
+        with preserved(modules), current:
+            return next(iter(encoder(self._pairs).values()))
+
+    def _numbers(self, codes: Codes) -> dict[str, float]:
+        rows = (row for measure in self._measures for row in measure.score(codes).rows)
+        # Some loggers refuse the brackets of a name like probe_linear[gripper].
+        return {row.measure.replace("[", "_").rstrip("]"): row.value for row in rows}
+
+    def __call__(self, model: Model) -> dict[str, float]:
+        """The model's numbers now, by their names in ``results.csv``.
+
+        If its codes are not finite, every number is NaN, and the training is not interrupted.
+        """
+        try:
+            numbers = self._numbers(self._codes(model))
+        except FloatingPointError:
+            return dict.fromkeys(self._names or self._numbers(constant_code(self._pairs)), math.nan)
+        self._names = list(numbers)
+        return numbers
