@@ -69,6 +69,10 @@ def test_damaged_cells_are_made_again(data, plain, tmp_path):
     path = max((out / "store" / "weights").iterdir())
     path.write_bytes(path.read_bytes()[:-4] + b"oops")
     assert main(command(data, out, f"{REFERENCE} --workers 1")) == 0
+    assert numbers(out) == numbers(plain)
+    # Weights are read only to be scored, so damaged ones are made again when that is needed.
+    shutil.rmtree(out / "store" / "scores")
+    assert main(command(data, out, f"{REFERENCE} --workers 1")) == 0
     assert weights(out) == weights(plain) and numbers(out) == numbers(plain)
 
 
@@ -81,7 +85,8 @@ def test_the_last_shard_writes_the_report(data, plain, tmp_path):
 
 def test_a_report_names_every_cell_that_diverged(data, tmp_path):
     assert main(command(data, tmp_path, f"{REFERENCE} --workers 1 --algebra-weight 1e39")) == 1
-    failed = [job.label for job in status(tmp_path).jobs if job.state == "failed"]
+    assert status(tmp_path).counts()["failed"] == 2  # Stacks of two cells.
+    failed = json.loads((tmp_path / "report.json").read_text())["failures"]
     assert len(failed) == 4 and all("algebra" in label for label in failed)
     for name in ("report.json", "report.html"):
         assert all(label in (tmp_path / name).read_text() for label in failed)
