@@ -60,9 +60,11 @@ def repeat(
     started = time.process_time()
     repetition = Repetition(next(iter(lines.values())).case.world, number, real)
     for key in missing:
-        (finding,) = repetition.findings(lines[key].case, [lines[key].question]).values()
+        case, question = lines[key].case, lines[key].question
+        finding, part = repetition.findings(case, [question])[question], case.truths[question].part
+        verdict = finding.details[part]["verdict"] if part else finding.verdict
         seconds, started = time.process_time() - started, time.process_time()
-        outcome = {"verdict": finding.verdict, "estimate": finding.estimate, "seconds": seconds}
+        outcome = {"verdict": verdict, "estimate": finding.estimate, "seconds": seconds}
         yield key, Entry({}, outcome)
 
 
@@ -78,7 +80,7 @@ def jobs_of(numbers: Mapping[Line, range], real: Mapping[str, Dataset]) -> list[
             f"{world.name}, {data}, repetition {number}",
             partial(repeat, lines, number, real.get(data)),
         )
-        for (number, world, data), lines in shared.items()
+        for (number, world, data), lines in sorted(shared.items(), key=lambda item: item[0][0])
     ]
 
 

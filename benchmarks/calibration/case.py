@@ -66,10 +66,12 @@ class Truth:
     Attributes:
         false: The verdicts that would be wrong.
         expected: For a clear positive, the verdict that should be reached.
+        part: Where it is about a second verdict in the finding's details, that one's name.
     """
 
     false: tuple[str, ...]
     expected: str | None = None
+    part: str = ""
 
 
 @dataclass(frozen=True, eq=False)

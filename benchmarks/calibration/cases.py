@@ -2,6 +2,6 @@
 
 from __future__ import annotations
 
-from . import cases_succession
+from . import cases_action, cases_algebra, cases_succession
 
-CASES = (*cases_succession.CASES,)
+CASES = (*cases_algebra.CASES, *cases_succession.CASES, *cases_action.CASES)

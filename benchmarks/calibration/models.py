@@ -7,9 +7,15 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
 
-from .case import Encoder, Training
+from .case import Encoder, Model, Training
 
 CODE_WIDTH = 8
+
+
+def named(model: Model, name: str) -> Model:
+    """A model's name seeds its noise, so one that is made by a function needs its own."""
+    model.__name__ = name
+    return model
 
 
 def projection(training: Training, name: str, width: int = CODE_WIDTH) -> Floats:
@@ -22,6 +28,14 @@ def difference(training: Training) -> Encoder:
     """A random projection of the step. It never reads its training pairs."""
     states = training.features @ projection(training, "step")
     return lambda source, target: states[target] - states[source]
+
+
+def with_noise(training: Training, size: float | Floats) -> Encoder:
+    """``difference``, plus noise of ``size`` typical steps; the size may be one for each source."""
+    encode, rng = difference(training), training.rng
+    typical = encode(training.dataset.source, training.dataset.target).std()
+    spread = np.broadcast_to(size * typical, len(training.features))[:, None]
+    return lambda a, b: encode(a, b) + spread[a] * rng.standard_normal((len(a), CODE_WIDTH))
 
 
 def forward_residual(training: Training) -> Encoder:

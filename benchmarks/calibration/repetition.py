@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from lamaudit.audit.conclusions import answer
 from lamaudit.audit.settings import StudySettings
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import random_stream
@@ -26,6 +27,19 @@ from lamaudit.questions import QUESTIONS
 from lamaudit.questions.question import Evidence
 
 from .case import GIVEN, Case, Model, Training, World
+from .worlds import RECORDINGS
+
+SIZES = {"max_triples": 1200, "succession_transitions": 500, "bootstrap_draws": 200}
+"""Smaller than the defaults, to save time."""
+
+
+def _some_recordings(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    """The transitions of at most ``RECORDINGS`` recordings, drawn at random."""
+    keep = np.isin(dataset.recording, rng.permutation(len(dataset.recordings))[:RECORDINGS])
+    columns = ("source", "target", "start", "end", "following", "action", "label")
+    kept = {name: rows[keep] for name in columns if (rows := getattr(dataset, name)) is not None}
+    renumbered = np.append(np.cumsum(keep) - 1, -1)
+    return replace(dataset, **kept | {"following": renumbered[kept["following"]]})
 
 
 def _split_anew(dataset: Dataset, seed: int) -> Dataset:
@@ -46,8 +60,8 @@ class Repetition:
         dataset = world.simulate(number) if world.simulate else real
         assert dataset is not None
         rng = random_stream("calibration", world.name, number)
-        self.dataset = world.change(_split_anew(dataset, number), rng)
-        self.settings = StudySettings(**{**world.settings, **settings})
+        self.dataset = world.change(_split_anew(_some_recordings(dataset, rng), number), rng)
+        self.settings = StudySettings(**{**SIZES, **world.settings, **settings})
         self.pairings = Pairings(self.dataset, self.settings)
         self._seeds = range(self.settings.seeds * number, self.settings.seeds * (number + 1))
         self._samples = cache(self._draw_samples)
@@ -108,4 +122,4 @@ class Repetition:
         specs = [COLLAPSE, *(spec for question in asked for spec in question.measures)]
         cells = self._cells(case, list(dict.fromkeys(specs)))
         evidence, subject = Evidence(cells, self.pairings, self.settings), Subject.of(cells[-1].key)
-        return {each.name: next(iter(each.answer(subject, evidence))) for each in asked}
+        return {each.name: next(iter(answer(each, subject, evidence))) for each in asked}

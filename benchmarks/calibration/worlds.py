@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from lamaudit.core.hashing import random_stream
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import load_dataset
-from lamaudit.data.worlds import sequences_dataset, simulate
+from lamaudit.data.worlds import simulate
 
 from .case import World
 
@@ -53,21 +52,32 @@ def plant_action(dataset: Dataset, rng: np.random.Generator, memory: float = 0.8
     )
 
 
+def plant_rescaled_action(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    """As ``plant_action``, with the first dimension in units a hundred times smaller."""
+    planted = plant_action(dataset, rng)
+    return replace(planted, action=planted.action * np.r_[100, np.ones(PLANTED - 1)])
+
+
+def plant_turn(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    """Put a coordinate ahead of the features that turns by a fixed rotation, with some noise."""
+    assert dataset.features is not None
+    q = rng.standard_normal((len(dataset.features), PLANTED))
+    turn = np.roll(np.eye(PLANTED), 1, axis=1) * np.r_[-1, np.ones(PLANTED - 1)]
+    for source, target in zip(dataset.source, dataset.target, strict=True):
+        q[target] = 0.9 * q[source] @ turn + np.sqrt(1 - 0.9**2) * q[target]
+    return replace(dataset, features=np.hstack([2 * q, dataset.features]).astype(np.float32))
+
+
 def _simulated(dynamics: str, seed: int, **sizes: float) -> Dataset:
     return simulate(dynamics, recordings=RECORDINGS, frames=FRAMES, seed=seed, **sizes).dataset
 
 
-def _heavy_tails(seed: int) -> Dataset:
-    rng = random_stream("heavy tails", seed)
-    scale = rng.lognormal(0, 0.7, (RECORDINGS, 1, 1))
-    frames = scale * rng.standard_t(2.5, (RECORDINGS, FRAMES, WIDTH))
-    return sequences_dataset("heavy-tails", frames)
-
-
 AS_RECORDED = World("as recorded")
-PERMUTED = World("frames permuted", permute_frames)
+# With uniform impostors, destroyed triples are then as hard as real ones.
+PERMUTED = World("frames permuted", permute_frames, settings={"swap": "uniform"})
 PLANTED_ACTION = World("planted action", plant_action)
-HEAVY_TAILS = World("heavy tails", simulate=_heavy_tails)
+RESCALED_ACTION = World("rescaled action", plant_rescaled_action)
+PLANTED_TURN = World("planted turn", plant_turn)
 RANDOM_WALK = World(
     "random walk", simulate=partial(_simulated, "random-walk", controllable=WIDTH, nuisance=0)
 )

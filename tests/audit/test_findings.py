@@ -1,5 +1,6 @@
 """Every verdict, from codes whose errors are set by hand."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from lamaudit.audit.cells import design_cells
 from lamaudit.audit.prepare import prepare
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.audit.source import CellGroup, CodeSource
+from lamaudit.cli.summary import print_summary
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.store import Store
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
+from lamaudit.report.summary import summary_markdown
 
 WORLD = simulate("exchangeable", recordings=40, frames=12)
 QUESTIONS = ("constraint", "certificate", "action")
@@ -39,20 +42,30 @@ def constant(pairs, cell):
     return np.ones((len(pairs), 4))
 
 
-class ByHand(CodeSource):
-    """Codes from a function for each arm. A ``lost`` model is planned first, and never scored."""
+def along(potential):
+    """A code of 16 dimensions that varies in one."""
+    return lambda pairs, cell: noisy(0.01, potential[:, :1])(pairs, cell) * np.arange(16)
 
-    def __init__(self, codes, lost):
-        self.codes, self.lost = codes, lost
+
+class ByHand(CodeSource):
+    """Codes from a function for each arm. A ``lost`` model is planned first, and never scored.
+
+    A model named ``collapsed`` may be planned first too.
+    """
+
+    def __init__(self, codes, lost, collapsed):
+        self.codes, self.lost, self.collapsed = codes, lost, collapsed
 
     def groups(self, data):
         def encode(request):
             for cell in request.cells:
                 pairs = request.pairs(cell)
-                values = self.codes[cell.objective, cell.trained_on](pairs, cell)
-                yield cell, {"": Codes(pairs, values)}
+                code = self.codes[cell.objective, cell.trained_on]
+                code = along(WORLD.nuisance) if cell.family == "collapsed" else code
+                yield cell, {"": Codes(pairs, code(pairs, cell))}
 
         cells = design_cells(data.settings, "by-hand", "", "post")
+        cells = [replace(cell, family="collapsed") for cell in cells if self.collapsed] + cells
         groups = [CellGroup({cell: cell.label for cell in cells}, encode)]
         if self.lost:
             lost = replace(cells[-1], family=self.lost, objective="algebra")
@@ -62,19 +75,26 @@ class ByHand(CodeSource):
 
 @pytest.fixture
 def audit(tmp_path_factory):
-    def run(baseline, real, twin, dataset=WORLD.dataset, lost=None, **chosen):
+    def run(baseline, real, twin, dataset=WORLD.dataset, lost=None, collapsed=False, **chosen):
         quick = {"bootstrap_draws": 200, "horizons": (), "workers": 1}
         settings = AuditSettings(**{"questions": QUESTIONS, **quick, **chosen})
         data = prepare(dataset, settings, Store(tmp_path_factory.mktemp("store")))
         codes = {
             ("untrained", ""): noisy(30),
             ("unconstrained", "real"): baseline,
+            ("unconstrained", "destroyed"): baseline,
             ("algebra", "real"): real,
             ("algebra", "destroyed"): twin,
         }
-        return audit_each([data], lambda _: ByHand(codes, lost), "run", "")
+        return audit_each([data], lambda _: ByHand(codes, lost, collapsed), "run", "")
 
     return run
+
+
+def numbers(text):
+    return [
+        float(found) for found in re.findall(r"-?\d+\.\d+", text.replace("\N{MINUS SIGN}", "-"))
+    ]
 
 
 def primary(results, question):
@@ -89,7 +109,7 @@ def primary(results, question):
         (noisy(0.1), noisy(0.3), noisy(0.5), "raises", "unresolved"),
         (noisy(0.1), noisy(0.1, spread=0.5), noisy(0.5), "unresolved", "unresolved"),
         (noisy(0.1), noisy(0.01), noisy(0.1, spread=0.5), "lowers", "unresolved"),
-        (noisy(0.1), zero, noisy(0.5), "lowers", "unresolved"),
+        (noisy(0.1), zero, noisy(0.5), "unresolved", "unresolved"),
         (noisy(0.1), noisy(0.01), constant, "lowers", "unresolved"),
         (noisy(1e-8), noisy(1e-9), noisy(1e-9), "unresolved", "unresolved"),
     ],
@@ -115,6 +135,37 @@ def test_constraint_and_certificate(audit, baseline, real, twin, constraint, cer
 )
 def test_action(audit, baseline, real, verdict):
     assert audit(baseline, real, None, questions=("action",)).verdicts["action"] == verdict
+
+
+@pytest.mark.parametrize("leak", [1e-4, 100])
+def test_a_leak_of_the_pose_is_not_action_content(audit, leak):
+    """In this world the source gives half of the action, and the code's step three quarters."""
+
+    def leaking(pairs, cell):
+        pose = leak * WORLD.controllable[pairs[:, 0]]
+        return np.hstack([noisy(0.01)(pairs, cell)[:, :2], pose])
+
+    def more_of_the_step(pairs, cell):
+        return noisy(0.01)(pairs, cell)[:, :3]
+
+    results = audit(leaking, more_of_the_step, None, questions=("action",), seeds=2)
+    finding = primary(results, "action")
+    assert finding.verdict == "raises"
+    assert finding.estimate == pytest.approx(1 / 8, abs=0.04)
+    assert "differ in size" in finding.summary
+    without, with_it, change, _, _, source, both = numbers(finding.summary)[:7]
+    assert (without + change, source + with_it) == pytest.approx((with_it, both))
+
+
+def test_one_large_dimension_does_not_decide_action(audit):
+    def step(columns):
+        return lambda pairs, cell: noisy(0.01)(pairs, cell)[:, columns]
+
+    rescaled = replace(WORLD.dataset, action=WORLD.dataset.action * [100, 1, 1, 1])
+    results = audit(step([0]), step([1, 2, 3]), None, rescaled, questions=("action",), seeds=2)
+    finding = primary(results, "action")
+    assert finding.verdict == "raises"
+    assert finding.details["with"] < 0.1 < 0.9 < finding.details["without"]
 
 
 def test_questions_that_cannot_be_asked_say_why(audit):
@@ -151,9 +202,14 @@ def test_the_numbers_follow_from_the_rows(audit):
     assert constraint.details["share"] == pytest.approx((rec - alg).sum() / (rand - alg).sum())
     assert (constraint.positive, constraint.sign_p) == (3, 0.25)
 
+    factor, _, _, without, with_it = numbers(constraint.summary.replace("95%", ""))[:5]
+    assert factor == pytest.approx(without / with_it, rel=0.01)
+
     twins, certificate = errors("algebra", "destroyed"), primary(results, "certificate")
     assert (twins.shape, certificate.seeds) == ((3, 3), 3)
     assert certificate.estimate == pytest.approx(stats.gmean((twins / rec).ravel()))
+    kept = np.log(rec / twins).mean() / logs.mean()
+    assert certificate.details["share_kept"]["estimate"] == pytest.approx(kept)
 
 
 def test_an_effect_that_differs_between_recordings_needs_more_of_them(audit):
@@ -181,7 +237,78 @@ def test_no_other_model_stands_in_for_a_primary_one_that_failed(audit):
     assert "refuted" in {finding.verdict for finding in results.findings}
 
 
-def test_a_refutation_by_a_zero_code_says_so(audit):
-    finding = primary(audit(noisy(0.1), noisy(0.01), zero, seeds=2), "certificate")
+def by_pair(real, destroyed):
+    """A code that reads no training data, and is noisier on pairs that are not neighbours."""
+
+    def code(pairs, cell):
+        near = np.abs(pairs[:, :1] - pairs[:, 1:]) <= 2
+        return np.where(near, noisy(real)(pairs, cell), noisy(destroyed)(pairs, cell))
+
+    return code
+
+
+@pytest.mark.parametrize(
+    ("baseline", "constrained", "above_one"),
+    [(noisy(0.1), by_pair(0.05, 0.3), True), (by_pair(0.1, 0.01), by_pair(0.1, 0.01), False)],
+)
+def test_scoring_on_different_triples_earns_no_verdict(audit, baseline, constrained, above_one):
+    results = audit(baseline, constrained, constrained, questions=QUESTIONS[:2], seeds=3)
+    finding = primary(results, "certificate")
+    assert [end > 1 for end in finding.interval] == [above_one] * 2
+    assert finding.verdict == "unresolved"
+    assert "On the same" in finding.note
+
+
+@pytest.mark.parametrize(
+    ("twin", "share", "words"),
+    [
+        (0.0001, 1.0, "gain does not need the real order"),
+        (0.02, 0.233, "gain needs the real order"),
+    ],
+)
+def test_a_refutation_is_worded_by_the_share_that_the_twin_keeps(audit, twin, share, words):
+    results = audit(noisy(0.1), noisy(0.0001), noisy(twin), questions=QUESTIONS[:2], seeds=3)
+    finding = primary(results, "certificate")
+    low, high = finding.details["share_kept_on_real"]["interval"]
     assert finding.verdict == "refuted"
-    assert "are zero" in finding.details["degenerate"]
+    assert share - 0.1 < low < share < high < share + 0.1
+    assert finding.summary.startswith(f"Most of the algebraic loss's {words}")
+
+
+def test_an_error_as_high_as_a_constant_codes_does_not_survive(audit):
+    results = audit(noisy(30), noisy(1.2), noisy(30), questions=QUESTIONS[:2], seeds=2)
+    finding = primary(results, "certificate")
+    assert finding.verdict == "unresolved"
+    assert "no better than that of a code that never changes" in finding.note
+
+
+@pytest.mark.parametrize("empty", [zero, constant])
+def test_an_empty_code_answers_no_question(audit, empty, capsys):
+    longer = simulate("exchangeable", recordings=20, frames=24).dataset
+    results = audit(noisy(3), empty, empty, longer, questions=(*QUESTIONS, "succession"), seeds=2)
+    print_summary(results)
+    terminal = capsys.readouterr().out
+    for question in (*QUESTIONS, "succession"):
+        finding = primary(results, question)
+        assert finding.verdict == "unresolved"
+        assert "algebra, trained on real pairs, seeds 0, 1" in finding.summary
+    assert " ".join(terminal.split()).count("There is no answer, because the code is") == 4
+    assert summary_markdown(results).count("This rests on a degenerate code") >= 4
+
+
+@pytest.mark.parametrize("is_action", [False, True])
+def test_few_directions_are_collapse_unless_they_are_the_action(audit, is_action):
+    code = along(WORLD.controllable if is_action else WORLD.nuisance)
+    results = audit(noisy(0.3), code, None, questions=("constraint",), seeds=2)
+    finding = primary(results, "constraint")
+    assert finding.verdict == "lowers"
+    assert ("code-collapse" in {notice.code for notice in results.warnings}) != is_action
+    assert ("has collapsed" in finding.summary.partition(". ")[0]) != is_action
+
+
+def test_the_primary_subject_is_the_first_that_is_not_degenerate(audit):
+    results = audit(
+        noisy(0.1), noisy(0.01), None, collapsed=True, questions=("constraint",), seeds=2
+    )
+    assert primary(results, "constraint").key["family"] == "by-hand"
+    assert "primary-changed" in {notice.code for notice in results.warnings}

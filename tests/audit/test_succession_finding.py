@@ -8,7 +8,7 @@ from scipy import stats
 from lamaudit.core.results import Scores
 from lamaudit.data.worlds import sequences_dataset, simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.succession import COVERAGE, STATISTICS, Succession
+from lamaudit.measures.succession import COVERAGE, RESIDUAL, STATISTICS, Succession
 from lamaudit.questions.succession import FEATURES, succession_finding
 from lamaudit.questions.succession_gains import gains, verdict
 
@@ -19,7 +19,7 @@ def cell(adjacency, direction=0.5):
     for task, rate in (("succession", adjacency), ("direction", direction)):
         tally = np.full((len(adjacency), 2, 2), 10.0)
         tally[:, 0] *= np.reshape(rate, (-1, 1))
-        items |= {f"{task}_{name}": tally for name in STATISTICS}
+        items |= {f"{task}_{name}": tally for name in (*STATISTICS, RESIDUAL)}
     return Scores(items=items)
 
 
@@ -29,8 +29,10 @@ def arms(rng, gain, by_seed=0.005, by_recording=0.01, seeds=6, recordings=12, tw
     return real, [[cell(np.full(recordings, twin))]] * seeds
 
 
-def find(real, twins, references=None):
-    finding = succession_finding(real, twins, references or {}, key={}, subject="a model")
+def find(real, twins, references=None, **options):
+    """By default, the untrained model is no better than the twin."""
+    references = references or {"untrained": [cells[0] for cells in twins]}
+    finding = succession_finding(real, twins, references, key={}, subject="a model", **options)
     json.dumps(asdict(finding), allow_nan=False)
     return finding
 
@@ -45,14 +47,54 @@ def find(real, twins, references=None):
         ({"gain": 0.05, "by_recording": 0.15}, "unresolved", "more recordings would help"),
         ({"gain": 0.2, "seeds": 1}, "unresolved", "so few seeds"),
         ({"gain": 0.2, "recordings": 1}, "unresolved", "so few test recordings"),
-        ({"gain": -0.2, "twin": 0.7}, "unresolved", "twin scores higher"),
-        ({"gain": 0.2, "twin": 0.3}, "unresolved", "its twin is below"),
+        ({"gain": -0.2, "twin": 0.7}, "unresolved", "scores higher"),
+        ({"gain": 0.2, "twin": 0.3}, "unresolved", "not clearly above chance"),
     ],
 )
 def test_every_verdict(world, expected, words):
     finding = find(*arms(np.random.default_rng(0), **world))
     assert finding.verdict == expected
     assert words in finding.note
+
+
+def test_a_worse_twin_does_not_earn_learned():
+    real, twins = arms(np.random.default_rng(0), 0.098, twin=0.59)
+    finding = find(real, twins, {"untrained": [cell(np.full(12, 0.671))] * 6})
+    assert finding.verdict == "unresolved"
+    assert "no gain that matters over its untrained self" in finding.note
+    finding = find(real, twins, {FEATURES: []})
+    assert finding.verdict == "unresolved"
+    assert "needs the untrained model" in finding.note
+
+
+def with_rate(cells, statistic, rate):
+    name = f"succession_{statistic}"
+    return [Scores(items=one.items | {name: cell(np.full(12, rate)).items[name]}) for one in cells]
+
+
+def test_a_reversed_statistic_stops_learned():
+    real, twins = arms(np.random.default_rng(0), 0.27)
+    twins = [with_rate(cells, "mlp", 0.8) for cells in twins]
+    finding = find(real, twins)
+    assert (finding.verdict, finding.details["reversed"]) == ("unresolved", ["mlp"])
+    assert "its linear probe picks" in finding.summary
+    assert "The MLP probe is reversed" in finding.summary
+
+
+def test_a_reversed_additivity_error_qualifies_or_stops_learned():
+    real, twins = arms(np.random.default_rng(0), 0.2)
+    slightly = find(with_rate(real, "additivity", 0.4), twins)
+    assert slightly.verdict == "learned"
+    assert "though its additivity error points the other way" in slightly.summary
+    real = with_rate(real, "additivity", 0.2)
+    assert find(real, twins).verdict == "unresolved"
+    assert find(real, twins, statistics=("linear", "mlp")).verdict == "learned"
+
+
+def test_the_rates_in_the_sentence_add_up():
+    finding = find([cell(np.full(8, 0.7004))] * 6, [[cell(np.full(8, 0.5006))]] * 6)
+    assert "70.0% of the time, against 50.1%" in finding.summary
+    assert "(+19.9 points)" in finding.summary
 
 
 def test_the_seed_interval_allows_for_three_statistics():
@@ -78,7 +120,8 @@ def test_direction_is_reported_apart_from_adjacency():
 def test_wrong_verdicts_are_rare_at_the_edge_of_each_claim(gain, wrong):
     rng = np.random.default_rng(1)
     worlds = (arms(rng, gain, 0.02, 0.03, recordings=6, twin=0.7) for _ in range(200))
-    said = [verdict(gains(*world, "succession"), 0.05)[0] for world in worlds]
+    untrained = [cell(np.full(6, 0.5))] * 6
+    said = [verdict(gains(*world, "succession", untrained), 0.05)[0] for world in worlds]
     assert said.count(wrong) <= 10
 
 
@@ -99,7 +142,7 @@ def test_identical_twins_did_not_learn():
 def test_a_missed_cue_is_told_from_an_absent_one():
     measure, scores = difference_code(simulate("clock", nuisance=0).dataset)
     blind = measure.score(Codes(measure.pairs(), np.ones((len(measure.pairs()), 2))))
-    references = {FEATURES: [measure.on_features()], "untrained": [scores]}
+    references = {FEATURES: [measure.on_features()], "untrained": [scores] * 6}
     finding = find([blind] * 6, [[blind]] * 6, references)
     assert "The data holds a cue that the codes do not show" in finding.note
     assert set(finding.details["references"]) == {FEATURES, "untrained"}

@@ -42,7 +42,7 @@ def test_seeds_are_counted_in_the_direction_of_the_estimate():
     [
         ("refuted", "is not evidence of succession"),
         ("survives", "invites downstream validation"),
-        ("unresolved", "do not settle whether a low algebraic error needs"),
+        ("unresolved", "do not settle whether a lower algebraic error needs"),
     ],
 )
 def test_the_claim_follows_the_verdict(verdict, claim):

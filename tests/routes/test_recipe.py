@@ -81,9 +81,10 @@ def test_verdicts_follow_the_codes(tmp_path, amounts, constraint, certificate):
 
 
 def test_succession_is_learned_only_where_the_twin_lacks_the_cue(tmp_path):
-    def recipe(data, objective, seed):
+    def recipe(data, objective, seed, steps=1):
         batch = data.batch(range(len(data)))
         dynamics = torch.linalg.lstsq(batch["source"], batch["target"], driver="gels").solution
+        dynamics *= steps > 0
 
         def model(source, target):
             surprise = (target - source @ dynamics).norm(dim=1, keepdim=True)

@@ -16,8 +16,8 @@ from lamaudit.measures.copying import CUT_COPYING, STATE_SHARE
 from lamaudit.measures.decoding import DECODER_GAIN
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.questions import QUESTIONS, leakage
+from lamaudit.questions.degeneracy import degeneracy
 from lamaudit.questions.question import Evidence
-from lamaudit.questions.warnings import degeneracy
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.ranking import differences_from_best
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.scoring import Scorer
 from lamaudit.audit.source import qualify
 from lamaudit.core.hashing import digest
-from lamaudit.core.index import Subject
+from lamaudit.core.index import Arm, Subject
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import (
     Finding,
@@ -23,7 +23,8 @@ from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS
-from lamaudit.questions.question import Evidence, Question
+from lamaudit.questions.degeneracy import degeneracy
+from lamaudit.questions.question import BASELINE, Evidence, Question
 from lamaudit.questions.warnings import audit_warnings
 
 _NO_ALGEBRAIC_LOSS = "It is about the effect of an algebraic loss, and this model has none."
@@ -53,33 +54,72 @@ def _lacks_pairs(question: Question, subject: Subject, evidence: Evidence) -> bo
     return any(needed & set(cell.skipped) for arm in arms for cell in arm.every_cell())
 
 
+def answer(question: Question, subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+    """A question's findings about one subject, each marked if it rests on a degenerate code."""
+    fault = degeneracy(evidence, *_compared_arms([question], subject, evidence))
+    for finding in question.answer(subject, evidence):
+        yield fault.mark(finding, question) if fault else finding
+
+
+def _compared_arms(
+    questions: Iterable[Question], subject: Subject, evidence: Evidence
+) -> list[Arm]:
+    """The subject's own arm, and the trained arms that these questions set against it."""
+    index, objective = evidence.index, objective_named(subject.objective)
+    needed = [key for question in questions for key in question.arms(objective)]
+    needed += [(objective.baseline, "real")] if BASELINE in needed else []
+    arms = [index.own(subject)]
+    if subject.objective != "given":
+        arms += [index.baseline(subject, pairing, name) for name, pairing in needed if pairing]
+    return list(dict.fromkeys(arms))
+
+
+def _lead(planned: Sequence[Subject], evidence: Evidence) -> tuple[Subject | None, Notice | None]:
+    """The primary subject: of those with an algebraic loss, if any, the first not degenerate.
+
+    One whose cells are missing is not passed over. If one is, a warning comes with the result.
+    """
+    constrained = [one for one in planned if objective_named(one.objective).constrained]
+    candidates = constrained or planned
+    scored = {_without_level(subject): subject for subject in _subjects(candidates, evidence)}
+    compared = {one: _compared_arms(QUESTIONS.values(), scored[one], evidence) for one in scored}
+    sound = (one for one in candidates if not degeneracy(evidence, *compared.get(one, ())))
+    first = next(iter(candidates), None)
+    if (lead := next(sound, first)) is None or first is None or lead == first:
+        return lead, None
+    return lead, Notice(
+        "primary-changed",
+        f"The main verdicts are about {evidence.name(lead)}, because the first model, "
+        f"{evidence.name(first)}, has a degenerate code. Its verdicts are listed with the others.",
+    )
+
+
 def _findings(
-    planned: Sequence[Cell],
+    judged: Sequence[Subject],
+    lead: Subject | None,
     evidence: Evidence,
     scorer: Scorer,
     asked: Sequence[Question],
     how_to_add_pairs: str,
 ) -> Iterator[Finding]:
-    """Every question's findings, the primary one first.
+    """Every question's findings, those about ``lead`` first.
 
-    The plan fixes the primary subject. Where its cells are missing, no other stands in.
+    Where the lead's cells are missing, no other subject stands in.
     """
-    data = scorer.data
-    judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
-    subjects = _subjects(judged, evidence)
-    lead = next((one for one in judged if objective_named(one.objective).constrained), None)
+    data, subjects = scorer.data, _subjects(judged, evidence)
     without_loss = not (data.settings.has_algebraic_loss or evidence.is_of_given_models)
-    if without_loss:
-        lead = judged[0]
     key = {"dataset": data.dataset.name, "encoder": data.dataset.encoder}
-    whose = evidence.model_name(subjects[0].model) if subjects else data.name
-    if lead:
+    whose = data.name
+    if lead and (without_loss or objective_named(lead.objective).constrained):
         key, whose = lead.columns(), evidence.name(lead)
         del key["level"], key["measure"]
+    elif subjects:
+        subjects.sort(key=lambda subject: _without_level(subject) != lead)
+        whose = evidence.model_name(subjects[0].model)
     for question in QUESTIONS.values():
         answerable = subjects if set(question.measures) <= set(scorer.measures) else []
         complete = [one for one in answerable if not _lacks_pairs(question, one, evidence)]
-        found = [finding for one in complete for finding in question.answer(one, evidence)]
+        found = [finding for one in complete for finding in answer(question, one, evidence)]
         found.sort(key=lambda finding: not key.items() <= finding.key.items())
         if not (found and key.items() <= found[0].key.items()):
             reason = "No seed has all the cells that it compares; see the failed or missing cells."
@@ -115,12 +155,12 @@ def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
     ]
     if differing := next((names for names in arms if names[0] != names[1]), None):
         message = (
-            f"The arms '{differing[0]}' and '{differing[1]}' gave identical codes. Unless the "
+            f"The runs '{differing[0]}' and '{differing[1]}' gave identical codes. Unless the "
             "model is meant to be the same in both, its training ignores the objective, the data "
             "or the steps that it is given, and the verdicts do not hold. Try `lamaudit check`. "
             "If it has no algebraic loss, say so with --objectives unconstrained."
         )
-        caveat = "Some arms gave identical codes: check that each was trained as planned."
+        caveat = "Runs that should differ gave identical codes: check how each was trained."
         qualify(results, Notice("identical-arms", message), caveat)
     if any(one.seed != other.seed for one, other in pairs):
         message = (
@@ -165,13 +205,14 @@ def conclude(
     A question that was not asked is still answered where its measures and arms happen to exist.
 
     Args:
-        planned: The source's cells, scored or not. The first constrained one is primary.
+        planned: The source's cells, scored or not. Their order decides the primary subject.
         how_to_add_pairs: The source's advice on codes that lack a measure's pairs.
     """
     data = scorer.data
-    evidence = Evidence(
-        [cell for cell in scored if cell.primary_level], data.pairings, data.settings
-    )
+    judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
+    first_levels = [cell for cell in scored if cell.primary_level]
+    evidence = Evidence(first_levels, data.pairings, data.settings)
+    lead, passed_over = _lead(judged, evidence)
     facts = describe(data.dataset)
     facts["dropped"] |= data.pairings.dropped()
     facts["facts"] |= {
@@ -182,8 +223,9 @@ def conclude(
         "run",
         "",
         rows=[row for cell in scored for row in cell.rows()],
-        findings=list(_findings(planned, evidence, scorer, asked, how_to_add_pairs)),
+        findings=list(_findings(judged, lead, evidence, scorer, asked, how_to_add_pairs)),
         warnings=[
+            *filter(None, [passed_over]),
             *audit_warnings(data.name, evidence),
             *_design_warnings(planned, evidence, scorer, how_to_add_pairs),
         ],
@@ -199,12 +241,18 @@ def conclude(
     return results
 
 
+def _leads_with_degenerate_code(part: Results) -> bool:
+    primaries = (found for found in with_primaries(part.findings) if found.primary)
+    return any("degenerate" in found.details for found in primaries)
+
+
 def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
-    """One report from each data set's part. The first part's primary findings stay primary."""
+    """One report from each data set's part. The first that is not degenerate is primary."""
     whole = Results(kind, subject)
+    for part in sorted(parts, key=_leads_with_degenerate_code):
+        whole.findings += part.findings
     for part in parts:
         whole.rows += part.rows
-        whole.findings += part.findings
         whole.warnings += [notice for notice in part.warnings if notice not in whole.warnings]
         whole.datasets += part.datasets
         whole.failures |= part.failures

@@ -80,7 +80,7 @@ class CodeSource(ABC):
 
     @abstractmethod
     def groups(self, data: Prepared) -> Sequence[CellGroup]:
-        """Every cell to score. The first constrained one is the audit's primary subject."""
+        """Every cell to score. The first constrained one that is not degenerate is primary."""
 
     def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
         """The work that is left, in words, given its groups' cost and the pairs of one cell."""

@@ -6,12 +6,16 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
+from lamaudit.data.dataset import Dataset
 from lamaudit.measures.algebra import CLAMP, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples, at_most
 
 _RANK_ROWS = 1000
+_ACTION_AXES = 8
+ACTION_SHARE = "code_action_share"
+"""The share of the code's variance that is a linear function of the action, or of the label."""
 
 
 def _perplexity(amounts: Floats) -> float:
@@ -28,6 +32,24 @@ def effective_rank(rows: Floats) -> float:
     return _perplexity(np.linalg.eigvalsh(centred @ centred.T if wide else centred.T @ centred))
 
 
+def _action_axes(dataset: Dataset, transitions: Indices) -> Floats | None:
+    """(n, k) orthonormal: the leading components of the standardised actions, or of the labels."""
+    if dataset.action is not None:
+        columns = dataset.action[transitions].astype(np.float64)
+        varies = np.ptp(columns, axis=0) > 0
+        columns = columns[:, varies] / columns[:, varies].std(axis=0)
+    elif dataset.label is not None:
+        labels = dataset.label[transitions]
+        columns = 1.0 * (labels[:, None] == np.unique(labels))
+    else:
+        return None
+    axes, sizes, _ = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
+    # Few axes for many rows, so that little is explained by chance.
+    most = min(_ACTION_AXES, len(transitions) // 10)
+    axes = axes[:, sizes > 1e-6 * sizes.max(initial=0)][:, :most]
+    return axes if axes.size else None
+
+
 class Collapse:
     """Effective ranks, the shares of zero codes and of a constant offset, and codebook usage."""
 
@@ -35,6 +57,7 @@ class Collapse:
         self._samples, triples = samples, samples.triples("test", "real")
         self._a, self._b = triples.a, triples.b
         self._sample = at_most(np.arange(len(triples)), _RANK_ROWS, "rank")
+        self._action_axes = _action_axes(samples.dataset, triples.first[self._sample])
 
     def pairs(self) -> Indices:
         forward = np.stack([self._a, self._b], axis=1)
@@ -61,6 +84,10 @@ class Collapse:
         scores.add("code_width", codes.width)
         scores.add("code_effective_rank", effective_rank(forward[self._sample]))
         scores.add("code_zero_share", float(np.mean(norms(forward) <= CLAMP)))
+        centred = forward[self._sample] - forward[self._sample].mean(axis=0)
+        if self._action_axes is not None and centred.any():
+            explained = np.sum((self._action_axes.T @ centred) ** 2)
+            scores.add(ACTION_SHARE, explained / np.sum(centred**2))
         # Under another algebra, healthy codes lie around its identity and not around zero.
         if codes.invert is np.negative:
             offset = np.sum(both.mean(axis=0) ** 2)

@@ -163,8 +163,9 @@ class Probe:
     shows what the source's frozen features give alone, and ``gain`` what the code adds to them.
 
     Its rows are ``SCORE_INPUT``. The score is ``action_r2`` and ``action_r2_standardised``, or
-    ``balanced_accuracy``; the input is ``code``, ``states``, ``source``, ``code_and_source`` or
-    ``gain``. Each has items (see ``add_ratio``) for the ``probed_transitions``.
+    ``balanced_accuracy``; the input is ``code``, ``states``, ``source``, ``code_and_source``,
+    ``states_and_source`` or ``gain``. Each has items (see ``add_ratio``) for the
+    ``probed_transitions``.
     """
 
     def __init__(self, samples: Samples) -> None:
@@ -197,23 +198,28 @@ class Probe:
             self._add(scores, "features", data.alone(both))
         return scores
 
+    def _with_source(self, probes: CodeProbes) -> list[Predictions]:
+        """The joint probe is used only where it beats either input alone: an idle one is free."""
+        return [
+            if_clearly_better(target, together, least_error(target, *apart), 2)
+            for target, together, *apart in zip(
+                self._data.targets, probes.joint, self._data.from_source, probes.alone, strict=True
+            )
+        ]
+
     def score(self, codes: Codes) -> Scores:
         scores, data, state = Scores(), self._data, codes.state
         if not data.targets:
             return scores
-        _, alone, joint = data.of_code(codes)
-        self._add(scores, "code", alone)
-        self._add_dimensions(scores, "code", alone)
+        from_code = data.of_code(codes)
+        self._add(scores, "code", from_code.alone)
+        self._add_dimensions(scores, "code", from_code.alone)
         if codes.states is not None:
             states = data.ridge(lambda a, b: np.hstack([state(a), state(b)]))
-            self._add(scores, "states", data.alone(states))
-        # The joint probe is used only where it beats either input alone, so an idle one is free.
-        both = [
-            if_clearly_better(target, together, least_error(target, *apart), 2)
-            for target, together, *apart in zip(
-                data.targets, joint, data.from_source, alone, strict=True
-            )
-        ]
+            from_states = data.probes(states)
+            self._add(scores, "states", from_states.alone)
+            self._add(scores, "states_and_source", self._with_source(from_states))
+        both = self._with_source(from_code)
         self._add(scores, "code_and_source", both)
         self._add(scores, "source", data.from_source)
         for target, more, less in zip(data.targets, both, data.from_source, strict=True):

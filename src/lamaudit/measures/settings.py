@@ -21,7 +21,7 @@ class SuccessionSettings(Settings):
         default=0.05,
         gt=0,
         lt=0.5,
-        description="The smallest gain in win rate over the destroyed-trained twin that matters; "
+        description="The smallest gain in win rate from training on the real order that matters; "
         "not-learned needs every gain to be smaller.",
     )
     succession_transitions: int = Field(

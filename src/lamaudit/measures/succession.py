@@ -11,6 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.measures.algebra import CLAMP
 from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
 from lamaudit.measures.codes import Codes, all_finite, distinct_pairs
 from lamaudit.measures.comparisons import PairedComparison, win_rate
@@ -26,6 +27,9 @@ PROBES = {"linear": fit_linear, "mlp": fit_mlp}
 STATISTICS = (*PROBES, "additivity")
 COVERAGE = "succession_coverage"
 """The item that counts test transitions: all, with an impostor, with a nearer, with a farther."""
+
+RESIDUAL = "residual"
+"""The additivity statistic without its normaliser. It is an item, and has no row."""
 
 LEAST_COVERAGE = 0.1
 _PROBE_WIDTH = 64
@@ -157,9 +161,12 @@ class Succession:
         self._probe(lambda pairs: whiten(codes.flat(*pairs.T)), scores)
         for task, comparison in self._triple_comparisons.items():
             true, false = (
-                path_additivity(codes, rows).errors for rows in (comparison.true, comparison.false)
+                path_additivity(codes, rows) for rows in (comparison.true, comparison.false)
             )
-            self._record(scores, f"{task}_additivity", comparison.win_counts(false - true))
+            lead = false.errors - true.errors
+            self._record(scores, f"{task}_additivity", comparison.win_counts(lead))
+            lead = (false.numerator - true.numerator) / max(true.normaliser.mean(), CLAMP)
+            scores.items[f"{task}_{RESIDUAL}"] = comparison.win_counts(lead)
         return scores
 
     def on_features(self) -> Scores:

@@ -22,7 +22,7 @@ from lamaudit.policy.benchmarks.metaworld import MetaWorld
 from lamaudit.policy.findings import policy_findings
 from lamaudit.policy.settings import BENCHMARK_PRESETS
 from lamaudit.policy.study import Study
-from lamaudit.questions.warnings import COLLAPSED_RANK
+from lamaudit.questions.degeneracy import COLLAPSED_RANK
 
 _NO_ROOM = 0.05
 _SOUND_EXPERT = 0.8

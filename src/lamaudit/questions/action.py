@@ -1,4 +1,9 @@
-"""What does the constraint do to decodable action content?"""
+"""Does the constraint change what the code says about the action?
+
+The verdict is on what the code adds to the source frame, with every action dimension scaled to unit
+variance. The paper's score, from the code alone and in raw units, also rewards a code for carrying
+the pose, and can rest on one large dimension. It is shown beside the verdict.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from lamaudit.core.arrays import Floats
-from lamaudit.core.formatting import decimals
-from lamaudit.core.index import Subject
+from lamaudit.core.formatting import decimals, number, signed, span
+from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding, ScoredCell
-from lamaudit.measures.probes import PROBE, PROBE_UNITS, Probe
+from lamaudit.measures.probes import GAIN_UNITS, PROBE, PROBE_UNITS, Probe
 from lamaudit.models.objectives import OBJECTIVES, TREATMENTS
 from lamaudit.questions.question import (
     BASELINE,
@@ -25,9 +30,13 @@ from lamaudit.questions.question import (
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Effect
 
+_DECIDING = dict(zip(PROBE_UNITS, GAIN_UNITS, strict=True))
+"""For the paper's score of a probe, the score that decides."""
+_RANK_FACTOR = 1.5
+
 
 def verdict(change: Effect, margin: float) -> str:
-    """The rule, from the probe's score with the treatment minus its score without."""
+    """The rule, from the gain over the source with the treatment, minus that without it."""
     decision = change.decide(margin)
     return {"above": "raises", "below": "lowers"}.get(decision, decision)
 
@@ -37,54 +46,106 @@ def _probe_score(resampling: Resampling, measure: str, cell: ScoredCell) -> Floa
     return np.asarray(explained / np.where(possible > 0, possible, np.nan))
 
 
+def _unlike_sizes(treated: Arm, baseline: Arm, level: str) -> str:
+    """A sentence, if the two arms' codes or states differ in width or clearly in rank."""
+    part = "code" if level == "code" else "state"
+    (width, other_width), (rank, other_rank) = (
+        [arm.mean(f"{part}_{size}") for arm in (treated, baseline)]
+        for size in ("width", "effective_rank")
+    )
+    if width == other_width and max(rank, other_rank) <= _RANK_FACTOR * min(rank, other_rank):
+        return ""
+    return (
+        f"The two {part}s differ in size, which can itself change what a probe reads: width "
+        f"{width:.0f} and effective rank {number(rank)} with it, against {other_width:.0f} and "
+        f"{number(other_rank)} without."
+    )
+
+
+def _what_it_adds(unit: str, level: str, source: float, gain: float) -> str:
+    """The sum is of the rounded parts, so that the three numbers add up as they are shown."""
+    return (
+        f"{unit} {decimals(source)} from the first frame alone, and "
+        f"{decimals(round(source, 3) + round(gain, 3))} with the {level} as well"
+    )
+
+
+def _finding(
+    subject: Subject,
+    evidence: Evidence,
+    arms: tuple[Arm, Arm],
+    treatment: str,
+    probe: str,
+    level: str,
+) -> Finding | None:
+    """The treated arm against its baseline, for one probe of the ``code`` or of the ``states``."""
+    deciding, unit = f"{_DECIDING[probe]}_{level}_and_source", PROBE_UNITS[probe]
+    if not all(deciding in cell.scores.items for arm in arms for cell in arm.every_cell()):
+        return None
+    resampling = evidence.resampling(subject, "transitions")
+    if (effect := compare(*arms, partial(_probe_score, resampling, deciding), resampling)) is None:
+        return None
+    seeds, margin = effect.by_seed, evidence.settings.action_margin
+    source = arms[0].mean(f"{_DECIDING[probe]}_source", seeds)
+    gain, gain_without = (arm.mean(deciding, seeds) - source for arm in arms)
+    alone, alone_without = (arm.mean(f"{probe}_{level}", seeds) for arm in arms)
+
+    outcome, told = verdict(effect, margin), "action" if probe == "action_r2" else "label"
+    what = f"what the {level} {'tells' if level == 'code' else 'tell'} of the {told}"
+    opening = {
+        "level": f"{treatment.capitalize()} makes no difference above {margin:g} to {what}",
+        "unresolved": f"It is open whether {treatment} changes {what}",
+    }.get(outcome, f"{treatment.capitalize()} {outcome} {what}")
+    change = signed(round(gain, 3) - round(gain_without, 3))
+    if effect.interval():
+        change += f", 95% interval {span(effect.interval(), signed)}"
+    sizes = _unlike_sizes(*arms, level)
+    summary = (
+        f"{opening}: a linear probe's gain in {unit} over the first frame alone is "
+        f"{decimals(gain_without)} without it and {decimals(gain)} with it ({change}). With it, "
+        f"the probe has {_what_it_adds(unit, level, source, gain)}. From the {level} alone"
+        f"{', in raw units' * (told == 'action')}, as in the paper, it has "
+        f"{decimals(alone_without)} without and {decimals(alone)} with; that score also counts the "
+        f"pose. {sizes}"
+    )
+    note = what_would_help(effect) if outcome == "unresolved" else ""
+    if outcome in ("raises", "lowers") and abs(effect.mean) < margin:
+        note = f"The change is consistent, but may be within the margin of {margin:g}."
+    finding = Finding(
+        QUESTION.name,
+        outcome,
+        subject.columns(f"{probe}_{level}"),
+        evidence.name(subject, "" if level == "code" else "from the states"),
+        summary.strip(),
+        note=note,
+        estimate_name=f"change in the gain in {unit} over the source, from the {level}",
+        details={
+            "with": alone,
+            "without": alone_without,
+            "source": arms[0].mean(f"{probe}_source", seeds),
+            "gain_with": gain,
+            "gain_without": gain_without,
+            "margin": margin,
+            "sizes_differ": bool(sizes),
+        },
+    )
+    return with_effect(finding, effect)
+
+
 def _compared(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     """From the code, then from the states. Both arms are anchored, if both were trained."""
     index, objective = evidence.index, OBJECTIVES[subject.objective]
-    treated, treatment = index.own(subject), objective.treatment
+    treatment = objective.treatment
     baseline = index.baseline(subject, objective=objective.baseline)
     if not baseline:
         baseline = index.baseline(subject)
         treatment += f" with {OBJECTIVES[objective.baseline].treatment}"
-    resampling, margin = (
-        evidence.resampling(subject, "transitions"),
-        evidence.settings.action_margin,
-    )
-    cells = treated.every_cell() + baseline.every_cell()
-    for probe, unit in PROBE_UNITS.items():
+    arms = index.own(subject), baseline
+    for probe in PROBE_UNITS:
         # A fixed state is the same in every arm, so there is nothing to compare.
         for level in ("code",) if subject.model.state == "fixed" else ("code", "states"):
-            measure = f"{probe}_{level}"
-            if not all(measure in cell.scores.items for cell in cells):
-                continue
-            score = partial(_probe_score, resampling, measure)
-            if (effect := compare(treated, baseline, score, resampling)) is None:
-                continue
-            without = baseline.mean(measure, effect.by_seed)
-            with_it, source, gain = (
-                treated.mean(f"{probe}_{part}", effect.by_seed)
-                for part in (level, "source", "gain")
-            )
-            outcome, what = verdict(effect, margin), f"what a linear probe reads from the {level}"
-            opening = {
-                "level": f"{treatment.capitalize()} leaves {what} level, within {margin:g}",
-                "unresolved": f"It is open whether {treatment} changes {what}",
-            }.get(outcome, f"{treatment.capitalize()} {outcome} {what}")
-            note = what_would_help(effect) if outcome == "unresolved" else ""
-            if outcome in ("raises", "lowers") and abs(effect.mean) < margin:
-                note = f"The change is consistent, but may be within the margin of {margin:g}."
-            finding = Finding(
-                QUESTION.name,
-                outcome,
-                subject.columns(measure),
-                evidence.name(subject, "" if level == "code" else "from the states"),
-                f"{opening}: {unit} {decimals(without)} without it, {decimals(with_it)} with it. "
-                f"The source frame alone gives {decimals(source)}, and the code adds "
-                f"{decimals(gain)} to that.",
-                note=note,
-                estimate_name=f"change in {unit} from the {level}",
-                details={"with": with_it, "without": without, "source": source, "margin": margin},
-            )
-            yield with_effect(finding, effect)
+            if finding := _finding(subject, evidence, arms, treatment, probe, level):
+                yield finding
 
 
 def _as_given(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
@@ -92,16 +153,18 @@ def _as_given(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     (cell,) = evidence.index.own(subject).every_cell()
     for probe, unit in PROBE_UNITS.items():
         found = {part: cell.value(f"{probe}_{part}") for part in ("code", "source", "gain")}
-        if found["code"] is not None:
+        source, gain = (cell.value(f"{_DECIDING[probe]}_{part}") for part in ("source", "gain"))
+        if source is not None and gain is not None:
             yield Finding(
                 QUESTION.name,
                 "not-tested",
                 subject.columns(f"{probe}_code"),
                 evidence.name(subject),
-                f"A linear probe reads the code with {unit} {decimals(found['code'])}. The source "
-                f"frame alone gives {decimals(found['source'])}, and the code adds "
-                f"{decimals(found['gain'])} to that.",
-                note="What the constraint does to this needs a model trained without it. "
+                "There is no second model to compare with, but this code adds "
+                f"{decimals(gain)} to a linear probe's score: "
+                f"{_what_it_adds(unit, 'code', source, gain)}. From the code alone, as in the "
+                f"paper, the score is {decimals(found['code'])}.",
+                note="What an algebraic loss does to this needs a model trained without it. "
                 + HOW_TO_RETRAIN,
                 estimate=found["code"],
                 estimate_name=f"{unit} from the code",
@@ -128,16 +191,19 @@ def why_no_probe(evidence: Evidence) -> str | None:
 
 QUESTION: Question = Question(
     name="action",
-    asks="What does the constraint do to decodable action content?",
+    asks="Does the algebraic loss change what the code says about the action?",
     topic="what an algebraic loss does to the code's action content",
     measures=(PROBE,),
     arms=lambda objective: [BASELINE, (objective.name, "real")],
     answer=_answer,
     claims={
-        "raises": "The constraint raises the linearly decodable action content of the code.",
-        "lowers": "The constraint lowers the linearly decodable action content of the code.",
-        "level": "Within the stated margin, the constraint leaves the linearly decodable action "
-        "content of the code as it is.",
+        "raises": "The constraint raises what a linear probe reads of the action from the code, "
+        "beyond the first frame.",
+        "lowers": "The constraint lowers what a linear probe reads of the action from the code, "
+        "beyond the first frame.",
+        "level": "Within the stated margin, the constraint does not change what a linear probe "
+        "reads of the action from the code, beyond the first frame.",
     },
     obstacle=why_no_probe,
+    needs_a_code=True,
 )

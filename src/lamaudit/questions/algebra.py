@@ -1,16 +1,20 @@
-"""What ``constraint`` and ``certificate`` share: comparing two arms' algebraic errors."""
+"""What ``constraint`` and ``certificate`` share: comparing the arms' algebraic errors."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from lamaudit.core.arrays import Floats
+from lamaudit.core.formatting import number
 from lamaudit.core.index import Arm, Subject
-from lamaudit.core.results import Finding, ScoredCell
 from lamaudit.measures.algebra import log_error
-from lamaudit.questions.question import Evidence, compare
-from lamaudit.questions.warnings import degeneracy
-from lamaudit.stats.effect import Effect
+from lamaudit.questions.question import Evidence, by_seed, paired
+from lamaudit.stats.effect import Effect, as_ratio
 
 DEFINITIONS = {
     "additivity": "",
@@ -19,23 +23,75 @@ DEFINITIONS = {
 }
 """The published definitions of the additivity error, in words. The paper's comes first."""
 
+CONSTANT_ERRORS = {"additivity": 1, "additivity_ratio": 1, "reversibility": 2}
+"""What a constant code scores, under the definitions that do not depend on the code's scale."""
 
-def error_ratio(
-    one: Arm, other: Arm, measure: str, subject: Subject, evidence: Evidence
-) -> Effect | None:
-    """The logarithm of one arm's error over another's, each on the pairing it was trained on."""
-    resampling = evidence.resampling(subject, "triples")
-
-    def statistic(cell: ScoredCell) -> Floats:
-        return log_error(resampling, cell.scores, measure, cell.key.trained_on or "real")
-
-    return compare(one, other, statistic, resampling)
+LogErrors = dict[str, Floats]
+"""For each seed, the logarithm of an error on the test triples and in each resample of them."""
 
 
-def flag_degenerate(finding: Finding, evidence: Evidence, *arms: Arm) -> Finding:
-    """The finding, with a caveat if a code of one of these arms is degenerate."""
-    if not (fault := degeneracy(evidence, *arms)):
-        return finding
-    caveat = f"A compared code is degenerate in at least one seed: {fault}."
-    details = {**finding.details, "degenerate": caveat}
-    return replace(finding, note=f"{finding.note} {caveat}".strip(), details=details)
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One algebraic error of a subject's arms."""
+
+    measure: str
+    subject: Subject
+    evidence: Evidence
+
+    def of(self, arm: Arm, scored_on: str = "real") -> LogErrors:
+        """An arm's errors on the real or the destroyed test triples."""
+        resampling = self.evidence.resampling(self.subject, "triples")
+        return by_seed(
+            arm, lambda cell: log_error(resampling, cell.scores, self.measure, scored_on)
+        )
+
+    @cached_property
+    def unconstrained(self) -> LogErrors:
+        return self.of(self.evidence.index.baseline(self.subject))
+
+    @cached_property
+    def constrained(self) -> LogErrors:
+        return self.of(self.evidence.index.own(self.subject))
+
+    def ratio(self, one: LogErrors, other: LogErrors) -> Effect | None:
+        """The logarithm of one error over another; None if they share no seed."""
+        return paired(one, other, self.evidence.resampling(self.subject, "triples"))
+
+    @cached_property
+    def corrected_fold(self) -> Effect | None:
+        """The logarithm of the unconstrained error over the constrained one."""
+        return self.ratio(self.unconstrained, self.constrained)
+
+    def share_kept(self, twin: LogErrors) -> Effect | None:
+        """``log(E_rec / E_twin) / log(E_rec / E_alg)``: the twin's share of the constraint's gain.
+
+        Its uncertainty is by the delta method, so it is None unless the gain is shown to exist.
+        """
+        without, with_it = self.unconstrained, self.constrained
+        seeds = [seed for seed in twin if seed in without and seed in with_it]
+        whole = self.ratio({seed: without[seed] for seed in seeds}, with_it)
+        if whole is None or whole.decide() != "above":
+            return None
+        kept = {seed: without[seed] - twin[seed] for seed in seeds}
+        share = np.mean([values[0] for values in kept.values()]) / whole.mean
+        linearised = {
+            seed: share + (kept[seed] - share * (without[seed] - with_it[seed])) / whole.mean
+            for seed in seeds
+        }
+        return self.evidence.resampling(self.subject, "triples").effect(linearised)
+
+    def no_better_than_constant(self, error: float) -> str:
+        """A sentence, if this error of the constrained model is as high as a constant code's."""
+        level = CONSTANT_ERRORS.get(self.measure, math.inf)
+        if not error >= 0.99 * level:
+            return ""
+        return (
+            f"An error of {number(error)} is no better than that of a code that never changes, "
+            f"which scores {level}."
+        )
+
+
+def geometric_mean(errors: LogErrors, seeds: Iterable[str]) -> float:
+    """The error over these seeds; NaN if one is missing. Ratios of these are the estimates."""
+    logarithms = [errors[seed][0] if seed in errors else math.nan for seed in seeds]
+    return as_ratio(float(np.mean(logarithms)))

@@ -1,100 +1,191 @@
-"""Can the low error be read as evidence of succession?"""
+"""Is a lower algebraic error evidence that the model learned which frame follows which?
+
+The twin is the constrained model, retrained on destroyed pairings.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from lamaudit.core.formatting import number, span
+from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, ScoredCell
 from lamaudit.measures.algebra import ALGEBRA, PAIRING_RATIO
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.pairings import PAIRINGS
 from lamaudit.questions import constraint
-from lamaudit.questions.algebra import DEFINITIONS, error_ratio, flag_degenerate
-from lamaudit.questions.question import BASELINE, Evidence, Question, what_would_help, with_effect
-from lamaudit.questions.warnings import degeneracy
-from lamaudit.stats.effect import Effect, Interval
+from lamaudit.questions.algebra import DEFINITIONS, Errors, geometric_mean
+from lamaudit.questions.degeneracy import degeneracy
+from lamaudit.questions.question import (
+    BASELINE,
+    ON_WRONG_PAIRS,
+    Evidence,
+    Question,
+    what_would_help,
+    with_effect,
+)
+from lamaudit.stats.effect import Effect, Interval, as_ratio
 
-_OPENINGS = {
-    "refuted": "The low error is no evidence that the code learned which frame follows which.",
-    "survives": "The low error was not reached without the real order.",
-    "unresolved": "It is open whether the low error needs the real order.",
-}
+_FRAMES = {"real": "real frames", "destroyed": "wrongly paired frames"}
 _NOTES = {
     "refuted": "This is about the error as evidence, and says nothing of the model's worth.",
     "survives": "This certifies nothing: it invites validation on a downstream task.",
 }
 _NEEDS_TRAINING = (
-    "A higher error on destroyed pairings tests nothing, since the model never trained on them. "
-    "The test retrains it on destroyed pairings: one new run beside an unconstrained checkpoint, "
-    "from `lamaudit plan DATA --questions certificate --seeds 1 --existing unconstrained`, or "
-    "every arm with `lamaudit run --recipe`."
+    "A higher error on wrongly paired frames tests nothing, since the model never trained on them. "
+    "The test retrains it on such pairs: one new run beside a checkpoint without the algebraic "
+    "loss, from `lamaudit plan DATA --questions certificate --seeds 1 --existing unconstrained`, "
+    "or every run with `lamaudit run --recipe`."
 )
 
 
-def verdict(twin_ratio: Effect, corrected_fold: Effect | None, degenerate: bool) -> str:
-    """The rule.
+def verdict(
+    twin_ratio: Effect,
+    on_real: Effect,
+    on_destroyed: Effect,
+    corrected_fold: Effect | None,
+    fault: str = "",
+) -> tuple[str, str]:
+    """The rule: the verdict and, if it is ``unresolved``, the reason.
 
     Args:
-        twin_ratio: The logarithm of the twin's error over the unconstrained model's.
+        twin_ratio: The logarithm of the twin's error on destroyed triples over the unconstrained
+            model's on real ones, which is the paper's scoring.
+        on_real: The same with both on the real triples. Destroyed triples can be harder or easier
+            for any code, so the paper's scoring alone can tell two equal models apart.
+        on_destroyed: The same with both on the destroyed triples.
         corrected_fold: As for ``constraint``; None without the constrained model on real pairings.
-        degenerate: Whether any of the three arms has a degenerate code.
+        fault: Why the constrained model's error vouches for nothing, if it does not.
     """
     if twin_ratio.decide() == "below":
-        return "refuted"
-    lowers = corrected_fold is not None and constraint.verdict(corrected_fold) == "lowers"
-    survives = twin_ratio.decide() == "above" and lowers and not degenerate
-    return "survives" if survives else "unresolved"
+        if "below" in (on_real.decide(), on_destroyed.decide()):
+            return "refuted", ""
+        reason = (
+            "On the same frames, the retrained model is not shown to be better: wrong pairs may "
+            f"just be easier. {what_would_help(on_destroyed)}"
+        )
+    elif on_real.decide() == "below":
+        reason = (
+            "On the same real frames, the retrained model still beats the one without the loss. "
+            "More data would not help this survive."
+        )
+    elif fault:
+        reason = f"{fault} More seeds or recordings would not help this survive."
+    elif twin_ratio.decide() != "above":
+        reason = what_would_help(twin_ratio)
+    elif on_real.decide() != "above":
+        reason = "On the same real frames, the retrained model is not shown to be worse. "
+        reason += what_would_help(on_real)
+    elif corrected_fold is None:
+        reason = "To survive, it also needs the model with the loss, trained on real pairings."
+    elif constraint.verdict(corrected_fold) == "raises":
+        reason = "The loss raises the error on real pairings; more data would not help."
+    elif constraint.verdict(corrected_fold) != "lowers":
+        reason = "The loss is not shown to lower the error on real pairings. "
+        reason += what_would_help(corrected_fold)
+    else:
+        return "survives", ""
+    return "unresolved", reason
 
 
-def _why_unresolved(twin_ratio: Effect, corrected_fold: Effect | None, fault: str | None) -> str:
-    if twin_ratio.decide() != "above":
-        return what_would_help(twin_ratio)
-    if corrected_fold is None:
-        return "To survive, it also needs the constrained model trained on real pairings."
-    if constraint.verdict(corrected_fold) == "raises":
-        return "But the constraint raises the error on real pairings; more data would not help."
-    if constraint.verdict(corrected_fold) != "lowers":
-        unshown = "But the constraint is not shown to lower the error on real pairings."
-        return f"{unshown} {what_would_help(corrected_fold)}"
-    return f"But a code is degenerate ({fault}); more seeds or recordings would not help."
+def _refutation(shares: Mapping[str, Effect]) -> str:
+    """The answer, worded by the share of the constraint's gain that the twin keeps.
+
+    Args:
+        shares: The share under each scoring. Either can understate it, so the larger one leads.
+    """
+    other, main = sorted(shares, key=lambda scored_on: shares[scored_on].mean)
+    ends = {on: share.interval() or (-math.inf, math.inf) for on, share in shares.items()}
+    opening = "Some of the algebraic loss's gain does not need the real order of frames"
+    if ends[main][0] > 0.5:
+        opening = "Most of the algebraic loss's gain does not need the real order of frames"
+    elif max(high for _, high in ends.values()) < 0.5:
+        opening = (
+            "Most of the algebraic loss's gain needs the real order of frames, but beating the "
+            "model without the loss does not"
+        )
+    first, second = (
+        f"{percent(shares[on].mean)} (95% interval {span(shares[on].interval(), percent)})"
+        for on in (main, other)
+    )
+    return (
+        f"{opening}: {ON_WRONG_PAIRS}, the model keeps {first} of the gain. That share is of the "
+        f"fall in the error's logarithm, scored on {_FRAMES[main]}; on {_FRAMES[other]} it is "
+        f"{second}"
+    )
 
 
-def _retrained(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+def _described(effect: Effect | None, *, ratio: bool = False) -> dict[str, Any] | None:
+    if effect is None:
+        return None
+    fields = effect.finding_fields(ratio=ratio)
+    return {name: fields[name] for name in ("estimate", "interval")}
+
+
+def _retrained(errors: Errors, detail: str) -> Finding | None:
+    subject, evidence, measure = errors.subject, errors.evidence, errors.measure
     index = evidence.index
     baseline, real, twin = index.baseline(subject), *(index.own(subject, on) for on in PAIRINGS)
-    fault = degeneracy(evidence, baseline, real, twin)
-    # Reversibility reads no third frame, so it has no certificate to test (Proposition 2).
-    for measure, detail in DEFINITIONS.items():
-        if (effect := error_ratio(twin, baseline, measure, subject, evidence)) is None:
-            return
-        corrected_fold = error_ratio(baseline, real, measure, subject, evidence)
-        outcome = verdict(effect, corrected_fold, fault is not None)
-        destroyed, without, with_it = (
-            arm.mean(measure, effect.by_seed) for arm in (twin, baseline, real)
+    twin_on_real, twin_on_destroyed = (errors.of(twin, on) for on in PAIRINGS)
+    effect, on_real = (
+        errors.ratio(each, errors.unconstrained) for each in (twin_on_destroyed, twin_on_real)
+    )
+    on_destroyed = errors.ratio(twin_on_destroyed, errors.of(baseline, "destroyed"))
+    if effect is None or on_real is None or on_destroyed is None:
+        return None
+    retrained, without, with_it = (
+        geometric_mean(each, effect.by_seed)
+        for each in (twin_on_destroyed, errors.unconstrained, errors.constrained)
+    )
+    too_high = errors.no_better_than_constant(with_it)
+    fault = "A compared code is degenerate." if degeneracy(evidence, baseline, real, twin) else ""
+    outcome, reason = verdict(
+        effect, on_real, on_destroyed, errors.corrected_fold, too_high or fault
+    )
+    share, share_on_real = map(errors.share_kept, (twin_on_destroyed, twin_on_real))
+
+    levels = (
+        "trained and scored on wrongly paired frames, the model has an additivity error of "
+        f"{number(retrained)}, or "
+        f"{number(as_ratio(effect.mean))} times the {number(without)} of the model without the "
+        "algebraic loss"
+    )
+    opening = {
+        "refuted": "Beating the model without the algebraic loss needs no real order of frames",
+        "survives": "The lower error was not reached without the real order of frames",
+        "unresolved": "It is open whether a lower error needs the real order of frames",
+    }[outcome]
+    summary = f"{opening}: {levels}."
+    if outcome == "refuted" and share and share_on_real:
+        summary = f"{_refutation({'real': share_on_real, 'destroyed': share})}. When {levels}."
+    summary += f" With both scored on real frames, that ratio is {number(as_ratio(on_real.mean))}."
+    if not math.isnan(with_it):
+        summary += (
+            f" Trained on the real order, the model reaches {number(with_it)}; the retrained one "
+            f"has {number(retrained / with_it)} times that error. {too_high}"
         )
-        side = {"below": "still below", "above": "above"}.get(effect.decide(), "against")
-        finding = Finding(
-            QUESTION.name,
-            outcome,
-            subject.columns(measure),
-            evidence.name(subject, detail),
-            f"{_OPENINGS[outcome]} Retrained on destroyed pairings, the constrained model reaches "
-            f"{number(destroyed)}, {side} the {number(without)} of the unconstrained model on real "
-            "pairings.",
-            note=_NOTES.get(outcome) or _why_unresolved(effect, corrected_fold, fault),
-            estimate_name="error ratio (constrained on destroyed / unconstrained on real)",
-            details={
-                "constrained_destroyed": destroyed,
-                "unconstrained": without,
-                "constrained": None if math.isnan(with_it) else with_it,
-            },
-        )
-        if outcome == "refuted":
-            finding = flag_degenerate(finding, evidence, baseline, twin)
-        yield with_effect(finding, effect, ratio=True)
+    means = [arm.mean(measure, effect.by_seed) for arm in (twin, baseline, real)]
+    finding = Finding(
+        QUESTION.name,
+        outcome,
+        subject.columns(measure),
+        evidence.name(subject, detail),
+        summary.strip(),
+        note=_NOTES.get(outcome, reason),
+        estimate_name="error ratio (constrained on destroyed / unconstrained on real)",
+        details={
+            "constrained_destroyed": means[0],
+            "unconstrained": means[1],
+            "constrained": None if math.isnan(means[2]) else means[2],
+            "ratio_on_real": _described(on_real, ratio=True),
+            "ratio_on_destroyed": _described(on_destroyed, ratio=True),
+            "share_kept": _described(share),
+            "share_kept_on_real": _described(share_on_real),
+        },
+    )
+    return with_effect(finding, effect, ratio=True)
 
 
 def _interval(cell: ScoredCell, measure: str, scored_on: str = "") -> Interval | None:
@@ -119,7 +210,7 @@ def _as_given(subject: Subject, evidence: Evidence) -> Finding:
         "not-tested",
         subject.columns("additivity"),
         evidence.name(subject),
-        f"The additivity error is {real} on real pairings and {destroyed} on destroyed ones."
+        f"The additivity error is {real} on real frames and {destroyed} on wrongly paired ones."
         + (f" Codes built by hand score: {levels}." if levels else ""),
         note=_NEEDS_TRAINING,
         estimate=cell.value(PAIRING_RATIO),
@@ -134,22 +225,27 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if subject.objective == "given":
         yield _as_given(subject, evidence)
     elif objective_named(subject.objective).constrained:
-        yield from _retrained(subject, evidence)
+        # Reversibility reads no third frame, so it has no certificate to test (Proposition 2).
+        for measure, detail in DEFINITIONS.items():
+            if finding := _retrained(Errors(measure, subject, evidence), detail):
+                yield finding
 
 
 QUESTION: Question = Question(
     name="certificate",
-    asks="Can the low error be read as evidence of succession?",
-    topic="whether a low algebraic error needs the real order of frames",
+    asks="Is a lower algebraic error evidence that the model learned which frame follows which?",
+    topic="whether a lower algebraic error needs the real order of frames",
     measures=(ALGEBRA,),
     arms=lambda objective: (
         [BASELINE, (objective.name, "destroyed")] if objective.constrained else []
     ),
     answer=_answer,
     claims={
-        "refuted": "The low error is not evidence of succession here, since training on destroyed "
-        "pairings also beats the baseline. This says nothing of the model's worth.",
-        "survives": "The low error is not reached without the true pairing. This invites "
-        "downstream validation and certifies nothing.",
+        "refuted": "Beating the model without the algebraic loss is not evidence of succession "
+        "here, since training on wrongly paired frames also does. Quote the share of the gain "
+        "that it keeps. This says nothing of the model's worth.",
+        "survives": "The lower error is not reached by training on wrongly paired frames. This "
+        "invites downstream validation and certifies nothing.",
     },
+    needs_a_code=True,
 )

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from lamaudit.core.formatting import fold, number, percent
+from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.algebra import ALGEBRA
 from lamaudit.models.objectives import objective_named
-from lamaudit.questions.algebra import DEFINITIONS, error_ratio, flag_degenerate
+from lamaudit.questions.algebra import DEFINITIONS, Errors, geometric_mean
 from lamaudit.questions.question import (
     BASELINE,
     HOW_TO_RETRAIN,
@@ -20,7 +20,7 @@ from lamaudit.questions.question import (
     what_would_help,
     with_effect,
 )
-from lamaudit.stats.effect import Effect
+from lamaudit.stats.effect import Effect, as_ratio
 
 _MEASURES = {**DEFINITIONS, "reversibility": "reversibility"}
 _NEEDS_TRAINING = (
@@ -45,40 +45,62 @@ def _levels(untrained: float, unconstrained: float, constrained: float) -> dict[
     }
 
 
+def _summary(errors: Errors, effect: Effect) -> str:
+    """The errors are geometric means, so that the factors follow from them."""
+    untrained = errors.of(errors.evidence.index.untrained(errors.subject))
+    before, without, with_it = (
+        geometric_mean(arm, effect.by_seed)
+        for arm in (untrained, errors.unconstrained, errors.constrained)
+    )
+    outcome, error = verdict(effect), errors.measure.partition("_")[0]
+    sign = -1 if outcome == "raises" else 1
+    ends = sorted(as_ratio(sign * end) for end in effect.interval() or ())
+    factor = number(as_ratio(sign * effect.mean))
+    factor += f" (95% interval {span(ends)})" if ends else ""
+    text = (
+        f"The algebraic loss {outcome} the {error} error by a factor of {factor}: from "
+        f"{number(without)} for the same model trained without it, to {number(with_it)}."
+    )
+    if outcome == "unresolved":
+        text = (
+            f"It is open whether the algebraic loss changes the {error} error: it is "
+            f"{number(without)} without the loss and {number(with_it)} with it, a ratio of "
+            f"{factor}."
+        )
+    levels = _levels(before, without, with_it)
+    if outcome == "lowers" and levels["share"] is not None and without < before:
+        text += (
+            f" Against an untrained model ({number(before)}) the factor would be "
+            f"{number(levels['raw_fold'])}, but the loss accounts for {percent(levels['share'])} "
+            "of that fall, and training alone for the rest."
+        )
+    return f"{text} {errors.no_better_than_constant(with_it)}".strip()
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if not objective_named(subject.objective).constrained:
         return
     index = evidence.index
-    baseline, real = index.baseline(subject), index.own(subject)
+    arms = index.untrained(subject), index.baseline(subject), index.own(subject)
     for measure, detail in _MEASURES.items():
-        if (effect := error_ratio(baseline, real, measure, subject, evidence)) is None:
+        errors = Errors(measure, subject, evidence)
+        if (effect := errors.corrected_fold) is None:
             return
-        untrained, without, with_it = (
-            arm.mean(measure, effect.by_seed) for arm in (index.untrained(subject), baseline, real)
-        )
-        outcome, levels = verdict(effect), _levels(untrained, without, with_it)
-        error = measure.partition("_")[0]
-        opening = f"The algebraic loss {outcome} the {error} error"
-        if outcome == "unresolved":
-            opening = f"It is open whether the algebraic loss changes the {error} error"
-        summary = f"{opening}: {number(without)} without it, {number(with_it)} with it."
-        if outcome == "lowers" and levels["share"] is not None and without < untrained:
-            summary += (
-                f" Against an untrained model ({number(untrained)}) the fall looks like "
-                f"{fold(levels['raw_fold'])}, but the loss accounts for "
-                f"{percent(levels['share'])} of it, and training alone for the rest."
-            )
+        outcome = verdict(effect)
+        note = what_would_help(effect) if outcome == "unresolved" else ""
+        if measure == "additivity_expectation":
+            note = f"{note} This definition also falls when the code merely shrinks.".strip()
         finding = Finding(
             QUESTION.name,
             outcome,
             subject.columns(measure),
             evidence.name(subject, detail),
-            summary,
-            note=what_would_help(effect) if outcome == "unresolved" else "",
+            _summary(errors, effect),
+            note=note,
             estimate_name="corrected fold (unconstrained / constrained)",
-            details=levels,
+            details=_levels(*(arm.mean(measure, effect.by_seed) for arm in arms)),
         )
-        yield with_effect(flag_degenerate(finding, evidence, baseline, real), effect, ratio=True)
+        yield with_effect(finding, effect, ratio=True)
 
 
 QUESTION: Question = Question(
@@ -92,8 +114,10 @@ QUESTION: Question = Question(
     answer=_answer,
     claims={
         "lowers": "The algebraic loss lowers the error beyond what training alone does. Quote the "
-        "corrected fold, with its decoder family and error definition.",
-        "raises": "The algebraic loss raises the error above the trained counterpart's.",
+        "corrected fold (the factor against the model trained without the loss), with the decoder "
+        "and the error's definition.",
+        "raises": "The algebraic loss raises the error above that of the model trained without it.",
     },
     obstacle=lambda evidence: _NEEDS_TRAINING if evidence.is_of_given_models else None,
+    needs_a_code=True,
 )

@@ -27,6 +27,8 @@ ArmKey = tuple[str, str]
 
 UNTRAINED: ArmKey = ("untrained", "")
 BASELINE: ArmKey = ("unconstrained", "real")
+ON_WRONG_PAIRS = "trained on wrongly paired frames"
+"""Destroyed pairings, in words that need no definition."""
 HOW_TO_RETRAIN = "Audit the training with `lamaudit run --recipe`, or with `lamaudit plan`."
 
 
@@ -114,6 +116,8 @@ class Question:
         answer: The findings about one subject, the main one first; none if it does not apply.
         claims: For each verdict that settles something, what a paper may then say.
         obstacle: Why these data or models cannot answer it, if they cannot.
+        needs_a_code: Its verdict is withdrawn where a compared code is constant or mostly zero.
+            Otherwise that is only said beside the verdict.
     """
 
     name: str
@@ -124,6 +128,23 @@ class Question:
     answer: Callable[[Subject, Evidence], Iterable[Finding]]
     claims: Mapping[str, str]
     obstacle: Callable[[Evidence], str | None] = lambda evidence: None
+    needs_a_code: bool = False
+
+
+def by_seed(arm: Arm, statistic: Callable[[ScoredCell], Floats]) -> dict[str, Floats]:
+    """A statistic in each seed. Its realisations are averaged, and never counted as more seeds."""
+    return {
+        seed: np.mean([statistic(cell) for cell in cells], axis=0)
+        for seed, cells in arm.cells.items()
+    }
+
+
+def paired(
+    one: Mapping[str, Floats], other: Mapping[str, Floats], resampling: Resampling
+) -> Effect | None:
+    """One result of ``by_seed`` minus another; None if they share no seed."""
+    differences = {seed: one[seed] - other[seed] for seed in one if seed in other}
+    return resampling.effect(differences) if differences else None
 
 
 def compare(
@@ -131,20 +152,13 @@ def compare(
 ) -> Effect | None:
     """One arm minus another, paired by seed; None if they share no seed.
 
-    A seed's realisations are averaged, and never counted as more seeds.
-
     Args:
         other: None gives the first arm's own value, with its interval.
         statistic: A cell's number, as the methods of ``resampling`` return it.
     """
-
-    def of_seed(arm: Arm | None, seed: str) -> Floats:
-        values = [statistic(cell) for cell in arm.cells[seed]] if arm is not None else [0.0]
-        return np.asarray(np.mean(values, axis=0))
-
-    seeds = [seed for seed in one.cells if other is None or seed in other.cells]
-    differences = {seed: of_seed(one, seed) - of_seed(other, seed) for seed in seeds}
-    return resampling.effect(differences) if seeds else None
+    own = by_seed(one, statistic)
+    theirs = dict.fromkeys(own, np.zeros(1)) if other is None else by_seed(other, statistic)
+    return paired(own, theirs, resampling)
 
 
 def what_would_help(effect: Effect) -> str:
@@ -156,7 +170,7 @@ def what_would_help(effect: Effect) -> str:
         for ends in (effect.seed_interval(), effect.sampling_interval())
     )
     if not by_seed and not by_recording:
-        return "The arms score alike everywhere, so neither more seeds nor recordings would help."
+        return "The models score alike everywhere, so neither more seeds nor recordings would help."
     wider = "seeds" if by_seed > by_recording else "recordings"
     return f"Most of the uncertainty is from how {wider} differ, so more {wider} would help."
 

@@ -20,15 +20,17 @@ from lamaudit.measures.succession import (
     DIRECTION,
     LEAST_COVERAGE,
     PROBES,
+    STATISTICS,
     SUCCESSION,
 )
+from lamaudit.models.objectives import UNCONSTRAINED
 from lamaudit.questions.question import (
+    ON_WRONG_PAIRS,
     UNTRAINED,
     Evidence,
     Question,
     real_and_twin,
     seed_caveat,
-    what_would_help,
 )
 from lamaudit.questions.succession_gains import (
     CHANCE,
@@ -36,21 +38,18 @@ from lamaudit.questions.succession_gains import (
     Gain,
     gains,
     mean_counts,
+    reversed_statistics,
     statistics_of,
     verdict,
 )
+from lamaudit.questions.succession_wording import WORDS, answer_in_words, why_unresolved
 
 FEATURES = "input features"
-_WORDS = {"linear": "linear probe", "mlp": "MLP probe", "additivity": "additivity error"}
 _NOT_ACTION = "Learned succession is not action content: a drifting background earns it too."
 _NO_TWIN = (
-    "There is no twin trained on destroyed pairings, so nothing is claimed as learned: an "
-    "untrained code can beat chance too. Audit the training itself with --recipe, or with plan."
+    f"There is no second model {ON_WRONG_PAIRS}, so nothing is claimed as learned: an untrained "
+    "code can beat chance too. Audit the training itself with --recipe, or with plan."
 )
-
-
-def _points(gain: float) -> str:
-    return f"{100 * gain + 0.0:+.1f}".replace("-", "\N{MINUS SIGN}")
 
 
 def _rates(cells: Sequence[Scores], task: str) -> dict[str, float]:
@@ -76,6 +75,9 @@ def _task_details(
                 gain.effect.sampling_interval(EQUIVALENCE_CONFIDENCE),
             ],
             "joint_interval": gain.effect.interval(EQUIVALENCE_CONFIDENCE),
+            "gain_over_untrained": gain.over_untrained and gain.over_untrained.mean,
+            "interval_over_untrained": gain.over_untrained
+            and gain.over_untrained.interval(gain.confidence),
             "above_chance": gain.is_above_chance,
         }
         for name, gain in found.items()
@@ -98,18 +100,6 @@ def _why_untested(real: Sequence[Scores], settings: SuccessionSettings) -> str:
     )
 
 
-def _what_would_help(gain: Gain, margin: float) -> str:
-    effect = gain.effect
-    if effect.n < 2 or effect.interval() is None:
-        lacking = "seeds (--seeds 6)" if effect.n < 2 else "test recordings"
-        return f"No interval can be made from so few {lacking}: more would help."
-    if effect.decide(confidence=gain.confidence) == "below" and gain.gain < -margin:
-        return "The twin scores higher than the model, which more data is unlikely to reverse."
-    if effect.decide(confidence=gain.confidence) == "above":
-        return "The model is not clearly above chance: the gain may be that its twin is below."
-    return what_would_help(effect)
-
-
 def _best_probe(found: Mapping[str, Gain]) -> str:
     """Against chance only the probes count: the error's normaliser leaks the distance a to c."""
     return max(PROBES, key=lambda name: (found[name].is_above_chance, found[name].rate))
@@ -121,7 +111,7 @@ def _cue(found: Mapping[str, Gain], features: Sequence[Scores], margin: float) -
     if carried.is_above_chance and carried.rate > CHANCE + margin:
         return (
             f"The codes do carry a cue: a probe wins {percent(carried.rate)} on them, and "
-            f"{percent(carried.rate - carried.gain)} on the twin's."
+            f"{percent(carried.rate - carried.gain)} on those of the model {ON_WRONG_PAIRS}."
         )
     on_features = gains(features[:1], (), ADJACENCY)
     if not on_features:
@@ -132,12 +122,12 @@ def _cue(found: Mapping[str, Gain], features: Sequence[Scores], margin: float) -
             "The data holds a cue that the codes do not show: on the input features a probe wins "
             f"{percent(held.rate)}."
         )
-    return f"The probes find no clear cue in the input features either ({percent(held.rate)})."
+    return f"The probes find no clear cue in the input features ({percent(held.rate)})."
 
 
 def _levels(details: Mapping[str, Any]) -> str:
     best = [f"{name} {percent(max(r.values()))}" for name, r in details["references"].items()]
-    return f" Best rate of each reference: {', '.join(best)}." if best else ""
+    return f" For scale, the best rates are: {', '.join(best)}." if best else ""
 
 
 def _direction(found: Mapping[str, Gain], twins: bool, margin: float) -> tuple[str, str]:
@@ -149,7 +139,10 @@ def _direction(found: Mapping[str, Gain], twins: bool, margin: float) -> tuple[s
         return "not-tested", f" Forward is told from reversed {best} of the time at best."
     outcome, name = verdict(found, margin)
     rate, twin = percent(found[name].rate), percent(found[name].rate - found[name].gain)
-    return outcome, f" Direction: {outcome} ({_WORDS[name]}, {rate} against the twin's {twin})."
+    return outcome, (
+        f" Telling forward from reversed: {outcome} ({WORDS[name]}, {rate} against {twin} after "
+        "training on wrong pairs)."
+    )
 
 
 def _adjacency(
@@ -158,26 +151,21 @@ def _adjacency(
     outcome, name = verdict(found, margin)
     gain = found[name]
     confidence = EQUIVALENCE_CONFIDENCE if outcome == "not-learned" else gain.confidence
-    opening = {
-        "learned": "The code learned which frame follows which.",
-        "not-learned": "Training on the real order gained nothing that matters: every statistic "
-        f"is within {100 * margin:g} points of the twin's.",
-        "unresolved": "Neither a gain over the twin nor its absence is shown.",
-    }[outcome]
-    notes = {
-        "learned": _NOT_ACTION,
-        "not-learned": _cue(found, features, margin),
-        "unresolved": f"{_what_would_help(gain, margin)} {_cue(found, features, margin)}".strip(),
-    }
+    notes = [_NOT_ACTION if outcome == "learned" else _cue(found, features, margin)]
+    if outcome == "unresolved":
+        notes.insert(0, why_unresolved(found, name, margin))
     return replace(
         blank,
         verdict=outcome,
-        summary=f"{opening} The {_WORDS[name]} picks the true successor over an equally distant "
-        f"impostor {percent(gain.rate)} of the time, against {percent(gain.rate - gain.gain)} for "
-        f"the twin trained on destroyed pairings ({_points(gain.gain)} points).",
-        note=f"{notes[outcome]} {seed_caveat(gain.effect.n)}".strip(),
-        estimate_name=f"gain in win rate, {_WORDS[name]} ({100 * confidence:.3g}% intervals)",
-        details={**blank.details, "statistic": name, "confidence": confidence},
+        summary=answer_in_words(outcome, found, name, margin),
+        note=" ".join(filter(None, [*notes, seed_caveat(gain.effect.n)])),
+        estimate_name=f"gain in win rate, {WORDS[name]} ({100 * confidence:.3g}% intervals)",
+        details={
+            **blank.details,
+            "statistic": name,
+            "confidence": confidence,
+            "reversed": reversed_statistics(found),
+        },
         **gain.effect.finding_fields(confidence),
     )
 
@@ -185,17 +173,17 @@ def _adjacency(
 def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
     name = _best_probe(found)
     gain = found[name]
-    interval = gain.over_chance.sampling_interval(gain.confidence)
+    interval = gain.over_chance.interval(gain.confidence)
     ends = None if interval is None else tuple(np.clip(np.add(interval, CHANCE), 0, 1).tolist())
     standing = "above chance" if gain.is_above_chance else "not clearly above chance"
     return replace(
         blank,
-        summary=f"From these codes the {_WORDS[name]} picks the true successor over an equally "
-        f"distant impostor {percent(gain.rate)} of the time ({span(ends, percent)}), which is "
+        summary=f"From these codes the {WORDS[name]} picks the true next frame over an equally "
+        f"distant wrong one {percent(gain.rate)} of the time ({span(ends, percent)}), which is "
         f"{standing}.",
         note=_NO_TWIN,
         estimate=gain.rate,
-        estimate_name=f"win rate, {_WORDS[name]} ({100 * gain.confidence:.3g}% interval)",
+        estimate_name=f"win rate, {WORDS[name]} ({100 * gain.confidence:.3g}% interval)",
         interval=ends,
         recording_interval=ends,
         details={**blank.details, "statistic": name, "confidence": gain.confidence},
@@ -210,6 +198,7 @@ def succession_finding(
     key: dict[str, str],
     subject: str,
     settings: SuccessionSettings | None = None,
+    statistics: Sequence[str] = STATISTICS,
 ) -> Finding:
     """The verdict on one model, from the scores of one ``Succession`` measure.
 
@@ -218,12 +207,17 @@ def succession_finding(
         twins: For the same seeds, the cells trained on destroyed pairings, one a realisation.
             Empty for a model that was only scored: its verdict is ``not-tested``, and the finding
             says what its codes carry.
-        references: Levels to show beside the model, by name, such as ``untrained``. Under
-            ``FEATURES`` goes the result of ``Succession.on_features``.
+        references: Levels to show beside the model, by name. Under ``FEATURES`` goes the result of
+            ``Succession.on_features``. Under ``untrained`` goes the untrained cell of each seed,
+            without which nothing is called ``learned``.
+        statistics: Those that the verdict may rest on.
     """
     settings = settings or SuccessionSettings()
     margin, paired = settings.succession_margin, bool(twins)
-    found, by_direction = (gains(real, twins, task) for task in (ADJACENCY, DIRECTION))
+    untrained = references.get("untrained", ()) if paired else ()
+    found, by_direction = (
+        gains(real, twins, task, untrained, statistics) for task in (ADJACENCY, DIRECTION)
+    )
     direction, on_direction = _direction(by_direction, paired, margin)
     tested, matched = real[0].items.get(COVERAGE, (0, 0))[:2] if real else (0, 0)
     details = {
@@ -245,7 +239,7 @@ def succession_finding(
         finding = _adjacency(finding, found, references.get(FEATURES, ()), margin)
     else:
         finding = _carried(finding, found)
-    share = f" {percent(details['coverage'])} of test transitions have an impostor."
+    share = f" {percent(details['coverage'])} of test transitions have such a wrong frame."
     return replace(finding, summary=finding.summary + _levels(details) + on_direction + share)
 
 
@@ -258,10 +252,14 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         by_hand = (cell for cell in evidence.hand_built if cell.key.family != CONSTANT)
         references |= {cell.key.family: [cell.scores] for cell in by_hand}
     else:
+        untrained = index.untrained(subject).cells
         seeds = [seed for seed in real if seed in twin]
+        seeds = [seed for seed in seeds if seed in untrained] or seeds
         twins = [[cell.scores for cell in twin[seed]] for seed in seeds]
-        untrained = index.untrained(subject).cells.values()
-        references = {"untrained": [cells[0].scores for cells in untrained], **references}
+        before = [untrained[seed][0].scores for seed in seeds if seed in untrained]
+        references = {"untrained": before, **references}
+    # A code that was never asked to be additive says nothing by its additivity error.
+    probes_only = subject.objective == UNCONSTRAINED.name
     if seeds:
         yield succession_finding(
             [real[seed][0].scores for seed in seeds],
@@ -270,6 +268,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             key=subject.columns(),
             subject=evidence.name(subject),
             settings=evidence.settings,
+            statistics=tuple(PROBES) if probes_only else STATISTICS,
         )
 
 
@@ -280,14 +279,15 @@ QUESTION = Question(
     measures=(SUCCESSION,),
     arms=lambda objective: (
         [UNTRAINED, *real_and_twin(objective)]
-        if objective.constrained or objective.name == "unconstrained"
+        if objective.constrained or objective.name == UNCONSTRAINED.name
         else []
     ),
     answer=_answer,
     claims={
-        "learned": "The code tells the true successor from impostors better than its "
-        "destroyed-trained twin does. This is not action content.",
-        "not-learned": "Within the stated margin, the code tells the true successor from "
-        "impostors no better than its destroyed-trained twin does.",
+        "learned": "The code tells the true next frame from wrong ones better than it does "
+        "untrained, or trained on wrongly paired frames. This is not action content.",
+        "not-learned": "Within the stated margin, the code tells the true next frame from wrong "
+        "ones no better than it does when trained on wrongly paired frames.",
     },
+    needs_a_code=True,
 )

@@ -1,9 +1,13 @@
-"""The rule of ``succession``: gains in win rate over the twin, and the verdict they support."""
+"""The rule of ``succession``: gains in win rate, and the verdict that they support.
+
+The twin is the same model, trained on destroyed pairings.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.measures.comparisons import win_rate, win_rates
-from lamaudit.measures.succession import STATISTICS
+from lamaudit.measures.succession import PROBES, RESIDUAL, STATISTICS
 from lamaudit.stats.bootstrap import effective_groups, group_weights
 from lamaudit.stats.effect import Effect, StandardError
 
@@ -19,6 +23,10 @@ ERROR_RATE = 0.05
 CHANCE = 0.5
 EQUIVALENCE_CONFIDENCE = 1 - 2 * ERROR_RATE
 _DRAWS = 1000
+
+
+Lack = Literal["seeds", "twin", "chance", "no untrained", "untrained", "residual"]
+"""What keeps a statistic from earning ``learned``: see ``Gain.lack``."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,16 @@ class Gain:
         effect: The model's win rate minus its twin's.
         over_chance: The model's win rate minus one half.
         confidence: High enough to allow for looking at every statistic.
+        over_untrained: The model's win rate minus that of its untrained self.
+        residual: For the additivity error, the same gains of its numerator alone. The normaliser
+            tells the distance from a to c, so mere noise in a code can move the error's win rate.
     """
 
     effect: Effect
     over_chance: Effect
     confidence: float
+    over_untrained: Effect | None = None
+    residual: Gain | None = None
 
     @property
     def rate(self) -> float:
@@ -44,21 +57,38 @@ class Gain:
     def gain(self) -> float:
         return self.effect.mean
 
-    @property
-    def is_shown(self) -> bool:
-        """Whether the model beats both its twin and chance, which a poor twin cannot grant it."""
-        effects = (self.effect, self.over_chance)
-        above = (effect.decide(confidence=self.confidence) == "above" for effect in effects)
-        return self.effect.n > 1 and all(above)
+    def _exceeds(self, effect: Effect, margin: float | None) -> bool:
+        is_level = margin is not None and effect.decide(margin) == "level"
+        return not is_level and effect.decide(confidence=self.confidence) == "above"
+
+    def lack(self, margin: float | None) -> Lack | None:
+        """What it fails to beat, or None. A poor twin can grant it the first comparison alone.
+
+        A gain that is shown to lie within the margin does not count.
+        """
+        if self.effect.n < 2:
+            return "seeds"
+        if not self._exceeds(self.effect, margin):
+            return "twin"
+        if not self._exceeds(self.over_chance, None):
+            return "chance"
+        if self.over_untrained is None:
+            return "no untrained"
+        if not self._exceeds(self.over_untrained, margin):
+            return "untrained"
+        return "residual" if self.residual and self.residual.lack(None) else None
 
     @property
     def is_above_chance(self) -> bool:
-        """Whether these very models beat chance on new recordings, whatever other seeds would."""
-        ends = self.over_chance.sampling_interval(self.confidence)
-        return ends is not None and ends[0] > 0
+        return self._exceeds(self.over_chance, None)
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the twin is shown to be the better one."""
+        return self.effect.n > 1 and self.effect.decide() == "below"
 
     def is_level(self, margin: float) -> bool:
-        """Whether the gain is shown to lie within the margin."""
+        """Whether the gain over the twin is shown to lie within the margin."""
         return self.effect.n > 1 and self.effect.decide(margin) == "level"
 
 
@@ -86,24 +116,55 @@ def _difference(real: Sequence[Floats], others: Sequence[Floats] | None) -> Effe
     return Effect.of(differences, StandardError.of_bootstrap(drawn, groups))
 
 
-def gains(real: Sequence[Scores], twins: Sequence[Sequence[Scores]], task: str) -> dict[str, Gain]:
+def gains(
+    real: Sequence[Scores],
+    twins: Sequence[Sequence[Scores]],
+    task: str,
+    untrained: Sequence[Scores] = (),
+    statistics: Sequence[str] = STATISTICS,
+) -> dict[str, Gain]:
     """The gain on each statistic of ``task``. A seed's twins, one a realisation, are averaged."""
-    if twins and len(twins) != len(real):
-        raise ValueError("real-trained cells and their twins must be paired by seed")
-    names = statistics_of([*real, *(cell for cells in twins for cell in cells)], task)
-    found = {}
-    for name in names if real else ():
-        own = [cell.items[f"{task}_{name}"] for cell in real]
-        theirs = [mean_counts(cells, f"{task}_{name}") for cells in twins] or None
-        confidence = 1 - ERROR_RATE / len(names)
-        found[name] = Gain(_difference(own, theirs), _difference(own, None), confidence)
+    if any(others and len(others) != len(real) for others in (twins, untrained)):
+        raise ValueError("real-trained cells, twins and untrained cells must be paired by seed")
+    cells = [*real, *(cell for of_seed in twins for cell in of_seed)]
+    names = [name for name in statistics_of(cells, task) if real and name in statistics]
+
+    def gain(name: str) -> Gain:
+        item = f"{task}_{name}"
+        own = [cell.items[item] for cell in real]
+        theirs = [mean_counts(of_seed, item) for of_seed in twins] or None
+        before = [cell.items[item] for cell in untrained if item in cell.items]
+        return Gain(
+            _difference(own, theirs),
+            _difference(own, None),
+            1 - ERROR_RATE / len(names),
+            _difference(own, before) if len(before) == len(own) else None,
+        )
+
+    found = {name: gain(name) for name in names}
+    if "additivity" in found:
+        found["additivity"] = replace(found["additivity"], residual=gain(RESIDUAL))
     return found
+
+
+def reversed_statistics(found: Mapping[str, Gain]) -> list[str]:
+    """The statistics on which the twin is shown to beat the model."""
+    return [name for name, gain in found.items() if gain.is_reversed]
 
 
 def verdict(found: Mapping[str, Gain], margin: float) -> tuple[str, str]:
     """The verdict, and the statistic that it rests on."""
     open_names = [name for name, gain in found.items() if not gain.is_level(margin)]
-    best = max(open_names or found, key=lambda name: (found[name].is_shown, found[name].gain))
+    best = max(
+        open_names or found, key=lambda name: (not found[name].lack(margin), found[name].gain)
+    )
     if not open_names:
         return "not-learned", best
-    return "learned" if found[best].is_shown else "unresolved", best
+    # A probe fits its sign and the additivity error does not, so a code that tells the true
+    # successor well can still have the higher error on it. That stops only a smaller gain.
+    is_contradicted = any(
+        name in PROBES or -found[name].gain >= found[best].gain
+        for name in reversed_statistics(found)
+    )
+    is_learned = not found[best].lack(margin) and not is_contradicted
+    return "learned" if is_learned else "unresolved", best

@@ -8,18 +8,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lamaudit.core.formatting import counted, decimals, number, percent
-from lamaudit.core.index import Arm, ModelKey
+from lamaudit.core.index import ModelKey
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import ScoredCell
 from lamaudit.measures.probes import PROBE_UNITS
 from lamaudit.measures.reduction import WIDEST
 from lamaudit.measures.references import SWAP
 from lamaudit.pairing.context import Timeline
+from lamaudit.questions.degeneracy import faults, with_cells
 from lamaudit.questions.question import Evidence
 
-COLLAPSED_RANK = 4.0
 FEW_TEST_RECORDINGS = 5
-_DEGENERATE = ("zero-code", "constant-code", "code-collapse")
 _MEANINGS = {
     "state-collapse": "A collapsed state makes reconstruction look excellent, and can lose action "
     "content; compare with a fixed state.",
@@ -28,64 +27,21 @@ _MEANINGS = {
     "constant-code": "A constant code scores exactly 1 and 2, whatever the data.",
     "code-offset": "An offset alone pushes the errors toward 1 and 2; read the centred errors.",
     "low-code-usage": "The errors of a code with few entries mostly reflect its coarseness.",
-    "tiny-normalisers": "Eq. (1) divides by that norm, so means diverge; read the medians.",
+    "tiny-normalisers": "The error divides by that code's norm, so means diverge; read medians.",
 }
-
-
-def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
-    """In words, a rank that is low, and under half of what the width and the features allow."""
-    rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
-    if rank is None or width is None:
-        return None
-    offered = features.value(f"{part}_effective_rank") if features else None
-    if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
-        return None
-    return f"the {part}'s effective rank is {number(rank)} of {width:.0f}"
-
-
-def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
-    """What is wrong with one cell's code or state, in words, by warning code."""
-    found = {"state-collapse": _collapsed(cell, features, "state")}
-    zero, offset = cell.value("code_zero_share") or 0, cell.value("code_offset_share") or 0
-    if zero >= 0.25:
-        found["zero-code"] = f"{percent(zero)} of the codes are zero"
-    elif offset >= 0.99 or cell.value("code_effective_rank") == 0:
-        found["constant-code"] = "the code is constant, or nearly so"
-    else:
-        found["code-collapse"] = _collapsed(cell, features, "code")
-        if offset >= 0.5:
-            found["code-offset"] = f"{percent(offset)} of the code's energy is a constant offset"
-    if (usage := cell.value("code_usage")) is not None and usage < 0.5:
-        found["low-code-usage"] = f"{percent(usage)} of the codebook is in use"
-    tiny = cell.value("tiny_normaliser_share", cell.key.trained_on or "real") or 0
-    if tiny > 0.1 and "zero-code" not in found:
-        found["tiny-normalisers"] = f"{percent(tiny)} of triples have a tiny |z_ac|"
-    return {code: text for code, text in found.items() if text}
-
-
-def degeneracy(evidence: Evidence, *arms: Arm) -> str | None:
-    """The first fault in these arms that makes a code's errors meaningless, in words."""
-    found = (faults(cell, evidence.features) for arm in arms for cell in arm.every_cell())
-    return next((each[code] for each in found for code in _DEGENERATE if code in each), None)
 
 
 def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
     """For each model, one warning for each kind of fault among its trained cells."""
-    trained: dict[ModelKey, list[ScoredCell]] = defaultdict(list)
+    affected: dict[tuple[ModelKey, str], list[tuple[ScoredCell, str]]] = defaultdict(list)
     for arm in evidence.index.arms():
         if arm.objective not in ("untrained", "reference"):
-            trained[arm.model] += arm.every_cell()
-    for model, cells in trained.items():
-        name, affected = evidence.model_name(model), defaultdict(list)
-        for cell in cells:
-            for code, text in faults(cell, evidence.features).items():
-                affected[code].append((cell.key.objective, text))
-        for code, cases in affected.items():
-            where = f"For {name}:"
-            if len(cells) > 1:
-                objectives = ", ".join(dict.fromkeys(objective for objective, _ in cases))
-                where = f"In {len(cases)} of {len(cells)} cells ({objectives}) of {name}; in one,"
-            yield Notice(code, f"{where} {cases[0][1]}. {_MEANINGS[code]}")
+            for cell in arm.every_cell():
+                for code, text in faults(cell, evidence.features).items():
+                    affected[arm.model, code].append((cell, text))
+    for (model, code), cases in affected.items():
+        where = with_cells(cases[0][1], [cell for cell, _ in cases])
+        yield Notice(code, f"For {evidence.model_name(model)}: {where}. {_MEANINGS[code]}")
 
 
 def _width_warnings(evidence: Evidence) -> Iterator[Notice]:
@@ -130,7 +86,7 @@ def _swap_warnings(name: str, swaps: Sequence[ScoredCell]) -> Iterator[Notice]:
             "distance-cue",
             f"In {name}, picking the nearer state finds the true successor {percent(nearer)} of "
             f"the time, and the median impostor step is {ratio} times the true one. "
-            "The destroyed arms differ in step size as well as in order.",
+            "The wrong pairs differ from the real ones in step size as well as in order.",
         )
     if (edges := swap_mean("real_edge_share_any")) > 0.2:
         yield Notice(

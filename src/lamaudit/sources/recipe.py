@@ -41,7 +41,7 @@ from lamaudit.sources.user_recipe import OPTIONS, UserRecipe
 
 _NO_UNTRAINED_MODEL = (
     "The recipe has no parameter named steps, so there is no untrained model (the recipe at "
-    "steps=0) to show beside the trained ones. The verdicts do not need one."
+    "steps=0) to set against the trained ones. Without it, succession cannot be called learned."
 )
 _SEVERAL_SETTINGS = (
     "Each setting of --sweep has its own verdicts, and the first one's are primary. To pick "

@@ -6,6 +6,7 @@ import math
 
 from lamaudit.core.formatting import decimals, number, signed
 from lamaudit.core.index import Arm, Subject
+from lamaudit.measures.probes import GAIN_UNITS
 from lamaudit.report.audit.layout import (
     ERRORS,
     GIVEN,
@@ -51,12 +52,12 @@ def _probe_columns() -> list[Column]:
     """The scores of whichever probe the data allows."""
     return [
         column
-        for probe, unit in _PROBES.items()
+        for (probe, unit), deciding in zip(_PROBES.items(), GAIN_UNITS, strict=True)
         for column in (
             Column((unit, "code"), f"{probe}_code", decimals),
             Column((unit, "states"), f"{probe}_states", decimals),
             Column((unit, "source"), f"{probe}_source", decimals),
-            Column((unit, "gain"), f"{probe}_gain", signed),
+            Column((unit, "gain"), f"{deciding}_gain", signed),
         )
     ]
 
@@ -80,7 +81,8 @@ def _table_5(index: AuditIndex, arms: Arms) -> Table | None:
         "Algebraic errors against action content",
         "All arms are trained on real pairings. A ridge probe, scored on test recordings, reads "
         "the code, both states, or the source frame's features alone. Gain is what the code adds "
-        "to the source frame. Each model's lowest errors and highest scores are in bold.",
+        "to the source frame with each action dimension standardised, and decides the verdict; the "
+        "other scores are in raw units. The lowest errors and highest scores are in bold.",
         ["Model", "Objective", *(column.heading for column in columns)],
         rows,
         labels=2,
@@ -165,7 +167,7 @@ def action_section(index: AuditIndex) -> Section | None:
     return section(
         "Action content",
         "How much of the action a linear probe can read. A probe can read pose in place of action, "
-        "so look at the gain over the source frame as well as at the score. If a low error went "
+        "so the verdict rests on the gain over the source frame. If a low error went "
         "with useful codes, the models with the lowest errors would score highest.",
         _table_5(index, arms),
         figure(

@@ -110,6 +110,34 @@ def _table_1(index: AuditIndex) -> Table | None:
     )
 
 
+def _shares_kept(index: AuditIndex) -> Table | None:
+    shown = {
+        "ratio_on_real": (("Retrained / unconstrained", "on real"), number),
+        "ratio_on_destroyed": (("Retrained / unconstrained", "on destroyed"), number),
+        "share_kept_on_real": (("Share kept", "on real"), percent),
+        "share_kept": (("Share kept", "on destroyed"), percent),
+    }
+    rows = []
+    for subject, label in index.names(index.main).items():
+        found = index.finding("certificate", subject, "additivity")
+        if found and "ratio_on_real" in found.details:
+            parts = ((found.details[name], form) for name, (_, form) in shown.items())
+            cells = (
+                f"{form(part['estimate'])} ({span(part['interval'], form)})" if part else MISSING
+                for part, form in parts
+            )
+            rows.append([label, *cells])
+    return table(
+        "share_kept",
+        "What retraining on destroyed pairings keeps",
+        "Each ratio of additivity errors has both models scored on the same triples. The share is "
+        "of the constraint's fall in the error's logarithm, with the retrained model scored on the "
+        "triples named. In brackets are 95% intervals.",
+        ["Model", *(heading for heading, _ in shown.values())],
+        rows,
+    )
+
+
 def pairing_table(
     index: AuditIndex, subjects: Sequence[Subject], name: str, title: str, counterpart: str = ""
 ) -> Table | None:
@@ -142,10 +170,12 @@ def control_section(index: AuditIndex) -> Section | None:
         "The retraining control",
         "The constrained model is trained again after every successor has been swapped for another "
         "frame of its recording. If it still beats the unconstrained model (red to the left of the "
-        "dashed line), the low error does not need the real order. If it falls behind (red to the "
-        "right, with black to the left), that reading survives this test.",
+        "dashed line), a lower error does not need the real order. If it falls behind (red to the "
+        "right, with black to the left), and does so on the same real frames too, a lower error "
+        "survives as evidence.",
         _figure_1b(index),
         _table_1(index),
+        _shares_kept(index),
         pairing_table(
             index,
             index.main,

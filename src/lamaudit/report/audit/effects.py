@@ -30,8 +30,8 @@ _RATIOS = ("constraint", "certificate")
 _ESTIMATES = {
     "constraint": "the corrected fold",
     "certificate": "the ratio of errors",
-    "succession": "the gain in win rate over the twin",
-    "action": "the change in the probe's score",
+    "succession": "the gain in win rate from training on the real order",
+    "action": "the change in what the code adds to the source frame",
 }
 
 
@@ -65,14 +65,14 @@ def effects_section(index: AuditIndex) -> Section | None:
         "Intervals and sign counts",
         f"Each effect has an interval. {interval_meaning(index)} "
         "The exact p-value flips the sign of each seed's effect; under six seeds it cannot reach "
-        "0.05. The verdicts are not corrected for their number: the primary ones were fixed "
-        "beforehand, and the others show how far they generalise.",
+        "0.05. The verdicts are not corrected for their number: the primary ones follow a rule "
+        "fixed beforehand, and the others show how far they generalise.",
         table(
             "effects",
             "Paired effects",
             f"The estimate is {', or '.join(estimates) or 'that of the finding'}. "
             "Above counts the seeds with a ratio above 1, or a difference above 0. "
-            "Intervals are at 95%; for succession they allow for its three statistics, and are at "
+            "Intervals are at 95%; for succession they allow for its statistics, and are at "
             "90% where they show equivalence.",
             ["Model", "Question", "Estimate", *intervals, "Above", "p", "Verdict"],
             [[named[subject], found.question, *_effect(found)] for subject, found in tested],

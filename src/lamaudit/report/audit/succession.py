@@ -134,9 +134,9 @@ def succession_section(index: AuditIndex) -> Section | None:
     drawn += index.scored + index.without_loss
     return section(
         "Succession",
-        "The code has learned succession if it picks the true successor more often than its twin, "
-        "which was trained on destroyed pairings. The input features show whether the data holds a "
-        "cue at all, and the untrained model what comes free. Learned succession is not action "
+        "The code has learned succession if it picks the true successor more often than it does "
+        "untrained, and than its twin does: the same model, trained on destroyed pairings. The "
+        "input features show whether the data holds a cue at all. Learned succession is not action "
         "content: a drifting background earns it too."
         + (
             " A model that was only scored has no twin, and earns no verdict."

@@ -1,0 +1,128 @@
+"""What is wrong with a code, and what a degenerate code does to the findings that rest on it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lamaudit.core.formatting import number, percent
+from lamaudit.core.index import Arm
+from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.collapse import ACTION_SHARE
+from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question
+
+COLLAPSED_RANK = 4.0
+_MOSTLY = 0.5
+_DEGENERATE = {
+    "constant-code": "the code is constant",
+    "zero-code": "the code is often zero",
+    "code-collapse": "the code has collapsed",
+    "state-collapse": "the model's state has collapsed",
+}
+"""The faults that make a code degenerate, the worst first, each in a few words."""
+_END_OF_SENTENCE = re.compile(r"\.(?= [A-Z]|$)")
+
+
+def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
+    """In words, a rank that is low, and under half of what the width and the features allow.
+
+    A code that is mostly the action has not collapsed, however few its directions.
+    """
+    rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
+    action_share = cell.value(ACTION_SHARE)
+    if rank is None or width is None or (action_share or 0) >= _MOSTLY:
+        return None
+    offered = features.value(f"{part}_effective_rank") if features else None
+    if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
+        return None
+    why = "no actions or labels show that so few suffice"
+    if action_share is not None:
+        why = f"the action explains only {percent(action_share)} of the code"
+    return (
+        f"the {part} varies in {number(rank)} of {width:.0f} directions (effective rank), and {why}"
+    )
+
+
+def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
+    """What is wrong with one cell's code or state, in words, by warning code."""
+    found = {"state-collapse": _collapsed(cell, features, "state")}
+    zero, offset = cell.value("code_zero_share") or 0, cell.value("code_offset_share") or 0
+    if zero >= 0.25:
+        found["zero-code"] = f"{percent(zero)} of the codes are zero"
+    elif offset >= 0.99 or cell.value("code_effective_rank") == 0:
+        found["constant-code"] = "the code is constant, or nearly so"
+    else:
+        found["code-collapse"] = _collapsed(cell, features, "code")
+        if offset >= 0.5:
+            found["code-offset"] = f"{percent(offset)} of the code's energy is a constant offset"
+    if (usage := cell.value("code_usage")) is not None and usage < 0.5:
+        found["low-code-usage"] = f"{percent(usage)} of the codebook is in use"
+    tiny = cell.value("tiny_normaliser_share", cell.key.trained_on or "real") or 0
+    if tiny > 0.1 and "zero-code" not in found:
+        found["tiny-normalisers"] = f"{percent(tiny)} of triples have a tiny code from a to c"
+    return {code: text for code, text in found.items() if text}
+
+
+def with_cells(fault: str, cells: Sequence[ScoredCell]) -> str:
+    """The first cell's fault, followed by the training runs that have a fault of its kind."""
+    seeds: dict[str, dict[str, None]] = defaultdict(dict)
+    for key in (cell.key for cell in cells if cell.key.objective != "given"):
+        pairing = ON_WRONG_PAIRS if key.trained_on == "destroyed" else "trained on real pairs"
+        seeds[", ".join(filter(None, (key.objective, key.variant, pairing)))][key.seed] = None
+    runs = [f"{arm}, seed{'s' * (len(of) > 1)} {', '.join(of)}" for arm, of in seeds.items()]
+    if not runs:
+        return ", ".join(filter(None, (fault, cells[0].key.variant)))
+    return f"{fault}. {'That is the first of these runs' if len(cells) > 1 else 'The run'}: " + (
+        "; ".join(runs)
+    )
+
+
+@dataclass(frozen=True)
+class Degeneracy:
+    """The worst fault among some cells.
+
+    Attributes:
+        brief: The fault in a few words.
+        caveat: Sentences with its numbers, and the cells that have it.
+        is_empty: Whether the code is constant or mostly zero, and so carries next to nothing.
+    """
+
+    brief: str
+    caveat: str
+    is_empty: bool
+
+    def mark(self, finding: Finding, question: Question) -> Finding:
+        """The finding with the fault in its first sentence; withdrawn, if it needs a code."""
+        details = {**finding.details, "degenerate": self.caveat}
+        if self.is_empty and question.needs_a_code and finding.verdict != "not-tested":
+            return replace(
+                finding,
+                verdict="unresolved",
+                summary=f"There is no answer, because {self.brief}. {self.caveat}",
+                note="More seeds or recordings would not help: mend the training first.",
+                details=details,
+            )
+        summary = _END_OF_SENTENCE.sub(f"; but {self.brief}.", finding.summary, count=1)
+        return replace(finding, summary=f"{summary} {self.caveat}", details=details)
+
+
+def _is_empty(code: str, cell: ScoredCell) -> bool:
+    mostly_zero = (cell.value("code_zero_share") or 0) >= _MOSTLY
+    return code == "constant-code" or (code == "zero-code" and mostly_zero)
+
+
+def degeneracy(evidence: Evidence, *arms: Arm) -> Degeneracy | None:
+    """The worst fault in these arms that makes a code degenerate, if there is one."""
+    found = [(cell, faults(cell, evidence.features)) for arm in arms for cell in arm.every_cell()]
+    for code, brief in _DEGENERATE.items():
+        if cases := {cell: each[code] for cell, each in found if code in each}:
+            where = with_cells(next(iter(cases.values())), list(cases))
+            is_everywhere = len(cases) == len(found)
+            return Degeneracy(
+                brief if is_everywhere else f"{brief} in {len(cases)} of {len(found)} runs",
+                f"This rests on a degenerate code: {where}.",
+                any(_is_empty(code, cell) for cell in cases),
+            )
+    return None
