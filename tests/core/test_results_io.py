@@ -97,3 +97,15 @@ def test_changed_values_are_flagged_but_a_spreadsheets_format_is_not(tmp_path):
     assert [notice.code for notice in read_results(tmp_path).warnings] == ["pilot"]
     path.write_bytes(path.read_bytes().replace(b"1,25", b"1,3"))
     assert read_results(tmp_path).warnings[0].code == "results-changed"
+
+
+@pytest.mark.parametrize("spelling", ["nan", "NaN", "", "NA", "#NUM!"])
+def test_values_that_are_not_finite_survive_being_saved_again(tmp_path, spelling):
+    results = small_results()
+    results.rows += [Row(measure=str(value), value=value) for value in (math.nan, -math.inf)]
+    path = store(results, tmp_path) / "results.csv"
+    saved = path.read_text().replace(",nan\n", f",{spelling}\n").replace(",-inf\n", ",-Inf\n")
+    path.write_text(saved.replace(",", ";").replace(".", ","))
+    found = read_results(tmp_path)
+    np.testing.assert_equal([row.value for row in found.rows], [0.25, 1.25, np.nan, -np.inf])
+    assert [notice.code for notice in found.warnings] == ["pilot"]

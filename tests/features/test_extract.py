@@ -207,3 +207,26 @@ def test_an_encoder_edited_while_it_waits_is_refused(encode, own):
     encoders = ("pixels", own("encode = lambda frames: frames[:, 0, 0]"))
     with pytest.raises(InputError, match="changed after extraction began"):
         encode(windows(Meddling(noise(1).videos), 4), encoders)
+
+
+def test_an_own_encoder_is_known_by_its_output_where_no_file_tells(encode, own, monkeypatch):
+    encoder = own("import os\nencode = lambda frames: frames[:, 0, 0] * float(os.environ['GAIN'])")
+    footage, found = noise(2), []
+    for gain in "121":
+        monkeypatch.setenv("GAIN", gain)
+        footage.reads.clear()
+        found.append(encode(windows(footage, 4), encoder)[0].features)
+    assert np.array_equal(2 * found[0], found[1]) and np.array_equal(found[0], found[2])
+    assert {recording for recording, _ in footage.reads} == {0}  # Only to try it.
+
+
+def test_a_file_that_an_own_encoder_needs_only_for_later_frames_counts(encode, own, tmp_path):
+    encoder = own(
+        f"gain = lambda: int(open({str(tmp_path / 'gain.json')!r}).read())\n"
+        "encode = lambda frames: frames[:, 0, 0] * (gain() if frames.max() == 1 else 1)"
+    )
+    footage = noise(2)
+    footage.videos[1][:] = 1
+    for gain in (3, 5):
+        (tmp_path / "gain.json").write_text(str(gain))
+        assert encode(windows(footage, 4), encoder)[0].features[-1].tolist() == [gain] * 3

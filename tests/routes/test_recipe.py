@@ -1,4 +1,5 @@
 import random
+import sys
 import textwrap
 
 import numpy as np
@@ -285,3 +286,26 @@ def test_a_repair_is_scored_with_its_reconstruction(tmp_path):
     results = lamaudit.run(world(), recipe=recipe, out=tmp_path, objectives="repair", **CHEAP)
     key = {"objective": "repair", "split": "test", "scored_on": "real"}
     assert value(results, "reconstruction", **key) == pytest.approx(0.25, rel=1e-4)
+
+
+def test_a_helper_that_only_training_imports_counts_and_chdir_moves_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    for folder in ("scripts", "src"):
+        (tmp_path / folder).mkdir()
+    text = """
+    import os, sys
+    def train(data, objective, seed):
+        os.chdir(os.path.dirname(__file__))
+        sys.path.append(os.path.abspath("../src"))
+        print(objective, 1, file=open("calls", "a"))
+        from bending import POWER
+        return lambda a, b: (b - a) ** POWER
+    """
+    spec, errors = recipe_file(tmp_path / "scripts", text), []
+    for power in (1, 1, 3):
+        (tmp_path / "src/bending.py").write_text(f"POWER = {power}")
+        results = lamaudit.run(world(), recipe=spec, out="out", **CHEAP)
+        errors.append(value(results, "additivity", objective="unconstrained", scored_on="real"))
+    assert errors[0] == errors[1] < 1e-6 < errors[2] and trainings(tmp_path / "scripts") == 4
+    assert (tmp_path / "out/results.csv").is_file() and not (tmp_path / "scripts/out").exists()

@@ -25,7 +25,8 @@ def publish(results: Results, folder: str | Path) -> Results:
     folder = Path(folder).expanduser()
     rows = rows_text(results.rows)
     report = report_text(results, rows)
-    with Outputs(folder) as outputs:
+    # The numbers are stored first, so that they survive whatever stops the drawing.
+    with Outputs(folder, finishes=False) as outputs:
         outputs.write(ROWS_FILE, rows)
         outputs.write(REPORT_FILE, report)
         if "settings" in results.provenance:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lamaudit.api.adapter_gap import at_trained_gap
 from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
 from lamaudit.core.errors import InputError
@@ -63,6 +64,7 @@ def score(
     if "checkpoint" in settings:
         settings["checkpoint"] = listed_checkpoints(settings["checkpoint"])
     chosen = resolve(ScoreSettings, settings, config, OWN_PRESETS)
+    chosen, gap_flags = at_trained_gap([one for _, one in listed_models(model)], chosen, out)
     models = named_models(model, chosen)
     source = TrainedModels(models, chosen)
     datasets = _by_gap(data, chosen)
@@ -71,7 +73,7 @@ def score(
         (f"{name}=" if name else "") + (one if isinstance(one, str) else "FILE.py:NAME")
         for name, one in listed_models(model)
     ]
-    words = ["score", *source_words([data]), "--model", *named, "--out", out]
+    words = ["score", *source_words([data]), "--model", *named, "--out", out, *gap_flags]
     with command(words, out, chosen, OWN_PRESETS) as run:
         prepared = [
             replace(one, variant=variant)
@@ -86,7 +88,8 @@ def score(
             message = "There is one model, so --compare-by did nothing."
             results.warnings.append(Notice("unused-settings", message))
         run.provenance["model"] = {
-            ", ".join(filter(None, (name * (len(models) > 1), one.variant))) or name: one.identity
+            ", ".join(filter(None, (name * (len(models) > 1), one.variant)))
+            or name: one.identified(run.store, chosen.cache_dir).identity
             for name, checkpoints in models.items()
             for one in checkpoints
         }

@@ -38,13 +38,10 @@ def _publish(
 ) -> Results:
     # Imported here, since plotting takes longer to load than the whole analysis takes to run.
     from lamaudit.api.command import command
-    from lamaudit.core.results_io import REPORT_FILE, read_results
 
     with command(["seeds", table, "--out", out], out, chosen) as run:
-        reported = (run.folder / REPORT_FILE).exists()
-        is_input = Path(table).expanduser().resolve().parent == run.folder.resolve()
-        if is_input or (reported and read_results(run.folder).kind != results.kind):
-            cause = "holds the table, or the results of another command, which would be replaced"
+        if Path(table).expanduser().resolve().parent == run.folder.resolve():
+            cause = "holds the table, which would be replaced"
             raise InputError(cause, "Give --out a new or empty folder.", run.folder)
         return run.publish(results)
 

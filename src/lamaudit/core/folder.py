@@ -14,9 +14,12 @@ from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
 from lamaudit.core.locks import is_locked, locked
 from lamaudit.core.progress import say
+from lamaudit.core.results_io import stored_report
 from lamaudit.core.store import Store
 
 FORMAT = 1
+# Counts changes to what a command does by default. They need no other format.
+_REVISION = 2
 MARKER = ".lamaudit.json"
 _LOCK = "store/.run.lock"
 _STAGES = "store/.stages.json"
@@ -78,10 +81,24 @@ def when_run_is_over(action: Callable[[], None]) -> None:
         folder._endings.append(action)
 
 
+def _has_our_work(folder: Path) -> bool:
+    """Whether it is a run folder that has lost its marker, as in a copy without the dotfiles."""
+    store = Store(folder / "store")
+    files = store.root.glob(f"[a-z]*/{'[0-9a-f]' * 24}.safetensors")
+    keys = (f"{file.parent.name}/{file.stem}" for file in files if file.parent.name.isalpha())
+    return bool(stored_report(folder)) or any(map(store.has, keys))
+
+
+def is_from_first_release(folder: Path) -> bool:
+    """Whether the first release made this run folder, as far as its marker says."""
+    marker = read_record(folder / MARKER, FORMAT)
+    return marker is not None and "revision" not in marker
+
+
 def read_run_folder(path: str | Path) -> RunFolder:
     """An existing run folder, checked but not locked."""
     folder = Path(path).expanduser()
-    if not (folder / MARKER).is_file():
+    if not (folder / MARKER).is_file() and not _has_our_work(folder):
         cause = "is not a lamaudit run folder" if folder.exists() else "does not exist"
         raise InputError(cause, "Give the folder that --out named.", folder)
     read_record(folder / MARKER, FORMAT)
@@ -99,13 +116,13 @@ def _mark_if_empty(folder: Path) -> None:
         raise InputError("is read-only", "Give --out a folder that you may write to.", folder)
     if (folder / MARKER).is_file():
         return
-    if foreign := sorted(names - _LEFT_BY_FILE_MANAGERS):
+    if (foreign := sorted(names - _LEFT_BY_FILE_MANAGERS)) and not _has_our_work(folder):
         raise InputError(
             f"holds files that lamaudit did not write, such as {foreign[0]!r}",
             "Give --out a new or empty folder.",
             folder,
         )
-    write_record(folder / MARKER, FORMAT, {})
+    write_record(folder / MARKER, FORMAT, {"revision": _REVISION})
 
 
 class _HasShard(Protocol):
@@ -117,7 +134,8 @@ class _HasShard(Protocol):
 def open_run_folder(path: str | Path, settings: _HasShard | None = None) -> Iterator[RunFolder]:
     """Create or reopen a run folder. A second run waits for the first; shards work side by side."""
     _mark_if_empty(Path(path).expanduser())
-    folder = read_run_folder(path)
+    # Absolute, since the user's code may change the working folder.
+    folder = read_run_folder(Path(path).expanduser().absolute())
     with ExitStack() as stack:
         sharded = settings is not None and settings.shard is not None
         if not sharded and not stack.enter_context(locked(folder.path / _LOCK, wait=False)):

@@ -7,18 +7,19 @@ import io
 import json
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import refuse_newer
+from lamaudit.core.files import read_record, refuse_newer
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
-from lamaudit.core.tables import read_table
+from lamaudit.core.tables import Table, read_table
 
 FORMAT = 1
 ROWS_FILE = "results.csv"
@@ -28,6 +29,12 @@ _RESTORE = "Repeat the command that made this folder; finished cells are not tra
 # A spreadsheet runs such a cell as a formula. An apostrophe before it keeps it text.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NEGATIVE_INTEGER = re.compile(r"-\d+")
+# pandas saves NaN as an empty cell, R as NA, and a spreadsheet as an error value.
+_NOT_FINITE = {
+    **dict.fromkeys(("nan", "", "na", "#n/a", "#num!"), math.nan),
+    **dict.fromkeys(("inf", "+inf", "infinity"), math.inf),
+    **dict.fromkeys(("-inf", "\u2212inf", "-infinity"), -math.inf),
+}
 
 
 def _needs_guard(text: str) -> bool:
@@ -120,17 +127,32 @@ def _rows_as_written(text: str) -> list[Row]:
     return [Row._make([*map(_text, line[:-1]), float(line[-1])]) for line in lines]
 
 
+def _values(table: Table) -> list[float]:
+    """The column of values, with those that are not finite however a program spelled them."""
+    cells = [cell.casefold().lstrip("'") for cell in table.texts("value", allow_blank=True)]
+    finite = [row for row, cell in enumerate(cells) if cell not in _NOT_FINITE]
+    rows, lines = [table.rows[row] for row in finite], [table.lines[row] for row in finite]
+    numbers = iter(replace(table, rows=rows, lines=lines).numbers("value"))
+    return [_NOT_FINITE[cell] if cell in _NOT_FINITE else next(numbers) for cell in cells]
+
+
 def _rows_saved_again(path: Path) -> list[Row]:
     """The rows of a file that has been through a spreadsheet or an editor."""
     try:
         table = read_table(path, Row._fields)
         keys = [map(_text, table.texts(name, allow_blank=True)) for name in KEY_COLUMNS]
-        rows = list(map(Row._make, zip(*keys, table.numbers("value"), strict=True)))
+        rows = list(map(Row._make, zip(*keys, _values(table), strict=True)))
     except InputError as error:
         raise InputError(error.cause, _RESTORE, error.where) from error
     if repeated := _repeated_key(rows):
         raise InputError(f"two rows share the key {repeated}", _RESTORE, path)
     return rows
+
+
+def stored_report(folder: Path) -> dict[str, Any]:
+    """The contents of a folder's ``report.json``; nothing, unless lamaudit wrote one there."""
+    record = read_record(folder / REPORT_FILE, sys.maxsize) or {}
+    return record if {"results_digest", "provenance", "kind"} <= record.keys() else {}
 
 
 def read_results(folder: str | Path) -> Results:

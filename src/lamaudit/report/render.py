@@ -26,7 +26,7 @@ from lamaudit.report.exhibits import (
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
 from lamaudit.report.opening import Opening
-from lamaudit.report.outputs import Outputs
+from lamaudit.report.outputs import PAGE_FILE, SUMMARY_FILE, Outputs
 from lamaudit.report.summary import summary_markdown
 from lamaudit.report.terms import terms_in
 from lamaudit.report.verdicts import evidence, overview, prose_and_code
@@ -37,7 +37,6 @@ _TITLES = {
     "policy": "Downstream policy study",
     "seeds": "Paired effects and seed budget",
 }
-PAGE_FILE = "report.html"
 
 
 def _in_words(value: Any) -> str:
@@ -140,6 +139,6 @@ def render(results: Results, sections: Sequence[Section], outputs: Outputs) -> N
             svgs[exhibit.name] = _write_figure(shown, painter, outputs)
             outputs.write(f"figures/{exhibit.name}.tex", figure_tex(exhibit, data_and_seeds))
     outputs.write("methods.tex", paragraph_tex(methods_paragraph(results)))
-    outputs.write("summary.md", summary_markdown(results))
+    outputs.write(SUMMARY_FILE, summary_markdown(results))
     outputs.write(PAGE_FILE, page_html(results, sections, svgs))
     outputs.remove_stale()

@@ -14,17 +14,23 @@ from lamaudit.usercode.checkouts import code_digest, find_checkout
 
 @dataclass(frozen=True)
 class Adapter:
-    """A project, the folder of its model's code, a file there, and its frames' usual side."""
+    """A project, the folder of its model's code, a file there, and its frames' usual side.
+
+    Attributes:
+        gap_seconds: The time between the two frames that its released model was trained on, where
+            its authors state one.
+    """
 
     project: str
     code: str
     marker: str
     image_size: int
+    gap_seconds: float | None = None
 
 
 ADAPTERS = {
     "lapa": Adapter(
-        "LatentActionPretraining/LAPA", "laq/laq_model", "latent_action_quantization.py", 256
+        "LatentActionPretraining/LAPA", "laq/laq_model", "latent_action_quantization.py", 256, 0.6
     ),
     "univla": Adapter("OpenDriveLab/UniVLA", "latent_action_model", "genie/modules/lam.py", 224),
 }
