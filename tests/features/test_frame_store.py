@@ -49,3 +49,21 @@ def test_missing_frames_and_a_small_disk_are_bad_input(tmp_path):
         FrameStore(replace(dataset, frames=None), (8, 8), tmp_path)
     with pytest.raises(InputError, match="GB are free"):
         FrameStore(dataset, (10**8, 10**8), tmp_path).fill()
+
+
+@pytest.mark.parametrize("damage", ["one bit", "zeros", "another recording"])
+def test_a_damaged_file_of_the_right_length_is_decoded_again(tmp_path, damage):
+    footage = noise(2)
+    store = FrameStore(windows(footage, 4), (32, 48), tmp_path)
+    store.fill()
+    file, other = tmp_path.rglob("*.rgb")
+    content = bytearray(file.read_bytes())
+    content[9000] ^= 1
+    forms = {
+        "one bit": content,
+        "zeros": bytes(len(content)),
+        "another recording": other.read_bytes(),
+    }
+    file.write_bytes(forms[damage])
+    assert np.array_equal(store[range(8)], np.concatenate([video[::4] for video in footage.videos]))
+    assert len(footage.reads) == 8 + 4

@@ -1,26 +1,30 @@
-"""A worker's part: decode the frames that a shard needs, and encode its clips as they complete."""
+"""A worker's part: encode the clips that its shards lack, and store each shard as it completes."""
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Entry, Store
-from lamaudit.data.dataset import Frames, Image
+from lamaudit.data.dataset import Frames
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.protocol import Encoder, Loaded
+from lamaudit.features.feeding import Clip, feed
 from lamaudit.features.precision import same_features
 from lamaudit.features.shards import Shard, already_encoded
+from lamaudit.jobs.devices import available_cpus
+from lamaudit.jobs.settings import ExecutionSettings, devices
 
-Clip = tuple[int, ...]
+Features = dict[Clip, Floats]
 _BAD_INPUT = "\nbad input: "
 
 
@@ -45,43 +49,10 @@ def failure(reason: str) -> LamauditError:
     return InputError(*json.loads(parts)) if marked else LamauditError(f"extraction: {reason}")
 
 
-def _read(frames: Frames, shard: Shard, numbers: list[int]) -> Iterator[tuple[Image, ...]]:
-    try:
-        yield from frames.read(shard.recording, numbers)
-    except InputError as error:
-        hint = " Or leave the recording out, with --skip-unreadable."
-        remedy = error.remedy + ("" if "--skip-unreadable" in error.remedy else hint)
-        raise InputError(error.cause, remedy, error.where or shard.name) from error
-
-
-def _prepared(
-    frames: Frames, shard: Shard, clips: Sequence[Clip], model: Loaded
-) -> Iterator[tuple[Clip, Array]]:
-    """Each camera's view of each clip. A frame is kept only while some clip still needs it."""
-    waiting = deque(sorted(clips, key=lambda clip: clip[-1]))
-    uses = Counter(number for clip in clips for number in clip)
-    numbers = sorted(uses)
-    held: dict[int, list[Array]] = {}
-    for number, views in zip(numbers, _read(frames, shard, numbers), strict=True):
-        held[number] = [model.prepare(view) for view in views]
-        while waiting and waiting[0][-1] == number:
-            clip = waiting.popleft()
-            for camera in range(len(views)):
-                yield clip, np.stack([held[member][camera] for member in clip])
-            for member in clip:
-                uses[member] -= 1
-                if not uses[member]:
-                    del held[member]
-
-
-def _batches(items: Iterator[tuple[Clip, Array]], size: int) -> Iterator[list[tuple[Clip, Array]]]:
-    batch: list[tuple[Clip, Array]] = []
-    for item in items:
-        if batch and (len(batch) == size or item[1].shape != batch[0][1].shape):
-            yield batch
-            batch = []
-        batch.append(item)
-    yield batch
+def spare_cores(execution: ExecutionSettings, device: str) -> int:
+    """The cores that can decode for one worker: its share, less the one that a CPU model takes."""
+    share = available_cpus() // len(devices(execution))
+    return max(0, share - 1) if device == "cpu" else max(1, share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,45 +64,75 @@ class Extraction:
     encoder: Encoder
     stamps: str
     shards: dict[str, Shard]
+    execution: ExecutionSettings
 
     def __call__(
         self, store: Store, keys: tuple[str, ...], device: str
     ) -> Iterator[tuple[str, Entry]]:
-        for key in keys:
-            try:
-                yield key, self._entry(store, self.shards[key], device)
-            except InputError as error:
-                parts = json.dumps([error.cause, error.remedy, error.where])
-                raise LamauditError(f"{error}{_BAD_INPUT}{parts}") from error
+        try:
+            yield from self._entries(store, [self.shards[key] for key in keys], device)
+        except InputError as error:
+            parts = json.dumps([error.cause, error.remedy, error.where])
+            raise LamauditError(f"{error}{_BAD_INPUT}{parts}") from error
 
-    def _entry(self, store: Store, shard: Shard, device: str) -> Entry:
-        numbers = self.clips.numbers(slice(shard.start, shard.stop))
-        clips = [tuple(clip) for clip in numbers.tolist()]
+    def _clips(self, shard: Shard) -> list[Clip]:
+        return list(map(tuple, self.clips.numbers(slice(shard.start, shard.stop)).tolist()))
+
+    def _cached(self, store: Store, shards: list[Shard], device: str) -> dict[Shard, Features]:
+        """The features that need no encoding, as from another gap or from the first release."""
         name, former = self.encoder.cached_as
-        known = already_encoded(store, shard, set(clips), name)
-        if former and (old := already_encoded(store, shard, set(clips) - known.keys(), former)):
-            sample = sorted({min(old), max(old)})
-            again = self._encode(shard, sample, loaded(self.encoder, self.stamps, device))
-            tables = (np.stack([rows[clip] for clip in sample]) for rows in (again, old))
-            known.update(old if same_features(*tables) else {})
-        if missing := sorted(set(clips) - known.keys()):
-            known.update(self._encode(shard, missing, loaded(self.encoder, self.stamps, device)))
-        require_one_width({len(row) for row in known.values()}, self.encoder.label)
-        return Entry({"clips": numbers, "features": np.stack([known[clip] for clip in clips])})
+        known = {one: already_encoded(store, one, set(self._clips(one)), name) for one in shards}
+        if former is not None:
+            lacking = {one: set(self._clips(one)) - known[one].keys() for one in shards}
+            old = {one: already_encoded(store, one, lacking[one], former) for one in shards}
+            samples = {one: sorted({min(rows), max(rows)}) for one, rows in old.items() if rows}
+            for shard, again in self._encoded(samples, device):
+                then = np.stack([old[shard][clip] for clip in again])
+                if same_features(np.stack(list(again.values())), then):
+                    known[shard].update(old[shard])
+        return known
 
-    def _encode(self, shard: Shard, clips: list[Clip], model: Loaded) -> dict[Clip, Floats]:
-        views: dict[Clip, list[Floats]] = {clip: [] for clip in clips}
-        for batch in _batches(_prepared(self.frames, shard, clips, model), model.batch):
-            rows = model.encode(np.stack([pixels for _, pixels in batch]))
-            for (clip, _), row in zip(batch, rows, strict=True):
-                if not row.size or not np.isfinite(row).all():
-                    raise InputError(
-                        f"{self.encoder.label} gave {'NaN or infinity' if row.size else 'nothing'}",
-                        "Check the encoder and its weights.",
-                        f"recording {shard.name}, frame {clip[-1]}",
-                    )
-                views[clip].append(row)
-        return {clip: np.concatenate(rows, dtype=np.float32) for clip, rows in views.items()}
+    def _entries(
+        self, store: Store, shards: list[Shard], device: str
+    ) -> Iterator[tuple[str, Entry]]:
+        known = self._cached(store, shards, device)
+        missing = {one: sorted(set(self._clips(one)) - known[one].keys()) for one in shards}
+        complete = [(shard, Features()) for shard in shards if not missing[shard]]
+        wanted = {shard: clips for shard, clips in missing.items() if clips}
+        with closing(self._encoded(wanted, device)) as encoded:
+            for shard, new in itertools.chain(complete, encoded):
+                rows, clips = known.pop(shard) | new, self._clips(shard)
+                require_one_width({len(row) for row in rows.values()}, self.encoder.label)
+                features = np.stack([rows[clip] for clip in clips])
+                yield shard.key, Entry({"clips": np.array(clips, np.int64), "features": features})
+
+    def _encoded(
+        self, wanted: Mapping[Shard, Sequence[Clip]], device: str
+    ) -> Generator[tuple[Shard, Features], None, None]:
+        """Each shard's wanted clips, with the cameras joined, as soon as they are all encoded."""
+        if not wanted:
+            return
+        model, cameras = loaded(self.encoder, self.stamps, device), range(len(self.frames.cameras))
+        found: dict[Shard, dict[tuple[Clip, int], Floats]] = {shard: {} for shard in wanted}
+        threads = spare_cores(self.execution, device)
+        with closing(feed(self.frames, wanted, model, threads)) as batches:
+            for views, batch in batches:
+                for (shard, clip, camera), row in zip(views, model.encode(batch), strict=True):
+                    self._require_finite(row, shard, clip)
+                    found[shard][clip, camera] = row
+                    if len(found[shard]) == len(wanted[shard]) * len(cameras):
+                        rows = found.pop(shard)
+                        parts = {one: [rows[one, n] for n in cameras] for one in wanted[shard]}
+                        joined = partial(np.concatenate, dtype=np.float32)
+                        yield shard, dict(zip(parts, map(joined, parts.values()), strict=True))
+
+    def _require_finite(self, row: Floats, shard: Shard, clip: Clip) -> None:
+        if not row.size or not np.isfinite(row).all():
+            raise InputError(
+                f"{self.encoder.label} gave {'NaN or infinity' if row.size else 'nothing'}",
+                "Check the encoder and its weights.",
+                f"recording {shard.name}, frame {clip[-1]}",
+            )
 
 
 def require_one_width(widths: set[int], encoder: str) -> None:

@@ -18,7 +18,7 @@ from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
 from lamaudit.features.encoders.own import Trial
 from lamaudit.features.encoders.protocol import Encoder
-from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded
+from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded, spare_cores
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, plan_shards
 from lamaudit.features.unused import unused_flags
@@ -31,9 +31,17 @@ _MOST_STATES_IN_A_JOB = 8192
 _TRIAL_FRAMES = 3
 
 
-def _grouped(shards: Sequence[Shard]) -> Iterator[dict[str, Shard]]:
+def _job_count(execution: ExecutionSettings) -> int:
+    """One long job a worker where cores are left to decode for it, since each job starts cold."""
+    if execution.executor != "local" or execution.shard is not None:
+        return _JOBS  # Every machine must list the same jobs.
+    workers = devices(execution)
+    return len(workers) if spare_cores(execution, workers[0]) else _JOBS
+
+
+def _grouped(shards: Sequence[Shard], jobs: int) -> Iterator[dict[str, Shard]]:
     distinct = {shard.key: shard for shard in shards}
-    enough = min(_MOST_STATES_IN_A_JOB, shards[-1].stop // _JOBS)
+    enough = min(_MOST_STATES_IN_A_JOB, -(-shards[-1].stop // jobs))
     group, states = {}, 0
     for key, shard in distinct.items():
         group[key] = shard
@@ -56,14 +64,15 @@ def _encoded(
     assert dataset.frames is not None
     clips = Clips.of(dataset, encoder.clip_length, stride)
     shards = plan_shards(dataset, clips, encoder.cached_as[0])
+    cached = all(store.has(shard.key) for shard in shards)  # Finding the devices imports torch.
     jobs = [
         Job(
             tuple(group),
             f"recording {next(iter(group.values())).name}",
-            Extraction(dataset.frames, clips, encoder, stamps, group),
+            Extraction(dataset.frames, clips, encoder, stamps, group, execution),
             cost=sum(shard.stop - shard.start for shard in group.values()),
         )
-        for group in _grouped(shards)
+        for group in _grouped(shards, _JOBS if cached else _job_count(execution))
     ]
     title = f"Encoding {dataset.name} with {encoder.label}"
     try:

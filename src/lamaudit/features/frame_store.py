@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import shutil
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,9 +15,21 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.prefetch import map_ahead
 from lamaudit.core.progress import progress
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.cache import cache_folder
+from lamaudit.jobs.devices import available_cpus
+
+_CHECKSUM_BYTES = 4
+
+
+def _checksum(frame: Image | bytes, path: Path, place: int) -> bytes:
+    """It covers the frame's file and place too, so that one that has strayed does not pass."""
+    start = zlib.crc32(f"{path.name} {place}".encode())
+    return zlib.crc32(frame if isinstance(frame, bytes) else frame.data, start).to_bytes(
+        _CHECKSUM_BYTES, "little"
+    )
 
 
 class FrameStore:
@@ -25,7 +38,8 @@ class FrameStore:
     ``store[states]`` is a uint8 array (len(states), cameras, height, width, 3). Frames are resized
     with Pillow's bilinear filter, without keeping the aspect. A recording is decoded when it is
     first needed; call ``fill`` beforehand so that workers do not each decode it. The store holds
-    no open file and no frame, so it can be pickled.
+    no open file and no frame, so it can be pickled. Each frame has a checksum, and a recording
+    with a damaged frame is decoded again.
     """
 
     def __init__(
@@ -38,6 +52,7 @@ class FrameStore:
                 dataset.name,
             )
         self.shape = (len(dataset.frames.cameras), int(size[0]), int(size[1]), 3)
+        self._slot_bytes = math.prod(self.shape) + _CHECKSUM_BYTES
         self._frames = dataset.frames
         self._recording, self._frame = dataset.state_recording, dataset.state_frame
         self._first = np.searchsorted(self._recording, np.arange(len(dataset.recordings) + 1))
@@ -54,15 +69,20 @@ class FrameStore:
         batch = np.empty((len(wanted), *self.shape), np.uint8)
         recordings = self._recording[wanted]
         for recording in np.unique(recordings).tolist():
-            with self._file(recording).open("rb") as stream:
-                for row in np.flatnonzero(recordings == recording):
-                    place = int(wanted[row] - self._first[recording])
-                    stream.seek(place * math.prod(self.shape))
-                    stream.readinto(batch[row].data)
+            rows = np.flatnonzero(recordings == recording).tolist()
+            frames = [(int(wanted[row] - self._first[recording]), batch[row]) for row in rows]
+            if not self._read(recording, frames):
+                self._write(recording)
+                if not self._read(recording, frames):
+                    remedy = "Check the disk, or choose another --cache-dir."
+                    raise InputError("does not read back as written", remedy, self._path(recording))
         return batch
 
     def fill(self, states: Indices | None = None) -> None:
-        """Decode now the recordings of these states (default: all) that are not yet on disk."""
+        """Decode now the recordings of these states (default: all) that are not yet on disk.
+
+        Recordings are decoded side by side, one on each core.
+        """
         recordings = np.unique(self._recording if states is None else self._recording[states])
         missing = [number for number in recordings.tolist() if not self._is_stored(number)]
         if not missing:
@@ -75,39 +95,50 @@ class FrameStore:
                 self._folder,
             )
         with progress("Resizing frames", len(missing)) as bar:
-            for recording in missing:
-                self._file(recording)
+            for _ in map_ahead(self._write, missing, available_cpus()):
                 bar.advance(1)
 
     def _numbers(self, recording: int) -> Indices:
         return self._frame[self._first[recording] : self._first[recording + 1]].astype(np.int64)
 
     def _bytes(self, recording: int) -> int:
-        return int(self._first[recording + 1] - self._first[recording]) * math.prod(self.shape)
+        return int(self._first[recording + 1] - self._first[recording]) * self._slot_bytes
 
-    def _is_stored(self, recording: int) -> bool:
+    def _path(self, recording: int) -> Path:
+        """A file of raw bytes: each state's frames, then their checksum."""
         if recording not in self._paths:
             key = digest(self._frames.fingerprint(recording), self._numbers(recording), self.shape)
             self._paths[recording] = self._folder / f"{key}.rgb"
-        path = self._paths[recording]
+        return self._paths[recording]
+
+    def _is_stored(self, recording: int) -> bool:
+        path = self._path(recording)
         return path.is_file() and path.stat().st_size == self._bytes(recording)
 
-    def _file(self, recording: int) -> Path:
-        """A file of raw bytes, one state after another."""
+    def _read(self, recording: int, frames: list[tuple[int, Image]]) -> bool:
+        """Fill each array from its place in the file, and say whether all were intact."""
         if not self._is_stored(recording):
-            self._folder.mkdir(exist_ok=True)
-            numbers = self._numbers(recording)
-            distinct = np.unique(numbers)
-            order = np.argsort(numbers, kind="stable")
-            places = np.split(order, np.searchsorted(numbers[order], distinct[1:]))
-            decoded = self._frames.read(recording, distinct.tolist())
-            with atomic_path(self._paths[recording]) as temporary, temporary.open("wb") as stream:
-                for rows, views in zip(places, decoded, strict=True):
-                    resized = b"".join(map(self._resize, views))
-                    for row in rows.tolist():
-                        stream.seek(row * len(resized))
-                        stream.write(resized)
-        return self._paths[recording]
+            return False
+        with (path := self._path(recording)).open("rb") as stream:
+            for place, frame in frames:
+                stream.seek(place * self._slot_bytes)
+                stream.readinto(frame.data)
+                if stream.read(_CHECKSUM_BYTES) != _checksum(frame, path, place):
+                    return False
+        return True
+
+    def _write(self, recording: int) -> None:
+        path, numbers = self._path(recording), self._numbers(recording)
+        distinct = np.unique(numbers)
+        order = np.argsort(numbers, kind="stable")
+        places = np.split(order, np.searchsorted(numbers[order], distinct[1:]))
+        decoded = self._frames.read(recording, distinct.tolist())
+        with atomic_path(path) as temporary, temporary.open("wb") as stream:
+            for rows, views in zip(places, decoded, strict=True):
+                resized = b"".join(map(self._resize, views))
+                for row in rows.tolist():
+                    stream.seek(row * self._slot_bytes)
+                    stream.write(resized + _checksum(resized, path, row))
 
     def _resize(self, image: Image) -> bytes:
         size = (self.shape[2], self.shape[1])

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats, Indices, to_array
 from lamaudit.core.errors import InputError
+from lamaudit.core.prefetch import map_ahead
+from lamaudit.jobs.devices import available_cpus
 from lamaudit.measures.codes import Codes, flatten
 from lamaudit.models.compositions import (
     OWN,
@@ -24,6 +26,8 @@ from lamaudit.models.protocol import Model, accepts, context_of
 from lamaudit.models.stored_codes import require_finite
 from lamaudit.pairing.context import Timeline
 from lamaudit.usercode.user_code import parameters
+
+_MOST_INPUT_THREADS = 4  # Each holds two batches on the device.
 
 Observe = Callable[[Indices], Tensor]
 """Gives a batch of the model's inputs, on its device, for state indices."""
@@ -110,7 +114,7 @@ def encode(
     A model that takes context needs the data's ``timeline``.
     """
     with evaluating(model):
-        levels = _encode(model, observe, pairs, batch, timeline)
+        levels = _encode(model, observe, pairs, batch, timeline, _input_threads(device))
     return composed(levels, array_composition(model, device))
 
 
@@ -155,22 +159,32 @@ def decoded_step(model: Model, code: Tensor, source_state: Tensor) -> Tensor:
     return step.reshape(len(step), -1)
 
 
+def _input_threads(device: str) -> int:
+    """Threads that read, scale and copy the next batches while a GPU works on this one."""
+    return 0 if device == "cpu" else min(_MOST_INPUT_THREADS, available_cpus())
+
+
 def _encode(
-    model: Model, observe: Observe, pairs: Indices, batch: int, timeline: Timeline | None
+    model: Model,
+    observe: Observe,
+    pairs: Indices,
+    batch: int,
+    timeline: Timeline | None,
+    threads: int,
 ) -> dict[str, Codes]:
     embed, decode = model_method(model, "embed"), model_method(model, "decode")
     known = np.unique(pairs)
     states = None
     if callable(embed):
-        states = torch.cat(
-            [embed(observe(known[at : at + batch])).cpu() for at in range(0, len(known), batch)]
-        )
+        blocks = [known[at : at + batch] for at in range(0, len(known), batch)]
+        states = torch.cat([embed(seen).cpu() for seen in map_ahead(observe, blocks, threads)])
 
     parts: dict[str, list[Array]] = {}
     decoded = []
-    for first in range(0, len(pairs), batch):
-        block = pairs[first : first + batch]
-        levels = code_levels(model(*model_inputs(model, observe, block, timeline)), len(block))
+    blocks = [pairs[first : first + batch] for first in range(0, len(pairs), batch)]
+    ready = map_ahead(lambda block: model_inputs(model, observe, block, timeline), blocks, threads)
+    for block, inputs in zip(blocks, ready, strict=True):
+        levels = code_levels(model(*inputs), len(block))
         levels = {name: _zero_where_undefined(code, block) for name, code in levels.items()}
         for name, code in levels.items():
             # A copy, since a model may hand out a buffer that it fills again.

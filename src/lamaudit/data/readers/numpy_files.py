@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ _SPANS = "ep_start_end_ids.npy"
 _FEATURE_KEYS = {"pre", "post", "recording"}
 _FRAME_WORD = re.compile(r"(^|[/_])(obs|observations?|images?|frames|rgb|pixels)$")
 _PROBED_FILES = 32
+_UNPACKING = threading.Lock()  # Episodes are read side by side, and may share one large buffer.
 
 
 @lru_cache(maxsize=2)
@@ -67,10 +69,11 @@ class _NumpyArray:
             if not self.key:
                 yield np.load(self.path, mmap_mode="r", allow_pickle=False)
                 return
-            members = _unpacked(self.path, stamp(self.path))
-            if self.key not in members:
-                with zipfile.ZipFile(self.path) as archive:
-                    members[self.key] = read_member(archive, self.path, self.key)
+            with _UNPACKING:
+                members = _unpacked(self.path, stamp(self.path))
+                if self.key not in members:
+                    with zipfile.ZipFile(self.path) as archive:
+                        members[self.key] = read_member(archive, self.path, self.key)
             yield members[self.key]
 
     def fingerprint(self) -> str:

@@ -13,6 +13,7 @@ from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import Pooling, Precision
+from lamaudit.features.staging import stager
 
 _FRAMES_IN_A_GPU_BATCH = 64
 
@@ -106,17 +107,21 @@ def freeze(
         _pack(network.module)
     mean = torch.tensor(preprocessing.mean, device=device)[:, None, None]
     std = torch.tensor(preprocessing.std, device=device)[:, None, None]
+    batch = 1 if kind == "cpu" else max(1, _FRAMES_IN_A_GPU_BATCH // clip_length)
 
     @torch.no_grad()
     @without_tf32()
-    def encode(clips: Array) -> Floats:
-        colours = torch.from_numpy(clips).to(device).permute(0, 1, 4, 2, 3).contiguous() / 255
+    def encode(clips: Array | Tensor) -> Floats:
+        pixels = torch.as_tensor(clips, device=device)
+        if kind != "cpu" and len(clips) < batch:
+            # A GPU picks its kernels by shape, and a short batch would be rounded differently.
+            pixels = torch.cat([pixels, pixels.new_zeros(batch - len(clips), *pixels.shape[1:])])
+        colours = pixels.permute(0, 1, 4, 2, 3).contiguous() / 255
         with torch.autocast(kind, torch.bfloat16) if reduced else torch.no_grad():
             tokens = network.tokens((colours - mean) / std)
         pooled = pool(tokens.float(), pooling, network.leading, preprocessing.crop // network.patch)
         if network.norm is not None:
             pooled = network.norm(pooled)
-        return pooled.flatten(1).cpu().numpy()
+        return pooled[: len(clips)].flatten(1).cpu().numpy()
 
-    batch = 1 if kind == "cpu" else max(1, _FRAMES_IN_A_GPU_BATCH // clip_length)
-    return Loaded(preprocessing, encode, batch)
+    return Loaded(preprocessing, encode, batch, stager(device))

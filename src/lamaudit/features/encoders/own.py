@@ -46,6 +46,8 @@ class Trial:
 def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
     import torch
 
+    from lamaudit.features.staging import stager
+
     with code.watched():
         found = code.load()
         with seeded(0):  # So that every worker draws the same weights for a random projection.
@@ -55,8 +57,8 @@ def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
         if isinstance(function, torch.nn.Module):
             function.eval().to(device)
 
-    def encode(clips: Array) -> Floats:
-        frames = torch.from_numpy(clips if clip_length > 1 else clips[:, 0])
+    def encode(clips: Array | torch.Tensor) -> Floats:
+        frames = torch.as_tensor(clips if clip_length > 1 else clips[:, 0])
         with code.watched(), without_tf32(), torch.no_grad():
             result = function(frames.to(device))
         if isinstance(result, torch.Tensor):
@@ -69,7 +71,7 @@ def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
         return result.reshape(len(clips), -1).astype(np.float32)
 
     batch = 1 if device == "cpu" else max(1, _FRAMES_IN_A_GPU_BATCH // clip_length)
-    return Loaded(np.asarray, encode, batch)
+    return Loaded(np.asarray, encode, batch, stager(device))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
@@ -19,14 +21,16 @@ class Loaded:
 
     Attributes:
         prepare: Resizes and crops one frame; done once however many clips hold the frame.
-        encode: (B, T, height, width, 3) prepared frames to (B, D) features.
+        encode: (B, T, height, width, 3) prepared frames, after ``stage``, to (B, D) features.
         batch: The largest B. On a CPU it is 1, which is no slower, and keeps a feature from
             depending on what else was encoded with it.
+        stage: Copies a batch to the device. Like ``prepare``, it may run on another thread.
     """
 
     prepare: Callable[[Image], Array]
-    encode: Callable[[Array], Floats]
+    encode: Callable[[Any], Floats]
     batch: int = 1
+    stage: Callable[[Array], Any] = np.asarray
 
 
 class Encoder(Protocol):
