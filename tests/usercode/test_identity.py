@@ -247,3 +247,13 @@ def test_an_object_is_known_by_the_settings_that_its_module_read(write):
     write("c.json", "2")
     second = command(importlib.reload(held).work)
     assert (first[1], second[1]) == (2, 3) and first[0] != second[0]
+
+
+def test_two_projects_each_get_their_own_helper(write):
+    for value, name in enumerate(("one", "two")):
+        text = HEADER.replace("insert(0, ", "append(") + "work = lambda: __import__('helper').VALUE"
+        write(f"{name}/scripts/code.py", text)
+        write(f"{name}/src/helper.py", f"VALUE = {value}")
+    before = list(sys.path)
+    found = [command(f"{name}/scripts/code.py:work", name + "/out") for name in ("one", "two")]
+    assert [value for _, value in found] == [0, 1] and sys.path == before

@@ -89,7 +89,7 @@ def score(
             results.warnings.append(Notice("unused-settings", message))
         run.provenance["model"] = {
             ", ".join(filter(None, (name * (len(models) > 1), one.variant)))
-            or name: one.identified(run.store, chosen.cache_dir).identity
+            or name: source.identities.get(one, one.identity)
             for name, checkpoints in models.items()
             for one in checkpoints
         }

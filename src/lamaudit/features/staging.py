@@ -17,7 +17,7 @@ def stager(device: str) -> Callable[[Array], Array | Tensor]:
     """
     if torch.device(device).type != "cuda":
         return lambda batch: batch
-    stream, consumer = torch.cuda.Stream(device), torch.cuda.current_stream(device)  # type: ignore[no-untyped-call]
+    stream, consumer = torch.cuda.Stream(device), torch.cuda.current_stream(device)
 
     def stage(batch: Array) -> Tensor:
         with torch.cuda.device(stream.device), torch.cuda.stream(stream):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -156,14 +156,17 @@ class TrainedModels(CodeSource):
 
     Attributes:
         models: Each model's checkpoints, by its name.
+        identities: The hash of each that has been tried, with the files that its code uses.
     """
 
     models: Mapping[str, Sequence[Trained]]
     settings: ScoreSettings
+    identities: dict[Trained, str] = field(default_factory=dict)
 
     def _group(self, trained: Trained, cell: Cell, data: Prepared) -> CellGroup:
         settings, device = self.settings, trial_device(self.settings)
-        trained = trained.identified(data.store, settings.cache_dir)
+        given, trained = trained, trained.identified(data.store, settings.cache_dir)
+        self.identities[given] = trained.identity
         with trying(trained.label, "loading it"), confined_to(device):
             model, where = trained.load(device)
             pixels, context = pixels_of(model), context_of(model)

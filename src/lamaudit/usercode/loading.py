@@ -98,6 +98,8 @@ class Runtime:
         modules: The user's modules that the code has imported, by name.
         loaded: The files that it read as it was first loaded.
         search_path: ``sys.path`` after that.
+        home: The working folder in which it starts.
+        path: Its ``sys.path`` now. Two projects may each add a folder with a helper of one name.
     """
 
     modules: dict[str, ModuleType] = field(default_factory=dict)
@@ -105,11 +107,12 @@ class Runtime:
     loaded: dict[str, Content] | None = None
     search_path: tuple[str, ...] = ()
     home: str = field(default_factory=os.getcwd)
+    path: list[str] = field(default_factory=lambda: list(sys.path))
     _folder: str | None = None
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Run the code in the block. The caller's modules and working folder come back after it."""
+        """Run the code in the block. The caller gets its modules, path and folder back."""
         if self in _entered:
             yield
             return
@@ -119,6 +122,7 @@ class Runtime:
         for name in hidden:
             del sys.modules[name]
         sys.modules.update(self.modules)
+        callers_path, sys.path[:] = list(sys.path), self.path
         _entered.append(self)
         try:
             os.chdir(self._folder if self._folder and os.path.isdir(self._folder) else self.home)
@@ -126,6 +130,7 @@ class Runtime:
                 yield
         finally:
             _entered.remove(self)
+            self.path, sys.path[:] = list(sys.path), callers_path
             self.modules = users_modules()
             for name in () if nested else self.modules:
                 del sys.modules[name]
@@ -148,7 +153,6 @@ class Runtime:
         """Run ``source`` anew as the file ``path``, and give the object called ``name`` in it."""
         with self.entered():
             os.chdir(self.home)
-            # The folders stay on the path, as for a script: a function may import when called.
             beside, *others = map(str, roots := import_roots(path))
             sys.path[:] = [beside, *(entry for entry in sys.path if entry != beside)]
             sys.path.extend(folder for folder in others if folder not in sys.path)
@@ -175,4 +179,7 @@ class Runtime:
 def load_object(spec: str) -> Any:
     """The object called NAME in FILE.py. The file and the user's modules run anew for each call."""
     path, name = split_spec(spec)
-    return Runtime().run(path, read_source(path), name)
+    runtime = Runtime()
+    found = runtime.run(path, read_source(path), name)
+    sys.path[:] = runtime.path  # It is called outside the runtime, and may import then.
+    return found

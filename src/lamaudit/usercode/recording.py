@@ -119,7 +119,8 @@ class Recorder:
         """What the code read as it was loaded, or up to the point where loading failed."""
         runtime = self.runtime
         read = runtime.trace.inputs() if runtime.loaded is None else runtime.loaded
-        return replace(self._record(read, runtime.trace.written), values=self.values, at_load=True)
+        record = self._record(read, runtime.trace.written)
+        return replace(record, values=self.values, search_path=runtime.search_path, at_load=True)
 
     def _changed(self, file: str) -> InputError:
         cause = f"changed while the command ran, and {self.label} uses it"

@@ -8,8 +8,7 @@ under that name, before it stores a result. A version is current while all its r
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from lamaudit.core.hashing import digest
@@ -29,6 +28,7 @@ class Record:
         written: The code's own outputs: paths, and the names of globals.
         modules: For inputs that were found on ``sys.path``, their paths relative to it.
         values: The hashes of an object's globals, by name.
+        search_path: ``sys.path`` once the code was loaded.
         at_load: Whether these are the inputs that the code read as it was loaded.
         released: Whether the version has the name that the first release gave the code.
     """
@@ -38,6 +38,7 @@ class Record:
     written: tuple[str, ...] = ()
     modules: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, str] = field(default_factory=dict)
+    search_path: tuple[str, ...] = ()
     at_load: bool = False
     released: bool = False
 
@@ -58,9 +59,9 @@ class Record:
 _DAMAGED = Record(("", ""), {"the record of its files": Content("damaged")})
 
 
-def _importable(relative: str) -> set[str]:
+def _importable(relative: str, search_path: Sequence[str]) -> set[str]:
     """The file that importing a module would find now, if any."""
-    paths = (os.path.abspath(os.path.join(folder, relative)) for folder in sys.path)
+    paths = (os.path.abspath(os.path.join(folder, relative)) for folder in search_path)
     return next(({path} for path in paths if os.path.isfile(path)), set())
 
 
@@ -134,7 +135,7 @@ def changed_files(records: list[Record], now: Record) -> Iterator[str]:
             continue  # It has just been read from another folder.
         places = record.places(path, now.anchors)
         if path in record.modules:
-            places |= _importable(record.modules[path])
+            places |= _importable(record.modules[path], now.search_path)
         found = {content_of(place).digest for place in places} - {ABSENT}
         if found != {expected} - {ABSENT}:
             yield path
