@@ -15,6 +15,7 @@ from lamaudit.data.worlds import simulate
 from lamaudit.measures import examples
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.samples import Samples
+from lamaudit.models.observations import arrange, as_frames
 from lamaudit.pairing.pairings import Pairings
 
 
@@ -33,6 +34,11 @@ def model(source, target):
     return {"code": step, "ids": (step[:, 2:] > 0).to(torch.long)}
 
 
+def predict(source, code):
+    return source + code[:, :, None, None]
+
+
+model.predict = predict
 model.pixels = lamaudit.Pixels((4, 4))
 QUICK = {"gap": 1, "questions": "certificate", "workers": 1}
 
@@ -54,11 +60,14 @@ def painted(tile, count):
 def test_pictures_show_the_right_frames_and_a_flag_leaves_them_out(tmp_path):
     results = lamaudit.score(list(episodes()), model=model, out=tmp_path, **QUICK)
     pictures = results.datasets[0]["pictures"]
-    assert {"swap", "entries", "neighbours"} <= set(pictures)
+    assert {"swap", "entries", "neighbours", "predictions"} <= set(pictures)
     for tile in pictures["swap"][0]["tiles"]:
         episode, *frames = map(int, re.findall(r"\d+", tile["caption"]))
         assert painted(tile, 3) == [(frame, episode) for frame in frames]
         assert frames[1] == frames[0] + 1 != frames[2]
+    for tile in pictures["predictions"][0]["tiles"]:
+        episode, source, target = map(int, re.findall(r"\d+", tile["caption"])[:3])
+        assert painted(tile, 4) == [(source, episode), *[(target, episode)] * 3]
     for row in pictures["neighbours"]:
         first, *others = (painted(tile, 2)[0][1] for tile in row["tiles"])
         assert len(others) == 3 and first not in others
@@ -93,3 +102,11 @@ def test_a_contact_sheet_replaces_only_another(tmp_path):
     Image.new("RGB", (2, 2)).save(sheet)
     with pytest.raises(lamaudit.InputError, match="no contact sheet"):
         lamaudit.inspect(list(episodes()), gap=1, contact_sheet=sheet)
+
+
+@pytest.mark.parametrize("scale", ["unit", "signed", "imagenet", "byte"])
+@pytest.mark.parametrize(("layout", "cameras"), [("chw", "channels"), ("hwc", "stacked")])
+def test_a_prediction_is_shown_in_the_colours_of_the_frames(scale, layout, cameras):
+    pixels = lamaudit.Pixels((4, 5), layout, scale, cameras)
+    frames = np.random.default_rng(0).integers(256, size=(3, 2, 4, 5, 3), dtype=np.uint8)
+    assert np.array_equal(as_frames(arrange(frames, pixels), pixels), frames)

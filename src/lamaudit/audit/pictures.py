@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamaudit.core.arrays import Indices
+from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.formatting import number, percent
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Results, ScoredCell
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.media.thumbnails import joined, thumbnails
+from lamaudit.data.media.thumbnails import joined, thumbnail, thumbnails
 from lamaudit.measures import examples
+from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.measures.samples import Samples
 
 _SWAPS = 6
@@ -24,13 +25,19 @@ _DIMENSIONS_SHOWN = 3
 
 
 class _Tile(NamedTuple):
-    """States to show side by side, and the words under them."""
+    """States to show side by side, the words under them, and any predicted frames to follow."""
 
     states: Sequence[int]
     caption: str
+    frames: Sequence[Array] = ()
 
 
 _Row = tuple[str, list[_Tile]]
+
+
+def _where(dataset: Dataset, states: Sequence[int]) -> str:
+    frames = ", ".join(str(dataset.state_frame[state]) for state in states)
+    return f"{dataset.recordings[dataset.state_recording[states[0]]]}: frames {frames}"
 
 
 def _swaps(samples: Samples) -> list[_Row]:
@@ -39,9 +46,7 @@ def _swaps(samples: Samples) -> list[_Row]:
     tiles = []
     for row in np.sort(random_stream("swap examples").permutation(len(real))[:_SWAPS]):
         states = [*real[row], impostors[row]]
-        frames = ", ".join(str(dataset.state_frame[state]) for state in states)
-        recording = dataset.recordings[dataset.state_recording[states[0]]]
-        tiles.append(_Tile(states, f"{recording}: frames {frames}"))
+        tiles.append(_Tile(states, _where(dataset, states)))
     return [("", tiles)]
 
 
@@ -82,6 +87,14 @@ def _of_code(dataset: Dataset, cell: ScoredCell) -> Iterator[tuple[str, list[_Ro
         notes = [f"percentile {at}" for at in examples.PERCENTILES]
         numbered = enumerate(items[examples.AXES], 1)
         yield "axes", [(f"Axis {n}", _transitions(dataset, row, notes)) for n, row in numbered]
+    if set(PREDICTIONS) <= items.keys():
+        tiles = [
+            _Tile(
+                own, f"{_where(dataset, own)}\nThe other pair is {_where(dataset, other)}", frames
+            )
+            for (own, other), frames in zip(*(items[name] for name in PREDICTIONS), strict=True)
+        ]
+        yield "predictions", [("", tiles)]
     if examples.NEIGHBOURS in items:
         notes = ["a random pair", "nearest code", "second nearest", "third nearest"]
         rows_of_pairs = items[examples.NEIGHBOURS]
@@ -111,7 +124,9 @@ def add_pictures(
 
     def stored(tile: _Tile) -> dict[str, str]:
         stream = io.BytesIO()
-        joined([small[state] for state in tile.states]).save(stream, "JPEG", quality=85)
+        joined([*(small[state] for state in tile.states), *map(thumbnail, tile.frames)]).save(
+            stream, "JPEG", quality=85
+        )
         return {"jpeg": base64.b64encode(stream.getvalue()).decode(), "caption": tile.caption}
 
     results.datasets[0]["pictures"] = {

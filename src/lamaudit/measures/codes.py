@@ -14,6 +14,10 @@ from lamaudit.core.file_rows import Rows
 from lamaudit.data.large_arrays import row_blocks
 from lamaudit.measures.reduction import reduced
 
+PREDICTIONS = ("predicted_pairs", "predicted_frames")
+"""Responses for the report's pictures: (K, 2, 2) a pair and another one, and (K, 2, cameras,
+height, width, 3) the first one's target, as predicted from each one's code."""
+
 
 def distinct_pairs(lists: Iterable[Indices]) -> Indices:
     """The (P, 2) sorted union of several lists of state pairs."""
@@ -44,6 +48,7 @@ class Codes:
             pair's ``own`` code, an ``other`` pair's, one that went through a ``cycle``, and if one
             were to ``repeat`` the source. With frames: the mean squared distance from the still
             pair's code to the ``real`` one, and to that of a ``shift``, ``light`` or ``overlay``.
+            A decoder of frames adds the ``PREDICTIONS`` for a few pairs.
     """
 
     pairs: Indices

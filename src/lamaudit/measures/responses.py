@@ -6,7 +6,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.codes import PREDICTIONS, Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.stats.bootstrap import Resampling
@@ -64,6 +64,7 @@ class Responses:
 
     def score(self, codes: Codes) -> Scores:
         scores, found = Scores(), dict(codes.responses)
+        scores.items = {name: found.pop(name) for name in PREDICTIONS if name in found}
         resampling = Resampling(self._group[found.pop("source")], self._draws)
         if unsound := int((~np.isfinite(list(found.values()))).any(axis=0).sum()):
             scores.add("responses_not_finite", unsound)

@@ -34,6 +34,19 @@ def arrange(frames: Array, pixels: Pixels) -> Array:
     return np.ascontiguousarray(np.moveaxis(frames, -1, -3) if pixels.layout == "chw" else frames)
 
 
+def as_frames(batch: Array, pixels: Pixels) -> Array:
+    """The inverse of ``arrange``. Values out of range are clipped."""
+    frames = np.nan_to_num(np.moveaxis(batch, -3, -1) if pixels.layout == "chw" else batch)
+    if pixels.cameras == "channels":
+        frames = np.stack(np.split(frames, frames.shape[-1] // 3, axis=-1), axis=1)
+    if pixels.scale == "imagenet":
+        frames = frames * _IMAGENET_SD + _IMAGENET_MEAN
+    if pixels.scale == "signed":
+        frames = (frames + 1) / 2
+    scaled = frames * np.float32(1 if pixels.scale == "byte" else 255)
+    return np.asarray(np.rint(scaled).clip(0, 255), np.uint8)
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """A model's inputs by state.

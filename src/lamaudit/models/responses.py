@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array, Indices, to_array
 from lamaudit.core.errors import InputError
+from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.models.encode import (
     code_levels,
     decoded_step,
@@ -21,10 +22,11 @@ from lamaudit.models.encode import (
     model_method,
     predictor,
 )
-from lamaudit.models.observations import Observations, arrange
+from lamaudit.models.observations import Observations, arrange, as_frames
 from lamaudit.models.protocol import Model
 
 _SHIFT_SHARE, _LIGHT, _OVERLAY_SHARE = 1 / 80, 0.8, 1 / 8
+_PICTURED, _PICTURE_SIDE = 4, 128
 _MAGENTA = (255, 0, 255)
 
 
@@ -125,15 +127,23 @@ def _code_changes(own: _Batch, code: Tensor, observations: Observations) -> dict
     return changes
 
 
-def _respond(
+def _halves(
     model: Model, observations: Observations, couples: Indices, device: str
-) -> Iterator[dict[str, Array]]:
-    """The responses of each half of a batch of couples."""
+) -> list[tuple[_Batch, Tensor]]:
+    """Each half of a batch of couples, with its codes."""
     observe, halves = partial(observations, device=device), []
     for pairs in couples:
         source, target, *context = model_inputs(model, observe, pairs, observations.timeline)
         half = _Batch(model, pairs, source, target, context)
         halves.append((half, half.code_for(target)))
+    return halves
+
+
+def _respond(
+    model: Model, observations: Observations, couples: Indices, device: str
+) -> Iterator[dict[str, Array]]:
+    """The responses of each half of a batch of couples."""
+    halves = _halves(model, observations, couples, device)
     for (own, code), (other, other_code) in (halves, halves[::-1]):
         found: dict[str, Array] = {"source": own.pairs[:, 0]}
         if predictor(model):
@@ -143,6 +153,21 @@ def _respond(
         if observations.pixels:
             found |= _code_changes(own, code, observations)
         yield found
+
+
+def _predictions(
+    model: Model, observations: Observations, couples: Indices, device: str
+) -> dict[str, Array]:
+    """The ``PREDICTIONS`` of a few couples, evenly spaced, at a size that is cheap to store."""
+    assert observations.pixels is not None
+    shown = couples[:, :: -(-couples.shape[1] // _PICTURED)]
+    (own, code), (_, other_code) = _halves(model, observations, shown, device)
+    frames = [
+        as_frames(to_array(own.predicted(z)), observations.pixels) for z in (code, other_code)
+    ]
+    stride = -(-max(observations.pixels.size) // _PICTURE_SIDE)
+    small = np.stack(frames, axis=1)[..., ::stride, ::stride, :]
+    return dict(zip(PREDICTIONS, (shown.swapaxes(0, 1).copy(), small.copy()), strict=True))
 
 
 def _decodes(model: Model) -> bool:
@@ -165,4 +190,7 @@ def responses(
             for found in _respond(model, observations, couples[:, first : first + batch], device):
                 for name, values in found.items():
                     parts[name].append(values)
-    return {name: np.concatenate(blocks) for name, blocks in parts.items()}
+        pictures = {}
+        if predictor(model) and observations.pixels and couples.size:
+            pictures = _predictions(model, observations, couples, device)
+    return {name: np.concatenate(blocks) for name, blocks in parts.items()} | pictures

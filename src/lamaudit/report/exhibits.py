@@ -151,6 +151,7 @@ class Gallery:
     title: str
     caption: str
     rows: Sequence[Mapping[str, Any]]
+    across: int = 4
 
 
 Exhibit = Table | Figure

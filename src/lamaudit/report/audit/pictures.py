@@ -7,6 +7,7 @@ from lamaudit.report.exhibits import Gallery, Section
 
 # More would take the page past 10 MB.
 _MOST_DATA_SETS = 6
+_ACROSS = {"swap": 3, "predictions": 2}
 _PAIR = "Each picture is a source and its target, with its recording and its action or label."
 _KINDS = {
     "entries": (
@@ -23,6 +24,12 @@ _KINDS = {
         "A pair and its nearest codes from other recordings",
         "If the code is the action, a row shows one motion. If it is the scene, a row shows one "
         f"pose. {_PAIR}",
+    ),
+    "predictions": (
+        "The decoder's prediction with its own code, and with another pair's",
+        "Each picture is a source, its true target, the prediction from the pair's own code, and "
+        "the prediction from the code of another pair. If the code is a motion, the last shows "
+        "this scene moved in another way. If it is a copy, the last shows the other scene.",
     ),
     "swap": (
         "True successors and impostors",
@@ -41,7 +48,7 @@ def pictures_section(index: AuditIndex) -> Section | None:
         for kind, (title, caption) in _KINDS.items():
             if rows := described["pictures"].get(kind):
                 whose = "" if kind == "swap" else f" The model is {described['pictured_model']}."
-                galleries.append(Gallery(title + data, caption + whose, rows))
+                galleries.append(Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4)))
     left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown." * bool(
         pictured[_MOST_DATA_SETS:]
     )

@@ -17,6 +17,7 @@ from lamaudit.core.file_rows import FileRows, Rows
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.measures.algebra import norms
+from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.models.stored_codes import (
     EXTRAS,
     RESPONSE,
@@ -71,7 +72,13 @@ def _load(path: Path) -> dict[str, Rows]:
 
 def _are_responses(arrays: Mapping[str, Rows]) -> bool:
     """Whether these are lists of numbers of one length, among them the pairs' sources."""
-    source, *others = map(np.asarray, (arrays.get(f"{RESPONSE}source", 0.0), *arrays.values()))
+    found = {name.removeprefix(RESPONSE): np.asarray(values) for name, values in arrays.items()}
+    if found.keys() & PREDICTIONS:
+        pairs, frames = (found.pop(name, np.empty(0)) for name in PREDICTIONS)
+        fits = frames.ndim == 6 and pairs.shape == (len(frames), 2, 2)
+        if not (fits and pairs.dtype.kind in "iu" and frames.dtype == np.uint8):
+            return False
+    source, others = found.get("source", np.zeros(())), found.values()
     alike = all(one.shape == source.shape and one.dtype.kind in "iuf" for one in others)
     return alike and source.ndim == 1 and source.dtype.kind in "iu"
 
