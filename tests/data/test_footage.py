@@ -156,6 +156,15 @@ def test_folders_named_for_splits_are_kept(tmp_path):
     assert load(tmp_path, gap=2).recording_split.tolist() == ["test", "train", "train", "val"]
 
 
+def test_lists_of_an_unknown_set_are_not_passed_over_in_silence(tmp_path):
+    write_video(tmp_path / "videos/a.mp4", 3)
+    write(tmp_path / "contest.txt", "")
+    assert "unread-split-lists" not in codes(load(tmp_path, gap=2))
+    lists = write(tmp_path / "lists/testlist01.txt", "videos/a.mp4")
+    assert "unread-split-lists" in codes(load(tmp_path, gap=2))
+    assert "unread-split-lists" not in codes(load(tmp_path, gap=2, test_recordings=lists))
+
+
 def test_something_something(tmp_path):
     for clip in range(1, 6):
         write_video(
@@ -165,7 +174,7 @@ def test_something_something(tmp_path):
         rows = [{"id": str(n), "label": "lifting a cup", "template": "Lifting [it]"} for n in clips]
         write(tmp_path / f"labels/{split}.json", rows)
     write(tmp_path / "labels/test.json", [{"id": "4"}, {"id": "5"}])
-    write(tmp_path / "labels/test-answers.csv", "4;Lifting it, then dropping it\n")
+    write(tmp_path / "labels/test-answers.csv", ";4.0;Lifting it, then dropping it\r\n")
     dataset = load(tmp_path)
     assert shown(dataset, "3") == [(300, 312)]
     assert (names_in(dataset, "val"), names_in(dataset, "test")) == (["3"], ["4"])

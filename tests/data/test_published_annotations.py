@@ -167,6 +167,7 @@ def test_features_with_labels_for_each_frame(tmp_path):
     assert dataset.features[dataset.source, 1].tolist() == [102, 105] * 3
     assert dataset.features[dataset.target, 0].tolist() == [5, 9, 5, 9, 5, 8]
     assert dataset.recording_group.tolist() == [0, 0, 1] and dataset.recording_split[2] == "test"
+    assert load(tmp_path, camera="webcam02").recordings == ("P03_webcam02_P03_tea",)
     np.save(tmp_path / "features/P03_cam01_P03_tea.npy", np.zeros((64, 40)))
     with pytest.raises(InputError, match="for 10 labels"):
         load(tmp_path)

@@ -34,6 +34,7 @@ from lamaudit.data.readers import (
     zarr_buffer,
 )
 from lamaudit.data.readers.features_file import read_features
+from lamaudit.data.readers.published import warn_of_unread_lists
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.build import build
@@ -159,7 +160,12 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
         # Annotations and signals often lie in a folder beside the videos.
         if place != path and reader in (*_ANNOTATIONS, hdf5) and not settings.videos:
             settings = settings.model_copy(update={"videos": path})
-        return reader.read(place, settings, log)
+        collection = reader.read(place, settings, log)
+        if reader is hdf5:
+            warn_of_unread_lists(path, settings, log)
+        return collection
+    if settings.segments is None:
+        warn_of_unread_lists(path, settings, log)
     if numpy_files.holds_episodes(path):
         return numpy_files.read(path, settings, log)
     footage = videos.read(settings.videos or path, settings, log)

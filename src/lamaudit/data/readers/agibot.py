@@ -30,7 +30,7 @@ def _steps(root: Path, key: str) -> dict[str, list[Segment]]:
             for episode in read_json(path):
                 # The first release misspells this key.
                 marked = (episode.get("label_info") or episode["lable_info"])["action_config"]
-                steps[str(episode["episode_id"])] = [
+                steps[str(episode["episode_id"]).removesuffix(".0")] = [
                     Segment(int(step["start_frame"]), int(step["end_frame"]), str(step[key]))
                     for step in marked
                 ]

@@ -5,10 +5,12 @@ The makers extracted frames at 60 a second from the older videos and at 50 from 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lamaudit.core.errors import InputError
 from lamaudit.core.tables import read_table
 from lamaudit.data.files import check_annotation
 from lamaudit.data.read_log import ReadLog
@@ -36,8 +38,10 @@ def read(path: Path, settings: DataSettings, log: ReadLog) -> Collection:
         check_annotation(file)
         table = read_table(file, _COLUMNS, _FRAMES)
         times, _ = read_times(table, None, None, log)
-        numbered = all(column in table for column in _FRAMES)
-        frames = [frame_numbers(table, column) for column in _FRAMES if numbered]
+        frames = []
+        # Without usable frame columns, the times give the frames too.
+        with suppress(InputError, KeyError):
+            frames = [frame_numbers(table, column) for column in _FRAMES]
         columns = (table.texts(column) for column in ("video_id", "verb", "noun"))
         for row, (video, verb, noun) in enumerate(zip(*columns, strict=True)):
             segment, rate = Segment(*times[row], f"{verb} {noun}"), _extraction_rate(video)

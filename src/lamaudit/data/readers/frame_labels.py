@@ -14,8 +14,9 @@ from lamaudit.core.text import clean
 from lamaudit.data.files import check_annotation, check_content, decoding, find
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
+from lamaudit.data.readers.path_words import views_by_words
 from lamaudit.data.readers.published import choose, execution, read_bundles
-from lamaudit.data.readers.signals import as_numbers
+from lamaudit.data.readers.signals import as_numbers, choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import label_runs
@@ -89,22 +90,27 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     files = find(folder, "*.txt")
     names = [path.stem for path in files]
     splits = read_bundles(next(filter(Path.is_dir, lists), root), names, settings, log)
+    views = views_by_words(names)
     annotations = {
         path.stem: Recording(
             segments=_runs(path),
             segment_fps=None,
             split=splits.get(path.stem, ""),
-            group=execution(path.stem),
+            group=execution(path.stem) or (views[path.stem][0] if views else ""),
         )
         for path in files
     }
+    if settings.camera and views:
+        chosen = choose_cameras(sorted({view for _, view in views.values()}), settings, log, root)
+        log.facts["camera"] = ", ".join(chosen)
+        annotations = {name: annotations[name] for name in names if views[name][1] in chosen}
     features = {path.stem: path for path in find(root / "features", "*.npy")}
     if not features or settings.videos:
         annotate = partial(_with_footage, annotations, settings)
         return join_footage(_FORMAT, annotations, lambda n: [n], root, settings, log, annotate)
     absent = [name for name in annotations if name not in features]
     log.leave_out(absent, "features", "missing-features")
-    log.drop("recordings without labels", len(features.keys() - annotations.keys()))
+    log.drop("recordings without labels", len(features.keys() - set(names)))
     openers = {
         name: partial(_with_features, annotation, features[name], log)
         for name, annotation in annotations.items()

@@ -9,12 +9,18 @@ from pathlib import Path
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.tables import read_lines
 from lamaudit.data.dataset import SPLITS
+from lamaudit.data.files import relative_files
 from lamaudit.data.names import NameIndex, natural
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.settings import DataSettings
+from lamaudit.data.settings import DataSettings, SplitSettings
 from lamaudit.data.transitions.splits import known_split
 
 _SUFFIX = re.compile(r"\.(txt|npy|json|csv|hdf5|h5)$", re.IGNORECASE)
+_LIST = re.compile(
+    r"(?<![a-z])(train(ing)?|val(id|idation)?|test|splits?)(list)?(?![a-z])[^/]*"
+    r"\.(json|jsonl|csv|tsv|txt|bundle)$",
+    re.IGNORECASE,
+)
 _VIEW_IN_NAME = (
     r"^(\d{8}_\d{4})_color_.*()",  # IMPACT
     r"^(P\d+)_(?:cam|stereo|webcam)\d+(_P\d+_[a-z]+).*",  # Breakfast
@@ -73,6 +79,20 @@ def match_splits(
             cause += f"; the recordings are named like {some(unlisted or names, 2)}"
             raise InputError(cause, "Mend the list, or draw new splits with --resplit.", where)
     return splits
+
+
+def warn_of_unread_lists(root: Path, settings: SplitSettings, log: ReadLog) -> None:
+    """Name the files that look like lists of splits, where no reader has used them."""
+    if root.is_dir() and not (
+        settings.resplit or settings.test_recordings or "official_split" in log.facts
+    ):
+        names = [name for name in relative_files(root, 1) if _LIST.search(name)]
+        if names:
+            log.warn(
+                "unread-split-lists",
+                f"{some(names)} may list splits or labels, but were not read. To keep their test "
+                "set, name its recordings in a file for --test-recordings.",
+            )
 
 
 def read_bundles(

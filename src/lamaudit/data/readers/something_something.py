@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.tables import read_lines, read_text
+from lamaudit.core.tables import read_lines
 from lamaudit.data.files import laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage
@@ -16,7 +16,7 @@ from lamaudit.data.settings import DataSettings
 
 _FPS = 12.0
 _LEVELS = {"template": "template", "caption": "label", "none": ""}
-_ANSWER = re.compile(r"""['"]?([0-9]+)"?\s*[;,\t| ]\s*"?(.+?)"?""")
+_ANSWER = re.compile(r"""[;,\s'"]*([0-9]+)(?:\.0+)?"?\s*[;,\t| ]\s*"?(.+?)"?""")
 
 
 def _lists(folder: Path) -> dict[str, Path]:
@@ -30,10 +30,12 @@ def _lists(folder: Path) -> dict[str, Path]:
 
 
 def recognises(path: Path) -> bool:
-    lists = [file for split, file in _lists(path).items() if split != "test"]
-    if not lists or lists[0].stat().st_size > 1 << 28:
-        return False
-    return '"template"' in read_text(lists[-1])[:2000]
+    for file in _lists(path).values():
+        with file.open("rb") as stream:
+            # Without its zero bytes, UTF-16 spells the key in the same way.
+            if b'"template"' in stream.read(4096).replace(b"\0", b""):
+                return True
+    return False
 
 
 def _answers(path: Path) -> dict[str, str]:
@@ -54,7 +56,7 @@ def read(folder: Path, settings: DataSettings, log: ReadLog) -> Collection:
     labels, lists = {}, {}
     for split, path in _lists(folder).items():
         with laid_out_as("Something-Something's labels", path):
-            clips = {str(clip["id"]): clip.get(key) for clip in read_json(path)}
+            clips = {str(clip["id"]).removesuffix(".0"): clip.get(key) for clip in read_json(path)}
             lists[split] = list(clips)
             for name, label in clips.items():
                 # The classes are the templates without the brackets around their placeholders.
