@@ -64,8 +64,9 @@ def _context_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     yield Notice(
         "context",
         "A model with context gets the frames before the source, one gap apart; for a reversed "
-        "pair, those after it. So its direction score is that of the whole clip, and its "
-        "adjacency score uses only impostors that are later than the source.",
+        "pair, those after it. So its direction score is that of the whole clip, its adjacency "
+        "score uses only impostors that are later than the source, and what its code carries of "
+        "the earlier frames counts as leakage.",
     )
     if (uneven := Timeline(evidence.pairings.dataset).uneven_share()) > 0.1:
         yield Notice(

@@ -44,6 +44,8 @@ _WARNINGS = {
     "real-edges": "the wrongly paired frames keep some true neighbours",
     "several-checkpoints": "each checkpoint has verdicts of its own",
     "several-settings": "each setting of the sweep has verdicts of its own",
+    "uneven-context": "the context frames are not one gap apart",
+    "wide-code": "a code is so wide that the probes read a projection of it",
     "near-copies": "some recordings are near-copies of others",
     "pixel-space": "changes are measured on 16 x 16 pixels, since no --encoder was given",
     "dropped": "some transitions were left out",

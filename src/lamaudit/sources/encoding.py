@@ -143,7 +143,7 @@ def entry_levels(entry: Entry) -> Levels:
 
 
 def bytes_a_pair(levels: Levels) -> int:
-    """What one more pair takes in the store, at most: its codes, and its share of the states."""
+    """About what one more pair takes in the store: its codes, and one state."""
     parts = (part for name, part in to_arrays(levels).items() if name != "decoder" and part.ndim)
     return 16 + sum(part.nbytes // len(part) for part in parts)
 

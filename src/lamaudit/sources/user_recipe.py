@@ -10,8 +10,9 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
+from lamaudit.core.progress import say
 from lamaudit.core.settings import flag
-from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
+from lamaudit.models.protocol import UNUSED_CONTEXT, Pixels, context_of, declared_context, pixels_of
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.sources.settings import RecipeOptions
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
@@ -149,7 +150,9 @@ class UserRecipe:
             remedy = "Declare the same on the recipe, as in: train.pixels = Model.pixels."
             cause = "returned a model that asks for other inputs than it was trained on"
             raise InputError(cause, remedy, self.code.label)
-        if (frames := context_of(model)) not in (0, self.context):
+        if (frames := context_of(model)) != declared_context(model):
+            say(f"Warning: the model of {self.code.label}: {UNUSED_CONTEXT}")
+        if frames not in (0, self.context):
             remedy = f"Declare the same on the recipe: train.context = {frames}."
             raise InputError(f"returned a model with context = {frames}", remedy, self.code.label)
         return model
