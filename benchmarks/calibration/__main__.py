@@ -89,6 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--out", required=True, help="A folder for the repetitions.")
     add("--data", nargs="*", default=[], metavar="NAME=FEATURES", help="Real features files.")
+    add("--whole", action="store_true", help="Keep all their columns, not 24 principal ones.")
     add("--questions", nargs="*", help="Ask only these.")
     add("--cases", default="", help="Run only the cases whose names hold this text.")
     add("--share", type=float, default=1.0, help="Run this share of the repetitions.")
@@ -99,7 +100,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     given = parse_arguments()
-    real = {name: real_features(path) for name, path in (one.split("=", 1) for one in given.data)}
+    files = (one.split("=", 1) for one in given.data)
+    real = {name: real_features(path, given.whole) for name, path in files}
     numbers = {
         Line(question, place, data): range(
             given.first, given.first + max(1, round(given.share * case.repetitions))

@@ -2,6 +2,6 @@
 
 from __future__ import annotations
 
-from . import cases_action, cases_algebra, cases_succession
+from . import cases_action, cases_algebra, cases_codes, cases_succession
 
-CASES = (*cases_algebra.CASES, *cases_succession.CASES, *cases_action.CASES)
+CASES = (*cases_algebra.CASES, *cases_succession.CASES, *cases_action.CASES, *cases_codes.CASES)

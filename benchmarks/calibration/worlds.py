@@ -19,13 +19,14 @@ PLANTED = 4
 RECORDINGS, FRAMES, WIDTH = 80, 24, 8
 
 
-def real_features(path: str) -> Dataset:
-    """A features file, reduced to its leading principal components, of mean variance one."""
+def real_features(path: str, whole: bool = False) -> Dataset:
+    """A features file, of mean variance one: ``whole``, or its leading principal components."""
     dataset = load_dataset(path)
     assert dataset.features is not None
     centred = dataset.features - dataset.features.mean(axis=0, dtype=np.float64)
-    reduced = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -COMPONENTS - 1 : -1]
-    return replace(dataset, features=(reduced / reduced.std()).astype(np.float32))
+    if not whole:
+        centred = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -COMPONENTS - 1 : -1]
+    return replace(dataset, features=(centred / centred.std()).astype(np.float32))
 
 
 def permute_frames(dataset: Dataset, rng: np.random.Generator) -> Dataset:

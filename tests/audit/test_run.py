@@ -78,7 +78,7 @@ def test_the_paper_preset_runs_every_analysis_and_chooses_on_validation(tmp_path
     few = {"seeds": 1, "realisations": 1, "questions": ["constraint", "certificate", "action"]}
     results = lamaudit.run(DATASET, out=tmp_path, preset="paper", **few, **TINY)
     assert not results.failures
-    for column, count in (("family", 7), ("objective", 7), ("variant", 1 + 12 + 2 + 3 + 1)):
+    for column, count in (("family", 8), ("objective", 7), ("variant", 1 + 12 + 2 + 3 + 1)):
         assert len({getattr(row, column) for row in results.rows}) == count
     trials = [
         r for r in results.rows if r.variant.startswith("learning") and r.family == "additive"

@@ -10,8 +10,8 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.probes import ProbeData, explained, gained, if_clearly_better, least_error
-from lamaudit.measures.ridge import Fit, Ridge, least_squares, standardised, with_bumps
+from lamaudit.measures.probes import ProbeData, explained, gained, least_error
+from lamaudit.measures.ridge import Fit, Ridge, least_squares, promising, standardised, with_bumps
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.steps import HELD_OUT, centred, energy, response, still_codes, stills
 from lamaudit.measures.targets import Labels
@@ -33,8 +33,8 @@ class ActionGain:
     ``action_without_target`` is the score of the linear probe from the source's frozen features
     and the code z(a, a) of the still source. ``action_gain`` is what it gains with z(a, b) in that
     code's place. So a code of the source alone gains nothing, even if it shows the pose better
-    than the frozen features do. The gain is zero unless validation shows it by 1.5 standard
-    errors. The score is R^2 on standardised actions, or balanced accuracy on labels.
+    than the frozen features do. The gain is zero unless it is ``promising`` on
+    validation. The score is R^2 on standardised actions, or balanced accuracy on labels.
     """
 
     def __init__(self, samples: Samples) -> None:
@@ -47,13 +47,15 @@ class ActionGain:
         scores, data = Scores(), self._data
         if not data.targets:
             return scores
-        target, without = data.targets[-1], data.from_source[-1]
+        target, without = data.targets[-1], data.closest_from_source[-1]
         still = still_codes(codes, data.steps)
         if still["train"].any():
             _, alone, joint = data.probes(Ridge(still, target.weights))
             without = least_error(target, without, alone[-1], joint[-1])
         _, alone, joint = data.of_code(codes)
-        both = if_clearly_better(target, least_error(target, alone[-1], joint[-1]), without, 1.5)
+        both = least_error(target, alone[-1], joint[-1])
+        if not promising(*(target.errors("val", probe["val"]) for probe in (without, both))):
+            both = without
         add_ratio(scores, WITHOUT_TARGET, explained(target, without))
         add_ratio(scores, ACTION_GAIN, gained(target, both, without))
         return scores

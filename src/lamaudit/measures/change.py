@@ -11,7 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import BySplit, Ridge, clearly_positive, least_squares
+from lamaudit.measures.ridge import BySplit, Ridge, least_squares, promising
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.steps import HELD_OUT, Steps, centred, energy, response, still_codes, stills
 
@@ -19,7 +19,7 @@ CHANGE_SHARE = "change_share"
 
 _CODE_AXES, _WHOLE_AXES, _PRODUCT_AXES = 128, 16, 10
 _SEARCH_PENALTIES = (1.0, 1e-3)
-_LEAST_LEFT, _SHOWN = 0.01, 1.5
+_LEAST_LEFT = 0.01
 
 
 class _Changes:
@@ -43,6 +43,21 @@ class _Changes:
         return plain, Ridge(products)
 
 
+def _blended_errors(guesses: BySplit, wanted: BySplit, split: str, used: int) -> Floats:
+    """(n,) the errors of a weighted sum of the first ``used`` guesses, weighted on validation.
+
+    Each half of the validation pairs gets the other half's weights, so that noise gains nothing.
+    """
+    every = np.arange(len(wanted["val"]))
+    halves = np.array_split(every, 2)
+    errors = []
+    for fitted, scored in [halves[::-1], halves] if split == "val" else [(every, slice(None))]:
+        stacked = guesses["val"][fitted, :, :used].reshape(-1, used)
+        weights = np.linalg.lstsq(stacked, wanted["val"][fitted].ravel(), 1e-6)[0]
+        errors.append(energy(wanted[split][scored] - guesses[split][scored, :, :used] @ weights))
+    return np.concatenate(errors)
+
+
 class Change:
     """How much of the code the change explains, beyond the source, where it explains most.
 
@@ -53,7 +68,7 @@ class Change:
         change_share = 1 - error of r from source and change / error of r from the source.
 
     Directions are found on training pairs, and one is chosen on validation. The share is zero
-    unless the change helps there by 1.5 standard errors.
+    unless the change is ``promising`` there.
     """
 
     def __init__(self, samples: Samples) -> None:
@@ -78,12 +93,14 @@ class Change:
         left = {split: wanted[split] - from_source(split) for split in ("train", "val")}
         fits = [from_source, *(least_squares(form.fits, each) for each in (wanted, left))]
         guesses = {split: np.stack([fit(split) for fit in fits], axis=-1) for split in HELD_OUT}
-        stacked, true = guesses["val"].reshape(-1, len(fits)), wanted["val"].ravel()
-        alone, both = (np.linalg.lstsq(part, true, 1e-6)[0] for part in (stacked[:, :1], stacked))
-        items = {}
+        # A scene unlike any in training can send a linear prediction far astray.
+        low, high = (end(wanted["train"], axis=0)[:, None] for end in (np.min, np.max))
         for split, guess in guesses.items():
-            before = energy(wanted[split] - guess[..., :1] @ alone)
-            after = energy(wanted[split] - guess @ both)
+            guess.clip(low, high, out=guess)
+            guess[..., 1:] *= form.familiarity[split][:, None, None]
+        items = {}
+        for split in HELD_OUT:
+            before, after = (_blended_errors(guesses, wanted, split, used) for used in (1, 3))
             # Where the source leaves next to nothing, a share of that would be rounding error.
             floor = max(0.0, _LEAST_LEFT * energy(wanted[split]).mean() - before.mean())
             items[split] = np.stack([before - after, before + floor])
@@ -104,7 +121,9 @@ class Change:
         # A coarse quantiser seldom moves along any one direction, so the code is tried whole too.
         whole = {split: rows[:, :_WHOLE_AXES] for split, rows in code.rows.items()}
         found += [self._explained(self._changes.forms[0], whole)] if kept else []
-        clear = [items for items in found if clearly_positive(items["val"][0], _SHOWN)]
+        clear = [
+            items for items in found if promising(items["val"][1], -np.subtract(*items["val"]))
+        ]
         nothing = {split: np.outer([0.0, 1.0], np.ones(len(steps[split]))) for split in HELD_OUT}
         best = max(clear, key=lambda items: np.divide(*items["val"].sum(axis=1)), default=nothing)
         add_ratio(scores, CHANGE_SHARE, best)

@@ -51,6 +51,10 @@ def probed_transitions(samples: Samples, split: str) -> Indices:
     return chosen
 
 
+def _squared_error(target: Target, predicted: Floats) -> float:
+    return float(target.errors("val", predicted).sum())
+
+
 class ProbeData:
     """The pairs and targets of the probes, and the probe from the source, which no model changes.
 
@@ -97,6 +101,11 @@ class ProbeData:
         """For each target, the probe from the source alone."""
         return self.alone(self.source)
 
+    @cached_property
+    def closest_from_source(self) -> list[Predictions]:
+        """The same with the least squared error. On labels, that is steadier than accuracy."""
+        return self._best(self.source.fits(self.targets[0].true["train"]), _squared_error)
+
     def _best(
         self, fits: Iterable[Fit], loss: Callable[[Target, Floats], float]
     ) -> list[Predictions]:
@@ -121,8 +130,14 @@ class ProbeData:
             self.alone(code),
             JointRidge(code, self.source).fits(self.targets[0].true["train"]),
         )
-        joint = self._best(fits, lambda target, found: target.errors("val", found).sum())
+        joint = self._best(fits, _squared_error)
         return CodeProbes(code, alone, joint)
+
+    def with_source(self, probes: CodeProbes) -> list[Predictions]:
+        """For each target, the probe that may use both a code and the source."""
+        return list(
+            map(_joint_or_single, self.targets, probes.joint, self.from_source, probes.alone)
+        )
 
     def of_code(self, codes: Codes) -> CodeProbes:
         """The ``probes`` of a model's codes, which several measures share while the codes live."""
@@ -133,15 +148,14 @@ class ProbeData:
 
 def least_error(target: Target, *probes: Predictions) -> Predictions:
     """The first of these probes with the least squared error on validation."""
-    return min(probes, key=lambda probe: target.errors("val", probe["val"]).sum())
+    return min(probes, key=lambda probe: _squared_error(target, probe["val"]))
 
 
-def if_clearly_better(
-    target: Target, probe: Predictions, otherwise: Predictions, standard_errors: float
-) -> Predictions:
-    """``probe``, if its validation error is this far below the other's; or else the other."""
-    gains = target.errors("val", otherwise["val"]) - target.errors("val", probe["val"])
-    return probe if clearly_positive(gains, standard_errors) else otherwise
+def _joint_or_single(target: Target, joint: Predictions, *singles: Predictions) -> Predictions:
+    """The joint probe only where it clearly beats each input alone, so that an idle one is free."""
+    single = least_error(target, *singles)
+    gains = target.errors("val", single["val"]) - target.errors("val", joint["val"])
+    return joint if clearly_positive(gains, 2) else single
 
 
 def explained(target: Target, predictions: Predictions) -> dict[str, Floats]:
@@ -198,15 +212,6 @@ class Probe:
             self._add(scores, "features", data.alone(both))
         return scores
 
-    def _with_source(self, probes: CodeProbes) -> list[Predictions]:
-        """The joint probe is used only where it beats either input alone: an idle one is free."""
-        return [
-            if_clearly_better(target, together, least_error(target, *apart), 2)
-            for target, together, *apart in zip(
-                self._data.targets, probes.joint, self._data.from_source, probes.alone, strict=True
-            )
-        ]
-
     def score(self, codes: Codes) -> Scores:
         scores, data, state = Scores(), self._data, codes.state
         if not data.targets:
@@ -218,8 +223,8 @@ class Probe:
             states = data.ridge(lambda a, b: np.hstack([state(a), state(b)]))
             from_states = data.probes(states)
             self._add(scores, "states", from_states.alone)
-            self._add(scores, "states_and_source", self._with_source(from_states))
-        both = self._with_source(from_code)
+            self._add(scores, "states_and_source", data.with_source(from_states))
+        both = data.with_source(from_code)
         self._add(scores, "code_and_source", both)
         self._add(scores, "source", data.from_source)
         for target, more, less in zip(data.targets, both, data.from_source, strict=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import TypeVar
 
@@ -95,6 +95,13 @@ class Ridge:
 
         return [partial(predict, penalty) for penalty in penalties]
 
+    @cached_property
+    def familiarity(self) -> dict[str, Floats]:
+        """(n,) for each split: 1 for a row like those of training, and less for an outlier."""
+        leverage = {at: rows**2 @ (1 / (self.variances + 0.1)) for at, rows in self.rows.items()}
+        usual = max(np.quantile(leverage["train"], 0.99), 2 * np.median(leverage["val"]), 1e-12)
+        return {split: usual / np.maximum(each, usual) for split, each in leverage.items()}
+
     def left_out(self, wanted: Floats, penalty: float) -> Floats:
         """Each training row's prediction from the other rows, for values of mean zero."""
         rows, inverse = self.rows["train"], 1 / (self.variances + penalty)
@@ -171,6 +178,14 @@ def with_bumps(inputs: BySplit, width: float = 1.0) -> dict[str, Floats]:
         split: np.hstack([rows, np.exp(-squared_distances(rows, centres) / reach)])
         for split, rows in inputs.items()
     }
+
+
+def promising(before: Floats, after: Floats) -> bool:
+    """Whether (n,) validation errors fell by enough for the test split to be asked.
+
+    That is by 1.5 standard errors, or by a twentieth, since a few wild errors can hide a gain.
+    """
+    return clearly_positive(before - after, 1.5) or bool(after.sum() < 0.95 * before.sum())
 
 
 def clearly_positive(gains: Floats, standard_errors: float) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
@@ -41,10 +40,6 @@ def real_arm(objective: Objective) -> Sequence[ArmKey]:
     return [(objective.name, "real")]
 
 
-def _ratio(headline: Headline, resampling: Resampling, cell: ScoredCell) -> Floats:
-    return headline.resampled(cell.scores, resampling)
-
-
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One headline number of one subject, with its uncertainty.
@@ -70,7 +65,9 @@ class Reading:
             return None
         recordings = headline.recordings(evidence.samples())
         resampling = Resampling(recordings, evidence.settings.bootstrap_draws)
-        effect = compare(arm, None, partial(_ratio, headline, resampling), resampling)
+        effect = compare(
+            arm, None, lambda cell: headline.resampled(cell.scores, resampling), resampling
+        )
         assert effect is not None
         return cls(headline, subject, evidence, resampling, effect, shown)
 
@@ -85,10 +82,13 @@ class Reading:
         ends = self.effect.interval()
         return f"(95% interval {span(ends, self.shown)})" if ends else "(no interval)"
 
+    def _resampled(self, cell: ScoredCell) -> Floats:
+        return self.headline.resampled(cell.scores, self.resampling)
+
     def _by_hand(self) -> dict[str, Floats]:
         """The number of each hand-built code, with its resamples."""
         return {
-            cell.key.family: _ratio(self.headline, self.resampling, cell)
+            cell.key.family: self._resampled(cell)
             for cell in self.evidence.cells
             if cell.key.family in _BY_HAND and self.headline.items(cell.scores) is not None
         }
@@ -103,9 +103,8 @@ class Reading:
         """A sentence on whether the model beats a difference of frozen features, pair for pair."""
         if (theirs := self._by_hand().get(DIFFERENCE)) is None:
             return ""
-        own = partial(_ratio, self.headline, self.resampling)
         arm = self.evidence.index.own(self.subject)
-        lead = compare(arm, None, lambda cell: own(cell) - theirs, self.resampling)
+        lead = compare(arm, None, lambda cell: self._resampled(cell) - theirs, self.resampling)
         assert lead is not None
         if self.value == self.shown(theirs[0]) or lead.mean <= 0:
             how = "does no better than"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lamaudit.core.results import Results
 from lamaudit.report import policy, seeds
 from lamaudit.report.audit.action import action_section
+from lamaudit.report.audit.codes import codes_section
 from lamaudit.report.audit.comparison import comparison_section
 from lamaudit.report.audit.control import control_section, destruction_section
 from lamaudit.report.audit.data import data_section
@@ -26,6 +27,7 @@ from lamaudit.report.exhibits import Section
 _BUILDERS = (
     comparison_section,
     control_section,
+    codes_section,
     scored_section,
     outcomes_section,
     exact_section,

@@ -1,0 +1,163 @@
+"""What each code carries: the four questions that need no retraining, and the usual numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lamaudit.core.formatting import decimals, percent
+from lamaudit.core.index import Arm, Subject
+from lamaudit.core.results import variant_parts
+from lamaudit.measures import copying, decoding, more_probes
+from lamaudit.measures.headlines import HEADLINES, Headline
+from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
+from lamaudit.questions import ABOUT_THE_CODE
+from lamaudit.report.audit.layout import AuditIndex, Column, data_name, figure, section, table
+from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
+
+_BY_HAND = {DIFFERENCE: "feature difference", TARGET_COPY: "target copy", CONSTANT: "constant"}
+_DECIDING = [headline for headline in HEADLINES.values() if headline.question]
+
+_WITHOUT_LABELS = [
+    Column(("Fitted decoder", "gain"), decoding.DECODER_GAIN, decimals),
+    Column(("Fitted decoder", "lost"), decoding.OTHER_CODE_LOSS, decimals),
+    Column(("Copying", "still frame"), copying.STILL_SHARE, decimals),
+    Column(("Copying", "scene cut"), copying.CUT_COPYING, decimals),
+    Column(("Recording named", "code"), copying.RECORDING_ACCURACY, percent),
+    Column(("Recording named", "chance"), copying.RECORDING_CHANCE, percent),
+]
+_PROBES = {"linear": more_probes.LINEAR, "nonlinear": more_probes.NONLINEAR}
+_WITH_LABELS = [
+    *(Column(("Whole action", kind), measure, decimals) for kind, measure in _PROBES.items()),
+    Column(("Whole action", f"{more_probes.FEW} labels"), more_probes.FEW_LABELS, decimals),
+    *(
+        Column((group.capitalize(), kind), f"{measure}[{group}]", decimals)
+        for group in reversed(more_probes.ACTION_GROUPS)
+        for kind, measure in _PROBES.items()
+    ),
+]
+
+
+class Line(NamedTuple):
+    """One code in these exhibits. ``subject`` is None for a hand-built one, or a later level."""
+
+    label: str
+    arm: Arm
+    subject: Subject | None = None
+
+
+def _levels(index: AuditIndex, subject: Subject, name: str) -> list[Line]:
+    """The subject's own code, and then its other code levels."""
+    own = index.own(subject)
+    others = [
+        arm
+        for arm in index.arms(own.objective)
+        if (arm.model[:-1], arm.variant, arm.trained_on)
+        == (own.model[:-1], own.variant, own.trained_on)
+        and arm is not own
+    ]
+    first = f"{name}, {own.model.level}" if others else name
+    return [Line(first, own, subject), *(Line(f"{name}, {a.model.level}", a) for a in others)]
+
+
+def lines(index: AuditIndex) -> list[Line]:
+    """Each model that was asked what its code carries, and then the hand-built codes."""
+    asked = [found for found in index.findings if found.question in ABOUT_THE_CODE]
+    subjects = dict.fromkeys(Subject.of(found) for found in asked if found.estimate is not None)
+    # Of the many variants that a full audit trains, those on which its main exhibits rest.
+    shown = {arm for _, _, arm in index.compared(index.described)}
+    named = index.names(subject for subject in subjects if index.own(subject) in shown)
+    models = [line for subject, name in named.items() for line in _levels(index, subject, name)]
+
+    def data(arm: Arm) -> tuple[str | None, ...]:
+        return *arm.model[:2], variant_parts(arm.variant).get("gap")
+
+    used = {data(line.arm) for line in models}
+    return models + [
+        Line(f"{name}, {data_name(arm)}" if len(used) > 1 else name, arm)
+        for family, name in _BY_HAND.items()
+        for arm in index.references(family)
+        if data(arm) in used
+    ]
+
+
+def _panel(index: AuditIndex, headline: Headline, codes: Sequence[Line]) -> DotPanel | None:
+    dots, threshold = [], None
+    for label, arm, subject in codes:
+        if not math.isfinite(mean := arm.mean(headline.name)):
+            continue
+        if subject and (found := index.finding(headline.question, subject)):
+            seeds = list(found.details.get("by_seed", {}).values())
+            dots.append(Dots(label, seeds, mean, found.interval, "model", note=found.verdict))
+            threshold = found.details.get("threshold", threshold)
+        elif arm.objective == "reference":
+            dots.append(Dots(label, [], mean, series="built by hand", colour="grey"))
+    if threshold is None:
+        return None
+    guide = Guide(threshold, "threshold")
+    return DotPanel(headline.title, dots, headline.question, [guide], include=(0, 1))
+
+
+def _figure(index: AuditIndex, codes: Sequence[Line]) -> Figure | None:
+    return figure(
+        "codes",
+        "Four questions about the code",
+        "The answer is yes where the whole 95% interval lies to the right of the dashed line, and "
+        "no where it lies to the left; near-total copying across a scene cut is also a yes for "
+        "leakage. Leakage is the only one on which lower is better. The first two use no actions, "
+        "and cannot tell an action from a moving background.",
+        [panel for headline in _DECIDING if (panel := _panel(index, headline, codes))],
+        columns=2,
+    )
+
+
+def _table(
+    name: str, title: str, caption: str, columns: Sequence[Column], codes: Sequence[Line]
+) -> Table | None:
+    rows = [[line.label, *(column.cell(line.arm) for column in columns)] for line in codes]
+    return table(name, title, caption, ["Code", *(column.heading for column in columns)], rows)
+
+
+def codes_section(index: AuditIndex) -> Section | None:
+    """The section, wherever one of the four questions was answered."""
+    codes = lines(index)
+    return section(
+        "What the code carries",
+        "A good latent action says how the scene changed, leaves the scene itself out, gives the "
+        "action, and is mostly the action. No single number shows all four: a copy of the target "
+        "decodes perfectly and can give the action too. Codes built by hand from the frozen "
+        "features give each number a scale.",
+        _figure(index, codes),
+        _table(
+            "codes_questions",
+            "The numbers behind the four questions",
+            "Change share: how much of the code's best direction the change explains, beyond the "
+            "source. State share: how much of the code is still there when nothing moves. Action "
+            "gain: what a linear probe gains over all that is known without the target. Transfer "
+            "share: how much of the code's variance the action alone explains.",
+            [Column(headline.title, headline.name, decimals) for headline in _DECIDING],
+            codes,
+        ),
+        _table(
+            "codes_without_labels",
+            "The usual numbers that need no labels",
+            "Gain is the share of the error of repeating the source that a linear decoder removes, "
+            "in the frozen features; lost is how far it falls with another pair's code. Still "
+            "frame is the variance of the code of two equal frames over that of real pairs. Scene "
+            "cut is how alike the code stays when one frame comes from another recording; 1 is a "
+            "copy. Recording named is how often the code tells which test recording it is from.",
+            _WITHOUT_LABELS,
+            codes,
+        ),
+        _table(
+            "codes_probes",
+            "Probes from the code alone",
+            "R² on actions with every dimension standardised, or balanced accuracy on labels. "
+            "Groups are shown where the dimensions' names reveal them. A probe can read the pose "
+            "in place of the action, so judge by the action gain.",
+            _WITH_LABELS,
+            codes,
+        ),
+        main=True,
+    )

@@ -1,0 +1,115 @@
+"""The four questions about what a code carries."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from calibration import cases_codes
+from calibration.case import GIVEN, Case, World
+from calibration.disguises import DISGUISES
+from calibration.repetition import Repetition
+from matplotlib.figure import Figure
+
+import lamaudit
+from lamaudit.data.worlds import simulate
+from lamaudit.questions import ABOUT_THE_CODE, leakage
+from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, against
+from lamaudit.report.opening import sentences
+from lamaudit.report.sections import sections
+from lamaudit.stats.effect import Effect, StandardError
+
+SIMULATED = [world for world in cases_codes.WORLDS if world.simulate]
+
+
+@cache
+def repetition(world):
+    return Repetition(world, 0, None, bootstrap_draws=100)
+
+
+def findings(model, world=SIMULATED[0]):
+    return repetition(world).findings(Case("", world, {GIVEN: model}, {}), ABOUT_THE_CODE)
+
+
+def assert_answers(found, answers):
+    for finding, answer in zip(found.values(), answers.split(), strict=True):
+        assert answer in (finding.verdict, "either"), finding.summary
+
+
+@pytest.mark.parametrize(("place", "row"), list(enumerate(cases_codes.TABLE.values())))
+def test_each_kind_of_code_gets_its_answers(place, row):
+    model, answers = row
+    assert_answers(findings(model, SIMULATED[place % len(SIMULATED)]), answers)
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_the_form_of_a_code_does_not_matter(disguise):
+    assert_answers(findings(cases_codes.disguised(cases_codes.action, disguise)), "yes no yes yes")
+
+
+@pytest.mark.parametrize("value", [0.0, 0.3])
+def test_a_constant_code_with_rounding_error_carries_nothing(value):
+    def constant(training):
+        jitter = np.float32(1 + 1e-7 * np.sign(training.features))
+        return lambda a, b: value * jitter[b]
+
+    assert_answers(findings(constant), "no no no no")
+
+
+def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
+    def gated(training):
+        return lambda a, b: training.features[b] * (a != b)[:, None]
+
+    found = findings(gated)["leakage"]
+    assert (found.verdict, found.estimate) == ("yes", 0)
+    assert "100.0%" in sentences(found.summary)[0]
+
+
+def test_too_few_pairs_give_no_no():
+    few = World("few", simulate=lambda seed: simulate(recordings=10, frames=8).dataset)
+    for finding in findings(cases_codes.noise, few).values():
+        assert finding.verdict == "unresolved" and "too few" in finding.note
+
+
+def test_the_rules():
+    assert [against(ends, 0.5) for ends in [(0.6, 0.9), (0.1, 0.4), (0.4, 0.6), None]] == [
+        *("yes", "no", "unresolved", "unresolved")
+    ]
+    low, high = (Effect.of([value], StandardError(0.01, 9)) for value in (0.02, 0.95))
+    assert [leakage.verdict(*both) for both in [(low, low), (high, low), (low, high)]] == [
+        *("no", "yes", "yes")
+    ]
+
+
+def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path, monkeypatch):
+    # Drawing would take most of the time, and has tests of its own.
+    savefig = Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda _, *args, **kw: savefig(Figure(), *args, **kw))
+
+    def model(source, target):
+        # The direction of the step is 0 / 0 on a still frame.
+        step = target - source
+        return {"direction": step / step.norm(dim=1, keepdim=True), "copy": target}
+
+    dataset = simulate("exchangeable", recordings=24, frames=12, nuisance=0).dataset
+    results = lamaudit.score(
+        dataset, model=model, out=tmp_path, workers=1, questions=ABOUT_THE_CODE
+    )
+    found = {one.question: one for one in results.findings if one.question in ABOUT_THE_CODE}
+    assert_answers(found, "yes no yes yes")
+    for question in ("informative", "leakage"):
+        assert BLIND_TO_BACKGROUND in found[question].note
+    for question in ("action-content", "transfer"):
+        assert "does no better than a plain difference" in found[question].summary
+    assert all("95% interval" in sentences(one.summary)[0] for one in found.values())
+
+    (section,) = (one for one in sections(results) if one.title == "What the code carries")
+    figure, questions, *_ = section.exhibits
+    assert [panel.dots[0].note for panel in figure.panels] == ["yes", "no", "yes", "yes"]
+    state_share = {row[0]: float(row[2]) for row in questions.rows}
+    assert state_share == {
+        "model, direction": 0,
+        "model, copy": pytest.approx(1, abs=0.05),
+        "feature difference": 0,
+        "target copy": pytest.approx(1, abs=0.05),
+        "constant": 0,
+    }

@@ -1,0 +1,158 @@
+"""The measures of what a code carries, on codes whose numbers are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge as Oracle
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+from lamaudit.data.worlds import simulate
+from lamaudit.measures.codes import Codes
+from lamaudit.measures.copying import RECORDING
+from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.more_probes import action_group
+from lamaudit.measures.ridge import Ridge
+from lamaudit.measures.samples import Samples
+from lamaudit.measures.settings import ScoringSettings
+from lamaudit.measures.steps import Steps
+from lamaudit.pairing.pairings import Pairings
+
+# Frames are independent, with 4 controlled and 4 nuisance dimensions of variance one.
+WORLD = simulate("exchangeable", recordings=40, frames=20)
+SAMPLES = Samples(Pairings(WORLD.dataset))
+Q, N = WORLD.controllable, WORLD.nuisance
+
+
+def scored(spec, code, samples=SAMPLES, **extras):
+    measure = spec.build(samples, ScoringSettings())
+    pairs = measure.pairs()
+    return measure.score(Codes(pairs, code(*pairs.T), **extras))
+
+
+def rows(name, code, samples=SAMPLES, **extras):
+    found = scored(HEADLINES[name].measure, code, samples, **extras)
+    return {row.measure: row.value for row in found.rows}
+
+
+def action(a, b):
+    return Q[b] - Q[a]
+
+
+def noise(a, b):
+    return np.random.default_rng(1).standard_normal((len(a), 4))
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "expected"),
+    [
+        # Given the source, the step has variance one, and so has the noise in z(a, b) - z(a, a).
+        ("change_share", lambda a, b: action(a, b) + noise(a, b) / np.sqrt(2), 1 / 2),
+        ("state_share", lambda a, b: np.hstack([action(a, b), N[a]]), 1 / 3),
+        ("state_share", lambda a, b: np.hstack([action(a, b), N[b]]), 1 / 3),
+        ("state_share", noise, 0),
+        ("still_frame_share", noise, 1),
+        ("still_frame_share", lambda a, b: np.tanh(action(a, b)) + 3, 0),
+        ("scene_cut_copying", action, 1 / 2),
+        ("scene_cut_copying", lambda a, b: Q[b], 1),
+        ("scene_cut_copying", lambda a, b: Q[a], 1),
+        ("action_gain", action, 1 / 2),
+        ("transfer_share", lambda a, b: np.hstack([action(a, b), 2 * (N[b] - N[a])]), 1 / 5),
+        ("transfer_share", lambda a, b: np.abs(action(a, b)), 0.95),
+        # The action explains half of either copy, but only through the pose.
+        ("transfer_share", lambda a, b: Q[a], 0),
+        ("transfer_share", lambda a, b: Q[b], 0),
+        # Of an error of 16, the source removes 8, and the action 4 more.
+        ("fitted_decoder_gain", action, 12 / 16),
+        ("fitted_decoder_gain", noise, 8 / 16),
+        # Another pair's target leaves an error of 8 in the four controlled dimensions.
+        ("fitted_decoder_other_code_loss", lambda a, b: Q[b], 8 / 16),
+        ("fitted_decoder_other_code_loss", noise, 0),
+        ("probe_few_labels", action, 1),
+        ("probe_few_labels", noise, -0.05),
+    ],
+)
+def test_known_values(name, code, expected):
+    assert rows(name, code)[name] == pytest.approx(expected, abs=0.1)
+
+
+def test_a_code_that_shows_the_pose_better_than_the_features_do_gains_nothing():
+    steer = np.cos(2 * Q)
+    dataset = replace(WORLD.dataset, action=steer[WORLD.dataset.source])
+    found = rows("action_gain", lambda a, b: steer[a], Samples(Pairings(dataset)))
+    assert found == {"action_gain": 0, "action_without_target": pytest.approx(1, abs=0.01)}
+
+
+def test_a_change_whose_look_depends_on_the_scene_is_found():
+    phase = np.cumsum(0.2 * Q[:, :1], axis=0) + 9 * WORLD.dataset.state_recording[:, None]
+    texture = np.hstack([np.sin(phase), np.cos(phase)]).astype(np.float32)
+    samples = Samples(Pairings(replace(WORLD.dataset, features=texture)))
+    assert rows("change_share", lambda a, b: phase[b] - phase[a], samples)["change_share"] > 0.9
+
+
+def test_the_step_in_the_context_of_a_still_target_is_not_state():
+    def since_the_context(a, b):
+        return np.where((a == b)[:, None], Q[a] - Q[a - 1], action(a, b))
+
+    assert rows("state_share", since_the_context, context=1)["state_share"] < 0.1
+
+
+def test_the_nonlinear_probe_reads_what_the_linear_one_cannot_and_groups_are_apart():
+    named = replace(WORLD.dataset, action_names=("x", "y", "yaw", "gripper"))
+
+    def angle(a, b):
+        turn = np.pi * np.tanh(action(a, b)[:, 3:] / 2)
+        return np.hstack([np.sin(turn), np.cos(turn)])
+
+    found = rows("probe_linear", angle, Samples(Pairings(named)))
+    assert found["probe_nonlinear[gripper]"] > max(0.9, found["probe_linear[gripper]"] + 0.2)
+    assert max(found["probe_nonlinear[position]"], found["probe_linear[orientation]"]) < 0.02
+    assert "probe_linear[position]" not in rows("probe_linear", angle)
+
+
+def test_action_groups_follow_the_names():
+    groups = {
+        "position": ["x", "dz", "ee_pos_x", "world_vector_0", "deltaY"],
+        "orientation": ["roll", "rx", "rot_x", "axis_angle1", "ee.quat.w"],
+        "gripper": ["gripper", "left_gripper.pos", "open_gripper"],
+        "joints": ["joint_1", "wrist_roll.pos", "j3"],
+        "": ["action_0", "motor_1", "3"],
+    }
+    for group, names in groups.items():
+        assert [action_group(name) for name in names] == [group] * len(names)
+
+
+def test_a_code_that_names_its_recording_is_caught():
+    names = np.random.default_rng(0).standard_normal((40, 3))[WORLD.dataset.state_recording]
+    assert [row.value for row in scored(RECORDING, lambda a, b: names[a]).rows] == [1, 0.1]
+    assert scored(RECORDING, action).rows[0].value < 0.25
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_every_headline_is_a_ratio_of_items_with_their_recordings(labelled):
+    label = np.where(WORLD.dataset.start % 3 == 0, "", (WORLD.dataset.action[:, 0] > 0).astype(str))
+    dataset = replace(WORLD.dataset, action=None, label=label) if labelled else WORLD.dataset
+    samples = Samples(Pairings(dataset), limit=120)
+    for headline in HEADLINES.values():
+        scores = scored(headline.measure, lambda a, b: np.tanh(Q[b] - 0.8 * Q[a]), samples)
+        for split in ("val", "test"):
+            recordings = headline.recordings(samples, split)
+            assert headline.items(scores, split).shape == (2, len(recordings))
+            assert set(dataset.recording_split[recordings]) == {split}
+        (row,) = (row for row in scores.rows if row.measure == headline.name)
+        assert row.value == pytest.approx(np.divide(*headline.items(scores).sum(axis=1)))
+
+
+def test_the_other_pair_is_from_another_recording_of_the_split():
+    steps = Steps(SAMPLES)
+    for split, partners in steps.partners.items():
+        assert (steps.groups[split][partners] != steps.groups[split]).all()
+
+
+def test_left_out_predictions_equal_refitting():
+    x, y = np.random.default_rng(0).standard_normal((2, 12, 3))
+    x, y = (x - x.mean(axis=0)) / x.std(axis=0), y - y.mean(axis=0)
+    expected = cross_val_predict(
+        Oracle(alpha=12 * 0.5, fit_intercept=False), x, y, cv=LeaveOneOut()
+    )
+    np.testing.assert_allclose(Ridge({"train": x}).left_out(y, 0.5), expected)
