@@ -240,6 +240,7 @@ QUESTION: Question = Question(
         [BASELINE, (objective.name, "destroyed")] if objective.constrained else []
     ),
     answer=_answer,
+    is_ratio=True,
     claims={
         "refuted": "Beating the model without the algebraic loss is not evidence of succession "
         "here, since training on wrongly paired frames also does. Quote the share of the gain "

@@ -112,6 +112,7 @@ QUESTION: Question = Question(
         [UNTRAINED, BASELINE, (objective.name, "real")] if objective.constrained else []
     ),
     answer=_answer,
+    is_ratio=True,
     claims={
         "lowers": "The algebraic loss lowers the error beyond what training alone does. Quote the "
         "corrected fold (the factor against the model trained without the loss), with the decoder "

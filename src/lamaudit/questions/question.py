@@ -90,7 +90,8 @@ class Evidence:
         """A model on its data, in words."""
         name = model.family
         if model.state:
-            name = f"the {name} reference model with {model.state} state"
+            family = "" if name == "additive" else f"{name} "
+            name = f"the {model.state}-state {family}reference model"
         name += f", on {model.dataset}" + (f" with {model.encoder}" if model.encoder else "")
         rules = {cell.key.triple_rule for cell in self.cells if cell.key.objective != "reference"}
         return name + (f", {model.triple_rule} triple rule" if len(rules) > 1 else "")
@@ -116,6 +117,7 @@ class Question:
         answer: The findings about one subject, the main one first; none if it does not apply.
         claims: For each verdict that settles something, what a paper may then say.
         obstacle: Why these data or models cannot answer it, if they cannot.
+        is_ratio: Its estimate is a ratio, for which no effect is 1 and not 0.
         needs_a_code: Its verdict is withdrawn where a compared code is constant or mostly zero.
             Otherwise that is only said beside the verdict.
     """
@@ -128,6 +130,7 @@ class Question:
     answer: Callable[[Subject, Evidence], Iterable[Finding]]
     claims: Mapping[str, str]
     obstacle: Callable[[Evidence], str | None] = lambda evidence: None
+    is_ratio: bool = False
     needs_a_code: bool = False
 
 

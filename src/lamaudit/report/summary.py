@@ -41,9 +41,12 @@ def _result(answer: Answer, opening: Opening) -> list[str]:
 
 
 def _untested(opening: Opening) -> list[str]:
-    """The questions that were not tested, with each distinct reason once."""
-    reasons = dict.fromkeys(_message(one.primary.note) for one in opening.untested)
-    return [" ".join([escape(opening.untested_line), *reasons]), ""] if reasons else []
+    """The questions that were not tested, a line for each reason."""
+    topics: dict[str, list[str]] = {}
+    for found in (answer.primary for answer in opening.untested):
+        topic = QUESTIONS[found.question].topic if found.question in QUESTIONS else found.question
+        topics.setdefault(found.note, []).append(topic)
+    return [f"- Not tested: {'; '.join(names)}. {_message(why)}" for why, names in topics.items()]
 
 
 def _claims(opening: Opening) -> list[str]:

@@ -21,7 +21,6 @@ _ASKED = {
     "policy-decodability": "What does the constraint do to decodable action content?",
 }
 _CODE = re.compile(r"(`lamaudit [\w .=-]+`|(?<![^\s(])--[a-z][a-z-]*\b)")
-_RATIOS = ("constraint", "certificate")
 
 
 @dataclass(frozen=True)
@@ -97,9 +96,14 @@ def has_two_intervals(findings: Iterable[Finding]) -> bool:
     return any(found.seed_interval and not found.interval for found in findings)
 
 
+def is_ratio(finding: Finding) -> bool:
+    """Whether its estimate is a ratio, and not a difference."""
+    return finding.question in QUESTIONS and QUESTIONS[finding.question].is_ratio
+
+
 def sign_count(finding: Finding) -> tuple[str, str]:
     """How many seeds point the way of the estimate: a name, and such as ``6 of 6``."""
-    null, agreeing = 1 * (finding.question in _RATIOS), finding.positive or 0
+    null, agreeing = int(is_ratio(finding)), finding.positive or 0
     if (finding.estimate or 0) < null:
         told = finding.details
         values = told.get("values") or [

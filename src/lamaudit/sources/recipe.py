@@ -25,6 +25,7 @@ from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.stored_codes import Levels, agree, lacking
 from lamaudit.pairing.pairings import Pairings
+from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import (
     ENCODING_VERSION,
     FINGERPRINT_PAIRS,
@@ -38,6 +39,9 @@ from lamaudit.sources.encoding import (
 from lamaudit.sources.recipe_arguments import fixed_arguments, swept_arguments
 from lamaudit.sources.settings import RecipeSettings
 from lamaudit.sources.user_recipe import OPTIONS, UserRecipe
+
+_ASKED_BY = digest(SCORING_VERSION, list(QUESTIONS))
+"""Tells codes that this version of lamaudit asked for from those of an earlier one."""
 
 _NO_UNTRAINED_MODEL = (
     "The recipe has no parameter named steps, so there is no untrained model (the recipe at "
@@ -101,7 +105,7 @@ class _Training:
         """Store a module's weights, with a few codes as a fingerprint by which to know it again."""
         CodeCache(store, identity).clear()
         fingerprint = encoder.entry(pairs[:FINGERPRINT_PAIRS])
-        fingerprint.meta["scoring_version"] = SCORING_VERSION
+        fingerprint.meta["asked_by"] = _ASKED_BY
         store.write(f"witness/{identity}", fingerprint)
         if weights := weights_of(encoder.model):
             store.write(f"weights/{identity}", Entry(weights, {"cell": self.cell.label}))
@@ -138,7 +142,7 @@ class _Training:
         levels = cache.get(pairs, partial(self._restored, store, identity, request.device))
         if levels is not None or not store.intact(key):
             return levels
-        if store.read(key).meta.get("scoring_version") == SCORING_VERSION:
+        if store.read(key).meta.get("asked_by") == _ASKED_BY:
             return None
         levels = cache.stored(cache.held(pairs))
         return None if levels is None or len(lacking([levels], request.essential(cell))) else levels

@@ -92,7 +92,7 @@ def _table_1(index: AuditIndex) -> Table | None:
     columns: list[Heading] = [
         "Model",
         "Error",
-        *(("Error of Eq. (1)", arm) for arm in ("untrained", "unconstr.", "constr.")),
+        *(("Median error", arm) for arm in ("untrained", "unconstr.", "constr.")),
         *(("Fold", name) for name in ("raw", "corrected", "95% interval")),
         "Share",
     ]

@@ -20,13 +20,13 @@ from lamaudit.report.audit.layout import (
     table,
 )
 from lamaudit.report.exhibits import PlotPanel, Section, Series, Strong, Table
+from lamaudit.report.verdicts import is_ratio
 
 _DEFINITIONS = {
-    "additivity": "Eq. (1)",
+    "additivity": "median",
     "additivity_expectation": "ALAM",
     "additivity_ratio": "AC-LAM",
 }
-_RATIOS = ("constraint", "certificate")
 _ESTIMATES = {
     "constraint": "the corrected fold",
     "certificate": "the ratio of errors",
@@ -36,7 +36,7 @@ _ESTIMATES = {
 
 
 def _effect(found: Finding) -> list[str]:
-    shown = number if found.question in _RATIOS else signed
+    shown = number if is_ratio(found) else signed
     return [
         shown(found.estimate),
         span(found.interval, shown),
@@ -87,7 +87,7 @@ def _definitions(index: AuditIndex) -> Table | None:
         arms = (index.baseline(subject), index.own(subject), index.own(subject, "destroyed"))
         for measure, definition in _DEFINITIONS.items():
             row = [label, definition, *(number(arm.mean(measure)) for arm in arms)]
-            for question in _RATIOS:
+            for question in ("constraint", "certificate"):
                 found = index.finding(question, subject, measure)
                 row += [number(found.estimate), found.verdict] if found else [MISSING, MISSING]
             rows.append(row)
@@ -98,7 +98,7 @@ def _definitions(index: AuditIndex) -> Table | None:
         *(("Certificate", "ratio"), ("Certificate", "verdict")),
     ]
     caption = (
-        "Eq. (1) is the median of the normalised residual, ALAM's is the mean residual, and "
+        "The median is of the normalised residual. ALAM's is the mean residual, and "
         "AC-LAM's the mean squared residual over the mean squared one-step code."
     )
     return table("definitions", "Additivity under three definitions", caption, columns, rows, 2)
