@@ -9,8 +9,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from lamaudit.core.arrays import Floats, Indices, squared_distances
 from lamaudit.core.hashing import random_stream
@@ -100,6 +98,9 @@ def find_near_copies(dataset: Dataset) -> Indices:
 
 def _joined(groups: Indices, pairs: Indices) -> Indices:
     """(R,) the groups, once those of each pair of recordings are one."""
+    from scipy.sparse import coo_array  # Slow to import, and most data never gets here.
+    from scipy.sparse.csgraph import connected_components
+
     size = int(groups.max()) + 1
     links = coo_array((np.ones(len(pairs)), tuple(groups[pairs].T)), shape=(size, size))
     return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
