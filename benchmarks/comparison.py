@@ -55,7 +55,7 @@ def repetition(seed, recordings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=300)
+    parser.add_argument("--repetitions", type=int, default=500)
     repetitions = parser.parse_args().repetitions
     print("| Measure | Test recordings | Models | An equal one is worse | The poor one is worse |")
     print("|---|--:|--:|--:|--:|")

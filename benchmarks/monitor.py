@@ -57,9 +57,8 @@ if __name__ == "__main__":
     print("| Model | Pairs | In the model (s) | A call (s) | Allowed (s) |\n|---|--:|--:|--:|--:|")
     with one_thread():
         on_features = lamaudit.Monitor(given.features)
-        for width in (32, 512, 8192):
+        for width in (32, 256, 8192):
             measure(f"MLP, code of {width:,}", on_features, mlp(width))
         if given.frames:
             on_frames = lamaudit.Monitor(given.frames, gap=given.gap, workers=1)
-            for side in (64, 128):
-                measure(f"Convolutional, {side} pixels", on_frames, convolutional(side))
+            measure("Convolutional, 64 pixels", on_frames, convolutional(64))

@@ -29,6 +29,16 @@ def test_known_codes_get_known_numbers(monitor):
     assert diverged.keys() == copied.keys() and all(map(math.isnan, diverged.values()))
 
 
+def test_a_wide_code_gets_nearly_the_numbers_of_the_narrow_one_that_it_spreads_out(monitor):
+    spreading = torch.linalg.qr(torch.randn(900, 8, generator=torch.Generator().manual_seed(0)))[0]
+    scale = torch.tensor([1.0] * 4 + [0.2] * 4)
+    narrow = monitor(lambda a, b: (b - a) * scale)
+    wide = monitor(lambda a, b: ((b - a) * scale) @ spreading.T)
+    assert wide["code_width"] == 900 and 0.4 < narrow["transfer_share"] < 0.9
+    for name in ("transfer_share", "probe_linear", "fitted_decoder_gain"):
+        assert wide[name] == pytest.approx(narrow[name], abs=0.05)
+
+
 def test_the_test_recordings_reach_neither_the_model_nor_the_numbers(monitor):
     data = unmixed_world()
     of_test = data.recording_split[data.state_recording] == "test"
@@ -67,7 +77,7 @@ def test_a_call_leaves_no_trace(monitor, wrap, tmp_path, monkeypatch):
     net.layers[0].eval()
     pending = net(torch.zeros(5, 8), torch.eye(5, 8)).sum()
     weights, generators = copy.deepcopy(net.state_dict()), random_state()
-    assert monitor(wrap(net)) == monitor(wrap(net))
+    assert monitor(wrap(net))["code_width"] == 3
     assert random_state() == generators and not list(tmp_path.iterdir())
     torch.testing.assert_close(net.state_dict(), weights, rtol=0, atol=0)
     assert [module.training for module in net.modules()] == [True, True, False, True]

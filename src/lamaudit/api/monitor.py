@@ -13,6 +13,7 @@ import torch
 
 from lamaudit.api.audits import encoded_datasets, read_datasets
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import Rows
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
@@ -21,11 +22,13 @@ from lamaudit.jobs.settings import devices
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.collapse import COLLAPSE
 from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.reduction import count_sketch
 from lamaudit.measures.references import constant_code
 from lamaudit.measures.samples import Samples
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.preserving import modules_behind, preserved
 from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
+from lamaudit.models.stored_codes import select
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import PairEncoder, device_of
@@ -33,6 +36,19 @@ from lamaudit.sources.settings import OWN_PRESETS, MonitorSettings
 from lamaudit.usercode.user_code import seeded
 
 _SHARE_FOR_PENALTIES = 0.2
+_WIDEST, _SKETCH = 256, 128
+"""A wider code than the first number would take seconds to probe, and is sketched to the second."""
+_PAIRS_AT_ONCE = 1024
+
+
+def _narrowed(codes: Codes) -> Codes:
+    """The codes and states in few enough numbers to probe quickly."""
+
+    def narrow(rows: Rows) -> Rows:
+        return count_sketch(rows, _SKETCH) if math.prod(rows.shape[1:]) > _WIDEST else rows
+
+    states = None if codes.states is None else narrow(codes.states)
+    return replace(codes, values=narrow(codes.values), states=states, decoded=None)
 
 
 def _without_test_split(dataset: Dataset) -> Dataset:
@@ -102,16 +118,22 @@ class Monitor:
             self._inputs[key] = observations(self._dataset, pixels, cache, context)[0]
         return self._inputs[key]
 
-    def _codes(self, model: Model) -> Codes:
-        """The first code level, encoded where the model's weights are."""
+    def _codes(self, model: Model) -> tuple[Codes, dict[str, float]]:
+        """The first code level, encoded where the model's weights are, and its true widths."""
         settings, modules = self._settings, modules_behind(model)
         device = devices(settings)[0] if settings.device != "auto" else "cpu"
         device = device_of(modules[0], device) if modules else device
         encoder = PairEncoder(model, self._observations(model), device, settings.encode_batch)
         # The generator that is put back after encoding is that of the current GPU.
         current = torch.cuda.device(device) if device.startswith("cuda") else nullcontext()
+        parts = []
         with preserved(modules), current:
-            return next(iter(encoder(self._pairs).values()))
+            for first in range(0, len(self._pairs), _PAIRS_AT_ONCE):
+                codes = next(iter(encoder(self._pairs[first : first + _PAIRS_AT_ONCE]).values()))
+                parts.append({"": _narrowed(codes)})
+        whole = {"code_width": codes.values, "state_width": codes.states}
+        widths = {name: float(rows[:1].size) for name, rows in whole.items() if rows is not None}
+        return select(parts, self._pairs)[""], widths
 
     def _numbers(self, codes: Codes) -> dict[str, float]:
         rows = (row for measure in self._measures for row in measure.score(codes).rows)
@@ -124,8 +146,9 @@ class Monitor:
         If its codes are not finite, every number is NaN, and the training is not interrupted.
         """
         try:
-            numbers = self._numbers(self._codes(model))
+            codes, widths = self._codes(model)
         except FloatingPointError:
             return dict.fromkeys(self._names or self._numbers(constant_code(self._pairs)), math.nan)
+        numbers = self._numbers(codes) | widths
         self._names = list(numbers)
         return numbers

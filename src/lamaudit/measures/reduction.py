@@ -22,18 +22,20 @@ def is_wide(shape: Sequence[int]) -> bool:
 
 
 def reduced(rows: Rows) -> Floats:
-    """The rows as they are, or for wide ones their count sketch, shaped (rows, ``WIDEST``).
+    """The rows as they are, or for wide ones their count sketch, shaped (rows, ``WIDEST``)."""
+    return count_sketch(rows, WIDEST) if is_wide(rows.shape) else np.asarray(rows)
 
-    Each coordinate gets a random sign, and is added to one of ``WIDEST`` sums of equally many. The
-    draw depends on the width alone. It is linear, and keeps inner products in expectation: the
-    relative error of a squared distance has a standard deviation of sqrt(2 / WIDEST) at most.
+
+def count_sketch(rows: Rows, size: int) -> Floats:
+    """(rows, size): each coordinate gets a random sign, and is added to one of ``size`` sums.
+
+    The draw depends on the width alone. It is linear, and keeps inner products in expectation: the
+    relative error of a squared distance has a standard deviation of sqrt(2 / size) at most.
     """
-    if not is_wide(rows.shape):
-        return np.asarray(rows)
     width = math.prod(rows.shape[1:])
     rng = random_stream("count sketch", width)
-    sums, signs = rng.permutation(width) % WIDEST, rng.choice([-1.0, 1.0], width)
-    sketch = np.empty((len(rows), WIDEST), np.float32)
+    sums, signs = rng.permutation(width) % size, rng.choice([-1.0, 1.0], width)
+    sketch = np.empty((len(rows), size), np.float32)
     for block in row_blocks(len(rows), rows):
-        sketch[block] = [np.bincount(sums, row.ravel() * signs, WIDEST) for row in rows[block]]
+        sketch[block] = [np.bincount(sums, row.ravel() * signs, size) for row in rows[block]]
     return sketch

@@ -34,6 +34,7 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
 
     states = random.getstate(), np.random.get_state()  # noqa: NPY002
     gpus = [torch.cuda.current_device()] if device.startswith("cuda") else []
+    of_mps = torch.mps.get_rng_state() if device.startswith("mps") else None
     try:
         with torch.random.fork_rng(devices=gpus):
             random.seed(seed)
@@ -41,10 +42,12 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             torch.default_generator.manual_seed(seed)
             if gpus:
                 torch.cuda.manual_seed(seed)
-            if device == "mps":
+            if of_mps is not None:
                 torch.mps.manual_seed(seed)
             yield
     finally:
+        if of_mps is not None:
+            torch.mps.set_rng_state(of_mps)
         random.setstate(states[0])
         np.random.set_state(states[1])  # noqa: NPY002
 
