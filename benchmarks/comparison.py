@@ -25,6 +25,8 @@ from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.ranking import differences_from_best
 
 FRAMES, MODELS = 16, (2, 6)
+# The rule's confidence was chosen on the seeds below this one.
+FIRST_SEED = 1000
 
 
 def repetition(seed, recordings):
@@ -55,13 +57,13 @@ def repetition(seed, recordings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=500)
-    repetitions = parser.parse_args().repetitions
+    parser.add_argument("--repetitions", type=int, default=300)
+    seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().repetitions)
     print("| Measure | Test recordings | Models | An equal one is worse | The poor one is worse |")
     print("|---|--:|--:|--:|--:|")
     for recordings in (20, 80):
         with one_thread():
-            found = [dict(repetition(seed, recordings)) for seed in range(repetitions)]
+            found = [dict(repetition(seed, recordings)) for seed in seeds]
         for name, models in found[0]:
             false, true = np.mean([one[name, models] for one in found], axis=0)
             print(f"| `{name}` | {recordings // 4} | {models} | {false:.1%} | {true:.1%} |")

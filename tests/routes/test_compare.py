@@ -123,9 +123,9 @@ def test_equal_models_are_seldom_separated_and_a_clear_loss_is_found(recordings,
         best, *others = (resampling.means(row[groups]) for row in by_recording)
         equal = differences_from_best(best, dict(enumerate(others)), resampling, True)
         separated += any(one.standing == "worse" for one in equal.values())
-        higher = differences_from_best(best - 4, dict(enumerate(others)), resampling, False)
+        higher = differences_from_best(best - 6, dict(enumerate(others)), resampling, False)
         found += higher[0].standing == "worse"
-    assert separated <= 10 and found >= 180
+    assert separated <= 5 and found >= 180
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ from lamaudit.sources.trained_loading import Trained
 
 def subject(names: Sequence[str]) -> str:
     """What a report on these trained models is about."""
-    scored = f"{names[0]} as it is" if len(names) == 1 else f"{', '.join(names)} as they are"
+    scored = f"{names[0]} as it is" if len(names) == 1 else f"{len(names)} models as they are"
     return (
         f"This scores {scored}, without retraining. It asks what the code carries, and shows the "
         "numbers beside those of codes built by hand."

@@ -9,7 +9,10 @@ from lamaudit.core.arrays import Floats
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Interval
 
-ERROR_RATE = 0.05
+ERROR_RATE = 0.01
+"""Stricter than the 5% that is promised, since resampling test recordings leaves out that each
+model's probe was fitted on few pairs. At 0.05, 6% of small worlds separate equal models."""
+
 NEGLIGIBLE = 5e-4
 """A smaller difference is shown as 0.000, and may be only the rounding of float32."""
 
@@ -27,7 +30,7 @@ def differences_from_best(
 ) -> dict[str, Difference]:
     """Each other model against the best, which must have been chosen on other recordings.
 
-    Each of m intervals has the confidence 1 - 0.05 / m, so that all of them hold together at 95%
+    Each of m intervals has the confidence 1 - 0.01 / m, so that all of them hold together at 99%
     (Bonferroni). A model is tied unless its interval excludes zero.
 
     Args:

@@ -61,7 +61,7 @@ def comparison_table(comparison: Comparison, suffix: str = "") -> Table:
         f"{comparison['title']} of each model, on {comparison['data']}",
         f"{'Higher' if comparison['higher_is_better'] else 'Lower'} is better. The best model is "
         "chosen on the validation recordings. Differences from it are paired over the test "
-        "recordings, and their intervals hold together at 95% (Bonferroni). A model is tied if "
+        "recordings, and their intervals hold together at 99% (Bonferroni). A model is tied if "
         "its interval includes zero, which does not show that it is equal. The intervals are "
         "conditional on these trained models.",
         [
