@@ -14,7 +14,8 @@ from lamaudit.measures.collapse import ACTION_SHARE
 from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question
 
 COLLAPSED_RANK = 4.0
-_MOSTLY = 0.5
+# Collapsed reference models on robot video reach 0.45, and a true displacement 0.83 or more.
+_LEAST_ACTION_SHARE = 2 / 3
 _DEGENERATE = {
     "constant-code": "the code is constant",
     "zero-code": "the code is often zero",
@@ -32,7 +33,7 @@ def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str 
     """
     rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
     action_share = cell.value(ACTION_SHARE)
-    if rank is None or width is None or (action_share or 0) >= _MOSTLY:
+    if rank is None or width is None or (action_share or 0) >= _LEAST_ACTION_SHARE:
         return None
     offered = features.value(f"{part}_effective_rank") if features else None
     if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
@@ -74,8 +75,9 @@ def with_cells(fault: str, cells: Sequence[ScoredCell]) -> str:
     runs = [f"{arm}, seed{'s' * (len(of) > 1)} {', '.join(of)}" for arm, of in seeds.items()]
     if not runs:
         return ", ".join(filter(None, (fault, cells[0].key.variant)))
-    return f"{fault}. {'That is the first of these runs' if len(cells) > 1 else 'The run'}: " + (
-        "; ".join(runs)
+    return (
+        f"{fault}. {'That is for the first of these runs' if len(cells) > 1 else 'The run'}: "
+        + ("; ".join(runs))
     )
 
 
@@ -109,7 +111,7 @@ class Degeneracy:
 
 
 def _is_empty(code: str, cell: ScoredCell) -> bool:
-    mostly_zero = (cell.value("code_zero_share") or 0) >= _MOSTLY
+    mostly_zero = (cell.value("code_zero_share") or 0) >= 0.5
     return code == "constant-code" or (code == "zero-code" and mostly_zero)
 
 

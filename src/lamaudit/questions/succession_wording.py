@@ -27,6 +27,8 @@ def answer_in_words(outcome: str, found: Mapping[str, Gain], name: str, margin: 
     }[outcome]
     if outcome == "learned" and reversed_statistics(found):
         opening += ", though its additivity error points the other way"
+    elif outcome == "unresolved" and not gain.lack(margin):
+        opening += ", because the statistics disagree"
     twin = gain.rate - gain.gain
     text = (
         f"{opening}: its {WORDS[name]} picks the true next frame over an equally distant wrong one "
