@@ -168,6 +168,15 @@ def test_one_large_dimension_does_not_decide_action(audit):
     assert finding.details["with"] < 0.1 < 0.9 < finding.details["without"]
 
 
+def test_action_is_answered_where_some_transitions_have_no_label(audit):
+    label = np.where(WORLD.dataset.action[:, 0] > 0, "up", "down")
+    label[::5] = ""
+    labelled = replace(WORLD.dataset, action=None, action_names=(), label=label)
+    blind = noisy(0.01, WORLD.nuisance)
+    results = audit(noisy(0.01), blind, None, labelled, questions=("action",), seeds=3)
+    assert results.verdicts["action"] == "lowers"
+
+
 def test_questions_that_cannot_be_asked_say_why(audit):
     blind = replace(WORLD.dataset, action=None)
     results = audit(noisy(0.1), None, noisy(0.5), blind, questions=("certificate",))

@@ -82,7 +82,7 @@ def _finding(
     deciding, unit = f"{_DECIDING[probe]}_{level}_and_source", PROBE_UNITS[probe]
     if not all(deciding in cell.scores.items for arm in arms for cell in arm.every_cell()):
         return None
-    resampling = evidence.resampling(subject, "transitions")
+    resampling = evidence.resampling(subject, "probed")
     if (effect := compare(*arms, partial(_probe_score, resampling, deciding), resampling)) is None:
         return None
     seeds, margin = effect.by_seed, evidence.settings.action_margin

@@ -13,6 +13,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.index import Arm, Index, ModelKey, Subject
 from lamaudit.core.results import Finding, ScoredCell
 from lamaudit.measures.measure import MeasureSpec
+from lamaudit.measures.probes import probed_transitions
 from lamaudit.measures.references import FEATURES, SWAP, TARGET_COPY
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
@@ -76,12 +77,19 @@ class Evidence:
         chosen = self.pairings.rule if not rule else "pre" if rule == "pre" else "post"
         return Samples(self.pairings, 0, chosen, self.settings.max_triples)
 
-    def resampling(self, subject: Subject, items: Literal["triples", "transitions"]) -> Resampling:
-        """The bootstrap over test recordings, for values of the sampled triples or transitions."""
+    def resampling(
+        self, subject: Subject, items: Literal["triples", "transitions", "probed"]
+    ) -> Resampling:
+        """The bootstrap over test recordings, for values of the sampled triples or transitions.
+
+        The ``probed`` transitions leave out those that a probe of labels has no label for.
+        """
         key = (subject.model.triple_rule, items)
         if key not in self._resamplings:
             samples = self.samples(subject.model.triple_rule)
             chosen = samples.starts("test") if items == "triples" else samples.transitions("test")
+            if items == "probed":
+                chosen = probed_transitions(samples, "test")
             groups = samples.dataset.group[chosen]
             self._resamplings[key] = Resampling(groups, self.settings.bootstrap_draws)
         return self._resamplings[key]
