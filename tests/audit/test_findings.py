@@ -157,6 +157,19 @@ def test_a_leak_of_the_pose_is_not_action_content(audit, leak):
     assert (without + change, source + with_it) == pytest.approx((with_it, both))
 
 
+@pytest.mark.parametrize("actions", ["absolute", "with outliers"])
+def test_losing_the_whole_action_is_not_level(audit, actions):
+    dataset, pose = WORLD.dataset, WORLD.controllable
+    action = pose[dataset.source] + 0.1 * pose[dataset.target]
+    if actions == "with outliers":
+        action = dataset.action.copy()
+        action[::11] += 60 * np.random.default_rng(0).choice([-1, 1], action[::11].shape)
+    blind, dataset = noisy(0.01, WORLD.nuisance), replace(dataset, action=action)
+    results = audit(noisy(0.01), blind, None, dataset, questions=("action",), seeds=3)
+    assert results.verdicts["action"] == "unresolved"
+    assert "Neither model adds more than the margin" in primary(results, "action").note
+
+
 def test_one_large_dimension_does_not_decide_action(audit):
     def step(columns):
         return lambda pairs, cell: noisy(0.01)(pairs, cell)[:, columns]

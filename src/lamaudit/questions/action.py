@@ -7,6 +7,7 @@ the pose, and can rest on one large dimension. It is shown beside the verdict.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -35,9 +36,16 @@ _DECIDING = dict(zip(PROBE_UNITS, GAIN_UNITS, strict=True))
 _RANK_FACTOR = 1.5
 
 
-def verdict(change: Effect, margin: float) -> str:
-    """The rule, from the gain over the source with the treatment, minus that without it."""
+def verdict(change: Effect, margin: float, larger_gain: float = math.inf) -> str:
+    """The rule, from the gain over the source with the treatment, minus that without it.
+
+    Args:
+        larger_gain: That of the better arm. If it is within the margin, so is the loss of all that
+            a code tells, and ``level`` could not have failed.
+    """
     decision = change.decide(margin)
+    if decision == "level" and larger_gain <= margin:
+        return "unresolved"
     return {"above": "raises", "below": "lowers"}.get(decision, decision)
 
 
@@ -90,7 +98,8 @@ def _finding(
     gain, gain_without = (arm.mean(deciding, seeds) - source for arm in arms)
     alone, alone_without = (arm.mean(f"{probe}_{level}", seeds) for arm in arms)
 
-    outcome, told = verdict(effect, margin), "action" if probe == "action_r2" else "label"
+    outcome = verdict(effect, margin, max(gain, gain_without))
+    told = "action" if probe == "action_r2" else "label"
     what = f"what the {level} {'tells' if level == 'code' else 'tell'} of the {told}"
     opening = {
         "level": f"{treatment.capitalize()} makes no difference above {margin:g} to {what}",
@@ -109,6 +118,12 @@ def _finding(
         f"pose. {sizes}"
     )
     note = what_would_help(effect) if outcome == "unresolved" else ""
+    if outcome == "unresolved" and max(gain, gain_without) <= margin:
+        note = (
+            f"Neither model adds more than the margin of {margin:g} to the first frame, so even "
+            "losing all of that would lie within it. If the actions are absolute positions or "
+            "have outliers, relative or cleaned ones would help; so may a smaller --action-margin."
+        )
     if outcome in ("raises", "lowers") and abs(effect.mean) < margin:
         note = f"The change is consistent, but may be within the margin of {margin:g}."
     finding = Finding(
