@@ -328,6 +328,16 @@ def test_few_directions_are_collapse_unless_they_are_the_action(audit, is_action
     assert ("has collapsed" in finding.summary.partition(". ")[0]) != is_action
 
 
+def test_a_twin_that_is_zero_on_its_own_pairs_refutes_nothing(audit):
+    def zero_on_wrong_pairs(pairs, cell):
+        return noisy(0.5)(pairs, cell) * (np.abs(pairs[:, :1] - pairs[:, 1:]) == 1)
+
+    results = audit(noisy(0.1), noisy(0.01), zero_on_wrong_pairs, questions=QUESTIONS[:2], seeds=2)
+    finding = primary(results, "certificate")
+    assert (results.verdicts["constraint"], finding.verdict) == ("lowers", "unresolved")
+    assert "zero" in finding.details["degenerate"]
+
+
 def test_the_primary_subject_is_the_first_that_is_not_degenerate(audit):
     results = audit(
         noisy(0.1), noisy(0.01), None, collapsed=True, questions=("constraint",), seeds=2

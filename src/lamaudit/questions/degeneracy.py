@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from lamaudit.core.formatting import number, percent
 from lamaudit.core.index import Arm
 from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.algebra import CLAMP, Residuals
 from lamaudit.measures.collapse import ACTION_SHARE
 from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question
 
@@ -46,10 +47,19 @@ def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str 
     )
 
 
+def _zero_share(cell: ScoredCell) -> float:
+    """The share of zero codes on real pairs or, if it is larger, on the pairing trained on."""
+    on_real = cell.value("code_zero_share") or 0
+    items = cell.scores.items.get(f"reversibility.{cell.key.trained_on}")
+    if items is None:
+        return on_real
+    return max(on_real, float((Residuals(*items).normaliser <= CLAMP).mean()))
+
+
 def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
     """What is wrong with one cell's code or state, in words, by warning code."""
     found = {"state-collapse": _collapsed(cell, features, "state")}
-    zero, offset = cell.value("code_zero_share") or 0, cell.value("code_offset_share") or 0
+    zero, offset = _zero_share(cell), cell.value("code_offset_share") or 0
     if zero >= 0.25:
         found["zero-code"] = f"{percent(zero)} of the codes are zero"
     elif offset >= 0.99 or cell.value("code_effective_rank") == 0:
@@ -111,7 +121,7 @@ class Degeneracy:
 
 
 def _is_empty(code: str, cell: ScoredCell) -> bool:
-    mostly_zero = (cell.value("code_zero_share") or 0) >= 0.5
+    mostly_zero = _zero_share(cell) >= 0.5
     return code == "constant-code" or (code == "zero-code" and mostly_zero)
 
 
