@@ -230,7 +230,8 @@ def test_the_numbers_follow_from_the_rows(audit):
     twins, certificate = errors("algebra", "destroyed"), primary(results, "certificate")
     assert (twins.shape, certificate.seeds) == ((3, 3), 3)
     assert certificate.estimate == pytest.approx(stats.gmean((twins / rec).ravel()))
-    kept = np.log(rec / twins).mean() / logs.mean()
+    on_destroyed = certificate.details["ratio_on_destroyed"]["estimate"]
+    kept = min(np.log(rec / twins).mean(), -np.log(on_destroyed)) / logs.mean()
     assert certificate.details["share_kept"]["estimate"] == pytest.approx(kept)
 
 
@@ -295,6 +296,14 @@ def test_a_refutation_is_worded_by_the_share_that_the_twin_keeps(audit, twin, sh
     assert finding.verdict == "refuted"
     assert share - 0.1 < low < share < high < share + 0.1
     assert finding.summary.startswith(f"Most of the algebraic loss's {words}")
+
+
+def test_easier_wrong_pairs_are_no_part_of_the_share(audit):
+    """On any one pair, the twin keeps log(0.1 / 0.08) / log(0.1 / 0.01) of the gain."""
+    codes = by_pair(0.1, 0.01), by_pair(0.01, 0.01), by_pair(0.08, 0.008)
+    finding = primary(audit(*codes, questions=QUESTIONS[:2], seeds=3), "certificate")
+    assert finding.details["share_kept"]["estimate"] == pytest.approx(0.097, abs=0.07)
+    assert finding.summary.startswith("Most of the algebraic loss's gain needs the real order")
 
 
 def test_an_error_as_high_as_a_constant_codes_does_not_survive(audit):

@@ -62,17 +62,20 @@ class Errors:
         """The logarithm of the unconstrained error over the constrained one."""
         return self.ratio(self.unconstrained, self.constrained)
 
-    def share_kept(self, twin: LogErrors) -> Effect | None:
+    def share_kept(self, twin: LogErrors, baseline: LogErrors | None = None) -> Effect | None:
         """``log(E_rec / E_twin) / log(E_rec / E_alg)``: the twin's share of the constraint's gain.
 
         Its uncertainty is by the delta method, so it is None unless the gain is shown to exist.
+
+        Args:
+            baseline: Takes the place of E_rec in the numerator.
         """
         without, with_it = self.unconstrained, self.constrained
         seeds = [seed for seed in twin if seed in without and seed in with_it]
         whole = self.ratio({seed: without[seed] for seed in seeds}, with_it)
         if whole is None or whole.decide() != "above":
             return None
-        kept = {seed: without[seed] - twin[seed] for seed in seeds}
+        kept = {seed: (baseline or without)[seed] - twin[seed] for seed in seeds}
         share = np.mean([values[0] for values in kept.values()]) / whole.mean
         linearised = {
             seed: share + (kept[seed] - share * (without[seed] - with_it[seed])) / whole.mean

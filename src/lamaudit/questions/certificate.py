@@ -132,7 +132,8 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
     effect, on_real = (
         errors.ratio(each, errors.unconstrained) for each in (twin_on_destroyed, twin_on_real)
     )
-    on_destroyed = errors.ratio(twin_on_destroyed, errors.of(baseline, "destroyed"))
+    baseline_on_destroyed = errors.of(baseline, "destroyed")
+    on_destroyed = errors.ratio(twin_on_destroyed, baseline_on_destroyed)
     if effect is None or on_real is None or on_destroyed is None:
         return None
     retrained, without, with_it = (
@@ -144,7 +145,10 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
     outcome, reason = verdict(
         effect, on_real, on_destroyed, errors.corrected_fold, too_high or fault
     )
-    share, share_on_real = map(errors.share_kept, (twin_on_destroyed, twin_on_real))
+    # Where wrong pairs are easier for the model without the loss too, that is no gain of the twin.
+    are_easier = on_destroyed.mean > effect.mean
+    share = errors.share_kept(twin_on_destroyed, baseline_on_destroyed if are_easier else None)
+    share_on_real = errors.share_kept(twin_on_real)
 
     levels = (
         "trained and scored on wrongly paired frames, the model has an additivity error of "
