@@ -247,6 +247,20 @@ def test_an_effect_that_differs_between_recordings_needs_more_of_them(audit):
     assert "more recordings would help" in finding.note
 
 
+@pytest.mark.parametrize(
+    ("sizes", "verdict"), [((0.02, 0.13, 0.13), "unresolved"), ((0.02, 0.021, 0.022), "refuted")]
+)
+def test_realisations_that_all_seeds_share_widen_the_interval(audit, sizes, verdict):
+    def twin(pairs, cell):
+        return noisy(sizes[cell.realisation])(pairs, cell)
+
+    results = audit(noisy(0.1), noisy(0.01), twin, questions=QUESTIONS[:2], seeds=3, realisations=3)
+    finding = primary(results, "certificate")
+    assert finding.seed_interval[1] < 1
+    assert finding.verdict == verdict
+    assert ("more --realisations" in finding.note) == (verdict == "unresolved")
+
+
 def test_one_seed_is_conditional(audit):
     finding = primary(audit(noisy(0.1), noisy(0.01), noisy(0.01), seeds=1), "certificate")
     assert (finding.verdict, finding.seed_interval) == ("refuted", None)

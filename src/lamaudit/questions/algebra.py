@@ -13,7 +13,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import number
 from lamaudit.core.index import Arm, Subject
 from lamaudit.measures.algebra import log_error
-from lamaudit.questions.question import Evidence, by_seed, paired
+from lamaudit.questions.question import Evidence, by_seed, complete_rows, paired
 from lamaudit.stats.effect import Effect, as_ratio
 
 DEFINITIONS = {
@@ -43,6 +43,14 @@ class Errors:
         resampling = self.evidence.resampling(self.subject, "triples")
         return by_seed(
             arm, lambda cell: log_error(resampling, cell.scores, self.measure, scored_on)
+        )
+
+    def by_realisation(self, twin: Arm, scored_on: str) -> Floats:
+        """(seeds, realisations) logarithms of its errors, in the seeds that lack no realisation."""
+        resampling = self.evidence.resampling(self.subject, "triples")
+        return complete_rows(
+            [log_error(resampling, cell.scores, self.measure, scored_on)[0] for cell in cells]
+            for cells in twin.cells.values()
         )
 
     @cached_property

@@ -136,6 +136,9 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
     on_destroyed = errors.ratio(twin_on_destroyed, baseline_on_destroyed)
     if effect is None or on_real is None or on_destroyed is None:
         return None
+    tables = {on: errors.by_realisation(twin, on) for on in PAIRINGS}
+    effect, on_destroyed = (each.crossed(tables["destroyed"]) for each in (effect, on_destroyed))
+    on_real = on_real.crossed(tables["real"])
     retrained, without, with_it = (
         geometric_mean(each, effect.by_seed)
         for each in (twin_on_destroyed, errors.unconstrained, errors.constrained)
@@ -149,6 +152,9 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
     are_easier = on_destroyed.mean > effect.mean
     share = errors.share_kept(twin_on_destroyed, baseline_on_destroyed if are_easier else None)
     share_on_real = errors.share_kept(twin_on_real)
+    if share and share_on_real and (whole := errors.corrected_fold):
+        share = share.crossed(tables["destroyed"] / whole.mean)
+        share_on_real = share_on_real.crossed(tables["real"] / whole.mean)
 
     levels = (
         "trained and scored on wrongly paired frames, the model has an additivity error of "

@@ -150,6 +150,13 @@ def by_seed(arm: Arm, statistic: Callable[[ScoredCell], Floats]) -> dict[str, Fl
     }
 
 
+def complete_rows(rows: Iterable[Sequence[float]]) -> Floats:
+    """(seeds, realisations) from each seed's values, without the seeds that lack some."""
+    listed = list(rows)
+    most = max(map(len, listed))
+    return np.array([row for row in listed if len(row) == most])
+
+
 def paired(
     one: Mapping[str, Floats], other: Mapping[str, Floats], resampling: Resampling
 ) -> Effect | None:
@@ -180,6 +187,12 @@ def what_would_help(effect: Effect) -> str:
         0 if ends is None else ends[1] - ends[0]
         for ends in (effect.seed_interval(), effect.sampling_interval())
     )
+    by_realisation = 2 * effect.realisations.half_width(0.95) if effect.realisations else 0
+    if by_realisation > max(by_seed, by_recording):
+        return (
+            "Most of the uncertainty is from how the draws of wrong pairs differ, so more "
+            "--realisations would help."
+        )
     if not by_seed and not by_recording:
         return "The models score alike everywhere, so neither more seeds nor recordings would help."
     wider = "seeds" if by_seed > by_recording else "recordings"

@@ -16,6 +16,7 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.measures.comparisons import win_rate, win_rates
 from lamaudit.measures.succession import PROBES, RESIDUAL, STATISTICS
+from lamaudit.questions.question import complete_rows
 from lamaudit.stats.bootstrap import effective_groups, group_weights
 from lamaudit.stats.effect import Effect, StandardError
 
@@ -134,8 +135,12 @@ def gains(
         own = [cell.items[item] for cell in real]
         theirs = [mean_counts(of_seed, item) for of_seed in twins] or None
         before = [cell.items[item] for cell in untrained if item in cell.items]
+        over_twin = _difference(own, theirs)
+        if twins:
+            rates = ([win_rate(cell.items[item]) for cell in of_seed] for of_seed in twins)
+            over_twin = over_twin.crossed(complete_rows(rates))
         return Gain(
-            _difference(own, theirs),
+            over_twin,
             _difference(own, None),
             1 - ERROR_RATE / len(names),
             _difference(own, before) if len(before) == len(own) else None,

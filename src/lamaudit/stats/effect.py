@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -68,10 +68,13 @@ class Effect:
         by_seed: The finite difference in each seed, by the seed's name.
         sampling: The mean's standard error from the draw of test recordings or episodes; None
             where the scores came without them.
+        realisations: The mean's standard error from the draw of destroyed pairings, where all
+            seeds share them, so that the seeds do not show it. ``interval`` holds it too.
     """
 
     by_seed: Mapping[str, float]
     sampling: StandardError | None = None
+    realisations: StandardError | None = None
 
     def __post_init__(self) -> None:
         if not self.by_seed or not np.isfinite(self.values).all():
@@ -82,6 +85,14 @@ class Effect:
         """The effect of these differences, with the seeds numbered from 0."""
         values = np.asarray(differences, dtype=np.float64).ravel().tolist()
         return cls({str(seed): value for seed, value in enumerate(values)}, sampling)
+
+    def crossed(self, table: ArrayLike) -> Effect:
+        """With the variance between realisations, from a (seeds, realisations) table of scores.
+
+        A single column adds nothing: each seed then has a realisation of its own, or none differ.
+        """
+        means = np.asarray(table, dtype=np.float64).mean(axis=0)
+        return replace(self, realisations=StandardError.of_mean(means)) if len(means) > 1 else self
 
     @cached_property
     def values(self) -> np.ndarray[Any, Any]:
@@ -136,7 +147,7 @@ class Effect:
         Its half-width is ``sqrt(h1^2 + h2^2)`` of the other two intervals' half-widths. Each keeps
         its own t quantile, so the coverage holds however unequal the two variances are.
         """
-        return self._around_mean(confidence, self._seed_error, self.sampling)
+        return self._around_mean(confidence, self._seed_error, self.sampling, self.realisations)
 
     def p(self, null: float = 0.0) -> float:
         """The two-sided p-value that the effect is ``null``.
@@ -147,7 +158,8 @@ class Effect:
         distance = abs(self.mean - null)
         if not distance or self.interval() is None:
             return 1.0
-        errors = [error for error in (self._seed_error, self.sampling) if error and error.size]
+        sources = self._seed_error, self.sampling, self.realisations
+        errors = [error for error in sources if error and error.size]
         if len(errors) < 2:
             tails = (special.stdtr(error.freedom, -distance / error.size) for error in errors)
             return 2 * float(sum(tails))
