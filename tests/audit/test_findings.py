@@ -267,6 +267,16 @@ def test_one_seed_is_conditional(audit):
     assert "conditional" in finding.note
 
 
+def test_every_verdict_that_a_smaller_code_earns_says_so(audit):
+    def smaller(pairs, cell):
+        return 0.1 * noisy(0.1)(pairs, cell)
+
+    results = audit(noisy(0.1), smaller, smaller, questions=QUESTIONS[:2], seeds=2)
+    earned = [found for found in results.findings if found.verdict in ("lowers", "refuted")]
+    assert [found.question for found in earned] == ["constraint", "certificate"]
+    assert all("merely shrinks" in found.note for found in earned)
+
+
 def test_no_other_model_stands_in_for_a_primary_one_that_failed(audit):
     results = audit(noisy(0.1), noisy(0.01), noisy(0.01), lost="failed", seeds=2)
     assert set(results.verdicts.values()) == {"not-tested"}

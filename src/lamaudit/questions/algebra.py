@@ -23,6 +23,9 @@ DEFINITIONS = {
 }
 """The published definitions of the additivity error, in words. The paper's comes first."""
 
+CAVEATS = {"additivity_expectation": "This definition also falls when the code merely shrinks."}
+"""What every finding under a definition has to say."""
+
 CONSTANT_ERRORS = {"additivity": 1, "additivity_ratio": 1, "reversibility": 2}
 """What a constant code scores, under the definitions that do not depend on the code's scale."""
 

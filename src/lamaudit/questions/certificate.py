@@ -16,7 +16,7 @@ from lamaudit.measures.algebra import ALGEBRA, PAIRING_RATIO
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.pairings import PAIRINGS
 from lamaudit.questions import constraint
-from lamaudit.questions.algebra import DEFINITIONS, Errors, geometric_mean
+from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, geometric_mean
 from lamaudit.questions.degeneracy import degeneracy
 from lamaudit.questions.question import (
     BASELINE,
@@ -183,7 +183,7 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
         subject.columns(measure),
         evidence.name(subject, detail),
         summary.strip(),
-        note=_NOTES.get(outcome, reason),
+        note=f"{_NOTES.get(outcome, reason)} {CAVEATS.get(measure, '')}".strip(),
         estimate_name="error ratio (constrained on destroyed / unconstrained on real)",
         details={
             "constrained_destroyed": means[0],

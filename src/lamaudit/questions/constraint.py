@@ -10,7 +10,7 @@ from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.algebra import ALGEBRA
 from lamaudit.models.objectives import objective_named
-from lamaudit.questions.algebra import DEFINITIONS, Errors, geometric_mean
+from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, geometric_mean
 from lamaudit.questions.question import (
     BASELINE,
     HOW_TO_RETRAIN,
@@ -88,8 +88,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             return
         outcome = verdict(effect)
         note = what_would_help(effect) if outcome == "unresolved" else ""
-        if measure == "additivity_expectation":
-            note = f"{note} This definition also falls when the code merely shrinks.".strip()
+        note = f"{note} {CAVEATS.get(measure, '')}".strip()
         finding = Finding(
             QUESTION.name,
             outcome,
