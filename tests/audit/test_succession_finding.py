@@ -57,6 +57,17 @@ def test_every_verdict(world, expected, words):
     assert words in finding.note
 
 
+def test_one_poor_realisation_does_not_earn_learned():
+    real, _ = arms(np.random.default_rng(0), 0.2)
+
+    def against(*rates):
+        twins = [[cell(np.full(12, rate)) for rate in rates]] * len(real)
+        return find(real, twins, {"untrained": [cell(np.full(12, 0.5))] * len(real)})
+
+    assert against(0.5, 0.51, 0.52).verdict == "learned"
+    assert against(0.5, 0.72, 0.72).verdict == "unresolved"
+
+
 def test_a_worse_twin_does_not_earn_learned():
     real, twins = arms(np.random.default_rng(0), 0.098, twin=0.59)
     finding = find(real, twins, {"untrained": [cell(np.full(12, 0.671))] * 6})
