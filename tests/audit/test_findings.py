@@ -170,6 +170,20 @@ def test_losing_the_whole_action_is_not_level(audit, actions):
     assert "Neither model adds more than the margin" in primary(results, "action").note
 
 
+@pytest.mark.parametrize(("kept", "verdict"), [(4, "unresolved"), (1, "lowers")])
+def test_a_nonlinear_leak_of_the_pose_is_not_action_content(audit, kept, verdict):
+    bent, dataset = np.abs(WORLD.controllable), WORLD.dataset
+
+    def leaking(pairs, cell):
+        return np.hstack([noisy(0.01)(pairs, cell), bent[pairs[:, 0]]])
+
+    dataset = replace(dataset, action=dataset.action + 2 * bent[dataset.source])
+    step, asked = noisy(0.01, WORLD.controllable[:, :kept]), ("action", "action-content")
+    finding = primary(audit(leaking, step, None, dataset, questions=asked, seeds=2), "action")
+    assert finding.interval[1] < 0
+    assert finding.verdict == verdict
+
+
 def test_one_large_dimension_does_not_decide_action(audit):
     def step(columns):
         return lambda pairs, cell: noisy(0.01)(pairs, cell)[:, columns]

@@ -17,6 +17,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import decimals, number, signed, span
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.action_content import ACTION_GAIN
 from lamaudit.measures.probes import GAIN_UNITS, PROBE, PROBE_UNITS, Probe
 from lamaudit.models.objectives import OBJECTIVES, TREATMENTS
 from lamaudit.questions.question import (
@@ -52,6 +53,17 @@ def verdict(change: Effect, margin: float, larger_gain: float = math.inf) -> str
 def _probe_score(resampling: Resampling, measure: str, cell: ScoredCell) -> Floats:
     explained, possible = map(resampling.sums, cell.scores.items[measure])
     return np.asarray(explained / np.where(possible > 0, possible, np.nan))
+
+
+def _is_from_the_target(arms: tuple[Arm, Arm], resampling: Resampling, outcome: str) -> bool | None:
+    """Whether the verdict holds for what z(a, b) adds to z(a, a); None if that was not measured.
+
+    The source is read linearly, so a code gains by a nonlinear function of it. So does z(a, a).
+    """
+    if not all(ACTION_GAIN in cell.scores.items for arm in arms for cell in arm.every_cell()):
+        return None
+    change = compare(*arms, partial(_probe_score, resampling, ACTION_GAIN), resampling)
+    return change is not None and verdict(change, 0) == outcome
 
 
 def _unlike_sizes(treated: Arm, baseline: Arm, level: str) -> str:
@@ -99,6 +111,10 @@ def _finding(
     alone, alone_without = (arm.mean(f"{probe}_{level}", seeds) for arm in arms)
 
     outcome = verdict(effect, margin, max(gain, gain_without))
+    is_change = outcome in ("raises", "lowers") and level == "code"
+    is_from_the_target = _is_from_the_target(arms, resampling, outcome) if is_change else True
+    if is_from_the_target is False:
+        outcome = "unresolved"
     told = "action" if probe == "action_r2" else "label"
     what = f"what the {level} {'tells' if level == 'code' else 'tell'} of the {told}"
     opening = {
@@ -126,6 +142,13 @@ def _finding(
         )
     if outcome in ("raises", "lowers") and abs(effect.mean) < margin:
         note = f"The change is consistent, but may be within the margin of {margin:g}."
+    if is_from_the_target is False:
+        note = (
+            "The change is not shown once each code of the first frame with itself is given, so "
+            "it may come from the pose alone. Comparing the action-content findings would help."
+        )
+    elif is_from_the_target is None:
+        note += " A code can also gain by showing the pose better: ask action-content to tell."
     finding = Finding(
         QUESTION.name,
         outcome,
