@@ -385,6 +385,14 @@ def test_a_twin_that_is_zero_on_its_own_pairs_refutes_nothing(audit):
     assert "zero" in finding.details["degenerate"]
 
 
+@pytest.mark.parametrize(("width", "verdict"), [(8, "not-learned"), (80, "unresolved")])
+def test_not_learned_needs_the_probes_to_read_the_whole_code(audit, width, verdict):
+    dataset = simulate("exchangeable", recordings=20, frames=24).dataset
+    code = noisy(0.3, np.random.default_rng(0).standard_normal((len(dataset.features), width)))
+    chosen = {"questions": ("succession",), "seeds": 3, "succession_margin": 0.4}
+    assert audit(None, code, code, dataset, **chosen).verdicts["succession"] == verdict
+
+
 def test_the_primary_subject_is_the_first_that_is_not_degenerate(audit):
     results = audit(
         noisy(0.1), noisy(0.01), None, collapsed=True, questions=("constraint",), seeds=2

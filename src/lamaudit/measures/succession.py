@@ -32,7 +32,7 @@ RESIDUAL = "residual"
 """The additivity statistic without its normaliser. It is an item, and has no row."""
 
 LEAST_COVERAGE = 0.1
-_PROBE_WIDTH = 64
+PROBE_WIDTH = 64
 _BLOCK_ROWS = 1024
 
 
@@ -157,7 +157,7 @@ class Succession:
         scores = self._coverage_scores()
         if not self._pair_comparisons or not all_finite(codes.values):
             return scores
-        whiten = whitener(codes.flat(*self._training_sample().T), _PROBE_WIDTH)
+        whiten = whitener(codes.flat(*self._training_sample().T), PROBE_WIDTH)
         self._probe(lambda pairs: whiten(codes.flat(*pairs.T)), scores)
         for task, comparison in self._triple_comparisons.items():
             true, false = (
@@ -179,7 +179,7 @@ class Succession:
             source = self._features[pairs[:, 0]].astype(np.float64)
             return source, self._features[pairs[:, 1]] - source
 
-        pose, step = (whitener(part, _PROBE_WIDTH // 2) for part in parts(self._training_sample()))
+        pose, step = (whitener(part, PROBE_WIDTH // 2) for part in parts(self._training_sample()))
 
         def inputs(pairs: Indices) -> Floats:
             source, change = parts(pairs)

@@ -19,6 +19,7 @@ from lamaudit.measures.succession import (
     COVERAGE,
     DIRECTION,
     LEAST_COVERAGE,
+    PROBE_WIDTH,
     PROBES,
     STATISTICS,
     SUCCESSION,
@@ -243,6 +244,21 @@ def succession_finding(
     return replace(finding, summary=finding.summary + _levels(details) + on_direction + share)
 
 
+def _within_sight(finding: Finding, width: float) -> Finding:
+    """Withdraws ``not-learned`` from a code that is wider than what the probes read."""
+    if width <= PROBE_WIDTH or finding.verdict != "not-learned":
+        return finding
+    return replace(
+        finding,
+        verdict="unresolved",
+        summary="It is open whether the code learned which frame follows which, because the probes "
+        f"read only the {PROBE_WIDTH} widest of its {width:,.0f} directions. In those: "
+        f"{finding.summary}",
+        note="More seeds or recordings would not help: a quieter direction may hold a cue. "
+        + seed_caveat(finding.seeds or 0),
+    )
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     index = evidence.index
     real, twin = index.own(subject).cells, index.own(subject, "destroyed").cells
@@ -261,7 +277,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     # A code that was never asked to be additive says nothing by its additivity error.
     probes_only = subject.objective == UNCONSTRAINED.name
     if seeds:
-        yield succession_finding(
+        finding = succession_finding(
             [real[seed][0].scores for seed in seeds],
             twins,
             references,
@@ -270,6 +286,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             settings=evidence.settings,
             statistics=tuple(PROBES) if probes_only else STATISTICS,
         )
+        yield _within_sight(finding, real[seeds[0]][0].value("code_width") or 0)
 
 
 QUESTION = Question(
