@@ -71,7 +71,10 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
         *("collapse", "code_levels", "selection", "action_baselines", "action_dimensions"),
     }
     assert set(figures) >= {"fig1b_retraining", "fig2_geometry", "repair", "action", "horizons"}
-    assert [s.title for s in sections(results) if s.main] == ["The retraining control"]
+    assert [s.title for s in sections(results) if s.main] == [
+        "The retraining control",
+        "What the code carries",
+    ]
 
 
 def test_figure_1b_draws_each_seed_relative_to_its_own_baseline(results, values):

@@ -143,7 +143,8 @@ def codes_section(index: AuditIndex) -> Section | None:
             "codes_without_labels",
             "The usual numbers that need no labels",
             "Gain is the share of the error of repeating the source that a linear decoder removes, "
-            "in the frozen features; lost is how far it falls with another pair's code. Still "
+            "in the frozen features; a constant code shows what the source alone earns. Lost is "
+            "how far that gain falls with another pair's code. Still "
             "frame is the variance of the code of two equal frames over that of real pairs. Scene "
             "cut is how alike the code stays when one frame comes from another recording; 1 is a "
             "copy. Recording named is how often the code tells which test recording it is from.",
