@@ -197,7 +197,8 @@ def test_a_damaged_record_is_not_taken_for_a_version_without_files(write):
 
 
 def test_the_first_releases_identity_holds_until_a_file_that_it_missed_changes(write):
-    write("project/scripts/code.py", HEADER + "import helper\nwork = lambda: helper.VALUE")
+    late = "work = lambda: 0\ndef train():\n    import helper"  # Nothing trains in a repeat.
+    write("project/scripts/code.py", HEADER + late)
     module_with(1)
     Store("store").write("weights/released", Entry())
     assert command()[0] == command()[0] == spec_identity(SPEC)[0] != command(store="new")[0]

@@ -15,6 +15,7 @@ from lamaudit.core.progress import say
 from lamaudit.core.store import Entry, Store, before_each_write
 from lamaudit.usercode.loading import Runtime
 from lamaudit.usercode.locations import module_globals, users_modules
+from lamaudit.usercode.released import Released
 from lamaudit.usercode.tracing import SEVERAL, Content, content_of
 from lamaudit.usercode.versions import (
     FOLDER,
@@ -41,19 +42,30 @@ def _holds_released_results(store: Store) -> bool:
     return bool(store.read(key).meta["released"])
 
 
+def _adopt(version: Version, former: Released, now: Record, label: str) -> None:
+    """Take over the first release's results, and watch the files that they are known to need."""
+    files = {str(file): content_of(str(file)) for file in (*former.files, *former.missed)}
+    version.add(Record(now.anchors, files, released=True))
+    if unwatched := sorted({*now.read, *files} - set(map(str, former.files))):
+        say(
+            f"{label} uses {unwatched[0]}, which an earlier lamaudit did not watch. Any results of "
+            "that lamaudit are kept: start anew if it has changed since they were made."
+        )
+
+
 def current_version(
     store: Store,
     entry: str,
     now: Record,
     label: str,
-    released: Callable[[], tuple[str, list[Path]] | None],
+    released: Callable[[], Released | None],
 ) -> Version:
     """The stored version whose files are all unchanged, or else a new one.
 
     Args:
         entry: The hash of the code's entry point.
         now: What the code has just read as it loaded.
-        released: Gives the first release's name for the code, and the files behind that name.
+        released: Gives the first release's name for the code.
     """
     # Shards that start together must agree.
     with locked(store.root / FOLDER / ".lock", wait=True):
@@ -72,14 +84,9 @@ def current_version(
         taken = {version.name for version in stored}
         name = digest(entry, sorted(now.contents(set())))
         former = released() if _holds_released_results(store) and not stored else None
-        if former is not None and not any((store.root / FOLDER).glob(f"*/{former[0]}")):
-            name, guessed = former[0], {str(file): content_of(str(file)) for file in former[1]}
-            Version(store, entry, name).add(Record(now.anchors, guessed, released=True))
-            if unwatched := sorted(now.read.keys() - guessed.keys()):
-                say(
-                    f"{label} uses {unwatched[0]}, which an earlier lamaudit did not watch. Any "
-                    "results of that lamaudit are kept: start anew if it has changed since then."
-                )
+        if former is not None and not any((store.root / FOLDER).glob(f"*/{former.identity}")):
+            name = former.identity
+            _adopt(Version(store, entry, name), former, now, label)
         while name in taken:
             name = digest(name)
         version = Version(store, entry, name)

@@ -8,14 +8,30 @@ from __future__ import annotations
 import ast
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from lamaudit.core.hashing import digest
 from lamaudit.usercode.loading import import_roots, read_source, split_spec
+from lamaudit.usercode.locations import is_users_file
 from lamaudit.usercode.objects import Fingerprinter, definition_file, without_class_ids
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx", ".npy", ".npz")
+
+
+class Released(NamedTuple):
+    """The hash that some code had.
+
+    Attributes:
+        files: The files behind it.
+        missed: Helpers on ``sys.path`` that it left out. The stored results may rest on them, even
+            if nothing is trained now that would show it.
+    """
+
+    identity: str
+    files: Sequence[Path] = ()
+    missed: Sequence[Path] = ()
 
 
 def _syntax_tree(path: Path) -> ast.Module:
@@ -35,10 +51,10 @@ def _imports(path: Path, roots: list[Path]) -> Iterator[tuple[list[Path], list[s
             yield from ((places, [*parts, alias.name]) for alias in node.names)
 
 
-def source_files(spec: str) -> list[Path]:
+def source_files(spec: str, more_roots: Sequence[Path] = ()) -> list[Path]:
     """The file, then the local files that it imports, directly or not. Nothing is run."""
     path, _ = split_spec(spec)
-    roots, found = import_roots(path), [path]
+    roots, found = [*import_roots(path), *more_roots], [path]
     for file in found:
         for places, parts in _imports(file, roots):
             if places is roots and parts[0] in ("lamaudit", *sys.stdlib_module_names):
@@ -70,14 +86,16 @@ def named_weights(spec: str) -> list[Path]:
     ]
 
 
-def spec_identity(spec: str) -> tuple[str, list[Path]]:
-    """The hash that ``FILE.py:NAME`` had, and the files behind it."""
-    files = source_files(spec)
-    return digest(split_spec(spec)[1], [file.read_bytes() for file in files]), files
+def spec_identity(spec: str, search_path: Sequence[str] = ()) -> Released:
+    """The hash that ``FILE.py:NAME`` had. ``search_path`` is ``sys.path`` once it has loaded."""
+    files, folders = source_files(spec), [Path(folder).absolute() for folder in search_path]
+    reached = source_files(spec, [one for one in folders if is_users_file(f"{one}/module.py")])
+    identity = digest(split_spec(spec)[1], [file.read_bytes() for file in files])
+    return Released(identity, files, [file for file in reached if file not in files])
 
 
-def object_identity(value: object) -> tuple[str, list[Path]] | None:
-    """The hash that a Python object had, and the files behind it; None if it had no lasting one."""
+def object_identity(value: object) -> Released | None:
+    """The hash that a Python object had; None if it had no lasting one."""
     stream = io.BytesIO()
     try:
         Fingerprinter(stream).dump(value)
@@ -85,5 +103,6 @@ def object_identity(value: object) -> tuple[str, list[Path]] | None:
         return None
     file = definition_file(value)
     local = file.suffix == ".py" and file.is_file() and "site-packages" not in file.parts
-    source, files = spec_identity(f"{file}:_") if local else (False, [])
-    return digest(without_class_ids(stream.getvalue()), source), files
+    source = spec_identity(f"{file}:_") if local else Released("")
+    pickled = without_class_ids(stream.getvalue())
+    return source._replace(identity=digest(pickled, source.identity or False))

@@ -184,12 +184,12 @@ class UserCode:
         elif load and recorder.runtime.loaded is None:
             self.load()
 
-        def former() -> tuple[str, list[Path]] | None:
+        def former() -> released.Released | None:
             if released_as is not None:
-                return released_as, []
+                return released.Released(released_as)
             if self.spec is None:
                 return released.object_identity(self.value)
-            return released.spec_identity(self.spec)
+            return released.spec_identity(self.spec, recorder.runtime.search_path)
 
         version = current_version(store, self.entry, recorder.load_record(), self.label, former)
         return replace(self, version=version)
