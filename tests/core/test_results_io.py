@@ -81,6 +81,7 @@ def test_a_repeated_key_is_never_written():
         ("results.csv", "1.25", "1,25", "line 3: .*more cells"),
         ("results.csv", "1.25", "many", "line 3: .*many"),
         ("results.csv", ",1,", ",0,", "share the key"),
+        ("results.csv", "1.25\n", "1.25\nTotal\n", "line 4: .*is empty"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, name, old, new, message):

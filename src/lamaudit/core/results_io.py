@@ -130,7 +130,11 @@ def _rows_as_written(text: str) -> list[Row]:
 def _values(table: Table) -> list[float]:
     """The column of values, with those that are not finite however a program spelled them."""
     cells = [cell.casefold().lstrip("'") for cell in table.texts("value", allow_blank=True)]
-    finite = [row for row, cell in enumerate(cells) if cell not in _NOT_FINITE]
+    # A line with neither a measure nor a value, such as a total, is no result. It is refused.
+    measures = table.texts("measure", allow_blank=True)
+    finite = [
+        n for n, cell in enumerate(cells) if cell not in _NOT_FINITE or not cell + measures[n]
+    ]
     rows, lines = [table.rows[row] for row in finite], [table.lines[row] for row in finite]
     numbers = iter(replace(table, rows=rows, lines=lines).numbers("value"))
     return [_NOT_FINITE[cell] if cell in _NOT_FINITE else next(numbers) for cell in cells]
