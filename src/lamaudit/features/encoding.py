@@ -45,7 +45,8 @@ def loaded(encoder: Encoder, stamps: str, device: str) -> Loaded:
 
 def failure(reason: str) -> LamauditError:
     """The error behind a job's reason for failing, which is all that comes back from a worker."""
-    _, marked, parts = reason.rpartition(_BAD_INPUT)
+    _, marked, rest = reason.rpartition(_BAD_INPUT)
+    parts = rest.partition("\n")[0]  # A traceback may follow.
     return InputError(*json.loads(parts)) if marked else LamauditError(f"extraction: {reason}")
 
 
