@@ -27,6 +27,15 @@ _WITHOUT_LABELS = [
     Column(("Recording named", "code"), copying.RECORDING_ACCURACY, percent),
     Column(("Recording named", "chance"), copying.RECORDING_CHANCE, percent),
 ]
+_FROM_THE_MODEL = [
+    Column(("Own decoder", "gain"), "own_decoder_gain", decimals),
+    Column(("Own decoder", "lost"), "own_decoder_gain_lost", decimals),
+    Column(("Own decoder", "cycle"), "cycle_transfer", decimals),
+    *(
+        Column(("Response to", name), f"{name}_response", decimals)
+        for name in ("shift", "light", "overlay")
+    ),
+]
 _PROBES = {"linear": more_probes.LINEAR, "nonlinear": more_probes.NONLINEAR}
 _WITH_LABELS = [
     *(Column(("Whole action", kind), measure, decimals) for kind, measure in _PROBES.items()),
@@ -149,6 +158,19 @@ def codes_section(index: AuditIndex) -> Section | None:
             "cut is how alike the code stays when one frame comes from another recording; 1 is a "
             "copy. Recording named is how often the code tells which test recording it is from.",
             _WITHOUT_LABELS,
+            codes,
+        ),
+        _table(
+            "codes_from_the_model",
+            "The usual numbers that need the model itself",
+            "Gain is the share of the error of repeating the source that the model's own decoder "
+            "removes; below 0 it is worse than the source. Lost is how far that falls with another "
+            "pair's code; at 0 the code is not used. Cycle is the error once the code has been "
+            "applied to another scene and inferred again, over the usual error; 1 is ideal only if "
+            "the code is used and is no copy. A response is how far the code of a still pair moves "
+            "when its target is slightly shifted, dimmed or partly covered, where a real "
+            "transition is 1. Their intervals are in results.csv.",
+            _FROM_THE_MODEL,
             codes,
         ),
         _table(
