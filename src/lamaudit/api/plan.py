@@ -10,6 +10,7 @@ from lamaudit.api.audits import prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
+from lamaudit.data.settings import PIXEL_WORLD
 from lamaudit.sources.model_list import require_usable_name
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.planning import write_plan
@@ -21,7 +22,7 @@ def _located(data: Source) -> str | None:
     if not isinstance(data, str | os.PathLike):
         return None
     path = Path(data).expanduser()
-    return str(path.absolute() if path.exists() else data)
+    return str(path.absolute() if path.exists() and data != PIXEL_WORLD else data)
 
 
 def plan(

@@ -31,8 +31,9 @@ def policy(
     """Run the downstream policy study, and write its report. Repeating the call resumes it.
 
     Args:
-        benchmark: ``metaworld``, ``libero-goal``, ``libero-spatial``, ``FILE.py:NAME``, or an
-            object that follows :class:`~lamaudit.policy.benchmarks.protocol.Benchmark`.
+        benchmark: ``pixel-world``, ``metaworld``, ``libero-goal``, ``libero-spatial``,
+            ``FILE.py:NAME``, or an object that follows
+            :class:`~lamaudit.policy.benchmarks.protocol.Benchmark`.
         out: The run folder.
         config: A TOML file of settings.
         settings: Fields of :class:`~lamaudit.policy.settings.PolicySettings`.

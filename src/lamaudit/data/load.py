@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from lamaudit.core.errors import InputError
+from lamaudit.data import pixel_world
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import check_content, relative_files, subfolders
 from lamaudit.data.hub import hub_id, open_snapshot, warn_if_unfinished
@@ -36,11 +37,11 @@ from lamaudit.data.readers import (
 from lamaudit.data.readers.features_file import read_features
 from lamaudit.data.readers.published import warn_of_unread_lists
 from lamaudit.data.recording import Collection
-from lamaudit.data.settings import DataSettings
+from lamaudit.data.settings import PIXEL_WORLD, DataSettings
 from lamaudit.data.transitions.build import build
 
 Source: TypeAlias = str | os.PathLike[str] | Dataset | Iterable[Any]
-"""A path, a Hub id, an iterable of episodes, or a data set that is already loaded."""
+"""A path, a Hub id, ``pixel-world``, an iterable of episodes, or a data set already loaded."""
 
 
 class Reader(Protocol):
@@ -87,7 +88,11 @@ def load_dataset(source: Source, settings: DataSettings | None = None) -> Datase
         return source
     settings, log = settings or DataSettings(), ReadLog()
     collection: Collection | None
-    if isinstance(source, str | os.PathLike):
+    # The name wins over a folder of that name, which `--out pixel-world` may have made.
+    if isinstance(source, str) and source == PIXEL_WORLD:
+        name, collection = source, pixel_world.collection(settings.nuisance_strength)
+        log.facts["nuisance"] = settings.nuisance_strength
+    elif isinstance(source, str | os.PathLike):
         text = os.fspath(source)
         path = Path(os.path.normpath(Path(text).expanduser().absolute()))
         try:

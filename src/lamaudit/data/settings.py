@@ -9,6 +9,25 @@ from pydantic import Field
 
 from lamaudit.core.settings import Settings
 
+PIXEL_WORLD = "pixel-world"
+_USUAL_NUISANCE = 0.05
+
+
+class WorldSettings(Settings):
+    """The pixel world."""
+
+    nuisance: float | None = Field(
+        default=None,
+        ge=0,
+        le=0.5,
+        description=f"For {PIXEL_WORLD}, the strength of the background that moves by itself. "
+        f"Default: {_USUAL_NUISANCE}.",
+    )
+
+    @property
+    def nuisance_strength(self) -> float:
+        return _USUAL_NUISANCE if self.nuisance is None else self.nuisance
+
 
 class SignalSettings(Settings):
     """Data: what is read."""
@@ -151,5 +170,5 @@ class SplitSettings(Settings):
     )
 
 
-class DataSettings(SignalSettings, TransitionSettings, SplitSettings):
+class DataSettings(SignalSettings, TransitionSettings, SplitSettings, WorldSettings):
     """Data."""

@@ -21,7 +21,12 @@ class _Rates(NamedTuple):
 
 _RATES = {"convolutional": _Rates(4.5e-4, 1, 1.7), "transformer": _Rates(2.5e-2, 10, 21.6)}
 # Steps in a typical demonstration, and CPU seconds for a rendered step.
-_SIMULATORS = {"metaworld": (55, 4e-3), "libero-goal": (125, 0.3), "libero-spatial": (125, 0.3)}
+_SIMULATORS = {
+    "pixel-world": (13, 6e-4),
+    "metaworld": (55, 4e-3),
+    "libero-goal": (125, 0.3),
+    "libero-spatial": (125, 0.3),
+}
 _FRAMES_A_TRIPLE = 3
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field, field_validator, model_validator
 
 from lamaudit.core.settings import Settings
+from lamaudit.data.settings import PIXEL_WORLD, WorldSettings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.settings import MAX_SIZE, TrainingSettings
@@ -84,7 +85,9 @@ class RolloutSettings(Settings):
     )
 
 
-class PolicySettings(PretrainingSettings, CloningSettings, RolloutSettings, ExecutionSettings):
+class PolicySettings(
+    PretrainingSettings, CloningSettings, RolloutSettings, WorldSettings, ExecutionSettings
+):
     """The study."""
 
     preset: Literal["quick", "default", "paper"] = Field(
@@ -144,6 +147,26 @@ SMALL_PRESETS: Presets = {
     "paper": {"seeds": 13},
 }
 
+# The expert needs ten steps from the farthest start, so every loss of speed or aim costs success.
+_PIXEL_PROTOCOL = {
+    "demos": 300,
+    "pretrain_demos": 300,
+    "probe_demos": 100,
+    "gap": 1,
+    "chunk": 1,
+    "epochs": 10,
+    "policy_batch": 64,
+    "policy_rate": 3e-3,
+    "episodes": 200,
+    "max_steps": 10,
+    "image_size": 32,
+}
+_PIXEL_PRESETS: Presets = {
+    "quick": {**_PIXEL_PROTOCOL, "arms": CROSSED_ARMS, "seeds": 1, "steps": 300, "episodes": 50},
+    "default": _PIXEL_PROTOCOL,
+    "paper": {**_PIXEL_PROTOCOL, "seeds": 13},
+}
+
 _LIBERO_PROTOCOL = {
     "policy": "transformer",
     "demos": 50,
@@ -189,6 +212,7 @@ def _libero_presets(quick_task: str, paper_arms: tuple[str, ...]) -> Presets:
 
 
 BENCHMARK_PRESETS: dict[str, Presets] = {
+    PIXEL_WORLD: _PIXEL_PRESETS,
     "metaworld": SMALL_PRESETS,
     "libero-goal": _libero_presets("8", tuple(arm for arm in STANDARD_ARMS if arm != "no-images")),
     "libero-spatial": _libero_presets("2", CROSSED_ARMS),

@@ -173,6 +173,7 @@ def _warn_of_unused(collection: Collection, settings: DataSettings, log: ReadLog
         "skip_frames": "frames" in facts,
         "camera": facts.get("camera", "video") != "video",
         **{name: name in facts for name in ("observation", "annotation_level", "official_split")},
+        "nuisance": "nuisance" in facts,
     }
     if unused := [flag(name) for name in used if getattr(settings, name) and not used[name]]:
         log.warn("unused-settings", f"Without effect on {collection.format}: {some(unused)}.")

@@ -7,11 +7,14 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, require, unknown_name
 from lamaudit.core.settings import flag
+from lamaudit.data.pixel_world import SIDE
+from lamaudit.data.settings import PIXEL_WORLD
 from lamaudit.policy.benchmarks.gl import use_headless_gl
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
 from lamaudit.policy.benchmarks.libero_simulator import fetch_assets
 from lamaudit.policy.benchmarks.metaworld import DEFAULT_TASK, HORIZON, MetaWorld
 from lamaudit.policy.benchmarks.own import OwnBenchmark
+from lamaudit.policy.benchmarks.pixel_world import PixelWorld
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
 
@@ -57,12 +60,11 @@ def _libero(name: str, settings: PolicySettings, out: Path) -> Libero:
 def opened(source: Any) -> Any:
     """The user's benchmark as an ``OwnBenchmark``. One that is built in stays as it is."""
     if isinstance(source, str) and ".py" not in source:
-        if source not in (*_LIBERO_SUITES, "metaworld"):
+        if source not in BENCHMARK_PRESETS:
             raise unknown_name("benchmark", source, [*BENCHMARK_PRESETS, "FILE.py:NAME"])
         return source
-    return (
-        source if isinstance(source, Libero | MetaWorld | OwnBenchmark) else OwnBenchmark.of(source)
-    )
+    known = isinstance(source, Libero | MetaWorld | PixelWorld | OwnBenchmark)
+    return source if known else OwnBenchmark.of(source)
 
 
 def _users(source: str | Benchmark, settings: PolicySettings) -> Benchmark:
@@ -85,7 +87,7 @@ def count_tasks(source: str | Benchmark, settings: PolicySettings) -> int:
     """How many tasks will run. For the built-in benchmarks it needs no simulator."""
     if source in _LIBERO_SUITES:
         return len(settings.task) or _LIBERO_TASKS
-    if source == "metaworld":
+    if source in ("metaworld", PIXEL_WORLD):
         return len(settings.task) or 1
     tasks = _users(source, settings).tasks
     return len(settings.task or tasks)
@@ -93,6 +95,14 @@ def count_tasks(source: str | Benchmark, settings: PolicySettings) -> int:
 
 def load_benchmark(source: str | Benchmark, settings: PolicySettings, out: Path) -> Benchmark:
     """A built-in benchmark by name, the user's as ``FILE.py:NAME``, or the object given."""
+    if source == PIXEL_WORLD:
+        if settings.image_size != SIDE:
+            raise InputError(
+                f"{PIXEL_WORLD}'s frames have {SIDE} pixels a side", "Leave out --image-size."
+            )
+        source = PixelWorld(settings.nuisance_strength)
+    elif settings.nuisance is not None:
+        raise InputError(f"--nuisance is for {PIXEL_WORLD} alone", "Leave it out.")
     if source in _LIBERO_SUITES:
         return _libero(str(source), settings, out)
     for name in ("demo_folder", "scripted_demos"):

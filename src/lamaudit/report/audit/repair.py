@@ -59,7 +59,9 @@ def _kind(arm: Arm) -> str:
 def _setting(arm: Arm) -> str:
     parts = variant_parts(arm.variant).items()
     settings = [f"{_SYMBOLS.get(name, name)}={value}" for name, value in parts]
-    return ", ".join(settings if settings and arm.objective == "repair" else [arm.objective, *settings])
+    return ", ".join(
+        settings if settings and arm.objective == "repair" else [arm.objective, *settings]
+    )
 
 
 def _cost(index: AuditIndex, arm: Arm) -> float:
