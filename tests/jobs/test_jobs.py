@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.store import Entry, Store
+from lamaudit.jobs import settings as execution
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.jobs.slurm_commands import balance
@@ -38,6 +40,33 @@ def test_the_costliest_job_goes_first(bench):
     jobs = [bench.job(number, cost=cost) for number, cost in enumerate([1, 5, 3])]
     run_jobs(jobs, Store(bench.out), ONE, "cells")
     assert bench.started() == ["cell/1", "cell/2", "cell/0"]
+
+
+def test_cpus_use_what_a_gpu_has_made_while_it_makes_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(execution, "find_devices", lambda wanted: ["mps"])
+    monkeypatch.setattr(execution, "available_cpus", lambda: 2)
+
+    def first(store, missing, device):
+        yield "weights/a", Entry({}, {"device": device})
+        yield "weights/b", FloatingPointError("training diverged")
+
+    def second(store, missing, device):
+        for _ in range(3000):
+            if store.has("scores/a"):
+                yield "weights/c", Entry({}, {"device": device})
+                return
+            time.sleep(0.01)
+
+    def score(store, missing, device):
+        weights = store.read(missing[0].replace("scores", "weights"))
+        yield missing[0], Entry({}, {"devices": [weights.meta["device"], device]})
+
+    jobs = [Job((f"scores/{name}",), name, score, 9, f"weights/{name}") for name in "abc"]
+    jobs += [Job(("weights/a", "weights/b"), "ab", first, 2), Job(("weights/c",), "c", second)]
+    store = Store(tmp_path)
+    failures = run_jobs(jobs, store, ExecutionSettings(), "cells")
+    assert list(failures) == ["weights/b", "scores/b"] and "diverged" in failures["scores/b"]
+    assert [store.read(f"scores/{name}").meta["devices"] for name in "ac"] == [["mps", "cpu"]] * 2
 
 
 def test_work_is_given_the_missing_keys_and_can_read_what_it_yielded(tmp_path):

@@ -11,6 +11,7 @@ from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.settings import resolve
 from lamaudit.data.worlds import simulate
+from lamaudit.jobs import settings as execution
 from lamaudit.measures.collapse import effective_rank
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.cost import training_seconds
@@ -164,6 +165,22 @@ def test_arms_stacked_as_on_a_gpu_give_the_same_errors(tmp_path, request):
     assert {one.key["objective"] for one in apart.findings if one.estimate} == set(
         settings["objectives"]
     )
+
+
+def test_spare_cores_score_what_a_gpu_trains(tmp_path, monkeypatch, capfd):
+    alone = lamaudit.run(FEATURES, out=tmp_path / "alone", **TINY)
+    # To lamaudit, any device but "cpu" is a GPU; to torch, this one is the CPU.
+    monkeypatch.setattr(execution, "find_devices", lambda wanted: ["cpu:0"])
+    monkeypatch.setattr(execution, "available_cpus", lambda: 2)
+    settings = {**TINY, "workers": None, "out": tmp_path / "shared"}
+    assert additivity(lamaudit.run(FEATURES, **settings)) == pytest.approx(
+        additivity(alone), rel=1e-4
+    )
+    labels = [job.label for job in lamaudit.status(settings["out"]).jobs]
+    assert "training 2 models as one stack" in labels
+    capfd.readouterr()
+    lamaudit.run(FEATURES, **settings)
+    assert "already done" in capfd.readouterr().err
 
 
 def test_the_time_estimate_is_for_the_device_in_use(on_a_gpu):

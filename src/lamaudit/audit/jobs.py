@@ -32,6 +32,7 @@ class Task:
         store_key: Where they are stored.
         job: The job that makes them, which tasks may share; or the reason why there is none.
         disk: As in ``CellGroup``.
+        training: The job that makes what ``job`` needs, if it needs anything.
     """
 
     columns: Row
@@ -39,6 +40,7 @@ class Task:
     store_key: str
     job: Job | str
     disk: Callable[[int], int] | None = None
+    training: Job | None = None
 
 
 def _encode_and_score(
@@ -81,14 +83,17 @@ def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
             for cell, model in group.models.items()
         }
         job: Job | str
+        training, needs = group.training or (None, "")
         if isinstance(group.encode, str):
             job = group.encode
         else:
             cells = {key: cell for cell, key in keys.items()}
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             work = partial(_encode_and_score, group.encode, cells, scorer)
-            job = Job(tuple(cells), next(iter(keys)).label + more, work, group.cost)
-        tasks += [Task(cell.key, cell.label, key, job, group.disk) for cell, key in keys.items()]
+            job = Job(tuple(cells), next(iter(keys)).label + more, work, group.cost, needs)
+        tasks += [
+            Task(cell.key, cell.label, key, job, group.disk, training) for cell, key in keys.items()
+        ]
     return tasks
 
 
@@ -126,6 +131,7 @@ def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
         say(f"{heading}, already done.")
     elif jobs:
         pairs = len(scorer.measure_set().pairs)
+        jobs |= {task.training.keys: task.training.cost for task in left if task.training}
         cost = source.describe_cost(data, sum(jobs.values()), pairs)
         disk = sum(task.disk(pairs) for task in left if task.disk)
         room = f" The codes need about {size_in_bytes(disk)} of disk." if disk else ""
@@ -145,6 +151,7 @@ def run_tasks(
         The scored cells in the tasks' order, and the reason for each that failed, by its name.
     """
     jobs = [task.job for task in tasks if isinstance(task.job, Job)]
+    jobs += [t.training for t in tasks if t.training and not data.store.intact(t.store_key)]
     failed = run_jobs(jobs, data.store, data.settings, title, prerequisite=prerequisite)
     scored, failures = [], {}
     for task in tasks:

@@ -15,6 +15,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.jobs.job import Job
 from lamaudit.models.stored_codes import Levels
 
 
@@ -56,6 +57,8 @@ class CellGroup:
         codebook: (tokens, entries a token), if its models are known to have a quantiser.
         disk: Where that is known beforehand, the bytes that are still to be stored for a cell
             with so many pairs.
+        training: A job for a GPU that stores what ``encode`` reads, and the key of that. The
+            encoding and scoring then run on a CPU, while the GPU trains the next group.
     """
 
     models: Mapping[Cell, str]
@@ -63,6 +66,7 @@ class CellGroup:
     cost: float = 1.0
     codebook: tuple[int, int] | None = None
     disk: Callable[[int], int] | None = None
+    training: tuple[Job, str] | None = None
 
 
 class CodeSource(ABC):

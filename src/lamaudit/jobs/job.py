@@ -26,12 +26,15 @@ class Job:
         work: Called as ``work(store, missing_keys, device)``. It yields each key with its entry,
             or with the exception that failed it. An entry is stored before the work resumes.
         cost: Its expected time, relative to the other jobs of its stage.
+        needs: A key that the work reads, and that another job of its stage may have to make. The
+            job waits for that one, and fails if the key did. It needs ``spare_workers``.
     """
 
     keys: tuple[str, ...]
     label: str
     work: Work
     cost: float = 1.0
+    needs: str = ""
 
 
 def _make_entries(
@@ -111,13 +114,14 @@ class StageProgress:
         """Count one key as made or failed."""
         self._bar.advance(self._weights.pop(key, 0.0))
 
-    def job_ended(self, job: Job, failures: Mapping[str, str]) -> None:
-        """Count a job as over, and say at once if it failed."""
+    def job_ended(self, job: Job, failures: Mapping[str, str], announce: bool = True) -> None:
+        """Count a job as over and, with ``announce``, say at once if it failed."""
         self._running = [other for other in self._running if other is not job]
         self.failures.update(failures)
         if failures and self._fail_fast:
             raise _FirstFailure
-        for headline in dict.fromkeys(reason.partition("\n")[0] for reason in failures.values()):
+        reasons = failures.values() if announce else ()
+        for headline in dict.fromkeys(reason.partition("\n")[0] for reason in reasons):
             say(f"Failed in {job.label}: {headline}")
         self.tick()
         self._bar.advance(sum(self._weights.pop(key, 0.0) for key in job.keys))

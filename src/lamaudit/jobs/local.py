@@ -146,6 +146,7 @@ class _Pool:
         self, queue: deque[_QueuedJob], store: Store, devices: list[str], stage: StageProgress
     ) -> None:
         self.queue, self.store, self.devices, self.stage = queue, store, devices, stage
+        self.needed = {queued.job.needs for queued in queue}
         self.scratch = records_folder(store) / partial_name()
         self.pickler = JobPickler(self.scratch)
         self.workers: dict[int, Worker] = {}
@@ -169,16 +170,35 @@ class _Pool:
                 worker.stop()
             shutil.rmtree(self.scratch, ignore_errors=True)
 
+    def suits(self, job: Job, slot: int) -> bool:
+        """Beside CPU workers, a GPU does the jobs that others wait for, and only those."""
+        if "cpu" not in self.devices or set(self.devices) == {"cpu"}:
+            return True
+        return (self.devices[slot] == "cpu") == self.needed.isdisjoint(job.keys)
+
+    def next_for(self, slot: int) -> _QueuedJob | None:
+        """Take from the queue the first job that this slot can begin now."""
+        coming = {key for queued in (*self.queue, *self.busy.values()) for key in queued.job.keys}
+        for queued in list(self.queue):
+            if queued.job.needs not in coming and self.suits(queued.job, slot):
+                self.queue.remove(queued)
+                if not _fail_for_its_need(queued.job, self.store, self.stage):
+                    return queued
+        return None
+
     def dispatch(self) -> None:
         """Send the next jobs to the free slots."""
-        slots = [slot for slot in range(len(self.devices)) if slot not in self.busy]
-        slots = slots[: len(self.queue)]
+        free = [slot for slot in range(len(self.devices)) if slot not in self.busy]
+        for slot in free:
+            if queued := self.next_for(slot):
+                self.busy[slot] = queued
+        slots = [slot for slot in free if slot in self.busy]
         # Start them all first: sending blocks until the worker is up.
         for slot in slots:
             if slot not in self.workers:
                 self.workers[slot] = Worker()
         for slot in slots:
-            queued = self.busy[slot] = self.queue.popleft()
+            queued = self.busy[slot]
             self.stage.job_started(queued.job)
             order = self.pickler.dumps(queued.job), self.store, self.devices[slot], queued.wait
             with suppress(ConnectionError):  # A dead worker is noticed in receive().
@@ -220,6 +240,13 @@ class _Pool:
             self.queue.appendleft(replace(queued, retried=True))
 
 
+def _fail_for_its_need(job: Job, store: Store, stage: StageProgress) -> bool:
+    """Fail a job if the key that it needs has failed, with the same reason; say whether it did."""
+    if reason := stage.failures.get(job.needs):
+        stage.job_ended(job, fail(job, store, reason), announce=False)
+    return bool(reason)
+
+
 def _record_outcome(
     queued: _QueuedJob,
     outcome: dict[str, str] | None,
@@ -233,11 +260,18 @@ def _record_outcome(
 
 
 def run_locally(
-    jobs: Sequence[Job], store: Store, devices: list[str], stage: StageProgress
+    jobs: Sequence[Job], store: Store, devices: list[str], stage: StageProgress, spare: int = 0
 ) -> None:
-    """Perform jobs in the order given, with one worker for each item of ``devices``."""
+    """Perform jobs in the order given, with one worker for each item of ``devices``.
+
+    Args:
+        spare: CPU workers to add where some jobs wait for others, which needs at least one. The
+            GPUs then do only the jobs that are waited for.
+    """
     queue = deque(map(_QueuedJob, jobs))
-    if len(devices) > 1 and len(jobs) > 1 and os.name == "posix":
+    if any(job.needs for job in jobs):
+        devices = devices + ["cpu"] * spare
+    if len(devices) > 1 and (len(jobs) > 1 or jobs[0].needs) and os.name == "posix":
         _Pool(queue, store, devices, stage).run()
         return
     with _children_end_with_us(), confined_to(devices[0]):

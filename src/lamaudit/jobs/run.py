@@ -12,7 +12,7 @@ from lamaudit.core.store import Store
 from lamaudit.jobs.job import Job, stage_progress
 from lamaudit.jobs.local import run_locally
 from lamaudit.jobs.records import JobRecord, records_folder
-from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.settings import ExecutionSettings, devices, spare_workers
 from lamaudit.jobs.slurm import run_on_slurm
 
 __all__ = ["Job", "Unfinished", "run_jobs"]
@@ -90,7 +90,7 @@ def run_jobs(
         worker_devices = devices(settings)
         with stage_progress(title, ours, fail_fast) as stage:
             failures = stage.failures
-            run_locally(ours, store, worker_devices, stage)
+            run_locally(ours, store, worker_devices, stage, spare_workers(settings))
     if failures and fail_fast:
         return failures
     return _join_shards(failures, theirs, store, title, shard)

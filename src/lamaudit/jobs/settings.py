@@ -154,3 +154,14 @@ def devices(settings: ExecutionSettings) -> list[str]:
     found = find_devices(settings.device)
     count = settings.workers or (available_cpus() if found == ["cpu"] else len(found))
     return [found[worker % len(found)] for worker in range(count)]
+
+
+def spare_workers(settings: ExecutionSettings) -> int:
+    """The CPU workers that can run beside this machine's GPUs: one for each core without a GPU.
+
+    There are none if ``--workers`` has set the number, or if other machines share the work.
+    """
+    if settings.executor != "local" or settings.shard or settings.workers or os.name != "posix":
+        return 0
+    found = devices(settings)
+    return 0 if found[0] == "cpu" else max(0, available_cpus() - len(found))

@@ -13,11 +13,13 @@ from lamaudit.audit.prepare import Prepared, cached, values_of
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.audit.source import CellGroup, CodeSource, Request
 from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.formatting import counted
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
-from lamaudit.core.store import Entry
+from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.devices import one_thread
-from lamaudit.jobs.settings import devices
+from lamaudit.jobs.job import Job
+from lamaudit.jobs.settings import devices, spare_workers
 from lamaudit.measures.references import difference_code
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.objectives import OBJECTIVES, objective_named
@@ -140,29 +142,39 @@ class _StackEncoding:
             cell.seed, examples, settings.algebra_weight, settings.repair_margin, cell.objective
         )
 
-    def _train(self, request: Request) -> dict[str, Exception]:
-        """Train and store the weights that are missing. Returns the errors, by store key."""
+    def train(
+        self, store: Store, missing: Sequence[str], device: str
+    ) -> Iterator[tuple[str, Entry | Exception]]:
+        """Train the weights with these store keys, and yield each or the error that stopped it."""
         from lamaudit.models.reference.trainer import train
 
+        cells = {key: cell for cell, key in self.weights.items()}
+        runs, spec = [self._run(cells[key]) for key in missing], self.specs[missing[0]]
+        trained = train(spec, runs, self.inputs, self.anchors, device, self.cuda_graphs)
+        for key, outcome in zip(missing, trained, strict=True):
+            if isinstance(outcome, Exception):
+                yield key, outcome
+            else:
+                yield key, Entry(outcome, {"cell": cells[key].label})
+
+    def _store_weights(self, request: Request) -> dict[str, Exception]:
+        """Train and store the weights that are missing. Returns the errors, by store key."""
         store, diverged = request.store, {}
-        cells = {self.weights[cell]: cell for cell in request.cells}
-        if missing := {key: cell for key, cell in cells.items() if not store.intact(key)}:
-            runs = [self._run(cell) for cell in missing.values()]
-            spec = self.specs[next(iter(missing))]
-            trained = train(spec, runs, self.inputs, self.anchors, request.device, self.cuda_graphs)
-            for (key, cell), outcome in zip(missing.items(), trained, strict=True):
+        keys = dict.fromkeys(self.weights[cell] for cell in request.cells)
+        if missing := [key for key in keys if not store.intact(key)]:
+            for key, outcome in self.train(store, missing, request.device):
                 if isinstance(outcome, Exception):
                     diverged[key] = outcome
                 else:
-                    store.write(key, Entry(outcome, {"cell": cell.label}))
-        return dict(diverged)
+                    store.write(key, outcome)
+        return diverged
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels | Exception]]:
         from lamaudit.models.encode import encode, observe_features
         from lamaudit.models.reference.network import ReferenceModel
         from lamaudit.models.responses import responses
 
-        diverged, device = self._train(request), request.device
+        diverged, device = self._store_weights(request), request.device
         for cell in request.cells:
             if (key := self.weights[cell]) in diverged:
                 yield cell, diverged[key]
@@ -175,6 +187,22 @@ class _StackEncoding:
                 yield cell, with_first(levels, responses=found)
             except FloatingPointError as error:
                 yield cell, error
+
+
+def _scored_apart(stack: _StackEncoding, seconds: float, workers: int) -> list[CellGroup]:
+    """One group a cell, for CPU workers to score while the GPU trains the next stack.
+
+    Args:
+        seconds: The time that the GPU takes to train this stack.
+    """
+    label = f"training {counted(len(stack.specs), 'model')} as one stack"
+    job, cost = Job(tuple(stack.specs), label, stack.train, seconds), _SCORING_SECONDS / workers
+    return [
+        CellGroup(
+            {cell: key}, stack, cost, training=(job, key) if stack.specs[key].trains else None
+        )
+        for cell, key in stack.weights.items()
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,7 +261,10 @@ class ReferenceModels(CodeSource):
             )
             untrained = [specs[key] for key in stack if not data.store.has(key)]
             seconds = training_seconds(untrained, widths[first.state], device, chosen.cuda_graphs)
-            groups.append(CellGroup(weights, encode, seconds + len(weights) * _SCORING_SECONDS))
+            if spare := spare_workers(chosen):
+                groups += _scored_apart(encode, seconds, spare)
+            else:
+                groups.append(CellGroup(weights, encode, seconds + len(weights) * _SCORING_SECONDS))
         return groups
 
     def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
