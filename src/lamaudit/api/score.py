@@ -17,7 +17,7 @@ from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.models.protocol import Model
-from lamaudit.sources.model_list import listed_checkpoints, listed_models, named_models
+from lamaudit.sources.model_list import listed_checkpoints, listed_models, model_words, named_models
 from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
 from lamaudit.sources.trained import TrainedModels, all_take_frames, subject, trial_device
 
@@ -69,11 +69,7 @@ def score(
     source = TrainedModels(models, chosen)
     datasets = _by_gap(data, chosen)
     on_frames = all_take_frames(models, trial_device(chosen))
-    named = [
-        (f"{name}=" if name else "") + (one if isinstance(one, str) else "FILE.py:NAME")
-        for name, one in listed_models(model)
-    ]
-    words = ["score", *source_words([data]), "--model", *named, "--out", out, *gap_flags]
+    words = ["score", *source_words([data]), *model_words(model), "--out", out, *gap_flags]
     with command(words, out, chosen, OWN_PRESETS) as run:
         prepared = [
             replace(one, variant=variant)

@@ -151,20 +151,31 @@ def seeds(parser: ArgumentParser) -> Execute:
 
 
 def policy(parser: ArgumentParser) -> Execute:
-    """Run the downstream policy study."""
-    from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
+    """Test codes or pretrained backbones in a policy."""
+    from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicyFlags
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
-        results = lamaudit.policy(given.benchmark, out=given.out, **settings)
+        lists = [one for one in (settings.get("checkpoint", []), given.model or []) if one[1:]]
+        if given.benchmark is None and len(lists) != 1:
+            parser.error("the following arguments are required: BENCHMARK")
+        benchmark = lists[0].pop() if given.benchmark is None else given.benchmark
+        results = lamaudit.policy(benchmark, out=given.out, model=given.model, **settings)
         if results.folder is not None:
             return summary.print_summary(results)
         print(results.subject)  # With --cost-only, that is all there is.
         return 0
 
-    known = ", ".join(BENCHMARK_PRESETS)
-    parser.add_argument("benchmark", metavar="BENCHMARK", help=f"{known}, or FILE.py:NAME.")
+    known = f"{', '.join(BENCHMARK_PRESETS)}, or FILE.py:NAME."
+    # Optional to the parser alone, which gives --checkpoint or --model a BENCHMARK that follows.
+    parser.add_argument("benchmark", metavar="BENCHMARK", nargs="?", help=known)
+    parser.add_argument(
+        "--model",
+        nargs="+",
+        action="extend",
+        help="Clone a policy on the codes of each of these models, given as for score.",
+    )
     _add_out(parser)
-    return _calling(parser, PolicySettings, call)
+    return _calling(parser, PolicyFlags, call)
 
 
 def report(parser: ArgumentParser) -> Execute:

@@ -119,14 +119,16 @@ _HELP = {
         "compare gains margin smallest-effect log where json out",
     ),
     "policy": _Help(
-        "Pretrain under each objective, fine-tune policies, and roll them out in a simulator. "
+        "Clone policies and roll them out in a simulator. With --model they learn its codes and a "
+        "few labels; without, they start from backbones pretrained under each objective. "
         "Repeating a command resumes it.",
         (
             "policy metaworld --preset quick --out runs/pilot",
             "policy libero-goal --preset paper --cost-only --out runs/goal",
-            "policy metaworld --backbone mine.safetensors --out runs/mine",
+            "policy metaworld --model m.py:load --checkpoint last.pt --out runs/mine",
         ),
-        "preset task arms backbone seeds episodes demo-folder cost-only device workers config",
+        "model checkpoint labels gap preset task arms backbone seeds episodes demo-folder "
+        "cost-only pictures device workers config",
     ),
     "report": _Help(
         "Make the report of a finished run again, or put several runs side by side. It reads "

@@ -43,7 +43,7 @@ def action_group(name: str) -> str:
     return ""
 
 
-def _from_few(rows: Floats, wanted: Floats, held_out: Iterable[Floats]) -> list[Floats]:
+def ridge_from_few(rows: Floats, wanted: Floats, held_out: Iterable[Floats]) -> list[Floats]:
     """A ridge's predictions, with the penalty that has the least leave-one-out error."""
     centre, level = rows.mean(axis=0), wanted.mean(axis=0)
     variances, axes = np.linalg.eigh((rows - centre) @ (rows - centre).T / len(rows))
@@ -93,7 +93,9 @@ class MoreProbes:
         draws = []
         for _ in range(_DRAWS):
             few = rng.choice(len(train), FEW, replace=False)
-            found = _from_few(train[few], wanted[few], (code.rows[split] for split in HELD_OUT))
+            found = ridge_from_few(
+                train[few], wanted[few], (code.rows[split] for split in HELD_OUT)
+            )
             draws.append(explained(target, dict(zip(HELD_OUT, found, strict=True))))
         return {split: np.mean([draw[split] for draw in draws], axis=0) for split in HELD_OUT}
 

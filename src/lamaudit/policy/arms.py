@@ -10,11 +10,18 @@ from lamaudit.core.index import Arm, Index
 from lamaudit.core.results import Row
 from lamaudit.models.objectives import OBJECTIVES
 
-_NOT_PRETRAINED = {"random-init": "Random initialisation", "no-images": "No images"}
+_NOT_PRETRAINED = {
+    "random-init": "Random initialisation",
+    "no-images": "No images",
+    "few-labels": "Few labels alone",
+    "all-labels": "All labels",
+}
+CODES = "codes"
+"""The objective of an arm that clones a model's codes. Its variant names the model."""
 
 
 class PolicyArm(NamedTuple):
-    """How a policy's backbones start.
+    """How a policy's backbones start, or what it is cloned from.
 
     The fields are columns of ``results.csv``. They enter the keys of stored weights, in this order.
     """
@@ -37,10 +44,15 @@ class PolicyArm(NamedTuple):
         return bool(self.trained_on)
 
     @property
+    def about_labels(self) -> bool:
+        """Whether it clones a model's codes, or is a reference for those that do."""
+        return self.objective == CODES or self in (FEW_LABELS, ALL_LABELS)
+
+    @property
     def title(self) -> str:
-        """Its objective, or the user's backbone, in words."""
+        """Its objective, or the user's backbone or model, in words."""
         if self.variant:
-            return f"Backbone {self.variant}"
+            return f"{'Codes of' if self.objective == CODES else 'Backbone'} {self.variant}"
         if self.objective in OBJECTIVES:
             return OBJECTIVES[self.objective].title
         return _NOT_PRETRAINED.get(self.objective, self.objective)
@@ -51,7 +63,7 @@ class PolicyArm(NamedTuple):
         return self.title + (", destroyed" if self.trained_on == "destroyed" else "")
 
 
-RANDOM, BLIND = map(PolicyArm, _NOT_PRETRAINED)
+RANDOM, BLIND, FEW_LABELS, ALL_LABELS = map(PolicyArm, _NOT_PRETRAINED)
 PLAIN, PLAIN_DESTROYED = PolicyArm("unconstrained", "real"), PolicyArm("unconstrained", "destroyed")
 ALGEBRA, ALGEBRA_DESTROYED = PolicyArm("algebra", "real"), PolicyArm("algebra", "destroyed")
 

@@ -56,7 +56,7 @@ def cloning_trainer(policy: Policy, data: Demonstrations, settings: PolicySettin
 
 
 def _epochs(
-    policy: Policy, data: Demonstrations, settings: PolicySettings, seed: int
+    policy: Policy, data: Demonstrations, settings: PolicySettings, seed: int, windows: int
 ) -> Iterator[float]:
     """Train an epoch at a time, and yield its mean loss."""
     device, trainer = next(policy.parameters()).device, cloning_trainer(policy, data, settings)
@@ -64,9 +64,8 @@ def _epochs(
     for epoch in range(settings.epochs):
         policy.train()
         trainer.set_rate(settings.policy_rate * rate_share(epoch, settings.epochs))
-        batches = on_device(order.permutation(len(data.actions)), device).split(
-            settings.policy_batch
-        )
+        starts = order.permutation(windows) % len(data.actions)
+        batches = on_device(starts, device).split(settings.policy_batch)
         losses = [trainer.step(batch) for batch in batches[: settings.epoch_steps]]
         mean = torch.stack(losses).mean().item()
         if not math.isfinite(mean):
@@ -80,14 +79,16 @@ def clone_behaviour(
     settings: PolicySettings,
     seed: int,
     success: Callable[[int], float] | None = None,
+    windows: int | None = None,
 ) -> History:
     """Train ``policy`` in place.
 
     With ``success(epoch)``, which rolls the policy out, it ends as the earliest of the best
-    checkpoints among epoch 0, every ``select_every``-th epoch and the last.
+    checkpoints among epoch 0, every ``select_every``-th epoch and the last. An epoch has
+    ``windows`` examples, for which the data repeats; by default, one for each step of the data.
     """
     history = History(kept_epoch=settings.epochs)
-    training, kept = _epochs(policy, data, settings, seed), None
+    training, kept = _epochs(policy, data, settings, seed, windows or len(data.actions)), None
     with seeded(next(policy.parameters()).device, "cloning noise", seed):
         for epoch in range(settings.epochs + 1):
             if epoch:

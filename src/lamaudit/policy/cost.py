@@ -30,12 +30,12 @@ _SIMULATORS = {
 _FRAMES_A_TRIPLE = 3
 
 
-def describe_cost(benchmark: str, tasks: int, settings: PolicySettings) -> str:
+def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySettings) -> str:
     """The counts, which are exact but for the demonstrations' length, and a rough CPU time."""
     length, step_seconds = _SIMULATORS.get(benchmark, _SIMULATORS["metaworld"])
     rates = _RATES[settings.policy]
     pretrainings = settings.seeds * sum(PolicyArm.named(name).pretrained for name in settings.arms)
-    arms = len(settings.arms) + len(settings.backbone)
+    arms = len(settings.arms) + len(settings.backbone) + models
     policies = settings.seeds * arms * tasks
     epoch = math.ceil(settings.demos * length / settings.policy_batch)
     updates = settings.epochs * min(epoch, settings.epoch_steps or epoch)
@@ -50,11 +50,17 @@ def describe_cost(benchmark: str, tasks: int, settings: PolicySettings) -> str:
     simulation = policies * episodes * settings.max_steps * step_seconds
     shown = max(settings.demos, settings.pretrain_demos + settings.probe_demos) * tasks * length
     megabytes = (policies + pretrainings) * rates.megabytes + shown * 6e-6 * settings.image_size**2
+    pairs = tasks * settings.demos * max(1, length - settings.gap)
     return "\n".join(
         [
             f"Cost of {counted(arms, 'arm')}, {counted(settings.seeds, 'seed')} and "
             f"{counted(tasks, 'task')}, if nothing is stored yet:",
-            f"  {counted(pretrainings, 'pretraining')} of {settings.steps:,} steps",
+            *[f"  {pairs:,} pairs or so for each model to encode, which is not timed here"][
+                :models
+            ],
+            *[f"  {counted(pretrainings, 'pretraining')} of {settings.steps:,} steps"][
+                :pretrainings
+            ],
             f"  {counted(policies, 'fine-tuning')} of about {updates:,} steps",
             f"  {counted(policies * episodes, 'episode')} of at most {settings.max_steps:,} steps",
             f"  On one CPU core, roughly {_time(training)} of training and up to "

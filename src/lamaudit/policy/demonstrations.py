@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -86,6 +86,10 @@ class Demonstrations:
             self.images[:end], self.proprio[:end], self.actions[:end], self.lengths[:count]
         )
 
+    def at(self, steps: Indices, actions: Floats, lengths: Indices) -> Demonstrations:
+        """The observations at some steps with other actions, as demonstrations of ``lengths``."""
+        return Demonstrations(self.images[steps], self.proprio[steps], actions, lengths)
+
     def windows(self, length: int) -> Indices:
         """(T, length) the steps from each step on; a demonstration's last repeats to fill them."""
         last = np.repeat(np.cumsum(self.lengths) - 1, self.lengths)
@@ -105,33 +109,33 @@ def _thumbnails(images: Array) -> Floats:
     return np.concatenate(rows)
 
 
-def frame_pairings(
+def _too_short(name: str, gap: int, what: str) -> InputError:
+    cause = f"the demonstrations are too short{what} with a gap of {gap} frames"
+    return InputError(cause, "Lower --gap.", name)
+
+
+def transitions(
     name: str,
     data: Demonstrations,
     splits: Sequence[str],
-    settings: PretrainingSettings,
+    gap: int,
     observes_after_action: bool = False,
-) -> Pairings:
-    """The pairings of all transitions over ``gap`` frames, each with the actions that made it.
+) -> Dataset:
+    """All transitions over ``gap`` frames, each with the actions that made it. A state is a step.
 
     Args:
         splits: Each demonstration's split.
         observes_after_action: Each action stands beside the frame that follows it, so that a
             transition's actions start one row after its source.
     """
-    gap, numbers = settings.gap, np.arange(len(data.lengths))
+    numbers = np.arange(len(data.lengths))
     recording = np.repeat(numbers, data.lengths)
     frame = np.concatenate([np.arange(length) for length in data.lengths])
     frames_left = data.lengths[recording] - 1 - frame
     source = np.flatnonzero(frames_left >= gap)
-    too_short = InputError(
-        f"the demonstrations are too short or too still for triples with a gap of {gap} frames",
-        "Lower --gap.",
-        name,
-    )
     if not len(source):
-        raise too_short
-    dataset = Dataset(
+        raise _too_short(name, gap, " for a transition")
+    return Dataset(
         name=name,
         recordings=tuple(f"demonstration {number}" for number in numbers),
         recording_split=np.array(splits),
@@ -147,10 +151,20 @@ def frame_pairings(
             len(source), -1
         ),
         action_names=tuple(f"action {axis}" for axis in range(data.actions.shape[1])),
-        features=_thumbnails(data.images),
-        encoder="pixels",
     )
+
+
+def frame_pairings(
+    name: str,
+    data: Demonstrations,
+    splits: Sequence[str],
+    settings: PretrainingSettings,
+    observes_after_action: bool = False,
+) -> Pairings:
+    """The real and destroyed pairings of the ``transitions``."""
+    dataset = transitions(name, data, splits, settings.gap, observes_after_action)
+    dataset = replace(dataset, features=_thumbnails(data.images), encoder="pixels")
     pairings = Pairings(dataset, settings)
     if not all(len(pairings.starts(split)) for split in set(splits)):
-        raise too_short
+        raise _too_short(name, settings.gap, " or too still for triples")
     return pairings

@@ -14,7 +14,10 @@ from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import (
     ALGEBRA,
     ALGEBRA_DESTROYED,
+    ALL_LABELS,
     BLIND,
+    CODES,
+    FEW_LABELS,
     PLAIN,
     PLAIN_DESTROYED,
     RANDOM,
@@ -59,7 +62,7 @@ class PolicyContrast:
 
 
 def _gain(question: str, arm: PolicyArm, over: PolicyArm) -> PolicyContrast:
-    title = f"{arm.title} minus {over.title.lower()}"
+    title = f"{arm.title} minus {over.title[0].lower()}{over.title[1:]}"
     if arm.title == over.title:
         title = f"{arm.title}, {arm.trained_on} minus {over.trained_on}"
     elif arm.trained_on == "destroyed":
@@ -68,10 +71,22 @@ def _gain(question: str, arm: PolicyArm, over: PolicyArm) -> PolicyContrast:
     return PolicyContrast(question, title, (arm,), (over,))
 
 
+def _label_contrasts(arms: Sequence[PolicyArm]) -> list[PolicyContrast]:
+    models = [arm for arm in arms if arm.objective == CODES]
+    return [
+        *(_gain("policy-codes", arm, FEW_LABELS) for arm in models),
+        *(_gain("policy-codes-against-labels", arm, ALL_LABELS) for arm in models),
+        *(_gain("policy-models", arm, models[0]) for arm in models[1:]),
+        _gain("policy-labels", ALL_LABELS, FEW_LABELS),
+    ]
+
+
 def success_contrasts(arms: Sequence[PolicyArm]) -> list[PolicyContrast]:
     """The contrasts that these arms allow. The first of each question is its primary one."""
-    starts = sorted(set(arms) - {RANDOM, BLIND}, key=lambda a: (not a.variant, arms.index(a)))
+    starts = [arm for arm in arms if not arm.about_labels and arm not in (RANDOM, BLIND)]
+    starts.sort(key=lambda arm: not arm.variant)
     every = [
+        *_label_contrasts(arms),
         _gain("policy-constraint", ALGEBRA, PLAIN),
         _gain("policy-constraint", ALGEBRA_DESTROYED, PLAIN_DESTROYED),
         _gain("policy-constraint", _BOTH, _ANCHOR),

@@ -16,7 +16,7 @@ from lamaudit.core.formatting import counted, number, percent
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Results, Row
 from lamaudit.core.store import Entry, Store
-from lamaudit.policy.arms import ALGEBRA, BLIND, PolicyArm, index_arms
+from lamaudit.policy.arms import ALGEBRA, BLIND, CODES, PolicyArm, index_arms
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld
 from lamaudit.policy.findings import policy_findings
@@ -46,6 +46,12 @@ def _success_warnings(rows: Sequence[Row], findings: Sequence[Finding]) -> Itera
             "images-not-needed",
             "The policy is not shown to do better with images than without, so this study may be "
             "blind to the quality of a visual backbone.",
+        )
+    if any(found.question == "policy-labels" and found.verdict != "raises" for found in findings):
+        yield Notice(
+            "labels-suffice",
+            "All labels are not shown to do better than the few alone, so codes may have nothing "
+            "to add here. Use fewer --labels, more seeds, or a harder task.",
         )
     for row in rows:
         if row.measure == "expert_success" and row.value < _SOUND_EXPERT:
@@ -85,11 +91,15 @@ def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Findin
 def departures(study: Study) -> list[str]:
     """How this study differs from the paper's."""
     settings, benchmark = study.settings, study.benchmark
-    sentences = [
-        "The paper gives no encoder widths, gap or pretraining length; these are lamaudit's.",
-        "Each seed has its own destroyed pairing, shared by its arms.",
-        *settings.penalty_departures(),
-    ]
+    sentences = []
+    if any(arm.pretrained for arm in study.arms):
+        sentences += [
+            "The paper gives no encoder widths, gap or pretraining length; these are lamaudit's.",
+            "Each seed has its own destroyed pairing, shared by its arms.",
+            *settings.penalty_departures(),
+        ]
+    if any(arm.objective == CODES for arm in study.arms):
+        sentences.append("The paper transfers a backbone, and clones no policy on codes.")
     if settings.policy != "transformer":
         sentences.append("The policy is a small convolutional one, not LIBERO's transformer.")
     if isinstance(benchmark, MetaWorld):
@@ -134,10 +144,18 @@ def _film(title: str, rollouts: Entry) -> dict[str, Any]:
 def _subject(study: Study) -> str:
     settings, tasks = study.settings, study.tasks
     which = tasks[0] if len(tasks) == 1 else counted(len(tasks), "task")
-    own = ", and on your own" if study.backbones else ""
+    kinds = []
+    if models := [arm.variant for arm in study.arms if arm.objective == CODES]:
+        whose = models[0] if len(models) == 1 else f"{len(models)} models"
+        kinds += [f"cloned from the codes of {whose} and {counted(settings.labels, 'label')}"]
+    if not all(arm.about_labels for arm in study.arms):
+        kinds += [
+            "built on lamaudit's reference encoders" + ", and on your own" * bool(study.backbones)
+        ]
+    policies = ", and policies ".join(kinds) or "cloned from action labels"
     kept = "the last" if settings.checkpoint == "last" else "the one with the best rollout success"
     return (
-        f"This studies policies built on lamaudit's reference encoders{own}: the {settings.policy} "
+        f"This studies policies {policies}: the {settings.policy} "
         f"policy on {study.benchmark.name} ({which}), with {counted(settings.seeds, 'seed')} and "
         f"{counted(settings.episodes, 'episode')} a task. The checkpoint is {kept}."
     )
@@ -205,7 +223,8 @@ class _FinishedCells:
                 for arm, (_, entry) in firsts.items()
                 if entry.meta["transfer"]
             ],
-            "film": _film(*filmed) if filmed else None,
+            "codes": {f"{name}, {task}": one for (name, task), one in self.study.codes.items()},
+            "film": _film(*filmed) if filmed and self.study.settings.pictures else None,
         }
 
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
+from lamaudit.audit.settings import PictureSettings
 from lamaudit.core.settings import Settings
 from lamaudit.data.settings import PIXEL_WORLD, WorldSettings
+from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.settings import MAX_SIZE, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
+from lamaudit.sources.settings import EncodingSettings, ScoreSettings
 
 CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-destroyed")
 STANDARD_ARMS = ("random-init", "no-images", *CROSSED_ARMS, "repair", "anchor", "algebra+anchor")
-ALL_ARMS = tuple(dict.fromkeys((*STANDARD_ARMS, *OBJECTIVES)))
+LABEL_ARMS = ("few-labels", "all-labels")
+ALL_ARMS = tuple(dict.fromkeys((*STANDARD_ARMS, *OBJECTIVES, *LABEL_ARMS)))
+SELECTIONS = ("last", "best-rollouts")
 
 # mypy cannot read a Literal that is built at run time.
 if TYPE_CHECKING:
@@ -85,8 +91,40 @@ class RolloutSettings(Settings):
     )
 
 
+class LabellingSettings(EncodingSettings, EncoderSettings):
+    """Cloning your model's codes."""
+
+    labels: int = Field(
+        32,
+        ge=2,
+        le=10_000,
+        description="Transitions a task whose actions are known, to map codes to actions.",
+    )
+    weights: tuple[Path, ...] = Field(
+        (), description="The checkpoints of --model. As a flag, --checkpoint takes them too."
+    )
+    checkout: Path | None = Field(None, description="Your clone, for a published --model.")
+    camera: tuple[NonNegativeInt, ...] = Field(
+        (0,),
+        min_length=1,
+        description="The cameras that --model sees, by number; 0 is the scene's.",
+    )
+
+    @model_validator(mode="after")
+    def _one_encoder(self) -> LabellingSettings:
+        if len(self.encoder) > 1:
+            raise ValueError("a policy study has one --encoder")
+        return self
+
+
 class PolicySettings(
-    PretrainingSettings, CloningSettings, RolloutSettings, WorldSettings, ExecutionSettings
+    LabellingSettings,
+    PretrainingSettings,
+    CloningSettings,
+    RolloutSettings,
+    WorldSettings,
+    PictureSettings,
+    ExecutionSettings,
 ):
     """The study."""
 
@@ -98,7 +136,10 @@ class PolicySettings(
         description="Tasks by name (for LIBERO also by number). By default pick-place-v3 for "
         "Meta-World, and otherwise all.",
     )
-    arms: tuple[ArmName, ...] = Field(STANDARD_ARMS, description="The arms and references to run.")
+    arms: tuple[ArmName, ...] = Field(
+        STANDARD_ARMS,
+        description="The arms and references to run; with --model, its two references.",
+    )
     backbone: tuple[str, ...] = Field(
         (), description="Your own pretrained backbones (.safetensors), each a further arm."
     )
@@ -132,11 +173,26 @@ class PolicySettings(
     def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(names))
 
-    @model_validator(mode="after")
-    def _something_to_run(self) -> PolicySettings:
-        if not self.arms and not self.backbone:
-            raise ValueError("there are neither --arms nor a --backbone")
-        return self
+    @property
+    def actions_a_frame(self) -> int:
+        """How many actions a policy takes for one observation."""
+        return self.chunk if self.policy == "convolutional" else 1
+
+    def as_for_score(self) -> ScoreSettings:
+        """The settings by which ``--model`` is loaded and called."""
+        shared = {"checkout", "cache_dir", "encode_batch", *ExecutionSettings.model_fields}
+        return ScoreSettings(checkpoint=self.weights, **self.model_dump(include=shared))
+
+
+class PolicyFlags(PolicySettings):
+    """Checkpoints."""
+
+    checkpoint: tuple[str, ...] = Field(  # type: ignore[assignment]
+        (),
+        description="The weights of --model, as for score. The word last keeps each policy's last "
+        "epoch; best-rollouts keeps, as LIBERO does, the one with the best success on the "
+        "evaluation's own initial states, which flatters every arm.",
+    )
 
 
 Presets = dict[str, dict[str, Any]]

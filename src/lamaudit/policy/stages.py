@@ -1,4 +1,4 @@
-"""The study as jobs, in three stages: demonstrations, pretraining, policies."""
+"""The study as jobs, in stages: demonstrations, labelling with codes, pretraining, policies."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.policy import steps
+from lamaudit.policy.arms import CODES, FEW_LABELS, PolicyArm
+from lamaudit.policy.labelling import try_models
 from lamaudit.policy.steps import embed_instruction, held_out_splits, score_arm
 from lamaudit.policy.study import Study
+from lamaudit.sources.trained_loading import Trained
 
 Step = Callable[[Store, str], Entry]
 
@@ -47,12 +50,30 @@ def _prepare(study: Study, store: Store) -> None:
         if "\n" in reason:
             raise LamauditError(f"{task}: {reason}")
         raise InputError(reason, "Nothing was trained.")
+    if any(arm.objective == CODES or arm == FEW_LABELS for arm in study.arms):
+        for task in study.tasks:
+            # This refuses more labels than there are transitions.
+            data = steps.read_demonstrations(study, store, task, settings.demos)
+            steps.labelled(study, data, task, 0)
 
 
-def run_stages(study: Study, store: Store) -> dict[str, str]:
+def _label(study: Study, models: Mapping[str, Trained], store: Store) -> dict[str, str]:
+    """Give the demonstrations each model's codes. Gives the reason for each that failed."""
+    ready, errors = try_models(study, models, store)
+    jobs = []
+    for (name, task), (identity, step) in ready.items():
+        arm, study.codes[name, task] = PolicyArm(CODES, variant=name), identity
+        jobs.append(_job(f"{arm.label}, {task}", {study.targets_key(arm, task): step}))
+    failures = run_jobs(jobs, store, study.settings, "Labelling with codes", prerequisite=True)
+    untried = {PolicyArm(CODES, variant=name).label: why for name, why in errors.items()}
+    return untried | _by_label(jobs, failures)
+
+
+def run_stages(study: Study, models: Mapping[str, Trained], store: Store) -> dict[str, str]:
     """Make every missing entry. Gives the reason for each cell that failed."""
     _prepare(study, store)
     settings = study.settings
+    unlabelled = _label(study, models, store) if models else {}
     # Seed by seed, so that a run that is cut short is balanced.
     cells = [(arm, seed) for seed in range(settings.seeds) for arm in study.arms]
     pretraining = [
@@ -83,6 +104,7 @@ def run_stages(study: Study, store: Store) -> dict[str, str]:
         for arm, seed in cells
         if not arm.pretrained or study.pretrained_key(arm, seed) not in failures
         for task in study.tasks
+        if arm.objective != CODES or store.has(study.targets_key(arm, task))
     ]
     failures |= run_jobs(policies, store, settings, "Fine-tuning and rollouts")
-    return _by_label(pretraining + policies, failures)
+    return unlabelled | _by_label(pretraining + policies, failures)

@@ -10,8 +10,10 @@ import torch
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError, require
+from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.core.store import Entry, Store
+from lamaudit.data.dataset import Dataset
 from lamaudit.measures.algebra import Algebra
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.collapse import Collapse
@@ -21,10 +23,11 @@ from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.policy.arms import BLIND, PolicyArm
+from lamaudit.policy.arms import BLIND, CODES, FEW_LABELS, PolicyArm
 from lamaudit.policy.cloning import clone_behaviour
-from lamaudit.policy.demonstrations import Demonstrations, frame_pairings
+from lamaudit.policy.demonstrations import Demonstrations, frame_pairings, transitions
 from lamaudit.policy.networks.backbones import transfer
+from lamaudit.policy.networks.code_policy import CodePolicy
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
 from lamaudit.policy.networks.policy import Policy
 from lamaudit.policy.networks.transformer import LANGUAGE_WIDTH, TransformerPolicy
@@ -59,12 +62,46 @@ def _evaluator(study: Study, task: str, device: str) -> AbstractContextManager[E
     )
 
 
-def _new_policy(study: Study, store: Store, arm: PolicyArm, seed: int, task: str) -> Policy:
-    settings, blind = study.settings, arm == BLIND
+def labelled(
+    study: Study, data: Demonstrations, task: str, seed: int
+) -> tuple[Dataset, Indices, Floats]:
+    """A task's transitions, those that a seed labels, and their (labels, gap, A) actions."""
+    settings, splits = study.settings, ["train"] * len(data.lengths)
+    every = transitions(task, data, splits, settings.gap, study.observes_after_action)
+    if settings.labels > (count := len(every.source)):
+        cause = f"has {count:,} transitions, and {settings.labels:,} are to have labels"
+        raise InputError(cause, "Lower --labels, or raise --demos.", task)
+    chosen = random_stream("labels", seed).permutation(count)[: settings.labels]
+    assert every.action is not None
+    return every, chosen, every.action[chosen].reshape(settings.labels, settings.gap, -1)
+
+
+def _new_policy(
+    study: Study, store: Store, arm: PolicyArm, seed: int, task: str
+) -> tuple[Policy, Demonstrations]:
+    """An arm's policy before cloning, and what it is cloned from."""
+    settings, gap = study.settings, study.settings.gap
     data = read_demonstrations(study, store, task, settings.demos)
+    if arm.objective == CODES:
+        every, chosen, actions = labelled(study, data, task, seed)
+        targets = store.read(study.targets_key(arm, task)).arrays["targets"]
+        data = data.at(every.source, targets, data.lengths[data.lengths > gap] - gap)
+        of_codes = _network(study, store, data, 1, False, seed, task)
+        return CodePolicy(of_codes, targets[chosen], actions[:, : settings.actions_a_frame]), data
+    if arm == FEW_LABELS:
+        # Each label becomes a short demonstration, so that all of its actions are learned from.
+        every, chosen, actions = labelled(study, data, task, seed)
+        steps = (every.source[chosen, None] + np.arange(gap)).ravel()
+        data = data.at(steps, actions.reshape(len(steps), -1), np.full(len(chosen), gap))
+    return _network(study, store, data, settings.chunk, arm == BLIND, seed, task), data
+
+
+def _network(
+    study: Study, store: Store, data: Demonstrations, chunk: int, blind: bool, seed: int, task: str
+) -> Policy:
     with seeded(torch.device("cpu"), "policy", seed):
-        if settings.policy == "convolutional":
-            return ConvolutionalPolicy(data, settings.chunk, blind)
+        if study.settings.policy == "convolutional":
+            return ConvolutionalPolicy(data, chunk, blind)
         return TransformerPolicy(
             torch.tensor(store.read(study.instruction_key(task)).arrays["embedding"]),
             0 if blind else data.cameras,
@@ -106,14 +143,16 @@ def fine_tune(
     study: Study, arm: PolicyArm, seed: int, task: str, store: Store, device: str
 ) -> Entry:
     """A policy's weights, with the record of its transfer and its training."""
-    settings, policy, record = study.settings, _new_policy(study, store, arm, seed, task), None
+    settings, record = study.settings, None
+    policy, data = _new_policy(study, store, arm, seed, task)
     if arm.pretrained:
         weights = encoder_weights(store.read(study.pretrained_key(arm, seed)).arrays)
         record = asdict(transfer(weights, policy.backbones()))
     elif arm.objective == "given":
         weights = {name: torch.tensor(w) for name, w in study.backbones[arm.variant].items()}
         record = asdict(transfer(weights, policy.backbones()))
-    data = read_demonstrations(study, store, task, settings.demos)
+    # Every arm takes as many steps, however few examples it has.
+    windows = len(read_demonstrations(study, store, task, settings.demos).actions)
     with ExitStack() as stack:
         selecting = settings.checkpoint == "best-rollouts"
         evaluator = stack.enter_context(_evaluator(study, task, device)) if selecting else None
@@ -124,7 +163,9 @@ def fine_tune(
             return float(evaluator.run(policy, tried, seed, "epoch", epoch).success.mean())
 
         policy.to(device)
-        history = clone_behaviour(policy, data, settings, seed, success if selecting else None)
+        history = clone_behaviour(
+            policy, data, settings, seed, success if selecting else None, windows
+        )
     arrays = {name: tensor.cpu().numpy() for name, tensor in policy.state_dict().items()}
     return Entry(arrays, {"transfer": record, **asdict(history)})
 
@@ -134,7 +175,7 @@ def roll_out(
 ) -> Entry:
     """The success of a fine-tuned policy in each evaluation episode."""
     tuned = store.read(study.policy_key(arm, seed, task))
-    policy = _new_policy(study, store, arm, seed, task)
+    policy, _ = _new_policy(study, store, arm, seed, task)
     policy.load_state_dict({name: torch.tensor(values) for name, values in tuned.arrays.items()})
     with _evaluator(study, task, device) as evaluator:
         # The training record comes along, so that results need not read the large weights.

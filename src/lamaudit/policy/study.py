@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.settings import Settings
 from lamaudit.models.objectives import OBJECTIVES
-from lamaudit.policy.arms import PolicyArm
+from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.networks.backbones import BACKBONES, read_backbone
@@ -29,6 +29,7 @@ _STEP_VERSIONS = {
     "trial": 1,
     "pretrained": 1,
     "scores": SCORING_VERSION,  # The measures are the audit's.
+    "targets": 1,
     "policy": 1,
     "rollouts": 1,
 }
@@ -45,6 +46,7 @@ class Study:
     Attributes:
         fingerprints: A hash of each task's data and simulator, in the order of the tasks.
         backbones: The weights of each ``given`` arm, by its variant.
+        codes: A hash of each model's codes on each task, once the model has been tried on it.
     """
 
     benchmark: Benchmark
@@ -52,6 +54,7 @@ class Study:
     fingerprints: Mapping[str, str]
     arms: tuple[PolicyArm, ...]
     backbones: Mapping[str, dict[str, Array]]
+    codes: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -115,13 +118,22 @@ class Study:
         weights = self.pretrained_key(arm, seed)
         return _key("scores", weights, self.settings.probe_demos, *self._action_timing())
 
+    def targets_key(self, arm: PolicyArm, task: str) -> str:
+        """For a model that could not be tried, a key that is never stored."""
+        return _key("targets", self.codes.get((arm.variant, task)))
+
     def policy_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         settings = self.settings
-        start: object = arm.objective
+        start: object = (RANDOM if arm == ALL_LABELS else arm).objective
+        labels = settings.labels, settings.gap, *self._action_timing()
         if arm.pretrained:
             start = self.pretrained_key(arm, seed)
         elif arm.objective == "given":
             start = self.backbones[arm.variant]
+        elif arm.objective == CODES:
+            start = self.targets_key(arm, task), labels
+        elif arm == FEW_LABELS:
+            start = arm.objective, labels
         unused = ["chunk"] if settings.policy == "transformer" else ["language_model"]
         selecting = settings.checkpoint != "last"
         unused += [] if selecting else ["select_every", "select_episodes"]
@@ -146,8 +158,10 @@ def _backbones(settings: PolicySettings) -> dict[str, dict[str, Array]]:
     return found
 
 
-def design_study(benchmark: Benchmark, settings: PolicySettings) -> Study:
-    """The study that the settings describe on this benchmark."""
+def design_study(
+    benchmark: Benchmark, settings: PolicySettings, models: Iterable[str] = ()
+) -> Study:
+    """The study that the settings describe on this benchmark, with an arm for each model's name."""
     selecting = settings.checkpoint == "best-rollouts"
     needed = settings.first_episode + max(settings.episodes, selecting * settings.select_episodes)
     if needed > (available := getattr(benchmark, "initial_states", needed)):
@@ -157,7 +171,13 @@ def design_study(benchmark: Benchmark, settings: PolicySettings) -> Study:
             benchmark.name,
         )
     backbones = _backbones(settings)
-    arms = [PolicyArm.named(name) for name in ALL_ARMS if name in settings.arms]
+    arms = [PolicyArm(CODES, variant=name) for name in models]
+    if arms and settings.actions_a_frame > settings.gap:
+        cause = (
+            f"a code spans --gap {settings.gap}, so it cannot give --chunk {settings.chunk} actions"
+        )
+        raise InputError(cause, f"Give --chunk {settings.gap}.")
+    arms += [PolicyArm.named(name) for name in ALL_ARMS if name in settings.arms]
     arms += [PolicyArm("given", variant=name) for name in backbones]
     # LIBERO's tasks may have been typed as numbers, and are chosen already.
     tasks = benchmark.tasks if isinstance(benchmark, Libero) else settings.task or benchmark.tasks

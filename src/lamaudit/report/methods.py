@@ -8,6 +8,7 @@ from typing import Any
 from lamaudit.core.formatting import counted
 from lamaudit.core.results import Results
 from lamaudit.models.objectives import OBJECTIVES
+from lamaudit.policy.arms import CODES
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.verdicts import has_two_intervals
 
@@ -121,9 +122,20 @@ def _policy(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     benchmarks = listed([described["name"] for described in results.datasets])
     yield f"We studied policies on {benchmarks} ({counted(tasks, 'task')})."
     yield from _training(results, settings)
-    if "policy" in settings:
+    if models := list(dict.fromkeys(r.variant for r in results.rows if r.objective == CODES)):
         yield (
-            f"Each pretrained backbone started a {settings['policy']} policy, which was cloned "
+            f"We labelled the demonstrations with the codes of {listed(models)}, which the "
+            "policies learned to predict."
+        )
+        if "labels" in settings:
+            yield (
+                "A ridge regression mapped codes to actions, fitted on "
+                f"{settings['labels']:,} transitions a task with a gap of {settings['gap']}."
+            )
+    if "policy" in settings:
+        started = "Each arm was" if models else "Each pretrained backbone started"
+        yield (
+            f"{started} a {settings['policy']} policy, which was cloned "
             f"from {counted(settings['demos'], 'demonstration')} a task for "
             f"{counted(settings['epochs'], 'epoch')}, and rolled out in "
             f"{counted(settings['episodes'], 'episode')} a task."

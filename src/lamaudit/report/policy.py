@@ -53,6 +53,10 @@ def _over_seeds(arms: Arms, measure: str) -> dict[PolicyArm, Effect]:
     }
 
 
+def _about_labels(arms: Arms) -> bool:
+    return any(arm.about_labels for arm in arms)
+
+
 def success_table(arms: Arms) -> Table:
     """The paper's Table IV."""
     rows = [
@@ -71,7 +75,7 @@ def success_table(arms: Arms) -> Table:
         "Mean ± SD over seeds of each seed's average over tasks, as in the paper's Table IV. Every "
         "line has the same initial states and the same evaluator."
     )
-    columns = ["Pretraining", "Pairing", "Success", "Seeds"]
+    columns = ["Arm" if _about_labels(arms) else "Pretraining", "Pairing", "Success", "Seeds"]
     return Table("policy_success", "Policy success", caption, columns, rows, labels=2)
 
 
@@ -250,6 +254,13 @@ def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Se
             "Arms differ only in how the cameras' backbones start. Within a seed they share the "
             "other initial weights, the batches and the initial states."
         )
+        if _about_labels(arms):
+            text = (
+                "A model's arm clones its codes on all demonstrations, and a ridge fitted on a few "
+                "labels maps them to actions. The references clone those few labels alone, and all "
+                "labels. Within a seed, arms share the labels and the initial states. The seeds "
+                "vary the policy and the labels, and say nothing of training your model again."
+            )
         shown: list[Exhibit] = [success_table(arms), success_figure(arms)]
         yield Section("Success", text, shown, main=True)
     if gains:
@@ -257,6 +268,8 @@ def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Se
             "If the constraint helped by capturing which frame follows which, its gain would be "
             "larger on real pairings than on destroyed ones."
         )
+        if _about_labels(arms):
+            text = "Codes are worth having if they do better than their few labels alone."
         yield Section("Gains", text, [gains_table(gains), gains_figure(gains)], True)
     if _over_seeds(arms, "additivity"):
         text = "Does a lower algebraic error go with more action content, or with more success?"
@@ -265,7 +278,7 @@ def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Se
     shown = [transfer_table(described["transfers"])] if described["transfers"] else []
     shown += [film_figure(described["film"])] if described["film"] else []
     if shown:
-        yield Section("What ran", "The tensors that moved, and what a policy saw.", shown)
+        yield Section("What ran", "What the policies started from, or what one saw.", shown)
 
 
 def sections(results: Results) -> list[Section]:

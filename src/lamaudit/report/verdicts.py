@@ -11,6 +11,10 @@ from lamaudit.core.results import Finding
 from lamaudit.questions import QUESTIONS
 
 _ASKED = {
+    "policy-codes": "Does cloning the model's codes beat cloning the few labels alone?",
+    "policy-codes-against-labels": "How does cloning the codes compare with having every label?",
+    "policy-models": "Do another model's codes give a better policy than the first one's?",
+    "policy-labels": "Do more labels help, so that codes have something to add?",
     "policy-constraint": "Does the constraint change the policy's success?",
     "policy-gain-from-pairing": "Does the constraint's gain depend on the real pairing?",
     "policy-pairing": "Does pretraining on real pairings change success?",

@@ -50,6 +50,15 @@ def listed_models(model: object) -> list[tuple[str | None, object]]:
     return listed
 
 
+def model_words(model: object) -> list[str]:
+    """The models as a command line would name them."""
+    named = [
+        (f"{name}=" if name else "") + (one if isinstance(one, str) else "FILE.py:NAME")
+        for name, one in listed_models(model)
+    ]
+    return ["--model", *named]
+
+
 def listed_checkpoints(checkpoint: Any) -> Any:
     """The ``checkpoint`` argument as it would be typed. A dict gives each model's by its name."""
     if not isinstance(checkpoint, Mapping):

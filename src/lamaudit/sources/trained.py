@@ -13,12 +13,15 @@ import numpy as np
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
+from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
+from lamaudit.core.store import Store
 from lamaudit.core.tracebacks import error_text
+from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import devices
 from lamaudit.models.observations import Observations, observations
@@ -67,14 +70,13 @@ def trying(label: str, doing: str) -> Iterator[None]:
 
 
 def _fingerprint(
-    label: str, identity: str, encoder: PairEncoder, data: Prepared
+    label: str, identity: str, encoder: PairEncoder, dataset: Dataset, store: Store
 ) -> tuple[str, Levels | None]:
     """The model's hash, made to change with its codes too, since its weights can be anywhere.
 
     Returns:
         The hash, and the codes of a few fixed pairs; None for these if they are not finite.
     """
-    dataset, store = data.dataset, data.store
     chosen = np.linspace(0, len(dataset.source) - 1, FINGERPRINT_PAIRS).astype(int)
     pairs = np.stack([dataset.source[chosen], dataset.target[chosen]], axis=1)
     shape = tuple(encoder.observations(pairs[:, 0]).shape)
@@ -93,7 +95,7 @@ def _fingerprint(
 
 
 @dataclass(frozen=True, eq=False)
-class _Encoding:
+class Encoding:
     """Encodes the pairs that are not stored. ``weights`` is a hash of the model's weights."""
 
     trained: Trained
@@ -102,20 +104,29 @@ class _Encoding:
     observations: Observations
     batch: int | None
 
-    def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
+    def codes(
+        self, store: Store, pairs: Indices, device: str, couples: Indices | None = None
+    ) -> Levels:
+        """The codes of ``distinct_pairs``. Call it inside ``trained.watched``."""
+
         def load() -> PairEncoder:
-            model, where = self.trained.load(request.device)
+            model, where = self.trained.load(device)
             if digest(weights_of(model)) != self.weights:
                 remedy = "Score a checkpoint that is no longer being written."
                 raise InputError("changed its weights meanwhile", remedy, self.trained.label)
             return PairEncoder(model, self.observations, where, self.batch)
 
+        levels = CodeCache(store, self.identity, couples).get(pairs, load)
+        assert levels is not None
+        return levels
+
+    def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         (cell,) = request.cells
-        cache = CodeCache(request.store, self.identity, request.couples)
         with self.trained.watched():
-            levels = cache.get(request.pairs(cell), load)
-            assert levels is not None
-            yield cell, levels
+            yield (
+                cell,
+                self.codes(request.store, request.pairs(cell), request.device, request.couples),
+            )
 
 
 def trial_device(settings: ScoreSettings) -> str:
@@ -137,6 +148,29 @@ def all_take_frames(models: Mapping[str, Sequence[Trained]], device: str) -> boo
     if not take_frames:
         raise errors[0]
     return all(take_frames)
+
+
+def tried(
+    trained: Trained, dataset: Dataset, store: Store, settings: ScoreSettings
+) -> tuple[Encoding, Levels | None]:
+    """Identify a model, and try it on a few pairs of the data.
+
+    Returns:
+        What encodes with it, and the codes of those pairs; None for these if they are not finite.
+    """
+    device, trained = trial_device(settings), trained.identified(store, settings.cache_dir)
+    with trying(trained.label, "loading it"), confined_to(device):
+        model, where = trained.load(device)
+        pixels, context = pixels_of(model), context_of(model)
+    if declared_context(model) != context:
+        say(f"Warning: {trained.label}: {UNUSED_CONTEXT}")
+    inputs, inputs_hash = observations(dataset, pixels, settings.cache_dir, context)
+    encoder = PairEncoder(model, inputs, where, settings.encode_batch)
+    weights = digest(weights_of(model))
+    identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
+    with confined_to(device), trained.watched():
+        identity, sample = _fingerprint(trained.label, identity, encoder, dataset, store)
+    return Encoding(trained, weights, identity, inputs, settings.encode_batch), sample
 
 
 def note_unknown_overlap(results: Results, whose: str) -> None:
@@ -164,21 +198,8 @@ class TrainedModels(CodeSource):
     identities: dict[Trained, str] = field(default_factory=dict)
 
     def _group(self, trained: Trained, cell: Cell, data: Prepared) -> CellGroup:
-        settings, device = self.settings, trial_device(self.settings)
-        given, trained = trained, trained.identified(data.store, settings.cache_dir)
-        self.identities[given] = trained.identity
-        with trying(trained.label, "loading it"), confined_to(device):
-            model, where = trained.load(device)
-            pixels, context = pixels_of(model), context_of(model)
-        if declared_context(model) != context:
-            say(f"Warning: {trained.label}: {UNUSED_CONTEXT}")
-        inputs, inputs_hash = observations(data.dataset, pixels, settings.cache_dir, context)
-        encoder = PairEncoder(model, inputs, where, settings.encode_batch)
-        weights = digest(weights_of(model))
-        identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
-        with confined_to(device), trained.watched():
-            identity, sample = _fingerprint(trained.label, identity, encoder, data)
-        encode = _Encoding(trained, weights, identity, inputs, settings.encode_batch)
+        encode, sample = tried(trained, data.dataset, data.store, self.settings)
+        self.identities[trained], identity = encode.trained.identity, encode.identity
         if sample is None:
             return CellGroup({cell: identity}, encode)
         disk = partial(CodeCache(data.store, identity).bytes_left, bytes_a_pair(sample))
