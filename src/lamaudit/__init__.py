@@ -98,5 +98,9 @@ class _Package(ModuleType):
     def __dir__(self) -> list[str]:
         return [*__all__, "__version__"]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A notebook's recipe is pickled with its globals, and cloudpickle knows plain modules only.
+        return importlib.import_module, (__name__,)
+
 
 sys.modules[__name__].__class__ = _Package

@@ -17,6 +17,10 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.store import Entry, Store
 from lamaudit.usercode.released import spec_identity
 from lamaudit.usercode.user_code import UserCode
+import lamaudit
+import pickle
+import cloudpickle
+from lamaudit.usercode.released import object_identity
 
 SPEC = "project/scripts/code.py:work"
 HEADER = """
@@ -204,6 +208,24 @@ def test_the_first_releases_identity_holds_until_a_file_that_it_missed_changes(w
     assert command()[0] == command()[0] == spec_identity(SPEC)[0] != command(store="new")[0]
     module_with(2)
     assert command()[0] != spec_identity(SPEC)[0]
+
+
+def test_an_object_that_refers_to_lamaudit_has_the_identity_that_the_first_release_gave_it():
+    names = (
+        "constraint_loss additivity_error reversibility_error algebra_loss repair_loss anchor_loss "
+        "variance_hinge impostor load_adapter Model Pixels TrainingData Benchmark InputError"
+    )
+    used = [getattr(lamaudit, name) for name in names.split()]
+    before = pickle.dumps(used)
+    assert object_identity(used).identity == "a0e185cdb872a34ab44fcb66"
+    assert pickle.dumps(used) == before
+
+
+def test_a_notebooks_function_that_uses_the_package_keeps_its_identity_and_reaches_workers():
+    notebook = {"__name__": "__main__"}
+    exec("import lamaudit\nwork = lambda: lamaudit.__version__", notebook)
+    assert command(notebook["work"]) == command(notebook["work"])
+    assert pickle.loads(cloudpickle.dumps(notebook["work"]))() == lamaudit.__version__
 
 
 def test_the_code_keeps_its_working_folder_and_the_caller_its_own(write, tmp_path):

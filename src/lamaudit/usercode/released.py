@@ -16,8 +16,21 @@ from lamaudit.core.hashing import digest
 from lamaudit.usercode.loading import import_roots, read_source, split_spec
 from lamaudit.usercode.locations import is_users_file
 from lamaudit.usercode.objects import Fingerprinter, definition_file, without_class_ids
+import importlib
+from contextlib import ExitStack
+from types import FunctionType
+from typing import Any
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx", ".npy", ".npz")
+_TERMS = (
+    *("additivity_error", "reversibility_error", "algebra_loss", "repair_loss"),
+    *("anchor_loss", "variance_hinge"),
+)
+# The modules that held these public functions. A pickle names a function's module.
+_FORMER_MODULES = {
+    "constraint_loss": "lamaudit.models.losses",
+    **dict.fromkeys(_TERMS, "lamaudit.models.objectives"),
+}
 
 
 class Released(NamedTuple):
@@ -94,11 +107,28 @@ def spec_identity(spec: str, search_path: Sequence[str] = ()) -> Released:
     return Released(identity, files, [file for file in reached if file not in files])
 
 
+class _ReleasedFingerprinter(Fingerprinter):
+    """Pickles a function that has moved as if it had not. Closing ``undo`` moves it back."""
+
+    undo: ExitStack
+
+    def reducer_override(self, value: Any) -> Any:
+        ours = isinstance(value, FunctionType) and str(value.__module__).startswith("lamaudit.")
+        if ours and (former := _FORMER_MODULES.get(name := value.__name__)):
+            self.undo.callback(setattr, value, "__module__", value.__module__)
+            value.__module__ = former
+            if not hasattr(module := importlib.import_module(former), name):
+                self.undo.callback(delattr, module, name)
+                setattr(module, name, value)
+        return super().reducer_override(value)
+
+
 def object_identity(value: object) -> Released | None:
     """The hash that a Python object had; None if it had no lasting one."""
-    stream = io.BytesIO()
+    pickler = _ReleasedFingerprinter(stream := io.BytesIO())
     try:
-        Fingerprinter(stream).dump(value)
+        with ExitStack() as pickler.undo:
+            pickler.dump(value)
     except Exception:  # Pickling runs the object's own code, which can raise anything.
         return None
     file = definition_file(value)
