@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 from support.own_models import numbers, warning_codes
+from support.usercode import load_object
 
 import lamaudit
 from lamaudit.jobs.devices import one_thread
-from lamaudit.usercode.loading import load_object
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

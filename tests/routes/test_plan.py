@@ -22,12 +22,12 @@ from support.own_models import (
     warning_codes,
     world,
 )
+from support.usercode import load_object
 
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.data.readers.features_file import write_features
-from lamaudit.usercode.loading import load_object
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "seeds": 1}

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 from support.own_models import value, world
+from support.usercode import load_object
 
 import lamaudit
 from lamaudit.data.readers.features_file import write_features
-from lamaudit.usercode.loading import load_object
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("no_rendering")]
 EXAMPLES = Path(__file__).parents[2] / "examples"

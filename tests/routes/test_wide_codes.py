@@ -12,8 +12,9 @@ from support.own_models import bent, numbers, value, warning_codes, world
 import lamaudit
 from lamaudit.core.file_rows import FileRows, take_rows
 from lamaudit.core.hashing import digest
+from lamaudit.core.npy_file import write_npz
 from lamaudit.measures.reduction import WIDEST, reduced
-from lamaudit.sources.plan.array_files import read_arrays, write_arrays
+from lamaudit.sources.plan.array_files import read_arrays
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 
@@ -36,7 +37,7 @@ def errors(results):
 
 
 def test_a_wide_code_has_exact_errors_by_score_and_by_plan(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("lamaudit.data.large_arrays._BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("lamaudit.core.file_rows._BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr("lamaudit.sources.encoding._BLOCK_BYTES", 1 << 20)
     data = world()
     expected = lamaudit.score(data, model=narrow, out=tmp_path / "a", **QUICK)
@@ -94,7 +95,7 @@ def test_a_wide_file_is_read_row_by_row_however_it_was_saved(tmp_path, save, dty
     found, order = read_arrays(path)["codes"], np.array([11, 0, 3, 3])
     assert isinstance(found, FileRows)
     assert digest(found) == digest(codes)
-    write_arrays(tmp_path / "again.npz", {"codes": take_rows([found, found], order)})
+    write_npz(tmp_path / "again.npz", {"codes": take_rows([found, found], order)})
     assert np.array_equal(np.load(tmp_path / "again.npz")["codes"], codes[order % 6])
 
 

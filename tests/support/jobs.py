@@ -88,7 +88,7 @@ class Bench:
     def run(self, count, stages=("cell",), size=100, **given):
         """Dependent stages of ``count`` jobs, as a command would run them."""
         settings = ExecutionSettings(**{"device": "cpu", "workers": 1, **given})
-        with open_run_folder(self.out, settings) as folder:
+        with open_run_folder(self.out, settings.shard is not None) as folder:
             for stage in stages:
                 jobs = self.jobs(count, stage=stage, size=size)
                 last = stage == stages[-1]

@@ -2,25 +2,24 @@
 
 import importlib
 import os
+import pickle
 import py_compile
 import shutil
 import sys
 from pathlib import Path
 
+import cloudpickle
 import h5py
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
+import lamaudit
 from lamaudit.core.errors import InputError
 from lamaudit.core.store import Entry, Store
-from lamaudit.usercode.released import spec_identity
+from lamaudit.usercode.released import object_identity, spec_identity
 from lamaudit.usercode.user_code import UserCode
-import lamaudit
-import pickle
-import cloudpickle
-from lamaudit.usercode.released import object_identity
 
 SPEC = "project/scripts/code.py:work"
 HEADER = """

@@ -2,9 +2,10 @@ import pickle
 from pathlib import Path
 
 import pytest
+from support.usercode import load_object
 
 from lamaudit.core.errors import InputError
-from lamaudit.usercode.loading import absolute_spec, load_object
+from lamaudit.usercode.loading import absolute_spec
 from lamaudit.usercode.released import spec_identity
 
 

@@ -52,7 +52,7 @@ def read_datasets(sources: Sequence[Source], settings: StudySettings) -> list[Da
         dataset = load_dataset(source, settings)
         require_auditable(dataset)
         # Each draw holds a count for each test recording, and is copied twice.
-        tested = int((dataset.recording_split == "test").sum())
+        tested = len(dataset.recordings_in("test"))
         work = f"resampling {tested:,} test recordings {settings.bootstrap_draws:,} times"
         require_memory(24 * tested * settings.bootstrap_draws, work, "Lower --bootstrap-draws.")
         name, copy = dataset.name, 1
@@ -76,8 +76,7 @@ def encoded_datasets(
         encoding = settings
         if on_frames and dataset.features is None and not settings.encoder:
             say(_PIXEL_SPACE)
-            notice = Notice("pixel-space", _PIXEL_SPACE)
-            dataset = replace(dataset, warnings=(*dataset.warnings, notice))
+            dataset = dataset.with_warnings(Notice("pixel-space", _PIXEL_SPACE))
             encoding = settings.model_copy(update={"encoder": ("pixels",)})
         encoded = with_features(dataset, encoding, encoding)
         ready += [with_near_copies_grouped(one, settings) for one in encoded]

@@ -147,8 +147,7 @@ def command(
         InputError: The folder holds the user's own files, or the work of another command.
     """
     record, named = provenance(words, settings, presets), Path(out).expanduser()
-    with open_run_folder(
-        out, settings if isinstance(settings, ExecutionSettings) else None
-    ) as folder:
+    sharded = isinstance(settings, ExecutionSettings) and settings.shard is not None
+    with open_run_folder(out, sharded) as folder:
         _refuse_another_commands_folder(named, _command_name(record))
         yield Command(folder.path, folder.store, record, settings, named)

@@ -57,8 +57,7 @@ def inspect(
     if dataset.features is not None:
         dataset = with_near_copies_grouped(dataset, chosen)
     summary = describe(dataset)
-    splits = zip(dataset.recordings, dataset.recording_split, strict=True)
-    summary["test_names"] = [name for name, split in splits if split == "test"]
+    summary["test_names"] = dataset.recordings_in("test")
     if "idle_share" not in summary["facts"] and dataset.frames is not None:
         summary["facts"]["idle_share"] = idle_share(pixel_changes(dataset))
         summary["facts"]["idle_measured_on"] = "a sample of frames"

@@ -91,8 +91,7 @@ class Monitor:
             (read,) = read_datasets([data], chosen)
             (dataset,) = encoded_datasets([read], chosen, on_frames=True)
         self._has_features = read.features is not None or bool(chosen.encoder)
-        splits = zip(dataset.recordings, dataset.recording_split, strict=True)
-        self.training_recordings = frozenset(name for name, split in splits if split == "train")
+        self.training_recordings = frozenset(dataset.recordings_in("train"))
         self._dataset = _without_test_split(dataset)
         samples = Samples(Pairings(self._dataset, chosen), limit=chosen.max_triples)
         if not len(samples.starts("test")):

@@ -8,6 +8,7 @@ from pathlib import Path
 from lamaudit.api.command import command
 from lamaudit.api.publish import rebuild
 from lamaudit.core.errors import InputError
+from lamaudit.core.files import shortest_endings
 from lamaudit.core.folder import MARKER, read_run_folder
 from lamaudit.core.results import Results
 from lamaudit.core.results_io import REPORT_FILE, read_results
@@ -16,16 +17,11 @@ from lamaudit.report.sections import experiment
 
 
 def _labels(folders: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell the folders apart."""
-    paths = [folder.resolve().parts for folder in folders]
-    for depth in range(1, max(map(len, paths)) + 1):
-        labels = [Path(*parts[-depth:]).as_posix() for parts in paths]
-        if len(set(labels)) == len(labels):
-            return labels
-    twice = next(
-        folder for folder, parts in zip(folders, paths, strict=True) if paths.count(parts) > 1
-    )
-    raise InputError("is named twice", "Name each folder once.", twice)
+    paths = [folder.resolve() for folder in folders]
+    for folder, path in zip(folders, paths, strict=True):
+        if paths.count(path) > 1:
+            raise InputError("is named twice", "Name each folder once.", folder)
+    return shortest_endings(paths)
 
 
 def _merged_kind(parts: Sequence[Results]) -> str:

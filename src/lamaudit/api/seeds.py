@@ -13,13 +13,12 @@ from lamaudit.core.settings import resolve
 from lamaudit.seeds.analysis import analyse, as_finding, declared_contrasts, differences
 from lamaudit.seeds.score_table import read_scores
 from lamaudit.seeds.settings import SeedsSettings
-
-_FEWEST_FOR_AN_EXACT_TEST = 6
+from lamaudit.stats import FULL_SEEDS
 
 
 def _cautions(record: dict[str, Any]) -> list[Notice]:
     name, seeds, cautions = record["contrast"], record["n"], []
-    if seeds < _FEWEST_FOR_AN_EXACT_TEST:
+    if seeds < FULL_SEEDS:
         message = (
             f"{name} is a pilot: with {counted(seeds, 'seed')} the exact test cannot reach 0.05."
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
+
+_BLOCK_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +96,9 @@ def take_rows(parts: Sequence[Rows], rows: Indices) -> Rows:
         places=np.concatenate(places)[rows],
         temporary=sum((part.temporary for part in stored), ()),
     )
+
+
+def row_blocks(rows: int, like: Rows) -> Iterator[slice]:
+    """Slices that cover ``rows`` rows of the size of ``like``'s, a few megabytes at a time."""
+    step = max(1, _BLOCK_BYTES // max(1, like[:1].nbytes))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

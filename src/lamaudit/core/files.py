@@ -11,7 +11,7 @@ import shutil
 import socket
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,14 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def read_bytes(path: Path, remedy: str = "Check the path.") -> bytes:
+    """The bytes of a file, or an ``InputError`` that names it."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})", remedy, path) from error
+
+
 def write_bytes(path: str | Path, content: bytes) -> None:
     """Write a file atomically, creating its folder if need be."""
     with atomic_path(path) as partial:
@@ -129,3 +137,12 @@ def read_record(path: Path, version: int) -> dict[str, Any] | None:
         return None
     refuse_newer(found, version, path)
     return dict(record)
+
+
+def shortest_endings(paths: Sequence[Path]) -> list[str]:
+    """The ends of different paths, with as few parts as tell them all apart."""
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        endings = [Path(*path.parts[-depth:]).as_posix() for path in paths]
+        if len(set(endings)) == len(endings):
+            break
+    return endings

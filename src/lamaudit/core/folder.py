@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
@@ -125,19 +125,13 @@ def _mark_if_empty(folder: Path) -> None:
     write_record(folder / MARKER, FORMAT, {"revision": _REVISION})
 
 
-class _HasShard(Protocol):
-    @property
-    def shard(self) -> str | None: ...
-
-
 @contextmanager
-def open_run_folder(path: str | Path, settings: _HasShard | None = None) -> Iterator[RunFolder]:
+def open_run_folder(path: str | Path, sharded: bool = False) -> Iterator[RunFolder]:
     """Create or reopen a run folder. A second run waits for the first; shards work side by side."""
     _mark_if_empty(Path(path).expanduser())
     # Absolute, since the user's code may change the working folder.
     folder = read_run_folder(Path(path).expanduser().absolute())
     with ExitStack() as stack:
-        sharded = settings is not None and settings.shard is not None
         if not sharded and not stack.enter_context(locked(folder.path / _LOCK, wait=False)):
             say(f"{folder.path}: another run is using this folder; waiting for it to end.")
             stack.enter_context(locked(folder.path / _LOCK, wait=True))

@@ -8,27 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.core.file_rows import FileRows, Rows
-
-_BLOCK_BYTES = 1 << 24
+from lamaudit.core.file_rows import FileRows, Rows, row_blocks
 
 
 def _array_digest(array: Rows) -> str:
     state = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
     rows = array if array.ndim else np.atleast_1d(array)
     # Block by block, so that a memory-mapped array is never copied whole.
-    block = max(1, _BLOCK_BYTES // max(1, rows[:1].nbytes))
-    for start in range(0, len(rows), block):
-        state.update(rows[start : start + block].tobytes())
+    for block in row_blocks(len(rows), rows):
+        state.update(rows[block].tobytes())
     return state.hexdigest()
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, FileRows):
-        return _array_digest(value)
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OU":
-            return value.tolist()
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+        return value.tolist()
+    if isinstance(value, np.ndarray | FileRows):
         return _array_digest(value)
     if isinstance(value, np.generic):
         return value.item()

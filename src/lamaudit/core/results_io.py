@@ -10,12 +10,12 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_record, refuse_newer
+from lamaudit.core.files import read_bytes, read_record, refuse_newer
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
@@ -25,6 +25,7 @@ FORMAT = 1
 ROWS_FILE = "results.csv"
 REPORT_FILE = "report.json"
 
+_FINISHED = "Name a folder that a lamaudit command has finished writing."
 _RESTORE = "Repeat the command that made this folder; finished cells are not trained again."
 # A spreadsheet runs such a cell as a formula. An apostrophe before it keeps it text.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -114,14 +115,6 @@ def _finding(flat: dict[str, Any]) -> Finding:
     return Finding(key={name: flat[name] for name in flat if name in KEY_COLUMNS}, **own)
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        remedy = "Name a folder that a lamaudit command has finished writing."
-        raise InputError(f"cannot be read ({error.strerror})", remedy, path) from error
-
-
 def _rows_as_written(text: str) -> list[Row]:
     _, *lines = csv.reader(io.StringIO(text, newline=""))
     return [Row._make([*map(_text, line[:-1]), float(line[-1])]) for line in lines]
@@ -132,11 +125,8 @@ def _values(table: Table) -> list[float]:
     cells = [cell.casefold().lstrip("'") for cell in table.texts("value", allow_blank=True)]
     # A line with neither a measure nor a value, such as a total, is no result. It is refused.
     measures = table.texts("measure", allow_blank=True)
-    finite = [
-        n for n, cell in enumerate(cells) if cell not in _NOT_FINITE or not cell + measures[n]
-    ]
-    rows, lines = [table.rows[row] for row in finite], [table.lines[row] for row in finite]
-    numbers = iter(replace(table, rows=rows, lines=lines).numbers("value"))
+    finite = [cell not in _NOT_FINITE or not cell + measures[n] for n, cell in enumerate(cells)]
+    numbers = iter(table.only(finite).numbers("value"))
     return [_NOT_FINITE[cell] if cell in _NOT_FINITE else next(numbers) for cell in cells]
 
 
@@ -163,7 +153,7 @@ def read_results(folder: str | Path) -> Results:
     """The results stored in a folder. Rows that changed after they were written get a warning."""
     path, rows_path = Path(folder) / REPORT_FILE, Path(folder) / ROWS_FILE
     try:
-        report = json.loads(_read(path))
+        report = json.loads(read_bytes(path, _FINISHED))
         refuse_newer(report["format"], FORMAT, path)
         results = Results(
             kind=report["kind"],
@@ -180,7 +170,7 @@ def read_results(folder: str | Path) -> Results:
     except (ValueError, KeyError, TypeError) as error:
         cause = f"is not a lamaudit report ({type(error).__name__}: {error})"
         raise InputError(cause, _RESTORE, path) from error
-    text = _read(rows_path).decode(errors="replace")
+    text = read_bytes(rows_path, _FINISHED).decode(errors="replace")
     intact = digest(text) == written
     results.rows = _rows_as_written(text) if intact else _rows_saved_again(rows_path)
     if not intact and digest(rows_text(results.rows)) != written:

@@ -7,15 +7,13 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.numerals import parse_number
-from lamaudit.core.text import clean, read_lines, read_text
-
-__all__ = ["Table", "column_key", "parse_number", "read_lines", "read_table", "read_text"]
+from lamaudit.core.text import clean, read_text
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 200
@@ -54,6 +52,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def only(self, keep: Sequence[bool]) -> Table:
+        """The table with the rows that ``keep`` marks."""
+        rows, lines = list(compress(self.rows, keep)), list(compress(self.lines, keep))
+        return replace(self, rows=rows, lines=lines)
 
     def where(self, row: int) -> str:
         """A row's place, for a message."""

@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lamaudit.core.arrays import Array
+from lamaudit.core.file_rows import row_blocks
 
-_BLOCK_BYTES = 1 << 24
 _TYPES = {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in {"f": (2, 4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
@@ -64,9 +64,8 @@ def write_tensors(stream: BinaryIO, arrays: Mapping[str, Array], notes: Mapping[
     stream.write(len(text).to_bytes(8, "little") + text)
     for name in names:
         rows = np.atleast_1d(arrays[name])
-        block = max(1, _BLOCK_BYTES // max(1, rows[:1].nbytes))
-        for start in range(0, len(rows), block):
-            stream.write(rows[start : start + block].tobytes())
+        for block in row_blocks(len(rows), rows):
+            stream.write(rows[block].tobytes())
 
 
 def read_layout(stream: BinaryIO) -> tuple[dict[str, Slot], dict[str, str]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.files import read_bytes
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -20,10 +21,7 @@ def read_text(path: str | Path) -> str:
 
     It may be in UTF-8, Windows-1252, or UTF-16 with the byte order mark that editors write.
     """
-    try:
-        raw = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", "Check the path.", path) from error
+    raw = read_bytes(Path(path))
     if raw.startswith(_WORKBOOKS):
         raise InputError("is a workbook or an archive, not text", "Export it as CSV.", path)
     # Tables of ids and numbers are not prose. Judged on more than one byte of them, the library

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -96,9 +96,21 @@ class Dataset:
         """(N,) the independent unit that each transition belongs to."""
         return self.recording_group[self.recording]
 
+    def recordings_in(self, split: str) -> list[str]:
+        """The names of one split's recordings."""
+        return [self.recordings[one] for one in np.flatnonzero(self.recording_split == split)]
+
     def transitions_in(self, split: str) -> Indices:
         """The transitions of one split."""
         return np.flatnonzero((self.recording_split == split)[self.recording])
+
+    def pairs(self, transitions: Indices) -> Indices:
+        """(..., 2) the source and the target state of these transitions."""
+        return np.stack([self.source[transitions], self.target[transitions]], axis=-1)
+
+    def with_warnings(self, *notices: Notice) -> Dataset:
+        """The same data set, with further warnings."""
+        return replace(self, warnings=(*self.warnings, *notices))
 
     def by_recording(self) -> Iterator[slice]:
         """The transitions of each recording that has any."""

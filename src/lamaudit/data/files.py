@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import file_digest
-from lamaudit.core.tables import read_text
+from lamaudit.core.text import read_text
 from lamaudit.data.limits import check_limit
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-import shutil
 import tempfile
-from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import Rows
+from lamaudit.core.file_rows import row_blocks
+from lamaudit.core.memory import require_disk
 
 MAPPED_BYTES = 1 << 28
 """Arrays past this size are memory-mapped."""
-
-_BLOCK_BYTES = 1 << 24
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -25,19 +23,11 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= MAPPED_BYTES:
         return np.empty(shape, dtype)
-    folder = tempfile.gettempdir()
+    remedy = "Set TMPDIR to a folder on a larger disk."
     # A mapped file on a full disk would kill the process at the first write.
-    if shutil.disk_usage(folder).free < size:
-        remedy = "Set TMPDIR to a folder on a larger disk."
-        raise InputError(f"has no room for {size / 1e9:.1f} GB of features", remedy, folder)
+    require_disk(size, Path(tempfile.gettempdir()), "holding the features", remedy)
     with tempfile.TemporaryFile() as backing:
         return np.memmap(backing, dtype, "w+", shape=shape)
-
-
-def row_blocks(rows: int, like: Rows) -> Iterator[slice]:
-    """Slices that cover ``rows`` rows of the size of ``like``'s, a few megabytes at a time."""
-    step = max(1, _BLOCK_BYTES // max(1, like[:1].nbytes))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 def check_finite(values: Array, what: str, where: object, error: type[InputError]) -> None:

@@ -124,7 +124,7 @@ def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Datas
     found = f"{len(np.unique(pairs))} recordings are near-copies of others, such as {listed(pairs)}"
     if len(np.unique(pairs)) < NEGLIGIBLE_SHARE * len(split):
         notice = Notice("near-copies", f"{found}. They are few, and were left as they are.")
-        return replace(dataset, warnings=(*dataset.warnings, notice))
+        return dataset.with_warnings(notice)
     within = split[pairs[:, 0]] == split[pairs[:, 1]]
     if not within.all() and dataset.facts.get("test_set") == "drawn":
         names = [str(group) for group in _joined(groups, pairs)]
@@ -132,7 +132,7 @@ def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Datas
         redrawn = replace(dataset, recording_split=new_split, recording_group=new_groups)
         if shortfall(redrawn) is None:
             message = f"{found}. Copies now count as one, and the splits keep them together."
-            return replace(redrawn, warnings=(*dataset.warnings, Notice("near-copies", message)))
+            return redrawn.with_warnings(Notice("near-copies", message))
     notices = [Notice("near-copies", f"{found}. Within a split, copies count as one recording.")]
     if not within.all():
         message = (
@@ -141,5 +141,4 @@ def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Datas
             "--resplit to draw splits that keep them together."
         )
         notices.append(Notice(STRADDLING, message))
-    groups = _joined(groups, pairs[within])
-    return replace(dataset, recording_group=groups, warnings=(*dataset.warnings, *notices))
+    return replace(dataset, recording_group=_joined(groups, pairs[within])).with_warnings(*notices)

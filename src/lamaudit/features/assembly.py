@@ -11,6 +11,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.npy_file import write_npy
 from lamaudit.core.store import Store
 from lamaudit.features.encoding import require_one_width
 from lamaudit.features.shards import Shard
@@ -41,8 +42,5 @@ def assemble(store: Store, shards: Sequence[Shard], encoder: str) -> Floats:
         if (table := _mapped(path)).shape == shape:
             return table
     with atomic_path(path) as partial, partial.open("wb") as stream:
-        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(stream, header)
-        for block in _blocks(store, shards, width, encoder):
-            stream.write(block.astype("<f4").tobytes())
+        write_npy(stream, shape, "<f4", _blocks(store, shards, width, encoder))
     return _mapped(path)

@@ -82,10 +82,9 @@ def _encoded(
     if failures:
         raise failure(next(iter(failures.values())))
     return replace(
-        dataset,
+        dataset.with_warnings(*clips.notices(encoder.label)),
         features=assemble(store, shards, encoder.label),
         encoder=encoder.label,
-        warnings=(*dataset.warnings, *clips.notices(encoder.label)),
         facts={**dataset.facts, **clips.facts(), "encoder identity": encoder.identity},
     )
 
@@ -112,16 +111,16 @@ def with_features(
     """
     if dataset.features is not None:
         if unused := unused_flags(settings, []):
-            dataset = replace(dataset, warnings=(*dataset.warnings, *unused))
+            dataset = dataset.with_warnings(*unused)
         if not settings.encoder:
             return [dataset]
         message = f"{dataset.name} comes with its features, so --encoder does not apply to it."
-        return [replace(dataset, warnings=(*dataset.warnings, Notice("encoder-unused", message)))]
+        return [dataset.with_warnings(Notice("encoder-unused", message))]
     cache = cache_folder(settings.cache_dir)
     encoders = choose_encoders(settings, cache, _trial(dataset, execution))
     if not settings.encoder:
         say(f"Encoder: {encoders[0].label} (the default; choose another with --encoder).")
-    dataset = replace(dataset, warnings=(*dataset.warnings, *unused_flags(settings, encoders)))
+    dataset = dataset.with_warnings(*unused_flags(settings, encoders))
     store = Store(cache / "features")
     stamped = {encoder: file_stamps(encoder) for encoder in encoders}
     return [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.memory import require_disk
 from lamaudit.core.prefetch import map_ahead
 from lamaudit.core.progress import progress
 from lamaudit.data.dataset import Dataset, Image
@@ -24,12 +24,10 @@ from lamaudit.jobs.devices import available_cpus
 _CHECKSUM_BYTES = 4
 
 
-def _checksum(frame: Image | bytes, path: Path, place: int) -> bytes:
+def _checksum(frame: memoryview | bytes, path: Path, place: int) -> bytes:
     """It covers the frame's file and place too, so that one that has strayed does not pass."""
     start = zlib.crc32(f"{path.name} {place}".encode())
-    return zlib.crc32(frame if isinstance(frame, bytes) else frame.data, start).to_bytes(
-        _CHECKSUM_BYTES, "little"
-    )
+    return zlib.crc32(frame, start).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 class FrameStore:
@@ -87,13 +85,9 @@ class FrameStore:
         missing = [number for number in recordings.tolist() if not self._is_stored(number)]
         if not missing:
             return
-        needed, free = sum(map(self._bytes, missing)), shutil.disk_usage(self._folder.parent).free
-        if needed > free:
-            raise InputError(
-                f"the resized frames need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free",
-                "Choose another --cache-dir, or fewer recordings with --max-recordings.",
-                self._folder,
-            )
+        needed = sum(map(self._bytes, missing))
+        remedy = "Choose another --cache-dir, or fewer recordings with --max-recordings."
+        require_disk(needed, self._folder, "storing the resized frames", remedy)
         with progress("Resizing frames", len(missing)) as bar:
             for _ in map_ahead(self._write, missing, available_cpus()):
                 bar.advance(1)
@@ -123,7 +117,7 @@ class FrameStore:
             for place, frame in frames:
                 stream.seek(place * self._slot_bytes)
                 stream.readinto(frame.data)
-                if stream.read(_CHECKSUM_BYTES) != _checksum(frame, path, place):
+                if stream.read(_CHECKSUM_BYTES) != _checksum(frame.data, path, place):
                     return False
         return True
 

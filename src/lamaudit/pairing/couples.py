@@ -20,4 +20,4 @@ def draw_couples(dataset: Dataset) -> Indices:
     rng, test = random_stream("couples"), dataset.transitions_in("test")
     chosen = rng.permutation(test)[: 2 * min(MOST_COUPLES, len(test) // 2)]
     chosen = chosen[np.argsort(dataset.group[chosen], kind="stable")].reshape(2, -1)
-    return np.stack([dataset.source[chosen], dataset.target[chosen]], axis=-1)
+    return dataset.pairs(chosen)

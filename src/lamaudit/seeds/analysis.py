@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,9 @@ from lamaudit.core.formatting import MINUS, counted, number, percent, span
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding
 from lamaudit.core.text import clean
-from lamaudit.seeds.score_table import ScoreTable, listed
+from lamaudit.data.names import natural
+from lamaudit.data.read_log import some
+from lamaudit.seeds.score_table import ScoreTable
 from lamaudit.seeds.settings import SeedsSettings
 from lamaudit.stats.budget import (
     MOST_SEEDS,
@@ -56,19 +57,13 @@ def declared_contrasts(settings: SeedsSettings) -> list[DeclaredContrast]:
     return list(dict.fromkeys(contrasts))
 
 
-def _natural_order(name: str) -> list[str]:
-    return [part.rjust(30, "0") if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
 def _shared_seeds(contrast: DeclaredContrast, table: ScoreTable) -> tuple[list[str], list[Notice]]:
     seeds = {seed for arm in contrast.arms for seed in table.scores[arm]}
-    lacking = {
-        arm: sorted(seeds - set(table.scores[arm]), key=_natural_order) for arm in contrast.arms
-    }
+    lacking = {arm: sorted(seeds - set(table.scores[arm]), key=natural) for arm in contrast.arms}
     gaps = "; ".join(
-        f"{arm!r} has no seed {listed(absent, 200)}" for arm, absent in lacking.items() if absent
+        f"{arm!r} has no seed {some(absent, 200)}" for arm, absent in lacking.items() if absent
     )
-    shared = sorted(seeds.difference(*lacking.values()), key=_natural_order)
+    shared = sorted(seeds.difference(*lacking.values()), key=natural)
     if not shared:
         remedy = "Arms are paired by seed: run them all on the same seeds."
         raise InputError(f"the arms of {contrast.name} share no seed: {gaps}", remedy, table.path)
@@ -87,7 +82,7 @@ def _check_tasks(contrast: DeclaredContrast, seeds: list[str], table: ScoreTable
         for arm in contrast.arms:
             if absent := sorted(tasks[seed] - set(table.scores[arm][seed])):
                 raise InputError(
-                    f"arm {arm!r} has no task {listed(list(map(repr, absent)))} in seed {seed}, so "
+                    f"arm {arm!r} has no task {some(map(repr, absent), 20)} in seed {seed}, so "
                     "its average cannot be compared with the other arm's",
                     "Add the missing rows, or remove those tasks from every arm.",
                     table.path,
@@ -95,7 +90,7 @@ def _check_tasks(contrast: DeclaredContrast, seeds: list[str], table: ScoreTable
     every = set().union(*tasks.values())
     short = [seed for seed in seeds if tasks[seed] != every]
     message = (
-        f"In {contrast.name}, seeds {listed(short)} average fewer than all {len(every)} tasks."
+        f"In {contrast.name}, seeds {some(short, 20)} average fewer than all {len(every)} tasks."
     )
     return [Notice("uneven-tasks", message)] if short else []
 

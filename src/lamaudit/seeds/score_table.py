@@ -14,6 +14,7 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
 from lamaudit.core.tables import Table, column_key, read_table
 from lamaudit.core.text import clean
+from lamaudit.data.read_log import some
 from lamaudit.seeds.settings import TableSettings
 
 _SUMMARIES = re.compile(
@@ -31,17 +32,6 @@ class ScoreTable:
     scores: dict[str, dict[str, dict[str, float]]]
     unit: str
     warnings: list[Notice]
-
-
-def listed(names: Sequence[object], most: int = 20) -> str:
-    """Some names for a message."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more
-
-
-def _only(table: Table, keep: Sequence[bool]) -> Table:
-    rows = [row for row, kept in enumerate(keep) if kept]
-    return replace(table, rows=[table.rows[i] for i in rows], lines=[table.lines[i] for i in rows])
 
 
 def _conditions(settings: TableSettings) -> dict[str, set[str]]:
@@ -102,7 +92,7 @@ def _chosen_rows(
         cells = table.texts(column, allow_blank=True)
         for value in sorted(values - set(cells)):
             raise unknown_name(column, value, set(cells), table.path)
-        table = _only(table, [cell in values for cell in cells])
+        table = table.only([cell in values for cell in cells])
     names = _arm_names(table, settings)
     for row, seed in enumerate(table.texts(settings.seed_column, allow_blank=True)):
         if seed and not names[row] and not _SUMMARIES.fullmatch(column_key(seed)):
@@ -118,7 +108,7 @@ def _chosen_rows(
                 "from a compared arm only in its spelling. Correct it if they are one arm."
             )
             warnings.append(Notice("similar-arms", message))
-    return _only(table, [name in arms for name in names])
+    return table.only([name in arms for name in names])
 
 
 def _without_summaries(table: Table, columns: Sequence[str], warnings: list[Notice]) -> Table:
@@ -130,10 +120,10 @@ def _without_summaries(table: Table, columns: Sequence[str], warnings: list[Noti
             left = {table.lines[row]: cells[row] for row, kept in enumerate(keep) if not kept}
             message = (
                 f"Left out as summaries, since their {column} is "
-                f"{listed(sorted(set(map(repr, left.values()))))}: lines {listed(list(left))}."
+                f"{some(sorted(set(map(repr, left.values()))), 20)}: lines {some(left, 20)}."
             )
             warnings.append(Notice("summary-rows", message))
-            table = _only(table, keep)
+            table = table.only(keep)
     return table
 
 
@@ -151,7 +141,7 @@ def read_scores(path: str | Path, arms: Sequence[str], settings: TableSettings) 
     has_tasks = task_column in table and task_column not in settings.arm_column
     has_tasks = has_tasks and task_column not in (settings.seed_column, settings.score_column)
     if table.skipped:
-        message = f"Left out as comments or repeats of the header: lines {listed(table.skipped)}."
+        message = f"Left out as comments or repeats of the header: lines {some(table.skipped, 20)}."
         warnings.append(Notice("skipped-rows", message))
     labels = [settings.seed_column, task_column] if has_tasks else [settings.seed_column]
     table = _without_summaries(table, labels, warnings)
@@ -167,19 +157,19 @@ def read_scores(path: str | Path, arms: Sequence[str], settings: TableSettings) 
         rows_of[key].append(row)
     repeats = [
         f"arm {arm!r} seed {seed}{f' task {task!r}' if task else ''} "
-        f"(lines {listed([table.lines[row] for row in rows], 4)})"
+        f"(lines {some((table.lines[row] for row in rows), 4)})"
         for (arm, seed, task), rows in rows_of.items()
         if len(rows) > 1
     ]
     if repeats and not settings.average_repeats:
         raise InputError(
-            f"some seeds are repeated: {listed(repeats, 5)}",
+            f"some seeds are repeated: {some(repeats)}",
             "Remove the repeats, tell them apart with --task-column or --where, or pass "
             "--average-repeats. They never count as more seeds.",
             table.path,
         )
     if repeats:
-        warnings.append(Notice("repeats-averaged", f"Averaged: {listed(repeats, 5)}."))
+        warnings.append(Notice("repeats-averaged", f"Averaged: {some(repeats)}."))
     scores: dict[str, dict[str, dict[str, float]]] = {arm: {} for arm in arms}
     for (arm, seed, task), rows in rows_of.items():
         scores[arm].setdefault(seed, {})[task] = math.fsum(values[row] for row in rows) / len(rows)

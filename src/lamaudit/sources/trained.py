@@ -77,8 +77,7 @@ def _fingerprint(
     Returns:
         The hash, and the codes of a few fixed pairs; None for these if they are not finite.
     """
-    chosen = np.linspace(0, len(dataset.source) - 1, FINGERPRINT_PAIRS).astype(int)
-    pairs = np.stack([dataset.source[chosen], dataset.target[chosen]], axis=1)
+    pairs = dataset.pairs(np.linspace(0, len(dataset.source) - 1, FINGERPRINT_PAIRS).astype(int))
     shape = tuple(encoder.observations(pairs[:, 0]).shape)
     try:
         with trying(label, f"encoding inputs shaped {shape}"):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.files import shortest_endings
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
 from lamaudit.core.store import Store
@@ -104,21 +105,15 @@ def _content(path: Path, cache: Path) -> list[tuple[str, str]]:
     return [(file.relative_to(path).as_posix(), weights_digest(file, cache)) for file in files]
 
 
-def _variants(paths: list[Path]) -> list[str]:
-    """The shortest endings of the paths that tell them apart."""
-    for depth in range(1, max(len(path.parts) for path in paths) + 1):
-        names = ["/".join(path.parts[-depth:]) for path in paths]
-        if len(set(names)) == len(names):
-            break
-    return [variant_text(checkpoint=name) for name in names] if len(paths) > 1 else [""]
-
-
 def trained_models(
     model: object, settings: LoadingSettings, cache_dir: Path | None = None
 ) -> list[Trained]:
     """One for each checkpoint. Paths are checked, and nothing is loaded."""
     paths = list(dict.fromkeys(path.expanduser().absolute() for path in settings.checkpoint))
-    checkpoints = list(zip(paths, _variants(paths), strict=True)) if paths else []
+    endings = shortest_endings(paths) if len(paths) > 1 else [""] * len(paths)
+    checkpoints = [
+        (path, variant_text(checkpoint=end)) for path, end in zip(paths, endings, strict=True)
+    ]
     if isinstance(model, str) and ":" not in model and not model.endswith(".py"):
         if model not in ADAPTERS:
             raise unknown_name("model", model, [*ADAPTERS, "FILE.py:NAME"])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,16 +33,9 @@ def seeds_needed(
     effect: float, sd: float, power: float = 0.8, confidence: float = 0.95
 ) -> int | None:
     """The fewest paired seeds that reach ``power``; None if ``MOST_SEEDS`` would not."""
-    if paired_power(effect, sd, MOST_SEEDS, confidence) < power:
-        return None
-    too_few, enough = 1, MOST_SEEDS
-    while enough - too_few > 1:
-        middle = (too_few + enough) // 2
-        if paired_power(effect, sd, middle, confidence) >= power:
-            enough = middle
-        else:
-            too_few = middle
-    return enough
+    power_with = partial(paired_power, effect, sd, confidence=confidence)
+    fewest = bisect_left(range(MOST_SEEDS + 1), power, lo=2, key=power_with)
+    return fewest if fewest <= MOST_SEEDS else None
 
 
 def largest_plausible_sd(sd: float, seeds: int, confidence: float = 0.95) -> float:

@@ -56,14 +56,6 @@ def import_roots(path: Path) -> list[Path]:
     return list(dict.fromkeys([path.parent, path.parents[len(package_parts(path))], Path.cwd()]))
 
 
-def read_source(path: Path) -> bytes:
-    """The bytes of a Python file."""
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", "Check the file.", path) from error
-
-
 def _import_failure(path: Path, error: BaseException) -> InputError:
     if isinstance(error, SyntaxError):
         where = error.filename or path
@@ -174,12 +166,3 @@ class Runtime:
                 self.loaded, self.search_path = self.trace.inputs(), tuple(sys.path)
         sys.modules[module_name] = module
         return _named(module, name, path)
-
-
-def load_object(spec: str) -> Any:
-    """The object called NAME in FILE.py. The file and the user's modules run anew for each call."""
-    path, name = split_spec(spec)
-    runtime = Runtime()
-    found = runtime.run(path, read_source(path), name)
-    sys.path[:] = runtime.path  # It is called outside the runtime, and may import then.
-    return found

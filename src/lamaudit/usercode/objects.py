@@ -9,7 +9,6 @@ import os
 import re
 import secrets
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -19,6 +18,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import psutil
 
 from lamaudit.core.arrays import to_array
 from lamaudit.core.errors import InputError
@@ -199,12 +199,8 @@ def _literals_differ(names: Mapping[str, Any], body: list[ast.stmt]) -> bool:
 
 
 def _edited_since_start(file: str) -> bool:
-    """Whether the file changed after this process began; True where that cannot be told."""
-    with suppress(OSError, ValueError, IndexError):
-        ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
-        age = float(Path("/proc/uptime").read_text().split()[0]) - ticks / os.sysconf("SC_CLK_TCK")
-        return time.time() - os.stat(file).st_ctime < age + 1
-    return True
+    """Whether the file changed after this process began, whose start is known to a second."""
+    return bool(os.stat(file).st_ctime > psutil.Process().create_time() - 1)
 
 
 def require_current(module: ModuleType, given: object) -> None:

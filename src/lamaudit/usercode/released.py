@@ -6,20 +6,20 @@ It guessed the files from the source text, and so missed some. Nothing new is id
 from __future__ import annotations
 
 import ast
+import importlib
 import io
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from types import FunctionType
+from typing import Any, NamedTuple
 
+from lamaudit.core.files import read_bytes
 from lamaudit.core.hashing import digest
-from lamaudit.usercode.loading import import_roots, read_source, split_spec
+from lamaudit.usercode.loading import import_roots, split_spec
 from lamaudit.usercode.locations import is_users_file
 from lamaudit.usercode.objects import Fingerprinter, definition_file, without_class_ids
-import importlib
-from contextlib import ExitStack
-from types import FunctionType
-from typing import Any
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx", ".npy", ".npz")
 _TERMS = (
@@ -49,7 +49,7 @@ class Released(NamedTuple):
 
 def _syntax_tree(path: Path) -> ast.Module:
     try:
-        return ast.parse(read_source(path), str(path))
+        return ast.parse(read_bytes(path), str(path))
     except (SyntaxError, ValueError):
         return ast.Module([], [])
 

@@ -17,10 +17,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.files import read_bytes
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Store
 from lamaudit.usercode import objects, released
-from lamaudit.usercode.loading import Runtime, absolute_spec, read_source, split_spec
+from lamaudit.usercode.loading import Runtime, absolute_spec, split_spec
 from lamaudit.usercode.locations import module_globals
 from lamaudit.usercode.recording import Recorder, current_version
 from lamaudit.usercode.tracing import Content, content_of
@@ -100,7 +101,7 @@ class UserCode:
         skipped = tuple(map(os.path.abspath, ignored))
         if isinstance(given, str | Path):
             path, name = split_spec(spec := str(given))
-            entry = digest(name, read_source(path))
+            entry = digest(name, read_bytes(path))
             return cls(f"{path.name}:{name}", entry, absolute_spec(spec), ignored=skipped)
         entry, modules = objects.describe(given)
         files = {name: module_globals(one).get("__file__") or "" for name, one in modules.items()}
@@ -157,7 +158,7 @@ class UserCode:
         if self.spec is None:
             return self.value
         path, name = split_spec(self.spec)
-        if digest(name, source := read_source(path)) != self.entry:
+        if digest(name, source := read_bytes(path)) != self.entry:
             raise self._edited(self.label)
         recorder = self._recorder
         if self.version is not None:

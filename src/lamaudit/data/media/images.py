@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
 
 from lamaudit.core.arrays import Array
-from lamaudit.core.errors import InputError, require
+from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, file_digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, walk
@@ -23,11 +25,10 @@ _CHANNELS = (1, 3, 4)
 
 def decode_image(content: bytes, where: object) -> Image:
     """An encoded image, turned as its EXIF tag says."""
-    pillow, operations = require("PIL.Image", "video"), require("PIL.ImageOps", "video")
     formats = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
-    with decoding("an image", where), pillow.open(io.BytesIO(content), formats=formats) as image:
+    with decoding("an image", where), PIL.Image.open(io.BytesIO(content), formats=formats) as image:
         check_limit("pixels in one frame", image.width * image.height, where, "Scale it down.")
-        upright = operations.exif_transpose(image)
+        upright = PIL.ImageOps.exif_transpose(image)
         if upright.mode.startswith("I"):
             return to_rgb(np.array(upright).astype(np.uint16), where)
         return np.array(upright.convert("RGB"))

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import json
 import math
-import struct
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import row_blocks
+from lamaudit.core.npy_file import npy_header, offset_in_archive
 from lamaudit.core.tensor_file import BFLOAT16, read_layout
 from lamaudit.data import large_arrays
 from lamaudit.data.files import check_content, decoding
-from lamaudit.data.large_arrays import allocate, row_blocks
+from lamaudit.data.large_arrays import allocate
 from lamaudit.data.limits import check_limit
 from lamaudit.data.readers.parquet import column_array, open_parquet
 from lamaudit.data.recording import Unreadable
@@ -52,13 +53,6 @@ def _read_npz(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], li
         return {name: read_member(archive, path, name) for name in wanted if name in names}, names
 
 
-def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """An .npy array's shape, whether it is in Fortran order, and its type."""
-    npy = np.lib.format
-    first_version = npy.read_magic(stream) == (1, 0)
-    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
-
-
 def read_member(archive: zipfile.ZipFile, path: Path, name: str) -> Array:
     """One array of the .npz file at ``path``."""
     info = archive.getinfo(f"{name}.npy")
@@ -77,13 +71,7 @@ def _read_npy(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -
         raise ValueError(f"{name!r} does not have the size of its shape {shape}")
     stored = shape[::-1] if fortran else shape
     if size > large_arrays.MAPPED_BYTES and info.compress_type == zipfile.ZIP_STORED:
-        with path.open("rb") as raw:
-            raw.seek(info.header_offset + 26)
-            start = info.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
-        array: Array = np.memmap(path, dtype, "r", start + stream.tell(), stored)
-        # Reading to the end makes zipfile verify the checksum.
-        while stream.read(1 << 24):
-            pass
+        array: Array = np.memmap(path, dtype, "r", offset_in_archive(path, info, stream), stored)
     else:
         array = allocate(stored, dtype)
         flat = array.reshape(-1)

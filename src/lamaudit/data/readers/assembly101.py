@@ -6,7 +6,9 @@ import re
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.tables import parse_number, read_lines, read_table
+from lamaudit.core.numerals import parse_number
+from lamaudit.core.tables import read_table
+from lamaudit.core.text import read_lines
 from lamaudit.data.files import check_annotation, find
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import find_footage, join_footage

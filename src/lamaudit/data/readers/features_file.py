@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import zipfile
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,13 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
+from lamaudit.core.npy_file import write_npz
 from lamaudit.core.settings import flag
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import laid_out_as
-from lamaudit.data.large_arrays import row_blocks
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
@@ -198,6 +198,8 @@ def write_features(dataset: Dataset, path: str | Path) -> None:
         "warnings": [asdict(notice) for notice in dataset.warnings],
     }
     columns = {
+        "pre": features,
+        "post": features,
         "lamaudit_format": np.array(FORMAT),
         "lamaudit_notes": np.array(json.dumps(notes)),
         "recording": np.array(dataset.recordings)[dataset.recording],
@@ -208,16 +210,6 @@ def write_features(dataset: Dataset, path: str | Path) -> None:
         "action": dataset.action,
         "label": None if dataset.label is None else np.asarray(dataset.label, str),
     }
-    npy = np.lib.format
-    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, states in (("pre", dataset.source), ("post", dataset.target)):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                shape = (len(states), features.shape[1])
-                header = {"descr": features.dtype.str, "fortran_order": False, "shape": shape}
-                npy.write_array_header_1_0(stream, header)
-                for block in row_blocks(len(states), features):
-                    stream.write(features[states[block]].tobytes())
-        for name, column in columns.items():
-            if column is not None:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                    npy.write_array(stream, column, allow_pickle=False)
+    arrays = {name: column for name, column in columns.items() if column is not None}
+    with atomic_path(path) as partial:
+        write_npz(partial, arrays, rows={"pre": dataset.source, "post": dataset.target})

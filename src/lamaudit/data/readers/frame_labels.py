@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.tables import read_text
-from lamaudit.core.text import clean
+from lamaudit.core.text import clean, read_text
 from lamaudit.data.files import check_annotation, check_content, decoding, find
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation

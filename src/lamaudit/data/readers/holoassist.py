@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.tables import column_key, read_lines
+from lamaudit.core.tables import column_key
+from lamaudit.core.text import read_lines
 from lamaudit.data.files import decoding, find, laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage

@@ -18,11 +18,12 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, file_digest
+from lamaudit.core.npy_file import npy_header
 from lamaudit.data.files import check_content, decoding, each_readable, find, fingerprint, stamp
 from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.array_episodes import read_groups
-from lamaudit.data.readers.array_files import npy_header, read_member
+from lamaudit.data.readers.array_files import read_member
 from lamaudit.data.readers.array_layout import (
     ArrayGroup,
     Column,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.tables import read_lines
+from lamaudit.core.text import read_lines
 from lamaudit.data.dataset import SPLITS
 from lamaudit.data.files import relative_files
 from lamaudit.data.names import NameIndex, natural

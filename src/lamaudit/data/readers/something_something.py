@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.tables import read_lines
+from lamaudit.core.text import read_lines
 from lamaudit.data.files import laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import join_footage

@@ -9,8 +9,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import row_blocks
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.large_arrays import allocate, row_blocks
+from lamaudit.data.large_arrays import allocate
 from lamaudit.data.media.frames import TrackFrames
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.settings import DataSettings

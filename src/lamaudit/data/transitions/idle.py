@@ -36,7 +36,7 @@ def pixel_changes(dataset: Dataset) -> Floats:
     for recording in _sample(len(dataset.recordings), _PIXEL_RECORDINGS).tolist():
         rows = np.flatnonzero(dataset.recording == recording)
         rows = rows[_sample(len(rows), _PIXEL_SAMPLE)]
-        pairs = dataset.state_frame[np.stack([dataset.source[rows], dataset.target[rows]], 1)]
+        pairs = dataset.state_frame[dataset.pairs(rows)]
         numbers = np.unique(pairs).tolist()
         frames = dataset.frames.read(recording, numbers)
         small = {n: _thumbnail(views[0].mean(2)) for n, views in zip(numbers, frames, strict=True)}

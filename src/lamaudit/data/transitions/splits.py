@@ -10,7 +10,8 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.tables import column_key, read_lines
+from lamaudit.core.tables import column_key
+from lamaudit.core.text import read_lines
 from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.data.names import NameIndex, folded, natural, shuffled
 from lamaudit.data.read_log import ReadLog, some

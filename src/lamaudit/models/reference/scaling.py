@@ -9,9 +9,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.memory import require_memory
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.large_arrays import allocate, row_blocks
+from lamaudit.data.large_arrays import allocate
 
 _BLOCK_ROWS = 8192
 _BLOCK_NUMBERS = 1 << 25

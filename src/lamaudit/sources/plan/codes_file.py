@@ -16,6 +16,7 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.file_rows import FileRows, Rows
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.npy_file import write_npz
 from lamaudit.measures.algebra import norms
 from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.models.stored_codes import (
@@ -26,7 +27,7 @@ from lamaudit.models.stored_codes import (
     level_key,
     level_names,
 )
-from lamaudit.sources.plan.array_files import read_arrays, write_arrays
+from lamaudit.sources.plan.array_files import read_arrays
 
 SUFFIXES = (".npy", ".npz")
 _SCALARS = {
@@ -158,5 +159,5 @@ def save_codes(planned: Path, given: Mapping[str, Any], pairs: Indices) -> Path:
     arrays: dict[str, Any] = {key: _plain(part) for key, part in named.items() if part is not None}
     _checked(arrays, pairs, path)
     with atomic_path(path) as temporary:
-        write_arrays(temporary, arrays)
+        write_npz(temporary, arrays)
     return path

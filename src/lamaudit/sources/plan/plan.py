@@ -75,8 +75,7 @@ class Plan:
     @cached_property
     def training_recordings(self) -> frozenset[str]:
         """The only recordings that a cell may train on."""
-        splits = zip(self.dataset.recordings, self.dataset.recording_split, strict=True)
-        return frozenset(name for name, split in splits if split == "train")
+        return frozenset(self.dataset.recordings_in("train"))
 
     @cached_property
     def with_frames(self) -> Dataset:
