@@ -4,9 +4,10 @@ import pytest
 from support.jobs import Bench, until
 
 from lamaudit.api.audits import each_part
+from lamaudit.core.errors import Unfinished
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store
-from lamaudit.jobs.run import Unfinished, run_jobs
+from lamaudit.jobs.run import run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
 STAGES = ("features", "cell")

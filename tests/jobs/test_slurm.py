@@ -10,9 +10,9 @@ from support.jobs import Bench, is_alive, until
 from support.slurm import queue_is_empty, slurm, stub_programs, submissions
 
 from lamaudit.api.status import status
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.core.store import Entry, Store
-from lamaudit.jobs.run import Job, Unfinished, run_jobs
+from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.jobs.slurm_commands import SlurmUnreachable
 

@@ -4,7 +4,7 @@ import pytest
 from support.slurm import stub_programs
 
 from lamaudit.api.status import status
-from lamaudit.jobs.run import Unfinished
+from lamaudit.core.errors import Unfinished
 
 SBATCH = """
 grep -q -- '--clusters=far' "$1" && echo 'Submitted batch job 7 on cluster far'

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.core.errors import LamauditError
+from lamaudit.core.errors import LamauditError, Unfinished
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.store import Entry
-from lamaudit.jobs.run import Job, Unfinished, run_jobs
+from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
 TESTS = Path(__file__).resolve().parents[1]

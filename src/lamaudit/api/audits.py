@@ -12,7 +12,7 @@ from lamaudit.audit.flow import audit
 from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.settings import AuditSettings, StudySettings
 from lamaudit.audit.source import CodeSource
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.core.memory import require_memory
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
@@ -23,7 +23,6 @@ from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.features.extract import with_features
-from lamaudit.jobs.run import Unfinished
 from lamaudit.jobs.settings import devices
 from lamaudit.questions import QUESTIONS
 
@@ -46,7 +45,7 @@ def read_datasets(sources: Sequence[Source], settings: StudySettings) -> list[Da
         remedy = "Pass test_recordings when you load it, or give its path."
         raise InputError("a data set that is already loaded cannot be split again", remedy)
     if settings.device != "auto":
-        devices(settings)
+        devices(settings)  # Refuses a device that is not there, before the data is read.
     datasets: dict[str, Dataset] = {}
     for source in sources:
         dataset = load_dataset(source, settings)

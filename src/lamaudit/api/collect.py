@@ -46,10 +46,8 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
     if planned.queries_only:
         kind, subject = "score", trained.subject(planned.models or [family])
     with command(["collect", folder], folder, chosen) as run:
-        source, data = (
-            ReturnedFiles(plan, family, chosen),
-            prepare(plan.dataset, planned, run.store),
-        )
+        source = ReturnedFiles(plan, family, chosen)
+        data = prepare(plan.dataset, planned, run.store)
         if not planned.queries_only:
             run.will_train(planned.seeds)
         run.provenance["plan"] = {

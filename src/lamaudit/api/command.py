@@ -70,17 +70,14 @@ def _refuse_another_commands_folder(folder: Path, name: str | None) -> None:
         raise InputError(cause, "Give --out a new or empty folder.", folder)
 
 
-def _about(subject: str, datasets: Sequence[Mapping[str, Any]]) -> tuple[str, set[str]]:
-    return subject, {str(dataset.get("name")) for dataset in datasets}
-
-
 def _keep_other_results(folder: Path, results: Results) -> None:
     """Copy aside the stored results if they are about another model or other data."""
     old = stored_report(folder)
     if not old or not (folder / ROWS_FILE).is_file():
         return
-    subject, names = _about(old.get("subject", ""), old.get("datasets", ()))
-    if names <= _about("", results.datasets)[1] and subject == results.subject:
+    before = {dataset.get("name") for dataset in old.get("datasets", ())}
+    now = {dataset.get("name") for dataset in results.datasets}
+    if before <= now and old.get("subject", "") == results.subject:
         return
     spares = (folder / _REPLACED / str(number) for number in itertools.count(1))
     spare = next(spare for spare in spares if not spare.exists())

@@ -38,7 +38,7 @@ def plan(
         settings: Any flag of ``lamaudit plan``, such as ``questions="certificate"``.
     """
     chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
-    chosen.family("")
+    chosen.family("")  # Refuses a --name that the report has another use for.
     for name in chosen.models:
         require_usable_name(name)
     datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]

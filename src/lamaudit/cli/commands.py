@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import lamaudit
-from lamaudit.cli import summary
+from lamaudit.cli import printing, summary
 from lamaudit.cli.options import add_settings, given_settings
 from lamaudit.core.settings import Settings
 
@@ -43,10 +43,24 @@ def demo(parser: ArgumentParser) -> Execute:
 
 def inspect(parser: ArgumentParser) -> Execute:
     """Say what was read, dropped and doubted; encodes nothing."""
-    from lamaudit.cli import inspect
+    from lamaudit.data.settings import DataSettings
+    from lamaudit.pairing.settings import PairingSettings
 
-    inspect.configure(parser)
-    return inspect.execute
+    class Flags(DataSettings, PairingSettings):
+        """The settings of ``run`` that change what is read."""
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        found = lamaudit.inspect(given.data, contact_sheet=given.contact_sheet, **settings)
+        return printing.print_inspection(found, given.json)
+
+    parser.add_argument("data", metavar="DATA", help="A folder, a file, or a Hub id.")
+    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    parser.add_argument(
+        "--contact-sheet",
+        metavar="FILE.png",
+        help="Write a few frames as they are read, to check the camera, orientation and colours.",
+    )
+    return _calling(parser, Flags, call)
 
 
 def extract(parser: ArgumentParser) -> Execute:
@@ -55,7 +69,7 @@ def extract(parser: ArgumentParser) -> Execute:
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
         dataset = lamaudit.extract(given.data, out=given.out, **settings)
-        return summary.print_extraction(dataset, given.out)
+        return printing.print_extraction(dataset, given.out)
 
     parser.add_argument("data", metavar="DATA", help="Recordings: a path or a Hub id.")
     parser.add_argument("--out", required=True, metavar="FILE.npz", help="The file to write.")
@@ -114,7 +128,7 @@ def check(parser: ArgumentParser) -> Execute:
     return _calling(
         parser,
         CheckSettings,
-        lambda given, settings: summary.print_checks(lamaudit.check(given.target, **settings)),
+        lambda given, settings: printing.print_checks(lamaudit.check(given.target, **settings)),
     )
 
 
@@ -123,7 +137,7 @@ def plan(parser: ArgumentParser) -> Execute:
     from lamaudit.sources.settings import PlanSettings
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
-        return summary.print_plan(lamaudit.plan(given.data, out=given.out, **settings), given.out)
+        return printing.print_plan(lamaudit.plan(given.data, out=given.out, **settings), given.out)
 
     parser.add_argument("data", metavar="DATA", help="A features file, or recordings.")
     _add_out(parser, "The folder for the plan.")
@@ -144,10 +158,16 @@ def collect(parser: ArgumentParser) -> Execute:
 
 def seeds(parser: ArgumentParser) -> Execute:
     """Paired effects and the seed budget, from a table of results."""
-    from lamaudit.cli import seeds
+    from lamaudit.seeds.settings import SeedsSettings
 
-    seeds.configure(parser)
-    return seeds.execute
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        results = lamaudit.seeds(given.table, out=given.out, **settings)
+        return printing.print_contrasts(results, given.json)
+
+    parser.add_argument("table", metavar="TABLE.csv", help="Columns arm, seed, score [, task].")
+    parser.add_argument("--json", action="store_true", help="Print every number as JSON.")
+    parser.add_argument("--out", metavar="DIR", help="Also write a report with plots.")
+    return _calling(parser, SeedsSettings, call)
 
 
 def policy(parser: ArgumentParser) -> Execute:
@@ -187,10 +207,9 @@ def report(parser: ArgumentParser) -> Execute:
 
 def status(parser: ArgumentParser) -> Execute:
     """Show which cells are done, running and failed."""
-    from lamaudit.cli import status
-
-    status.configure(parser)
-    return status.execute
+    parser.add_argument("folder", metavar="DIR", help="The folder that --out named.")
+    parser.add_argument("--json", action="store_true", help="Print every job, with tracebacks.")
+    return lambda given: printing.print_status(lamaudit.status(given.folder), given.json)
 
 
 _IN_ORDER = (

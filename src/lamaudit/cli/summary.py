@@ -1,29 +1,24 @@
-"""The few lines that end a command. Each function returns the exit status."""
+"""The lines that end an audit: any comparison, the verdicts, and what failed."""
 
 from __future__ import annotations
 
-import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lamaudit.cli.printing import encodable
 from lamaudit.core.formatting import MISSING, counted, one_line
-from lamaudit.core.progress import printable, say
+from lamaudit.core.progress import printable
 from lamaudit.core.results import every_comparison
 
 if TYPE_CHECKING:
     from lamaudit.core.results import Comparison, Results
-    from lamaudit.data.dataset import Dataset
     from lamaudit.report.opening import Opening
-    from lamaudit.sources.checks import Check
-    from lamaudit.sources.plan.plan import Plan
 
 _FAILURES_SHOWN = 5
 _TRACEBACKS_SHOWN = 2
 _TRACEBACK = "Traceback (most recent call last):"
-_CELLS_SHOWN = 12
 _WIDEST_HEADING = 30
 
 
@@ -94,59 +89,5 @@ def print_summary(results: Results) -> int:
         lines += _failures(results)
     if results.folder is not None:
         lines.append(f"Report: {results.folder / 'report.html'}")
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    print(encodable("\n".join(lines)))
     return 1 if results.failures else 0
-
-
-def print_checks(checks: Sequence[Check]) -> int:
-    """Print what ``check`` tried. The status is 1 if anything failed."""
-    for each in checks:
-        mark = "FAIL" if not each.passed else "NOTE" if each.is_note else "ok  "
-        print(printable(f"{mark}  {each.name}: {each.message}"))
-    return 0 if all(each.passed for each in checks) else 1
-
-
-def print_extraction(dataset: Dataset, out: str) -> int:
-    """Print what ``extract`` wrote to the file ``out``, and what it left out."""
-    assert dataset.features is not None
-    for notice in dataset.warnings:
-        say(f"Warning: {notice.message}")
-    for reason, count in dataset.dropped.items():
-        say(f"Left out: {reason} ({count:,})")
-    summary = (
-        f"Wrote {out}: {counted(len(dataset.source), 'transition')} of "
-        f"{counted(len(dataset.recordings), 'recording')}, {dataset.features.shape[1]:,} features "
-        f"a state ({dataset.encoder or 'as they came'})."
-    )
-    print(printable(summary))
-    return 0
-
-
-def print_plan(plan: Plan, out: str) -> int:
-    """Print the work that a plan in the folder ``out`` asks for."""
-    cells = list(plan.cells.values())
-    new = sum(not cell.existing and cell.objective != "untrained" for cell in cells)
-    lines = [
-        f"Plan {plan.identity}: {counted(len(cells), 'cell')}, {counted(new, 'new training run')}, "
-        f"and up to {max(cell.rows for cell in cells):,} pairs to encode for each."
-    ]
-    for cell in cells[:_CELLS_SHOWN]:
-        work = f"train on {cell.train or 'your own samples'}"
-        if cell.existing or cell.objective == "untrained":
-            work = "no training"
-        files = " and ".join(part.queries for part in (cell, *cell.additions))
-        lines.append(f"  {cell.name}: {work}; encode {files}")
-    if added := [cell.additions[-1] for cell in cells if cell.additions]:
-        lines.append(
-            f"Queries were added after this plan first went out, such as {added[0].queries} "
-            f"({added[0].rows:,} pairs). plan.json lists them under each cell's `added`. A model "
-            "that is already trained needs only to encode them."
-        )
-    example = next(iter(cells[0].codes.values()))
-    lines += [
-        f"plan.json lists every cell, and the file for its codes, such as {example}.",
-        f"When they are there: {shlex.join(['lamaudit', 'collect', out])}",
-    ]
-    print(printable("\n".join(lines)))
-    return 0

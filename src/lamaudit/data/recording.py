@@ -10,6 +10,9 @@ from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Image
 
+CLOCK_READING = 1e8
+"""A frame number or a state above this is a time since 1970."""
+
 
 class Unreadable(InputError):
     """A damaged file, which ``--skip-unreadable`` can leave out."""

@@ -15,7 +15,7 @@ from lamaudit.jobs.records import JobRecord, records_folder
 from lamaudit.jobs.settings import ExecutionSettings, devices, spare_workers
 from lamaudit.jobs.slurm import run_on_slurm
 
-__all__ = ["Job", "Unfinished", "run_jobs"]
+__all__ = ["Job", "run_jobs"]
 
 
 def _pending(jobs: Iterable[Job], store: Store) -> list[Job]:

@@ -63,16 +63,13 @@ def _reads_context(encoder: PairEncoder, pairs: Indices) -> Check:
         return Check("reads-context", False, UNUSED_CONTEXT)
     observe = partial(inputs, device=encoder.device)
     source, target, context = model_inputs(model, observe, pairs, inputs.timeline)
+
+    def outcome(frames: Any) -> str:
+        levels = code_levels(model(source, target, frames), len(pairs))
+        return digest([to_array(code) for code in levels.values()])
+
     with evaluating(model):
-        own, other = (
-            digest(
-                [
-                    to_array(code)
-                    for code in code_levels(model(source, target, frames), len(pairs)).values()
-                ]
-            )
-            for frames in (context, context.roll(3, 0))
-        )
+        own, other = outcome(context), outcome(context.roll(3, 0))
     return _check(
         "reads-context",
         own != other,

@@ -14,7 +14,7 @@ from lamaudit.audit.cells import Cell, design_cells
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import SCORING_VERSION
 from lamaudit.audit.source import CellGroup, CodeSource, Request
-from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
@@ -87,6 +87,10 @@ class _Training:
     pairings: Pairings
     settings: RecipeSettings
 
+    @property
+    def _has_checkpoints(self) -> bool:
+        return next(iter(self.models)).step is not None
+
     def _arguments(self) -> tuple[object, str, int]:
         from lamaudit.models.training_data import TrainingData
 
@@ -101,21 +105,22 @@ class _Training:
         where = device_of(model, self.recipe.device(device))
         return PairEncoder(model, self.observations, where, self.settings.encode_batch)
 
-    def _keep(self, store: Store, identity: str, encoder: PairEncoder, pairs: Indices) -> None:
-        """Store a module's weights, with a few codes as a fingerprint by which to know it again."""
-        CodeCache(store, identity).clear()
+    def _keep(self, cell: Cell, encoder: PairEncoder, request: Request) -> Levels:
+        """Store a new model's weights, a fingerprint by which to know it again, and its codes."""
+        store, identity, pairs = request.store, self.models[cell], request.pairs(cell)
+        cache = CodeCache(store, identity, request.couples)
+        cache.clear()
         fingerprint = encoder.entry(pairs[:FINGERPRINT_PAIRS])
         fingerprint.meta["asked_by"] = _ASKED_BY
         store.write(f"witness/{identity}", fingerprint)
         if weights := weights_of(encoder.model):
             store.write(f"weights/{identity}", Entry(weights, {"cell": self.cell.label}))
+        return cache.complete(pairs, encoder)
 
     def _restored(self, store: Store, identity: str, device: str) -> PairEncoder | None:
         """The recipe's untrained model with the stored weights, if that gives the same codes."""
-        keys, blank = (
-            (f"weights/{identity}", f"witness/{identity}"),
-            self.recipe.untrained(self.options),
-        )
+        keys = f"weights/{identity}", f"witness/{identity}"
+        blank = self.recipe.untrained(self.options)
         if blank is None or not all(map(store.intact, keys)):
             return None
         import torch
@@ -149,7 +154,7 @@ class _Training:
 
     def _trained(self, device: str) -> Generator[object, None, None]:
         """Train, and yield one model for each of ``models``."""
-        if next(iter(self.models)).step is None:
+        if not self._has_checkpoints:
             yield self.recipe.model(*self._arguments(), self.options, device)
             return
         count = 0
@@ -170,12 +175,9 @@ class _Training:
     def _yielded(self, request: Request, wanted: set[Cell]) -> Iterator[tuple[Cell, Levels]]:
         """Train, and give the codes of each wanted model that the recipe returns or yields."""
         with closing(self._trained(request.device)) as models:
-            for model, (cell, identity) in zip(models, self.models.items(), strict=True):
+            for model, cell in zip(models, self.models, strict=True):
                 if cell in wanted:
-                    encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
-                    self._keep(request.store, identity, encoder, pairs)
-                    cache = CodeCache(request.store, identity, request.couples)
-                    yield cell, cache.complete(pairs, encoder)
+                    yield cell, self._keep(cell, self._encoder(model, request.device), request)
 
     def _handed_over(self, request: Request, wanted: set[Cell]) -> Iterator[tuple[Cell, Levels]]:
         """The same for a recipe that calls ``on_checkpoint``. Its codes wait in the store."""
@@ -185,9 +187,8 @@ class _Training:
         def encode(model: object, step: int) -> None:
             if (cell := awaited.pop(step, None)) is None:
                 return
-            encoder, pairs = self._encoder(model, request.device), request.pairs(cell)
-            self._keep(request.store, self.models[cell], encoder, pairs)
-            CodeCache(request.store, self.models[cell], request.couples).complete(pairs, encoder)
+            encoder = self._encoder(model, request.device)
+            self._keep(cell, encoder, request)
             # Scoring calls the model's own compose, whose weights must be those of this step.
             if encoder.composition.name == OWN:
                 copies[cell] = replace(encoder, model=copy.deepcopy(model))
@@ -210,14 +211,14 @@ class _Training:
         store, wanted = request.store, set(request.cells)
         # What was stored at a checkpoint counts only once its run has ended as it should.
         ended = f"ended/{digest(list(self.models.values()))}"
-        if next(iter(self.models)).step is None or store.intact(ended):
+        if not self._has_checkpoints or store.intact(ended):
             for cell in request.cells:
                 if (levels := self._without_training(cell, request)) is not None:
                     wanted.remove(cell)
                     yield cell, levels
         if not wanted:
             return
-        calls_back = "on_checkpoint" in self.recipe.takes and next(iter(self.models)).step
+        calls_back = "on_checkpoint" in self.recipe.takes and self._has_checkpoints
         yield from (self._handed_over if calls_back else self._yielded)(request, wanted)
         store.write(ended, Entry())
 

@@ -117,20 +117,18 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         }
     cameras = [key for key, kind, _ in leaves if kind == "image"]
     signals = choose_signals(cameras, list(tensors), settings, log, root)
-    shards = [
-        (path, found) for path in sorted(root.iterdir()) if (found := _SHARD.fullmatch(path.name))
-    ]
+    shards = {
+        path: found for path in sorted(root.iterdir()) if (found := _SHARD.fullmatch(path.name))
+    }
     if not shards:
         raise InputError("has no .tfrecord shards", "Download at least one of them.", root)
-    if absent := sum({found["split"]: int(found["shards"]) for _, found in shards}.values()) - len(
-        shards
-    ):
+    declared = {found["split"]: int(found["shards"]) for found in shards.values()}
+    if absent := sum(declared.values()) - len(shards):
         log.drop("shards that are not there", absent)
         log.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
     recordings = {}
-    named = dict(shards)
-    for path, offsets in each_readable(named, record_offsets, settings.skip_unreadable, log):
-        found = named[path]
+    for path, offsets in each_readable(shards, record_offsets, settings.skip_unreadable, log):
+        found = shards[path]
         split = known_split(found["split"])
         for number, offset in enumerate(offsets):
             opener = partial(_episode, (path, offset), split, signals, tensors, log)

@@ -13,7 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Mask
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.recording import Recording, Track, Unreadable, unreadable
+from lamaudit.data.recording import CLOCK_READING, Recording, Track, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
 
 _NOT_COLOUR = re.compile(r"depth|mask|segm|tactile|goal", re.IGNORECASE)
@@ -25,7 +25,6 @@ _CLOCK = re.compile(
     r"|([./]|frame_|step_)(index|idx)$",
     re.IGNORECASE,
 )
-_CLOCK_READING = 1e8
 # Pairs of ways to write one motion.
 _TWO_FORMS = (
     ("joint", "cartesian|eef|ee_|tcp"),
@@ -96,7 +95,7 @@ def as_numbers(values: Array) -> Array:
 def _clocks(values: Array) -> Mask:
     """Which dimensions of a (T, D) state count the time since 1970."""
     rising = (np.diff(values, axis=0) >= 0).all(0) & (len(values) > 0)
-    return np.asarray(rising & (values > _CLOCK_READING).all(0))
+    return np.asarray(rising & (values > CLOCK_READING).all(0))
 
 
 def _one_motion(one: Array, other: Array) -> bool:

@@ -54,6 +54,8 @@ def assemble(
     if frames is not None:
         frames = replace(frames, tracks=tuple(frames.tracks[index] for index in rows.origin))
     action = None if payload.action is None else np.asarray(payload.action[rows.row])
+    if action is not None:
+        action = action.astype(action.dtype.newbyteorder("="), copy=False)
     dataset = Dataset(
         name=name,
         recordings=tuple(rows.names),
@@ -66,9 +68,7 @@ def assemble(
         start=start,
         end=end,
         following=find_following(rows.recording, start, end),
-        action=None
-        if action is None
-        else action.astype(action.dtype.newbyteorder("="), copy=False),
+        action=action,
         action_names=payload.action_names if payload.action is not None else (),
         label=None if payload.label is None else np.asarray(payload.label[rows.row]),
         features=_state_features(payload, rows.row, (source, target), len(states)),

@@ -106,15 +106,13 @@ def _cut_each(
     cuts: dict[str, Cut] = {}
     skipped: list[str] = []
     total = longest = 0
+    without_fps = settings.model_copy(update={"fps": None})
     with closing(_showing_progress(f"Reading {name}", chosen)) as keys:
         for key in keys:
             try:
                 recording = collection.recordings[key]()
                 own_rate = collection.partly_timed and recording.fps
-                chosen_settings = (
-                    settings.model_copy(update={"fps": None}) if own_rate else settings
-                )
-                cut = _cut(key, recording, offset, chosen_settings, log)
+                cut = _cut(key, recording, offset, without_fps if own_rate else settings, log)
             except Unreadable as error:
                 if not settings.skip_unreadable:
                     raise

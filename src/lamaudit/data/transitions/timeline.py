@@ -12,9 +12,8 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices, Mask
 from lamaudit.data.media.frames import sampled
-from lamaudit.data.recording import Recording
+from lamaudit.data.recording import CLOCK_READING, Recording
 
-_CLOCK_READING = 1e8
 _LONGEST_HOLE = 100_000
 
 
@@ -45,7 +44,7 @@ class Timeline:
         step = float(np.median(steps) if (steps % steps.min()).any() else steps.min())
         advance = np.rint(steps / step).clip(1, _LONGEST_HOLE)
         places = np.concatenate([[0], advance.cumsum()]).astype(np.int64)
-        if numbers[0] > _CLOCK_READING:
+        if numbers[0] > CLOCK_READING:
             # Clock readings show where frames are missing, but no label counts in them.
             return cls(places.astype(float), places, skipped=skipped)
         return cls(numbers, places, step, skipped)

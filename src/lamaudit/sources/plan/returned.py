@@ -113,15 +113,12 @@ def with_codebook_size(levels: Levels, size: int | None) -> Levels:
 def _require_alike(returned: Sequence[ReturnedCodes]) -> None:
     """Runs of one plan are one architecture. An existing run may differ in size, and is flagged."""
     new = [each for each in returned if not each.cell.existing]
-    for group, part in ((returned, "levels"), (returned, "composition"), (new, "code shape")):
-        described: list[object] = [
-            {
-                "levels": list(each.shapes),
-                "composition": each.composition,
-                "code shape": list(each.shapes.values()),
-            }[part]
-            for each in group
-        ]
+    parts: list[tuple[str, Sequence[ReturnedCodes], list[object]]] = [
+        ("levels", returned, [list(each.shapes) for each in returned]),
+        ("composition", returned, [each.composition for each in returned]),
+        ("code shape", new, [list(each.shapes.values()) for each in new]),
+    ]
+    for part, group, described in parts:
         usual = max(described, key=described.count, default=None)
         for each, own in zip(group, described, strict=True):
             if own != usual:
