@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.numerals import parse_number
-from lamaudit.core.tables import read_table
+from lamaudit.core.tables import parse_number, read_table
 from lamaudit.core.text import read_lines, read_text
 
 PLAIN = "name,value\ncafé,1.5\nb,-1200.25\n"

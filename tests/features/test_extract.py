@@ -8,7 +8,7 @@ import pytest
 from support.footage import Footage, noise, windows
 
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.features import assembly, shards
+from lamaudit.features import shards
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
@@ -93,7 +93,7 @@ def test_a_damaged_entry_is_encoded_again(encode, tmp_path):
 def test_a_large_table_is_mapped_and_mended(encode, monkeypatch):
     dataset = windows(noise(), 2)
     (small,) = encode(dataset)
-    monkeypatch.setattr(assembly, "MAPPED_ABOVE_BYTES", 100)
+    monkeypatch.setattr(shards, "MAPPED_ABOVE_BYTES", 100)
     (large,) = encode(dataset)
     assert isinstance(large.features, np.memmap) and np.array_equal(large.features, small.features)
     os.truncate(large.features.filename, 500)

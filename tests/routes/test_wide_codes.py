@@ -14,7 +14,7 @@ from lamaudit.core.file_rows import FileRows, take_rows
 from lamaudit.core.hashing import digest
 from lamaudit.core.npy_file import write_npz
 from lamaudit.measures.reduction import WIDEST, reduced
-from lamaudit.sources.plan.array_files import read_arrays
+from lamaudit.sources.plan.codes_file import read_arrays
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 

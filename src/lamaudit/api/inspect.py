@@ -13,8 +13,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.media.thumbnails import contact_sheet_png, is_contact_sheet
 from lamaudit.data.near_copies import with_near_copies_grouped
-from lamaudit.data.summary import describe
-from lamaudit.data.transitions.idle import idle_share, pixel_changes
+from lamaudit.data.summary import describe, idle_share, pixel_changes
 from lamaudit.pairing.pairings import Pairings
 
 

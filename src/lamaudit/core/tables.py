@@ -1,9 +1,10 @@
-"""Tables as people type them and as spreadsheets save them."""
+"""Tables and numbers, as people type them and as spreadsheets save them."""
 
 from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,14 +13,41 @@ from itertools import compress, islice
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.numerals import parse_number
 from lamaudit.core.text import clean, read_text
 
+_TYPOGRAPHY = {
+    **dict.fromkeys(map(ord, "\u2212\u2012\u2013\u2010\u2011"), "-"),
+    **dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f"), " "),
+}
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 200
 
 Column = str | Sequence[str]
 """A column's name, or several names for it, of which the first is the one to ask a table for."""
+
+
+def _number_pattern(decimal: str) -> re.Pattern[str]:
+    other = "," if decimal == "." else "."
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '\u2019])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    return re.compile(
+        rf"(?P<sign>[+-]?) ?(?=[{decimal}]?\d)(?P<whole>{grouped}|\d*)"
+        rf"(?:[{decimal}](?P<fraction>\d*))?(?P<exponent>[eE][+-]?\d+)?"
+    )
+
+
+_NUMBER_PATTERNS = {decimal: _number_pattern(decimal) for decimal in ".,"}
+
+
+def parse_number(text: str, decimal: str = ".") -> float | None:
+    """The finite number that ``text`` spells with this decimal mark, or None."""
+    # The apostrophe in front is a spreadsheet's mark for a number kept as text.
+    plain = text.translate(_TYPOGRAPHY).strip().removeprefix("'")
+    found = _NUMBER_PATTERNS[decimal].fullmatch(plain)
+    if not found:
+        return None
+    whole = re.sub(r"\D", "", found["whole"])
+    value = float(f"{found['sign']}0{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
+    return value if math.isfinite(value) else None
 
 
 def column_key(name: str) -> str:

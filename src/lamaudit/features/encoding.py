@@ -20,7 +20,7 @@ from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.protocol import Encoder, Loaded
 from lamaudit.features.feeding import Clip, feed
 from lamaudit.features.precision import same_features
-from lamaudit.features.shards import Shard, already_encoded
+from lamaudit.features.shards import Shard, already_encoded, require_one_width
 from lamaudit.jobs.devices import available_cpus
 from lamaudit.jobs.settings import ExecutionSettings, devices
 
@@ -134,13 +134,3 @@ class Extraction:
                 "Check the encoder and its weights.",
                 f"recording {shard.name}, frame {clip[-1]}",
             )
-
-
-def require_one_width(widths: set[int], encoder: str) -> None:
-    """Refuse features whose length follows the size of the frames."""
-    if len(widths) > 1:
-        raise InputError(
-            f"gave features of different lengths ({min(widths)} and {max(widths)})",
-            "Make it resize or pool, so that frames of any size give one length.",
-            encoder,
-        )

@@ -10,9 +10,9 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
+from lamaudit.core.settings import flag
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
-from lamaudit.features.assembly import assemble
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
@@ -20,8 +20,7 @@ from lamaudit.features.encoders.own import Trial
 from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded, spare_cores
 from lamaudit.features.settings import EncoderSettings
-from lamaudit.features.shards import Shard, plan_shards
-from lamaudit.features.unused import unused_flags
+from lamaudit.features.shards import Shard, assemble, plan_shards
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings, devices
 
@@ -29,6 +28,31 @@ from lamaudit.jobs.settings import ExecutionSettings, devices
 _JOBS = 64
 _MOST_STATES_IN_A_JOB = 8192
 _TRIAL_FRAMES = 3
+
+
+def unused_flags(settings: EncoderSettings, encoders: Sequence[Encoder]) -> list[Notice]:
+    """A warning, also printed, for the flags that none of these encoders reads."""
+    is_read = {
+        "clip_length": any(one.clip_length == settings.clip_length for one in encoders),
+        "clip_stride": any(one.clip_length > 1 for one in encoders),
+        "pooling": any(hasattr(one, "pooling") for one in encoders),
+        "encoder_precision": any(hasattr(one, "precision") for one in encoders),
+    }
+    unused = [
+        name
+        for name, read in is_read.items()
+        if not read and getattr(settings, name) != EncoderSettings.model_fields[name].default
+    ]
+    if not unused:
+        return []
+    labels = " or ".join(one.label for one in encoders)
+    reason = f"{labels} does not" if encoders else "the data comes with its features"
+    flags = ", ".join(map(flag, unused))
+    message = f"{flags} had no effect: only a frozen encoder reads such flags, and {reason}."
+    if {"clip_length", "clip_stride"} & set(unused):
+        message += " A model of your own asks for earlier frames with its attribute `context`."
+    say(f"Warning: {message}")
+    return [Notice("unused-settings", message)]
 
 
 def _job_count(execution: ExecutionSettings) -> int:

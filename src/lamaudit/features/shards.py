@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats
+from lamaudit.core.errors import InputError
+from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.npy_file import write_npy
 from lamaudit.core.store import MissingEntry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.features.clips import Clips
 
 STATES_IN_A_SHARD = 128
+MAPPED_ABOVE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -68,3 +74,40 @@ def already_encoded(
                 rows = zip(map(tuple, arrays["clips"].tolist()), arrays["features"], strict=True)
                 found.update({clip: row for clip, row in rows if clip in wanted})
     return found
+
+
+def require_one_width(widths: set[int], encoder: str) -> None:
+    """Refuse features whose length follows the size of the frames."""
+    if len(widths) > 1:
+        raise InputError(
+            f"gave features of different lengths ({min(widths)} and {max(widths)})",
+            "Make it resize or pool, so that frames of any size give one length.",
+            encoder,
+        )
+
+
+def _blocks(store: Store, shards: Sequence[Shard], width: int, encoder: str) -> Iterator[Floats]:
+    for shard in shards:
+        block = store.read(shard.key).arrays["features"]
+        require_one_width({width, block.shape[1]}, encoder)
+        yield block
+
+
+def _mapped(path: Path) -> Floats:
+    table: Floats = np.load(path, mmap_mode="r")
+    return table
+
+
+def assemble(store: Store, shards: Sequence[Shard], encoder: str) -> Floats:
+    """The shards' features, one after another; a large table is a read-only map of a file."""
+    width = store.read(shards[0].key).arrays["features"].shape[1]
+    shape = (sum(shard.stop - shard.start for shard in shards), width)
+    if 4 * shape[0] * width <= MAPPED_ABOVE_BYTES:
+        return np.concatenate(list(_blocks(store, shards, width, encoder)))
+    path = store.root / "tables" / f"{digest([shard.key for shard in shards])}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        if (table := _mapped(path)).shape == shape:
+            return table
+    with atomic_path(path) as partial, partial.open("wb") as stream:
+        write_npy(stream, shape, "<f4", _blocks(store, shards, width, encoder))
+    return _mapped(path)

@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.numerals import parse_number
-from lamaudit.core.tables import read_table
+from lamaudit.core.tables import parse_number, read_table
 from lamaudit.core.text import read_lines
 from lamaudit.data.files import check_annotation, find
 from lamaudit.data.read_log import ReadLog

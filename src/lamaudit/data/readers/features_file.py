@@ -23,9 +23,8 @@ from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.assemble import assemble
+from lamaudit.data.transitions.assemble import Payload, Rows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
-from lamaudit.data.transitions.rows import Payload, Rows
 from lamaudit.data.transitions.splits import parse_split
 
 _FOR_FRAMES = (

@@ -21,6 +21,7 @@ from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.lerobot_layout import (
     DATA_TEMPLATES,
     VIDEO_TEMPLATES,
+    Camera,
     Files,
     declared_names,
     is_depth,
@@ -28,7 +29,6 @@ from lamaudit.data.readers.lerobot_layout import (
     read_episodes,
     read_info,
 )
-from lamaudit.data.readers.lerobot_video import Camera
 from lamaudit.data.readers.parquet import (
     ParquetTrack,
     column_array,

@@ -15,11 +15,10 @@ from lamaudit.data.media.frames import TrackFrames
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.summary import idle_share
 from lamaudit.data.transitions.actions import MOST_CHOICES, actions_over, discrete_choices
-from lamaudit.data.transitions.assemble import assemble
+from lamaudit.data.transitions.assemble import Payload, Rows, assemble
 from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
-from lamaudit.data.transitions.idle import idle_share
-from lamaudit.data.transitions.rows import Payload, Rows
 
 
 def build(name: str, collection: Collection, settings: DataSettings, log: ReadLog) -> Dataset:

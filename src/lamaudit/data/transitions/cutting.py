@@ -1,11 +1,11 @@
-"""Opening a collection's recordings one by one, and cutting them into transitions."""
+"""Opening recordings one by one, cutting them into transitions, and checking their cameras."""
 
 from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Mapping
+from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -16,11 +16,12 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.progress import progress
 from lamaudit.data.large_arrays import check_finite
 from lamaudit.data.limits import check_limit
+from lamaudit.data.media.array_tracks import ArrayTrack
+from lamaudit.data.media.images import difference
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.recording import Collection, Recording, Unreadable
+from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.frame_checks import stillness, warn_of_stale_starts
 from lamaudit.data.transitions.segments import PAST_THE_END, WITHOUT_FRAMES, cut_segments
 from lamaudit.data.transitions.timeline import Timeline
 from lamaudit.data.transitions.windows import cut_windows
@@ -28,6 +29,8 @@ from lamaudit.data.transitions.windows import cut_windows
 _WINDOWS_IN_A_SHORT_RECORDING = 4
 _QUIET_SECONDS = 3.0
 FEWER = "Use --max-recordings, or a larger --stride."
+_NOISE_LEVELS = 4
+_SAMPLED_RECORDINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,3 +206,46 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
     )
     still = {stillness(track, frames) for track in recording.tracks if len(frames)}
     return Cut(light, frames, label, features, pose, still)
+
+
+def stillness(track: Track, frames: Indices) -> str:
+    """``blank`` or ``frozen`` if the track shows one picture on all these frames, else empty.
+
+    Decoding stops at the first frame that differs. Damage is left for extraction to report.
+    """
+    if isinstance(track, ArrayTrack) and track.costly:
+        return ""
+    with suppress(InputError):
+        images = track.read(np.unique(frames).tolist())
+        first = next(images)
+        blank = np.ptp(first, axis=(0, 1)).max() <= _NOISE_LEVELS
+        if blank and all(difference(first, image) < 0.5 for image in images):
+            return "blank"
+        if not blank and all(np.array_equal(first, image) for image in images):
+            return "frozen"
+    return ""
+
+
+def warn_of_stale_starts(tracks: Mapping[str, Track], log: ReadLog) -> None:
+    """Warn if recordings open with a frame from before their reset. The first few are looked at.
+
+    A first frame is stale if it is far closer to the previous recording's last frame than to its
+    own second one, or if the step after it dwarfs the next two.
+    """
+    sample = [name for name, track in tracks.items() if track.length > 4][:_SAMPLED_RECORDINGS]
+    stale, previous = [], None
+    for name in sample:
+        with suppress(InputError):
+            *opening, last = tracks[name].read([0, 1, 2, 3, tracks[name].length - 1])
+            jump, *later = map(difference, opening, opening[1:])
+            left_over = previous is not None and 4 * difference(previous, opening[0]) < jump
+            if jump > _NOISE_LEVELS and jump > (1.2 if left_over else 8) * max(later):
+                stale.append(name)
+            previous = last
+    if len(stale) > 1 and 3 * len(stale) > len(sample):
+        log.warn(
+            "stale-first-frame",
+            f"The first frame seems to be from before the reset in {len(stale)} of the "
+            f"{len(sample)} recordings looked at ({some(stale, 3)}). --skip-frames 1 leaves out "
+            "the first frame of every recording.",
+        )

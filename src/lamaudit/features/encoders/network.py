@@ -13,9 +13,27 @@ from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import Pooling, Precision
-from lamaudit.features.staging import stager
 
 _FRAMES_IN_A_GPU_BATCH = 64
+
+
+def stager(device: str) -> Callable[[Array], Array | Tensor]:
+    """A function that puts a batch on a CUDA device, from any thread, on a stream of its own.
+
+    For other devices it leaves the batch as it is.
+    """
+    if torch.device(device).type != "cuda":
+        return lambda batch: batch
+    stream, consumer = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+
+    def stage(batch: Array) -> Tensor:
+        with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+            staged = torch.from_numpy(batch).pin_memory().to(stream.device, non_blocking=True)
+        stream.synchronize()  # Only this thread waits.
+        staged.record_stream(consumer)
+        return staged
+
+    return stage
 
 
 @dataclass(frozen=True)
