@@ -205,14 +205,14 @@ def _find_header(text: str, required: Sequence[Column], path: Path) -> tuple[str
     if not candidates:
         raise InputError("is empty", "Give a table with a header row.", path)
 
-    def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, bool, bool, int]:
+    def likelihood(candidate: tuple[str, int, list[str]]) -> tuple[int, bool, bool, int]:
         separator, line, cells = candidate
         found = sum(bool(_positions(column, cells)) for column in required)
         # A title may mention the columns, in words parted by spaces or in a comment.
         plain = not cells[0].startswith("#") or cells[0] == "#"
         return found, separator != " ", plain and (len(cells) > 1 or len(required) == 1), -line
 
-    separator, line, header = max(candidates, key=merit)
+    separator, line, header = max(candidates, key=likelihood)
     missing = [_names(column)[0] for column in required if not _positions(column, header)]
     if missing:
         raise InputError(

@@ -16,7 +16,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
-from lamaudit.features.encoders.own import Trial
+from lamaudit.features.encoders.own import EncoderTrial
 from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded, spare_cores
 from lamaudit.features.settings import EncoderSettings
@@ -113,7 +113,7 @@ def _encoded(
     )
 
 
-def _trial(dataset: Dataset, execution: ExecutionSettings) -> Trial:
+def _trial(dataset: Dataset, execution: ExecutionSettings) -> EncoderTrial:
     def frames() -> Array:
         assert dataset.frames is not None
         recording = int(dataset.state_recording[0])
@@ -122,7 +122,9 @@ def _trial(dataset: Dataset, execution: ExecutionSettings) -> Trial:
         return np.stack([views[0] for views in read])
 
     # A cluster's login node has no GPU.
-    return Trial(frames, lambda: devices(execution)[0] if execution.executor == "local" else "cpu")
+    return EncoderTrial(
+        frames, lambda: devices(execution)[0] if execution.executor == "local" else "cpu"
+    )
 
 
 def with_features(

@@ -23,7 +23,7 @@ from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.assemble import Payload, Rows, assemble
+from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
 from lamaudit.data.transitions.splits import parse_split
 
@@ -99,7 +99,7 @@ def _action_names(
     return tuple(f"action_{index}" for index in range(size))
 
 
-def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> Rows:
+def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> TransitionRows:
     distinct, inverse = np.unique(file.recording, return_inverse=True)
     names = subset(distinct.tolist(), settings.max_recordings, settings.split_seed)
     log.drop("recordings past --max-recordings", len(distinct) - len(names))
@@ -126,7 +126,7 @@ def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> Rows:
     splits = (
         _per_recording(file, "split", row, opening) if not settings.resplit else [""] * len(names)
     )
-    return Rows(
+    return TransitionRows(
         names=names,
         splits=[parse_split(split, file.path) for split in splits],
         groups=_per_recording(file, "group", row, opening),

@@ -106,14 +106,14 @@ def _by_time(video: VideoTrack, rows: RowTimes, where: object, log: ReadLog) -> 
     exact = np.mean(np.minimum(off_frames, np.abs(stamps - counted / fps)) < _EXACT_SECONDS) > 0.9
     if not exact and not clockwork and near_total:
         return None
-    merits = [(each.fits, each.reaches(video.length)) for each in (by_number, by_stamp)]
-    if np.array_equal(by_number.frames, by_stamp.frames) or merits[0] > merits[1]:
+    fit = [(each.fits, each.reaches(video.length)) for each in (by_number, by_stamp)]
+    if np.array_equal(by_number.frames, by_stamp.frames) or fit[0] > fit[1]:
         return by_number
-    if not exact and (merits[0] == merits[1] or not merits[1][1]):
+    if not exact and (fit[0] == fit[1] or not fit[1][1]):
         return by_number
     # Rows that were numbered anew say nothing, whereas exact timestamps do.
     renumbered = np.array_equal(rows.numbers, np.arange(len(rows.numbers)))
-    if (exact and renumbered) or (merits[1] > merits[0] and (exact or not same_rate)):
+    if (exact and renumbered) or (fit[1] > fit[0] and (exact or not same_rate)):
         return by_stamp
     if not by_stamp.fits:
         return None

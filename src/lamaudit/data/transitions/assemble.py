@@ -22,7 +22,7 @@ from lamaudit.data.transitions.splits import assign_splits, shortfall
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TransitionRows:
     """N transitions of R recordings, sorted by recording and time.
 
     Attributes:
@@ -46,7 +46,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Payload:
-    """What transitions carry, indexed by ``Rows.row``. The features may be memory-mapped."""
+    """What transitions carry, indexed by ``TransitionRows.row``. Features may be memory-mapped."""
 
     action: Floats | None = None
     action_names: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Payload:
     features: tuple[Floats, Floats] | None = None
 
 
-def cut_blocks(rows: Rows, size: int, log: ReadLog) -> Rows:
+def cut_blocks(rows: TransitionRows, size: int, log: ReadLog) -> TransitionRows:
     """Cut recordings into time blocks of about ``size`` transitions, which share no state."""
     lengths = np.bincount(rows.recording)
     parts = np.maximum(1, np.rint(lengths / size)).astype(np.int64)
@@ -98,7 +98,7 @@ def cut_blocks(rows: Rows, size: int, log: ReadLog) -> Rows:
 
 def assemble(
     name: str,
-    rows: Rows,
+    rows: TransitionRows,
     payload: Payload,
     settings: DataSettings,
     log: ReadLog,

@@ -17,7 +17,7 @@ from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.summary import idle_share
 from lamaudit.data.transitions.actions import MOST_CHOICES, actions_over, discrete_choices
-from lamaudit.data.transitions.assemble import Payload, Rows, assemble
+from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
 
 
@@ -27,7 +27,7 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     cuts = cut_all(name, collection, offset, settings, log)
     parts = list(cuts.values())
     frames = np.concatenate([cut.frames for cut in parts])
-    rows = Rows(
+    rows = TransitionRows(
         names=list(cuts),
         splits=[cut.recording.split for cut in parts],
         groups=[cut.recording.group for cut in parts],

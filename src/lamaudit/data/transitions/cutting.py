@@ -23,7 +23,7 @@ from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import PAST_THE_END, WITHOUT_FRAMES, cut_segments
-from lamaudit.data.transitions.timeline import Timeline
+from lamaudit.data.transitions.timeline import FrameTimeline
 from lamaudit.data.transitions.windows import cut_windows
 
 _WINDOWS_IN_A_SHORT_RECORDING = 4
@@ -169,7 +169,7 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
     if settings.skip_unreadable:
         for track in recording.tracks:
             deque(track.read(range(track.length)), maxlen=0)
-    timeline = Timeline.of(recording, settings.skip_frames)
+    timeline = FrameTimeline.of(recording, settings.skip_frames)
     recording = _with_rates(name, timeline.spread(recording), settings, log)
     if timeline.missing:
         log.count("missing_frames", timeline.missing)

@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Recording, Segment
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.timeline import Timeline
+from lamaudit.data.transitions.timeline import FrameTimeline
 from lamaudit.data.transitions.windows import nearest_frames
 
 PAST_THE_END = "segments past the end of the video"
@@ -46,7 +46,7 @@ def _tidy(segments: Sequence[Segment], settings: DataSettings, log: ReadLog) -> 
 
 
 def _numbers_a_second(
-    name: str, recording: Recording, timeline: Timeline, settings: DataSettings
+    name: str, recording: Recording, timeline: FrameTimeline, settings: DataSettings
 ) -> float:
     """The rate at which the frames' numbers count, which places times that are in seconds."""
     where = f"recording {name}"
@@ -65,7 +65,7 @@ def _numbers_a_second(
 
 
 def _places(
-    name: str, times: Floats, recording: Recording, timeline: Timeline, settings: DataSettings
+    name: str, times: Floats, recording: Recording, timeline: FrameTimeline, settings: DataSettings
 ) -> tuple[Indices, Mask, Mask]:
     """The places of the (n, 2) times, and which segments end too late, or lack a frame."""
     rate = recording.segment_fps
@@ -87,7 +87,7 @@ def _places(
 
 
 def cut_segments(
-    name: str, recording: Recording, timeline: Timeline, settings: DataSettings, log: ReadLog
+    name: str, recording: Recording, timeline: FrameTimeline, settings: DataSettings, log: ReadLog
 ) -> tuple[Indices, Indices, Array]:
     """The source frame, target frame and label of each segment, in time order."""
     segments = _tidy(recording.segments or (), settings, log)

@@ -18,7 +18,7 @@ _LONGEST_HOLE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class FrameTimeline:
     """Where the T stored frames of a recording lie.
 
     Attributes:
@@ -34,7 +34,7 @@ class Timeline:
     skipped: int = 0
 
     @classmethod
-    def of(cls, recording: Recording, skipped: int = 0) -> Timeline:
+    def of(cls, recording: Recording, skipped: int = 0) -> FrameTimeline:
         """The timeline of a recording; without numbers, its frames count from 0."""
         if recording.numbers is None or len(recording.numbers) < 2:
             places = np.arange(recording.length or 0)

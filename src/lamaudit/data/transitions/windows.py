@@ -8,7 +8,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Recording
 from lamaudit.data.settings import DataSettings
-from lamaudit.data.transitions.timeline import Timeline
+from lamaudit.data.transitions.timeline import FrameTimeline
 
 ASSUMED_FPS = 10.0
 
@@ -19,7 +19,7 @@ def nearest_frames(times: Floats, moments: Floats) -> Indices:
 
 
 def cut_windows(
-    recording: Recording, timeline: Timeline, settings: DataSettings, log: ReadLog
+    recording: Recording, timeline: FrameTimeline, settings: DataSettings, log: ReadLog
 ) -> tuple[Indices, Indices]:
     """The source and target frames: 0 to gap, stride to stride + gap, and so on."""
     first, length = timeline.first, timeline.length

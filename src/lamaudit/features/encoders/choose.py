@@ -7,13 +7,15 @@ from pathlib import Path
 from lamaudit.core.errors import InputError
 from lamaudit.features.encoders.checkout import FAMILIES, checkout_encoder
 from lamaudit.features.encoders.hub import hub_encoder
-from lamaudit.features.encoders.own import Trial, own_encoder
+from lamaudit.features.encoders.own import EncoderTrial, own_encoder
 from lamaudit.features.encoders.pixels import PixelEncoder
 from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.settings import DEFAULT_ENCODER, EncoderSettings
 
 
-def _choose(name: str, settings: EncoderSettings, cache: Path, trial: Trial | None) -> Encoder:
+def _choose(
+    name: str, settings: EncoderSettings, cache: Path, trial: EncoderTrial | None
+) -> Encoder:
     if name == "pixels":
         return PixelEncoder()
     family, _, checkpoint = name.partition(":")
@@ -26,7 +28,7 @@ def _choose(name: str, settings: EncoderSettings, cache: Path, trial: Trial | No
 
 
 def choose_encoders(
-    settings: EncoderSettings, cache: Path, trial: Trial | None = None
+    settings: EncoderSettings, cache: Path, trial: EncoderTrial | None = None
 ) -> list[Encoder]:
     """The encoders that the settings name, with their weights on disk.
 

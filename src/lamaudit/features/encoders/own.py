@@ -31,7 +31,7 @@ _CONTRACT = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class EncoderTrial:
     """How the calling process tries an encoder.
 
     Attributes:
@@ -101,7 +101,7 @@ def _first_stored(
 
 
 def _trial_features(
-    code: UserCode, length: int, trial: Trial, store: Store
+    code: UserCode, length: int, trial: EncoderTrial, store: Store
 ) -> tuple[str, Floats] | None:
     """A hash of a few fixed frames, and their features; None if it cannot run here."""
     try:
@@ -121,7 +121,9 @@ def _trial_features(
         return None
 
 
-def own_encoder(spec: str, settings: EncoderSettings, cache: Path, trial: Trial) -> OwnEncoder:
+def own_encoder(
+    spec: str, settings: EncoderSettings, cache: Path, trial: EncoderTrial
+) -> OwnEncoder:
     """The encoder for ``FILE.py:NAME``, known by the files that it uses and by what it returns."""
     code, length, store = UserCode.of(spec), settings.clip_length or 1, Store(cache / "features")
     tried = _trial_features(code, length, trial, store)

@@ -174,9 +174,9 @@ def mismatches(returned: Sequence[ReturnedCodes]) -> Iterator[str]:
             yield f"{each.cell.name} is not untrained: it took {each.steps:,} steps"
     for step, compared in by_step.items():
         planned = int(step) if step else compared[0].cell.steps
-        told = {each.cell.name: each.steps for each in compared if each.steps is not None}
-        if len({*told.values(), planned} - {None}) > 1:
-            listed = some(f"{name} {n:,}" for name, n in told.items() if n != planned)
+        reported = {each.cell.name: each.steps for each in compared if each.steps is not None}
+        if len({*reported.values(), planned} - {None}) > 1:
+            listed = some(f"{name} {n:,}" for name, n in reported.items() if n != planned)
             yield f"the steps differ ({f'planned {planned:,}; ' if planned else ''}{listed})"
     if len({str(each.shapes) for each in returned}) > 1:
         yield "an existing run has codes of another shape than the rest"
