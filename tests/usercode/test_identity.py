@@ -220,7 +220,7 @@ def test_an_object_that_refers_to_lamaudit_has_the_identity_that_the_first_relea
     assert pickle.dumps(used) == before
 
 
-def test_a_notebooks_function_that_uses_the_package_keeps_its_identity_and_reaches_workers():
+def test_a_notebooks_function_that_uses_the_package_keeps_its_identity_and_reaches_workers(write):
     notebook = {"__name__": "__main__"}
     exec("import lamaudit\nwork = lambda: lamaudit.__version__", notebook)
     assert command(notebook["work"]) == command(notebook["work"])
