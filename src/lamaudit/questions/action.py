@@ -108,6 +108,8 @@ def _finding(
     seeds, margin = effect.by_seed, evidence.settings.action_margin
     source = arms[0].mean(f"{_DECIDING[probe]}_source", seeds)
     gain, gain_without = (arm.mean(deciding, seeds) - source for arm in arms)
+    # The change is rounded by itself, so that it stays inside its interval; the gains add up to it.
+    shown = round(gain_without, 3) + round(gain - gain_without, 3)
     alone, alone_without = (arm.mean(f"{probe}_{level}", seeds) for arm in arms)
 
     outcome = verdict(effect, margin, max(gain, gain_without))
@@ -121,14 +123,14 @@ def _finding(
         "level": f"{treatment.capitalize()} makes no difference above {margin:g} to {what}",
         "unresolved": f"It is open whether {treatment} changes {what}",
     }.get(outcome, f"{treatment.capitalize()} {outcome} {what}")
-    change = signed(round(gain, 3) - round(gain_without, 3))
+    change = signed(gain - gain_without)
     if effect.interval():
         change += f", 95% interval {span(effect.interval(), signed)}"
     sizes = _unlike_sizes(*arms, level)
     summary = (
         f"{opening}: a linear probe's gain in {unit} over the first frame alone is "
-        f"{decimals(gain_without)} without it and {decimals(gain)} with it ({change}). With it, "
-        f"the probe has {_what_it_adds(unit, level, source, gain)}. From the {level} alone"
+        f"{decimals(gain_without)} without it and {decimals(shown)} with it ({change}). With it, "
+        f"the probe has {_what_it_adds(unit, level, source, shown)}. From the {level} alone"
         f"{', in raw units' * (told == 'action')}, as in the paper, it has "
         f"{decimals(alone_without)} without and {decimals(alone)} with; that score also counts the "
         f"pose. {sizes}"

@@ -18,7 +18,7 @@ COLLAPSED_RANK = 4.0
 # Collapsed reference models on robot video reach 0.45, and a true displacement 0.83 or more.
 _LEAST_ACTION_SHARE = 2 / 3
 _DEGENERATE = {
-    "constant-code": "the code is constant",
+    "constant-code": "the code is constant or nearly so",
     "zero-code": "the code is often zero",
     "code-collapse": "the code has collapsed",
     "state-collapse": "the model's state has collapsed",
@@ -62,8 +62,13 @@ def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
     zero, offset = _zero_share(cell), cell.value("code_offset_share") or 0
     if zero >= 0.25:
         found["zero-code"] = f"{percent(zero)} of the codes are zero"
-    elif offset >= 0.99 or cell.value("code_effective_rank") == 0:
-        found["constant-code"] = "the code is constant, or nearly so"
+    elif cell.value("code_effective_rank") == 0:
+        found["constant-code"] = "the code is constant"
+    elif offset >= 0.99:
+        found["constant-code"] = (
+            "the code is nearly constant, since an offset holds 99% or more of its energy. If what "
+            "varies is meant to be small, subtract the mean code"
+        )
     else:
         found["code-collapse"] = _collapsed(cell, features, "code")
         if offset >= 0.5:

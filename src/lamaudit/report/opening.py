@@ -23,7 +23,7 @@ _WARNINGS = {
     "mismatched-cells": "the compared runs differ in more than they should",
     "near-copies-across-splits": "copies of one episode lie in different splits",
     "zero-code": "a model's codes are mostly zero",
-    "constant-code": "a model's code is constant",
+    "constant-code": "a model's code is constant or nearly so",
     "code-collapse": "a model's code has collapsed to very few directions",
     "state-collapse": "a model's state has collapsed to very few directions",
     "primary-changed": "the first model is degenerate, so the verdicts are about the next",
