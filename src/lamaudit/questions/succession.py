@@ -211,14 +211,19 @@ def succession_finding(
         references: Levels to show beside the model, by name. Under ``FEATURES`` goes the result of
             ``Succession.on_features``. Under ``untrained`` goes the untrained cell of each seed,
             without which nothing is called ``learned``.
-        statistics: Those that the verdict may rest on.
+        statistics: Those to look at first. If they show no gain, every statistic is asked, since
+            ``not-learned`` says that none does.
     """
     settings = settings or SuccessionSettings()
     margin, paired = settings.succession_margin, bool(twins)
     untrained = references.get("untrained", ()) if paired else ()
-    found, by_direction = (
-        gains(real, twins, task, untrained, statistics) for task in (ADJACENCY, DIRECTION)
-    )
+
+    def deciding(task: str) -> dict[str, Gain]:
+        found = gains(real, twins, task, untrained, statistics)
+        is_level = paired and found and verdict(found, margin)[0] == "not-learned"
+        return gains(real, twins, task, untrained) if is_level else found
+
+    found, by_direction = deciding(ADJACENCY), deciding(DIRECTION)
     direction, on_direction = _direction(by_direction, paired, margin)
     tested, matched = real[0].items.get(COVERAGE, (0, 0))[:2] if real else (0, 0)
     details = {
@@ -274,7 +279,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         twins = [[cell.scores for cell in twin[seed]] for seed in seeds]
         before = [untrained[seed][0].scores for seed in seeds if seed in untrained]
         references = {"untrained": before, **references}
-    # A code that was never asked to be additive says nothing by its additivity error.
+    # A code that was never asked to be additive is not faulted for its additivity error.
     probes_only = subject.objective == UNCONSTRAINED.name
     if seeds:
         finding = succession_finding(
