@@ -3,10 +3,9 @@
 python benchmarks/covariance_weight.py cr5_features.npz pusht_zarr
 
 The rule: take the smallest of 0, 0.04, 0.2 and 1 at which the learned state keeps an effective
-rank of at least a quarter of its width, and its code at least an eighth, on every data set, in the
-constrained and the unconstrained model, for two seeds. The smallest, because the penalty costs
-reconstruction. No algebraic error and no test recording is looked at. A weight is given up at its
-first failure.
+rank of at least a quarter of its width, on every data set, in the constrained and the unconstrained
+model, for two seeds. The smallest, because the penalty costs reconstruction. No algebraic error and
+no test recording is looked at. A weight is given up at its first failure.
 
 Recordings without features are encoded with --encoder pixels.
 """
@@ -33,8 +32,7 @@ from lamaudit.pairing.pairings import Pairings
 
 WEIGHTS = (0, 0.04, 0.2, 1)
 SEEDS = (0, 1)
-LEAST_STATE_RANK = TrainingSettings().state_width / 4
-LEAST_CODE_RANK = TrainingSettings().code_width / 8
+LEAST_RANK = TrainingSettings().state_width / 4
 
 
 def read(source, cache):
@@ -47,7 +45,7 @@ def read(source, cache):
 
 
 def validate(pairings, inputs, objective, seed, weight):
-    """On validation: the state's and the code's effective rank, and the residual over the step."""
+    """On validation: the state's effective rank, and the median residual as a share of the step."""
     spec = StackSpec("additive", "learned", objective, TrainingSettings(covariance_weight=weight))
     [weights] = train(spec, [TrainingRun(seed, training_examples(pairings, "real", 0))], inputs)
     model, dataset = ReferenceModel(weights), pairings.dataset
@@ -57,10 +55,8 @@ def validate(pairings, inputs, objective, seed, weight):
     )
     state = model.embed(source)
     step = model.embed(target) - state
-    code = model(source, target)
-    residual = (model.decode(code, state) - step).norm(dim=1) / step.norm(dim=1)
-    ranks = effective_rank(state.numpy()), effective_rank(code.numpy())
-    return *ranks, np.nanmedian(residual.numpy())
+    residual = (model.decode(model(source, target), state) - step).norm(dim=1) / step.norm(dim=1)
+    return effective_rank(state.numpy()), np.nanmedian(residual.numpy())
 
 
 def main():
@@ -69,22 +65,20 @@ def main():
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as cache:
         sets = [read(source, cache) for source in parser.parse_args().data]
-    print("| Weight | Data | Objective | Seed | State's rank | Code's rank | Residual |")
-    print("|---" * 7 + "|")
+    print("| Weight | Data | Objective | Seed | Effective rank | Residual |\n" + "|---" * 6 + "|")
     for weight in WEIGHTS:
         for seed, objective, (pairings, inputs) in product(
             SEEDS, ("algebra", "unconstrained"), sets
         ):
-            state, code, residual = validate(pairings, inputs, objective, seed, weight)
-            row = [weight, pairings.dataset.name, objective, seed]
-            row += [f"{state:.1f}", f"{code:.1f}", f"{residual:.0%}"]
+            rank, residual = validate(pairings, inputs, objective, seed, weight)
+            row = (weight, pairings.dataset.name, objective, seed, f"{rank:.1f}", f"{residual:.0%}")
             print("|", " | ".join(map(str, row)), "|", flush=True)
-            if state < LEAST_STATE_RANK or code < LEAST_CODE_RANK:
+            if rank < LEAST_RANK:
                 break
         else:
             print(f"The default is {weight}.")
             return
-    raise SystemExit("No weight keeps the state and the code from collapsing.")
+    raise SystemExit("No weight keeps the state from collapsing.")
 
 
 if __name__ == "__main__":

@@ -100,7 +100,9 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path, mo
         assert BLIND_TO_BACKGROUND in found[question].note
     for question in ("action-content", "transfer"):
         assert "does no better than a plain difference" in found[question].summary
-    assert all("95% interval" in sentences(one.summary)[0] for one in found.values())
+    firsts = {question: sentences(one.summary)[0] for question, one in found.items()}
+    assert [name for name, first in firsts.items() if "95% interval" not in first] == ["leakage"]
+    assert found["leakage"].interval == (0, 0)
 
     (section,) = (one for one in sections(results) if one.title == "What the code carries")
     figure, questions, *_ = section.exhibits

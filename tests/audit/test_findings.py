@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 from lamaudit.api.audits import audit_each
@@ -14,9 +15,16 @@ from lamaudit.audit.settings import AuditSettings
 from lamaudit.audit.source import CellGroup, CodeSource
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.hashing import random_stream
+from lamaudit.core.results import Row, ScoredCell
 from lamaudit.core.store import Store
 from lamaudit.data.worlds import simulate
+from lamaudit.measures.bounds import Bounds
 from lamaudit.measures.codes import Codes
+from lamaudit.measures.collapse import Collapse
+from lamaudit.measures.samples import Samples
+from lamaudit.models.encode import encode, observe_features
+from lamaudit.pairing.pairings import Pairings
+from lamaudit.questions.degeneracy import faults
 from lamaudit.report.summary import summary_markdown
 
 WORLD = simulate("exchangeable", recordings=40, frames=12)
@@ -399,3 +407,27 @@ def test_the_primary_subject_is_the_first_that_is_not_degenerate(audit):
     )
     assert primary(results, "constraint").key["family"] == "by-hand"
     assert "primary-changed" in {notice.code for notice in results.warnings}
+
+
+@pytest.mark.parametrize(("quiet", "fault"), [(1e-2, "few-large-directions"), (0, "code-collapse")])
+def test_one_large_direction_is_no_collapse_if_the_others_decode_the_step(quiet, fault):
+    scale = torch.tensor([1.0] + [quiet] * 15)
+
+    class Model:
+        def embed(self, features):
+            return features
+
+        def __call__(self, source, target):
+            return (target - source) * scale
+
+        def decode(self, code, source_state):
+            return code / scale.clamp_min(1e-9)
+
+    samples = Samples(Pairings(WORLD.dataset), 0, None, 500)
+    states = random_stream("states").normal(size=(len(WORLD.controllable), 16)).astype("f4")
+    measures = Collapse(samples), Bounds(samples)
+    pairs = np.unique(np.concatenate([measure.pairs() for measure in measures]), axis=0)
+    [codes] = encode(Model(), observe_features(states, "cpu"), pairs).values()
+    scores = measures[0].score(codes)
+    scores.extend(measures[1].score(codes))
+    assert list(faults(ScoredCell(Row(), scores, True, ()), None)) == [fault]

@@ -175,3 +175,10 @@ def test_too_few_impostors():
     assert "0 have an impostor" in finding.note
     assert finding.details["direction"]["statistics"]["linear"]["rate"] == 1
     assert find([], []).verdict == "not-tested"
+
+
+def test_a_gain_in_additivity_alone_stops_not_learned_for_a_model_without_the_loss():
+    real, twins = arms(np.random.default_rng(0), 0.0, twin=0.55)
+    assert find(real, twins, statistics=("linear", "mlp")).verdict == "not-learned"
+    real = with_rate(with_rate(real, "additivity", 0.75), RESIDUAL, 0.75)
+    assert find(real, twins, statistics=("linear", "mlp")).verdict == "learned"

@@ -79,7 +79,7 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
 
 def test_figure_1b_draws_each_seed_relative_to_its_own_baseline(results, values):
     (panel,) = exhibits(results)[1]["fig1b_retraining"].panels
-    real, destroyed = (dots for dots in panel.dots if dots.label == "additive")
+    real, destroyed = (dots for dots in panel.dots if dots.label.split(" (")[0] == "additive")
     baseline = values("additivity", "unconstrained")
     twins = [values("additivity", "algebra", "destroyed", seed=seed) for seed in "01"]
     assert real.values == pytest.approx(values("additivity", "algebra") / baseline, rel=1e-5)

@@ -28,7 +28,7 @@ from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.questions.question import Question
 
-SCORING_VERSION = 3
+SCORING_VERSION = 4
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
 
 _ESSENTIAL = (ALGEBRA, COLLAPSE)

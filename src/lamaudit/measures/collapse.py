@@ -96,6 +96,8 @@ class Collapse:
             states = codes.state(self._a[self._sample])
             scores.add("state_width", codes.states.size / len(codes.states))
             scores.add("state_effective_rank", effective_rank(states))
+            steps = codes.state(self._b[self._sample]) - states
+            scores.add("step_effective_rank", effective_rank(steps))
         if codes.context:
             scores.add("context_frames", codes.context)
         if codes.codebook_size:

@@ -63,7 +63,7 @@ class Objective:
     Attributes:
         name: Its name in ``--objectives`` and in ``results.csv``.
         title: Its name in tables.
-        treatment: Its name in a sentence, such as "the constraint".
+        treatment: Its name in a sentence, such as "the algebraic loss".
         loss: The term on triples that it adds to reconstruction, one value for each model.
         constrained: Whether the constraint and certificate questions apply to it.
         baseline: The objective that it is set against.
@@ -93,7 +93,7 @@ _TREATMENTS = (
     Objective(
         "algebra",
         "Algebra",
-        "the constraint",
+        "the algebraic loss",
         loss=_algebra,
         constrained=True,
         reads_triples=True,
@@ -113,7 +113,7 @@ _TREATMENTS = (
     Objective(
         "algebra+anchor",
         "Algebra + anchoring",
-        "the constraint",
+        "the algebraic loss",
         loss=_algebra,
         baseline="anchor",
         reads_triples=True,

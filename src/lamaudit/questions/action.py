@@ -237,12 +237,12 @@ QUESTION: Question = Question(
     arms=lambda objective: [BASELINE, (objective.name, "real")],
     answer=_answer,
     claims={
-        "raises": "The constraint raises what a linear probe reads of the action from the code, "
-        "beyond the first frame.",
-        "lowers": "The constraint lowers what a linear probe reads of the action from the code, "
-        "beyond the first frame.",
-        "level": "Within the stated margin, the constraint does not change what a linear probe "
-        "reads of the action from the code, beyond the first frame.",
+        "raises": "The algebraic loss raises what a linear probe reads of the action from the "
+        "code, beyond the first frame.",
+        "lowers": "The algebraic loss lowers what a linear probe reads of the action from the "
+        "code, beyond the first frame.",
+        "level": "Within the stated margin, the algebraic loss does not change what a linear "
+        "probe reads of the action from the code, beyond the first frame.",
     },
     obstacle=why_no_probe,
     needs_a_code=True,

@@ -40,7 +40,8 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         with_it = without + round(gain.effect.mean, 3)
         sentences = [
             f"{_OPENINGS[outcome].format(what)}: a linear probe's {unit} goes from "
-            f"{decimals(without)} to {decimals(with_it)}, a gain of {gain.value} {gain.bracket}.",
+            f"{decimals(without)} to {decimals(with_it)}, a gain of {gain.with_interval}"
+            f"{gain.short_of(outcome, THRESHOLD)}.",
             f"A yes needs a gain of more than {THRESHOLD:g}.",
             gain.against_difference(),
         ]

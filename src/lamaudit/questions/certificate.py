@@ -111,9 +111,9 @@ def _refutation(shares: Mapping[str, Effect]) -> str:
         for on in (main, other)
     )
     return (
-        f"{opening}: {ON_WRONG_PAIRS}, the model keeps {first} of the gain. That share is of the "
-        f"fall in the error's logarithm, scored on {_FRAMES[main]}; on {_FRAMES[other]} it is "
-        f"{second}"
+        f"{opening}: {ON_WRONG_PAIRS}, the model keeps {first} of the gain when scored on "
+        f"{_FRAMES[main]}, and {second} on {_FRAMES[other]}. Those shares are of the fall in the "
+        "error's logarithm"
     )
 
 

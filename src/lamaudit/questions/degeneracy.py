@@ -17,6 +17,7 @@ from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question
 COLLAPSED_RANK = 4.0
 # Collapsed reference models on robot video reach 0.45, and a true displacement 0.83 or more.
 _LEAST_ACTION_SHARE = 2 / 3
+_MOST_RESIDUAL = 0.25
 _DEGENERATE = {
     "constant-code": "the code is constant or nearly so",
     "zero-code": "the code is often zero",
@@ -47,6 +48,12 @@ def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str 
     )
 
 
+def _decodes_a_rich_step(cell: ScoredCell) -> bool:
+    """Whether the model's decoder shows that the code's quiet directions are in use too."""
+    rank, residual = cell.value("step_effective_rank"), cell.value("residual_one_step", "real")
+    return (rank or 0) >= 2 * COLLAPSED_RANK and residual is not None and residual <= _MOST_RESIDUAL
+
+
 def _zero_share(cell: ScoredCell) -> float:
     """The share of zero codes on real pairs or, if it is larger, on the pairing trained on."""
     on_real = cell.value("code_zero_share") or 0
@@ -70,7 +77,14 @@ def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
             "varies is meant to be small, subtract the mean code"
         )
     else:
-        found["code-collapse"] = _collapsed(cell, features, "code")
+        if (low_rank := _collapsed(cell, features, "code")) and _decodes_a_rich_step(cell):
+            found["few-large-directions"] = (
+                f"the code's variance lies in {number(cell.value('code_effective_rank'))} "
+                "directions (effective rank), though it decodes a change of state in "
+                f"{number(cell.value('step_effective_rank'))}"
+            )
+        else:
+            found["code-collapse"] = low_rank
         if offset >= 0.5:
             found["code-offset"] = f"{percent(offset)} of the code's energy is a constant offset"
     if (usage := cell.value("code_usage")) is not None and usage < 0.5:

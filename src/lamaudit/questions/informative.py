@@ -36,8 +36,9 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if share := Reading.of(CHANGE_SHARE, subject, evidence):
         outcome = share.settled(verdict(share.effect))
         sentences = [
-            f"{_OPENINGS[outcome]}: beyond the source frame, the change explains {share.value} "
-            f"{share.bracket} of the part of the code that follows it best.",
+            f"{_OPENINGS[outcome]}: beyond the source frame, the change explains "
+            f"{share.with_interval} of the code's most telling direction"
+            f"{share.short_of(outcome, THRESHOLD)}.",
             f"A yes needs more than {THRESHOLD:.0%}.",
             share.scale(),
         ]

@@ -40,13 +40,13 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         return
     outcome = share.settled(verdict(share.effect, cut.effect))
     reasons = [
-        f"{share.value} {share.bracket} of the code is still there when nothing moves",
-        f"{cut.value} {cut.bracket} of the code stays when one frame is from another recording",
+        f"{share.with_interval} of the code's variance remains when both frames are the same",
+        f"{cut.with_interval} of the code stays when one frame is from another recording",
     ]
     if outcome == "yes" and against(share.effect.interval(), THRESHOLD) != "yes":
         reasons.reverse()
     sentences = [
-        f"{_OPENINGS[outcome]}: {reasons[0]}.",
+        f"{_OPENINGS[outcome]}: {reasons[0]}{share.short_of(outcome, THRESHOLD)}.",
         f"Also, {reasons[1]}.",
         f"A yes needs more than {THRESHOLD:.0%} when nothing moves, or more than "
         f"{CUT_THRESHOLD:.0%} across recordings.",
@@ -68,4 +68,5 @@ QUESTION = Question(
         "no": "Under a tenth of the code's variance is the state of the scene.",
     },
     obstacle=why_no_fit,
+    yes_is_a_fault=True,
 )

@@ -126,6 +126,7 @@ class Question:
         claims: For each verdict that settles something, what a paper may then say.
         obstacle: Why these data or models cannot answer it, if they cannot.
         is_ratio: Its estimate is a ratio, for which no effect is 1 and not 0.
+        yes_is_a_fault: A user hopes for ``no``, which the page's colours show.
         needs_a_code: Its verdict is withdrawn where a compared code is constant or mostly zero.
             Otherwise that is only said beside the verdict.
     """
@@ -139,6 +140,7 @@ class Question:
     claims: Mapping[str, str]
     obstacle: Callable[[Evidence], str | None] = lambda evidence: None
     is_ratio: bool = False
+    yes_is_a_fault: bool = False
     needs_a_code: bool = False
 
 

@@ -19,6 +19,7 @@ from lamaudit.stats.effect import Effect, Interval
 BLIND_TO_BACKGROUND = (
     "This uses no actions or labels, so it cannot tell an action from a moving background."
 )
+NO_BETTER = "The model does no better than"
 FEWEST_PAIRS = {"train": 50, "val": 20}
 """With fewer pairs than these, a fit that finds nothing does not show that nothing is there."""
 
@@ -77,10 +78,20 @@ class Reading:
         return self.shown(self.effect.mean)
 
     @property
-    def bracket(self) -> str:
-        """Its interval, to follow it in a sentence."""
-        ends = self.effect.interval()
-        return f"(95% interval {span(ends, self.shown)})" if ends else "(no interval)"
+    def with_interval(self) -> str:
+        """The number, and its interval unless both ends would read the same as it."""
+        if (ends := self.effect.interval()) is None:
+            return f"{self.value} (no interval)"
+        is_flat = {*map(self.shown, ends)} == {self.value}
+        return self.value if is_flat else f"{self.value} (95% interval {span(ends, self.shown)})"
+
+    def short_of(self, verdict: str, threshold: float) -> str:
+        """A clause that says why the verdict is ``unresolved``; empty for any other."""
+        if verdict != "unresolved":
+            return ""
+        if self._too_few_pairs():
+            return ", from too few pairs to rely on"
+        return f", which is not clearly above or below the threshold of {self.shown(threshold)}"
 
     def _resampled(self, cell: ScoredCell) -> Floats:
         return self.headline.resampled(cell.scores, self.resampling)
@@ -107,10 +118,12 @@ class Reading:
         lead = compare(arm, None, lambda cell: self._resampled(cell) - theirs, self.resampling)
         assert lead is not None
         if self.value == self.shown(theirs[0]) or lead.mean <= 0:
-            how = "does no better than"
+            how = NO_BETTER
+        elif lead.decide() == "above":
+            how = "The model does better than"
         else:
-            how = "does better than" if lead.decide() == "above" else "is not shown to beat"
-        return f"The model {how} {_BY_HAND[DIFFERENCE]}, which gives {self.shown(theirs[0])}."
+            how = "The model is not shown to beat"
+        return f"{how} {_BY_HAND[DIFFERENCE]}, which gives {self.shown(theirs[0])}."
 
     def _too_few_pairs(self) -> bool:
         samples, fewest = self.evidence.samples(), FEWEST_PAIRS.items()

@@ -36,7 +36,8 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         what = "label" if evidence.pairings.dataset.action is None else "action"
         sentences = [
             f"{_OPENINGS[outcome].format(what)}: in recordings that the fit never saw, the {what} "
-            f"alone explains {share.value} {share.bracket} of the code's variance.",
+            f"alone explains {share.with_interval} of the code's variance"
+            f"{share.short_of(outcome, THRESHOLD)}.",
             "Below zero, it does worse than the mean code." if share.effect.mean < -5e-4 else "",
             f"A yes needs more than {THRESHOLD:.0%}.",
             share.against_difference(),

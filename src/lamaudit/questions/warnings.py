@@ -23,6 +23,8 @@ _MEANINGS = {
     "state-collapse": "A collapsed state makes reconstruction look excellent, and can lose action "
     "content; compare with a fixed state.",
     "code-collapse": "The errors then describe one or two directions.",
+    "few-large-directions": "The code has not collapsed, but its errors mostly describe those few "
+    "directions.",
     "zero-code": "A zero code scores a perfect 0 while carrying nothing.",
     "constant-code": "A constant code scores exactly 1 and 2, whatever the data.",
     "code-offset": "An offset alone pushes the errors toward 1 and 2; read the centred errors.",

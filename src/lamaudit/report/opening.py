@@ -10,6 +10,7 @@ from functools import cached_property
 from lamaudit.core.formatting import counted
 from lamaudit.core.results import Finding, Results
 from lamaudit.questions import QUESTIONS
+from lamaudit.questions.thresholds import NO_BETTER
 from lamaudit.report.methods import data_in_words, listed
 from lamaudit.report.verdicts import Answer, answers
 
@@ -26,7 +27,7 @@ _WARNINGS = {
     "constant-code": "a model's code is constant or nearly so",
     "code-collapse": "a model's code has collapsed to very few directions",
     "state-collapse": "a model's state has collapsed to very few directions",
-    "primary-changed": "the first model is degenerate, so the verdicts are about the next",
+    "primary-changed": "a degenerate model was passed over for these answers",
     "training-overlap-unknown": "the model may have been trained on the test recordings",
     "existing-runs": "some runs were not trained from this plan",
     "identical-seeds": "different seeds gave identical codes",
@@ -37,9 +38,10 @@ _WARNINGS = {
     "few-test-recordings": "there are under five test recordings",
     "missing-pairs": "some measures were skipped, since the codes lack their pairs",
     "low-code-usage": "under half of a codebook is in use",
+    "few-large-directions": "a few directions hold most of a code's variance",
     "code-offset": "a code is mostly a constant offset",
     "tiny-normalisers": "tiny codes make the mean errors unreliable",
-    "probe-reads-pose": "the source frame alone gives much of the action",
+    "probe-reads-pose": "the source frame alone tells more of the action than the change does",
     "distance-cue": "wrongly paired frames can be told from real ones by the size of the step",
     "real-edges": "the wrongly paired frames keep some true neighbours",
     "several-checkpoints": "each checkpoint has verdicts of its own",
@@ -49,6 +51,11 @@ _WARNINGS = {
     "near-copies": "some recordings are near-copies of others",
     "pixel-space": "changes are measured on 16 x 16 pixels, since no --encoder was given",
     "dropped": "some transitions were left out",
+}
+_ABOUT_RETRAINING = ("distance-cue", "real-edges")
+_STATES = {
+    "fixed": "It reads fixed principal components of the features.",
+    "learned": "It learns its own embedding of the features.",
 }
 _WARNINGS_SHOWN = 4
 _STEPS_SHOWN = 3
@@ -110,15 +117,34 @@ class Opening:
         own = next(named, data[0])
         where = "" if len(data) > 1 else f" of {data_in_words(own)}"
         tested = counted(own["splits"]["test"]["recordings"], "held-out recording")
-        return (
+        told = [
             f"The answers are about {self.short_name(found[0].subject)}{trained}, and come from "
-            f"{tested}{where}. Intervals are at 95% unless they say otherwise."
+            f"{tested}{where}.",
+            _STATES.get(found[0].key.get("state", "")),
+            "A code is the latent action of a source frame and a target frame.",
+        ]
+        if any(one.question == "constraint" for one in found):
+            told.append("The algebraic loss asks the codes of two steps to add up to that of both.")
+        return " ".join(filter(None, told))
+
+    @property
+    def together(self) -> str:
+        """How to read two answers that seem to conflict; empty unless both were given."""
+        verdicts = {one.primary.question: one.primary.verdict for one in self.answered}
+        if (verdicts.get("certificate"), verdicts.get("succession")) != ("refuted", "learned"):
+            return ""
+        return (
+            "Refuted and learned do not conflict. The model did learn which frame follows which, "
+            "but it takes the direct test to show that: its lower error does not."
         )
 
     def headline(self, finding: Finding) -> str:
         """A finding's answer in one sentence, with what makes it doubtful."""
         doubt = " A code here is degenerate, so do not rely on this."
-        return sentences(finding.summary)[0] + doubt * ("degenerate" in finding.details)
+        first, *rest = sentences(finding.summary)
+        # A user must hear at once that a plain difference of features would do as well.
+        beaten = [one for one in rest if one.startswith(NO_BETTER) and finding.verdict != "no"]
+        return " ".join([first, *beaten]) + doubt * ("degenerate" in finding.details)
 
     def dissent(self, answer: Answer) -> dict[str, str]:
         """For each other verdict under the same measure, the subjects that have it."""
@@ -133,6 +159,8 @@ class Opening:
         first: dict[str, str] = {}
         for notice in self.results.warnings:
             first.setdefault(notice.code, notice.message)
+        if self.results.kind == "score":  # Nothing was retrained, so these qualify no answer.
+            first = {code: text for code, text in first.items() if code not in _ABOUT_RETRAINING}
         known = list(_WARNINGS)
         codes = sorted(first, key=lambda c: known.index(c) if c in known else len(known))
         return [warning_in_words(code, first[code]) for code in codes]
@@ -170,6 +198,8 @@ class Opening:
             )
         if results.kind == "demo":
             yield "Try a checkpoint of your own with `lamaudit score`."
+        elif any(found.key.get("state") for found in primaries if found.question in QUESTIONS):
+            yield "To audit a model of your own, use `lamaudit score` or `lamaudit run --recipe`."
         elif results.kind not in ("policy", "seeds"):
             yield "Test the codes in a policy: no verdict here shows that one would succeed."
         yield "For a paper, take the claims from summary.md and the method from methods.tex."

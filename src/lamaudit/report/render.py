@@ -29,7 +29,7 @@ from lamaudit.report.opening import Opening
 from lamaudit.report.outputs import PAGE_FILE, SUMMARY_FILE, Outputs
 from lamaudit.report.summary import summary_markdown
 from lamaudit.report.terms import terms_in
-from lamaudit.report.verdicts import evidence, overview, prose_and_code
+from lamaudit.report.verdicts import evidence, overview, prose_and_code, tone
 
 _TITLES = {
     "demo": "Audit of simulated worlds",
@@ -74,6 +74,7 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
     )
     environment.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
+    environment.globals["tone"] = tone
     environment.filters.update(
         column_groups=column_groups,
         column_titles=column_titles,

@@ -82,7 +82,8 @@ def summary_markdown(results: Results) -> str:
     if results.comparison:
         lines += _section("Which model to pick", [escape(choice(results.comparison))])
     found = [line for answer in opening.answered for line in _result(answer, opening)]
-    lines += _section("What was found", found + _untested(opening))
+    together = [opening.together, ""] if opening.together else []
+    lines += _section("What was found", found + together + _untested(opening))
     lines += _section("What may be claimed", _claims(opening))
     warnings = [f"- {_message(text[0].upper() + text[1:])}." for text in opening.warnings]
     lines += _section("Warnings", warnings)

@@ -82,6 +82,13 @@ def overview(findings: Sequence[Finding]) -> dict[str, dict[str, Finding]]:
     return shown
 
 
+def tone(question: str, verdict: str) -> str:
+    """Whether a ``yes`` or a ``no`` is ``good`` or ``bad`` for the model; empty for other words."""
+    if verdict not in ("yes", "no") or question not in QUESTIONS:
+        return ""
+    return "bad" if (verdict == "yes") == QUESTIONS[question].yes_is_a_fault else "good"
+
+
 def prose_and_code(text: str) -> list[tuple[str, bool]]:
     """A message in pieces, each with whether it is a flag or a command in backticks."""
     pieces = _CODE.split(text)

@@ -105,7 +105,8 @@ def _panel(index: AuditIndex, headline: Headline, codes: Sequence[Line]) -> DotP
     if threshold is None:
         return None
     guide = Guide(threshold, "threshold")
-    return DotPanel(headline.title, dots, headline.question, [guide], include=(0, 1))
+    axis = f"{headline.title} ({'higher' if headline.higher_is_better else 'lower'} is better)"
+    return DotPanel(axis, dots, headline.question, [guide], include=(0, 1))
 
 
 def _figure(index: AuditIndex, codes: Sequence[Line]) -> Figure | None:
@@ -114,7 +115,7 @@ def _figure(index: AuditIndex, codes: Sequence[Line]) -> Figure | None:
         "Four questions about the code",
         "The answer is yes where the whole 95% interval lies to the right of the dashed line, and "
         "no where it lies to the left; near-total copying across a scene cut is also a yes for "
-        "leakage. Leakage is the only one on which lower is better. The first two use no actions, "
+        "leakage. The first two use no actions, "
         "and cannot tell an action from a moving background.",
         [panel for headline in _DECIDING if (panel := _panel(index, headline, codes))],
         columns=2,

@@ -33,7 +33,7 @@ def _real_dots(label: str, constraint: Finding) -> Dots:
         [ratio(1, value) for value in constraint.details["by_seed"].values()],
         ratio(1, constraint.estimate),
         interval and (ratio(1, interval[1]), ratio(1, interval[0])),
-        "constrained, real pairings",
+        "with the loss",
     )
 
 
@@ -43,7 +43,7 @@ def _destroyed_dots(label: str, certificate: Finding, real: Dots | None) -> Dots
         list(certificate.details["by_seed"].values()),
         certificate.estimate,
         shown_interval(certificate),
-        "constrained, retrained on destroyed pairings",
+        "with the loss, trained and scored on wrong pairs",
         "red",
         change(ratio(certificate.estimate, real.centre) - 1) if real else "",
     )
@@ -53,20 +53,21 @@ def _figure_1b(index: AuditIndex) -> Figure | None:
     dots = []
     for subject, label in index.names(index.main).items():
         constraint = index.finding("constraint", subject, "additivity")
+        label += " (degenerate)" if constraint and "degenerate" in constraint.details else ""
         real = _real_dots(label, constraint) if constraint and constraint.seeds else None
         dots += [real] if real else []
         if (
             certificate := index.finding("certificate", subject, "additivity")
         ) and certificate.seeds:
             dots.append(_destroyed_dots(label, certificate, real))
-    axis = "Additivity error, relative to the unconstrained model on real pairings"
+    axis = "Additivity error, relative to no loss (log scale)"
     return figure(
         "fig1b_retraining",
-        "Additivity after retraining on destroyed pairings",
+        "Additivity after retraining on wrongly paired frames",
         "Each dot is a seed. The mark is their geometric mean, and the bar its 95% interval. "
         f"{interval_meaning(index)} The red label is the change from the black mark to the red "
         "one.",
-        [DotPanel(axis, dots, guides=[Guide(1, "unconstrained, real pairings")], log=True)]
+        [DotPanel(axis, dots, guides=[Guide(1, "without the algebraic loss")], log=True)]
         if dots
         else [],
         counterpart="Fig. 1b",
