@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lamaudit.stats.exact import binomial_interval
+from scipy.stats import binomtest
 
 from .case import Truth
 
@@ -35,7 +35,7 @@ class Tally:
 def _rate(count: int | None, total: int) -> str:
     if count is None:
         return ""
-    low, high = binomial_interval(count, total)
+    low, high = binomtest(count, total).proportion_ci()
     return f"{count} ({100 * low:.1f} to {high:.1%})"
 
 

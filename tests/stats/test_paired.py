@@ -10,7 +10,7 @@ from statsmodels.stats.power import TTestPower
 
 from lamaudit.stats.budget import paired_power, seeds_needed
 from lamaudit.stats.effect import Effect
-from lamaudit.stats.exact import binomial_interval, holm, sign_flip_p, sign_test_p
+from lamaudit.stats.exact import holm, sign_flip_p, sign_test_p
 
 
 def test_the_papers_interval():
@@ -58,12 +58,6 @@ def test_sign_flip_p_of_many_seeds_matches_sampling():
 def test_holm_matches_statsmodels():
     p_values = [0.04, 0.001, 0.03, 0.6, 0.03]
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
-
-
-@pytest.mark.parametrize("hits", [0, 4, 100])
-def test_binomial_interval_matches_scipy(hits):
-    expected = tuple(stats.binomtest(hits, 100).proportion_ci())
-    assert binomial_interval(hits, 100) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("effect", "sd"), [(1.1, 7), (4, 4.6), (1, 1), (0.05, 1)])

@@ -16,10 +16,11 @@ from lamaudit.core.results import Results, variant_text
 from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
+from lamaudit.jobs.settings import trial_device
 from lamaudit.models.protocol import Model
 from lamaudit.sources.model_list import listed_checkpoints, listed_models, model_words, named_models
 from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
-from lamaudit.sources.trained import TrainedModels, all_take_frames, subject, trial_device
+from lamaudit.sources.trained import TrainedModels, all_take_frames, subject
 
 
 def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:
@@ -83,10 +84,10 @@ def score(
         if chosen.compare_by and sum(map(len, models.values())) == 1:
             message = "There is one model, so --compare-by did nothing."
             results.warnings.append(Notice("unused-settings", message))
-        run.provenance["model"] = {
-            ", ".join(filter(None, (name * (len(models) > 1), one.variant)))
-            or name: source.identities.get(one, one.identity)
-            for name, checkpoints in models.items()
-            for one in checkpoints
-        }
+        identities = run.provenance["model"] = {}
+        for name, checkpoints in models.items():
+            for one in checkpoints:
+                parts = (name if len(models) > 1 else "", one.variant)
+                label = ", ".join(filter(None, parts)) or name
+                identities[label] = source.identities.get(one, one.identity)
         return run.publish(results)

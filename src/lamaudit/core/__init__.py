@@ -1,1 +1,1 @@
-"""Errors, hashing, settings, the store and the executors of keyed jobs."""
+"""Errors, settings, hashing, the store, the run folder, and results with their index."""

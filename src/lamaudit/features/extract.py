@@ -22,7 +22,7 @@ from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded,
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, assemble, plan_shards
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.settings import ExecutionSettings, devices
+from lamaudit.jobs.settings import ExecutionSettings, devices, trial_device
 
 # Enough jobs to keep workers evenly busy, and few enough that each is worth a task on a cluster.
 _JOBS = 64
@@ -121,10 +121,7 @@ def _trial(dataset: Dataset, execution: ExecutionSettings) -> EncoderTrial:
         read = dataset.frames.read(recording, numbers[:_TRIAL_FRAMES].tolist())
         return np.stack([views[0] for views in read])
 
-    # A cluster's login node has no GPU.
-    return EncoderTrial(
-        frames, lambda: devices(execution)[0] if execution.executor == "local" else "cpu"
-    )
+    return EncoderTrial(frames, lambda: trial_device(execution))
 
 
 def with_features(

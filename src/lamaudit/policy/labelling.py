@@ -16,10 +16,11 @@ from lamaudit.core.store import Entry, Store
 from lamaudit.core.tracebacks import error_text
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.extract import with_features
+from lamaudit.jobs.settings import trial_device
 from lamaudit.measures.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
-from lamaudit.sources.trained import Encoding, all_take_frames, trial_device, tried
+from lamaudit.sources.trained import Encoding, all_take_frames, tried
 from lamaudit.sources.trained_loading import Trained
 
 WIDEST_TARGET = 64

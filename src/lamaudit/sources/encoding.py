@@ -22,7 +22,7 @@ from lamaudit.core.progress import say
 from lamaudit.core.store import Entry, MissingEntry, Store
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
-from lamaudit.models.examples import training_examples
+from lamaudit.models.examples import TrainingExamples, training_examples
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations
 from lamaudit.models.stored_codes import (
@@ -35,6 +35,7 @@ from lamaudit.models.stored_codes import (
     to_arrays,
     with_first,
 )
+from lamaudit.pairing.negatives import Negatives
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.settings import ScheduleSettings
 from lamaudit.usercode.user_code import seeded
@@ -52,18 +53,18 @@ _BLOCK_BYTES = 1 << 26
 _BYTES_WORTH_SAYING = 10**8
 
 
+def cell_examples(pairings: Pairings, cell: Cell, negatives: Negatives) -> TrainingExamples:
+    """What a cell trains on, with negatives of this kind if its objective reads any."""
+    kind = negatives if objective_named(cell.objective).reads_negatives else None
+    pairing = cell.trained_on or "real"
+    return training_examples(pairings, pairing, cell.realisation, cell.triple_rule, kind)
+
+
 def training_states(
     pairings: Pairings, cell: Cell, schedule: ScheduleSettings
 ) -> tuple[Indices, dict[str, Indices]]:
     """(T,) the real transition of each of a cell's training items, and their states by name."""
-    reads_negatives = objective_named(cell.objective).reads_negatives
-    examples = training_examples(
-        pairings,
-        cell.trained_on or "real",
-        cell.realisation,
-        cell.triple_rule,
-        schedule.repair_negatives if reads_negatives else None,
-    )
+    examples = cell_examples(pairings, cell, schedule.repair_negatives)
     names, columns = ["source", "target", *"abc"], [*examples.pair.T, *examples.triple.T]
     if examples.negative is not None:
         names += [f"negative_{corner}" for corner in "abc"]

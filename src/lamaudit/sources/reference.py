@@ -21,7 +21,7 @@ from lamaudit.jobs.devices import one_thread
 from lamaudit.jobs.job import Job
 from lamaudit.jobs.settings import devices, spare_workers
 from lamaudit.measures.references import difference_code
-from lamaudit.models.examples import TrainingRun, training_examples
+from lamaudit.models.examples import TrainingRun
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.models.observations import Observations
 from lamaudit.models.reference.cost import training_seconds
@@ -30,6 +30,7 @@ from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.models.stored_codes import Levels, with_first
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import TripleRule
+from lamaudit.sources.encoding import cell_examples
 from lamaudit.sources.reference_stacks import require_room, split_into_stacks, time_in_words
 
 TRAINING_VERSION = 1
@@ -129,14 +130,7 @@ class _StackEncoding:
 
     def _run(self, cell: Cell) -> TrainingRun:
         settings = self.specs[self.weights[cell]].settings
-        reads_negatives = objective_named(cell.objective).reads_negatives
-        examples = training_examples(
-            self.pairings,
-            cell.trained_on or "real",
-            cell.realisation,
-            cell.triple_rule,
-            settings.repair_negatives if reads_negatives else None,
-        )
+        examples = cell_examples(self.pairings, cell, settings.repair_negatives)
         assert cell.seed is not None
         return TrainingRun(
             cell.seed, examples, settings.algebra_weight, settings.repair_margin, cell.objective

@@ -23,7 +23,7 @@ from lamaudit.core.store import Store
 from lamaudit.core.tracebacks import error_text
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import confined_to
-from lamaudit.jobs.settings import devices
+from lamaudit.jobs.settings import trial_device
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.protocol import UNUSED_CONTEXT, context_of, declared_context, pixels_of
 from lamaudit.models.stored_codes import Levels, agree, codebook_of
@@ -126,11 +126,6 @@ class Encoding:
                 cell,
                 self.codes(request.store, request.pairs(cell), request.device, request.couples),
             )
-
-
-def trial_device(settings: ScoreSettings) -> str:
-    """Where the calling process tries a model. A cluster's login node has no GPU."""
-    return devices(settings)[0] if settings.executor == "local" else "cpu"
 
 
 def all_take_frames(models: Mapping[str, Sequence[Trained]], device: str) -> bool:

@@ -64,14 +64,6 @@ def sign_test_p(positive: int, negative: int) -> float:
     return min(1.0, float(2 * special.bdtr(min(positive, negative), positive + negative, 0.5)))
 
 
-def binomial_interval(hits: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
-    """The Clopper-Pearson interval of a rate."""
-    tail = (1 - confidence) / 2
-    low = special.betaincinv(hits, trials - hits + 1, tail) if hits else 0.0
-    high = special.betaincinv(hits + 1, trials - hits, 1 - tail) if hits < trials else 1.0
-    return float(low), float(high)
-
-
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's adjusted p-values: the i-th smallest of m times m - i + 1, kept in order."""
     order = np.argsort(p_values)
