@@ -77,12 +77,13 @@ def extract(parser: ArgumentParser) -> Execute:
 
 
 def run(parser: ArgumentParser) -> Execute:
-    """Run the audit, on the reference models or on your training recipe."""
+    """Run the audit, on the reference models, a published design or your recipe."""
+    from lamaudit.models.pixel.designs import DESIGNS
     from lamaudit.sources.settings import RunFlags
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
-        results = lamaudit.run(*given.data, out=given.out, recipe=given.recipe, **settings)
-        return summary.print_summary(results)
+        whose = {"recipe": given.recipe, "method": given.method}
+        return summary.print_summary(lamaudit.run(*given.data, out=given.out, **whose, **settings))
 
     parser.add_argument("data", nargs="+", metavar="DATA", help="Features files or recordings.")
     _add_out(parser)
@@ -92,6 +93,11 @@ def run(parser: ArgumentParser) -> Execute:
         help="Audit your train(data, seed), or train(data, objective, seed), in place of the "
         "reference models. It keeps its own training defaults, and is asked for as few pairs as "
         "in `lamaudit score`.",
+    )
+    parser.add_argument(
+        "--method",
+        metavar="NAME",
+        help=f"Audit a small pixel model in a published design: {', '.join(DESIGNS)}.",
     )
     return _calling(parser, RunFlags, call)
 

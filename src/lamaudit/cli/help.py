@@ -62,7 +62,7 @@ _HELP = {
             "run features.npz --recipe train.py:train --out runs/mine",
             "run features.npz --preset paper --executor slurm --gpus 1 --out runs/all",
         ),
-        "recipe recipe-args sweep objectives preset seeds questions steps gap camera "
+        "recipe method recipe-args sweep objectives preset seeds questions steps gap camera "
         "max-recordings encoder pictures device workers config",
     ),
     "score": _Help(

@@ -65,6 +65,7 @@ class Objective:
         title: Its name in tables.
         treatment: Its name in a sentence, such as "the algebraic loss".
         loss: The term on triples that it adds to reconstruction, one value for each model.
+        loss_name: What a finding calls that term, after "the".
         constrained: Whether the constraint and certificate questions apply to it.
         baseline: The objective that it is set against.
         reads_triples: Whether ``loss`` reads the codes of triples.
@@ -78,6 +79,7 @@ class Objective:
     title: str
     treatment: str
     loss: Callable[[LossInputs], Tensor | float] = _no_loss
+    loss_name: str = "algebraic loss"
     constrained: bool = False
     baseline: str = "unconstrained"
     reads_triples: bool = False
@@ -125,6 +127,7 @@ _TREATMENTS = (
         "Composed decoding",
         "decoding the composed code",
         loss=_composed_decoding,
+        loss_name="composed-decoding loss",
         constrained=True,
         reads_triples=True,
         settings=("algebra_weight",),

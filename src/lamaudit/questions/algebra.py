@@ -13,6 +13,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import number
 from lamaudit.core.index import Arm, Subject
 from lamaudit.measures.algebra import log_error
+from lamaudit.models.objectives import objective_named
 from lamaudit.questions.question import Evidence, by_seed, complete_rows, paired
 from lamaudit.stats.effect import Effect, as_ratio
 
@@ -40,6 +41,11 @@ class Errors:
     measure: str
     subject: Subject
     evidence: Evidence
+
+    @property
+    def loss(self) -> str:
+        """The name of the subject's loss, after "the"."""
+        return objective_named(self.subject.objective).loss_name
 
     def of(self, arm: Arm, scored_on: str = "real") -> LogErrors:
         """An arm's errors on the real or the destroyed test triples."""

@@ -90,20 +90,21 @@ def verdict(
     return "unresolved", reason
 
 
-def _refutation(shares: Mapping[str, Effect]) -> str:
+def _refutation(shares: Mapping[str, Effect], loss: str) -> str:
     """The answer, worded by the share of the constraint's gain that the twin keeps.
 
     Args:
         shares: The share under each scoring. Either can understate it, so the larger one leads.
+        loss: The loss's name.
     """
     other, main = sorted(shares, key=lambda scored_on: shares[scored_on].mean)
     ends = {on: share.interval() or (-math.inf, math.inf) for on, share in shares.items()}
-    opening = "Some of the algebraic loss's gain does not need the real order of frames"
+    opening = f"Some of the {loss}'s gain does not need the real order of frames"
     if ends[main][0] > 0.5:
-        opening = "Most of the algebraic loss's gain does not need the real order of frames"
+        opening = f"Most of the {loss}'s gain does not need the real order of frames"
     elif max(high for _, high in ends.values()) < 0.5:
         opening = (
-            "Most of the algebraic loss's gain needs the real order of frames, but beating the "
+            f"Most of the {loss}'s gain needs the real order of frames, but beating the "
             "model without the loss does not"
         )
     first, second = (
@@ -160,16 +161,17 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
         "trained and scored on wrongly paired frames, the model has an additivity error of "
         f"{number(retrained)}, or "
         f"{number(as_ratio(effect.mean))} times the {number(without)} of the model without the "
-        "algebraic loss"
+        f"{errors.loss}"
     )
     opening = {
-        "refuted": "Beating the model without the algebraic loss needs no real order of frames",
+        "refuted": f"Beating the model without the {errors.loss} needs no real order of frames",
         "survives": "The lower error was not reached without the real order of frames",
         "unresolved": "It is open whether a lower error needs the real order of frames",
     }[outcome]
     summary = f"{opening}: {levels}."
     if outcome == "refuted" and share and share_on_real:
-        summary = f"{_refutation({'real': share_on_real, 'destroyed': share})}. When {levels}."
+        shares = {"real": share_on_real, "destroyed": share}
+        summary = f"{_refutation(shares, errors.loss)}. When {levels}."
     summary += f" With both scored on real frames, that ratio is {number(as_ratio(on_real.mean))}."
     if not math.isnan(with_it):
         summary += (

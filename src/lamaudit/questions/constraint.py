@@ -58,12 +58,12 @@ def _summary(errors: Errors, effect: Effect) -> str:
     factor = number(as_ratio(sign * effect.mean))
     factor += f" (95% interval {span(ends)})" if ends else ""
     text = (
-        f"The algebraic loss {outcome} the {error} error by a factor of {factor}: from "
+        f"The {errors.loss} {outcome} the {error} error by a factor of {factor}: from "
         f"{number(without)} for the same model trained without it, to {number(with_it)}."
     )
     if outcome == "unresolved":
         text = (
-            f"It is open whether the algebraic loss changes the {error} error: it is "
+            f"It is open whether the {errors.loss} changes the {error} error: it is "
             f"{number(without)} without the loss and {number(with_it)} with it, a ratio of "
             f"{factor}."
         )

@@ -10,7 +10,8 @@ _TERMS = {
     "once, relative to the size of the latter. A constant code scores 1.",
     "reversibility": "How far the code of a reversed pair is from the negative of the forward "
     "pair's, relative to its size. A constant code scores 2.",
-    "constrained": "Trained with the algebraic loss, which penalises those two errors. An "
+    "constrained": "Trained with an algebraic loss. It penalises those two errors or, as the "
+    "composed-decoding loss, asks that two steps' composed code decode to the third frame. An "
     "unconstrained model is the same one trained without it.",
     "destroyed": "In a destroyed pairing, frames are wrongly paired on purpose: each true "
     "successor is replaced by an impostor, another frame of the same recording.",

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from lamaudit.models.pixel.designs import PixelSettings
+from lamaudit.models.pixel.designs import design_named, pixel_settings
 from lamaudit.models.protocol import Pixels
+from lamaudit.sources.recipe import own_arguments
+from lamaudit.sources.settings import MethodSettings
+from lamaudit.sources.user_recipe import OPTIONS
+from lamaudit.usercode.user_code import UserCode, parameters
 
 if TYPE_CHECKING:
     from lamaudit.models.pixel.model import PixelModel
@@ -25,10 +29,6 @@ class MethodRecipe:
     pixels: Pixels
     defaults: str
     version: int = PIXEL_VERSION
-
-    @classmethod
-    def of(cls, method: str, defaults: PixelSettings, image_size: int) -> MethodRecipe:
-        return cls(method, Pixels((image_size, image_size)), defaults.model_dump_json())
 
     def __call__(
         self,
@@ -55,3 +55,15 @@ class MethodRecipe:
         }
         changes |= {name: value for name, value in flags.items() if value is not None}
         return train(data, self.method, seed, objective, on_checkpoint, device, **changes)
+
+
+def method_code(method: str, settings: MethodSettings) -> UserCode:
+    """The recipe of a design, once every setting of the audit is known to suit it."""
+    for objective in settings.objectives:
+        design_named(method).require_own(objective)
+    pixels = Pixels((settings.image_size, settings.image_size))
+    recipe = MethodRecipe(method, pixels, pixel_settings(method, {}).model_dump_json())
+    flags = {name: getattr(settings, name) for name in OPTIONS if name in parameters(recipe)}
+    for own in own_arguments(settings).values():
+        pixel_settings(method, {name: one for name, one in flags.items() if one is not None} | own)
+    return replace(UserCode.of(recipe), label=method)

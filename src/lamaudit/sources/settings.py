@@ -144,7 +144,21 @@ class RecipeSettings(ScheduleSettings, RecipeOptions, SweepSettings, EncodingSet
     """``lamaudit run --recipe``."""
 
 
-class RunFlags(AuditSettings, NameSettings, CheckpointSettings, SweepSettings, EncodingSettings):
+class ImageSettings(Settings):
+    """The pixel model of --method."""
+
+    image_size: int = Field(
+        32, ge=8, le=1024, multiple_of=4, description="The side of its frames, a multiple of 4."
+    )
+
+
+class MethodSettings(ImageSettings, RecipeSettings):
+    """``lamaudit run --method``."""
+
+
+class RunFlags(
+    AuditSettings, NameSettings, CheckpointSettings, SweepSettings, EncodingSettings, ImageSettings
+):
     """Every flag of ``lamaudit run``, with or without a recipe."""
 
 

@@ -11,8 +11,6 @@ from pydantic import Field
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.settings import Settings, resolve
 
-IMAGE_SIZE = 32
-
 
 class PixelSettings(Settings):
     """The sizes and the schedule. A design has defaults of its own for some."""
@@ -56,6 +54,12 @@ class Design:
     also_reconstructs: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
+
+    def require_own(self, objective: str) -> None:
+        """Refuse an objective that is no part of the design."""
+        if objective not in ("unconstrained", self.objective):
+            cause = f"{self.title} does not train on the {objective} objective"
+            raise InputError(cause, f"Leave it out: its own objective is {self.objective}.")
 
 
 DESIGNS = {

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lamaudit.core.errors import InputError
 from lamaudit.models.compositions import composition_of
 from lamaudit.models.losses import squared_error
 from lamaudit.models.pixel.bottlenecks import Noise
-from lamaudit.models.pixel.designs import Design, PixelSettings, design_named, pixel_settings
+from lamaudit.models.pixel.designs import PixelSettings, design_named, pixel_settings
 from lamaudit.models.pixel.model import PixelModel
 from lamaudit.models.training_data import TrainingData
 from lamaudit.usercode.user_code import seeded
@@ -24,13 +23,6 @@ _WARM_UP, _COOL_DOWN = 0.05, 0.3  # Shares of the steps.
 _LONGEST_GRADIENT = 1.0
 _PAIR = "st"
 _CORNERS = {"s": "source", "t": "target", "a": "a", "b": "b", "c": "c"}
-
-
-def require_own_objective(design: Design, objective: str) -> None:
-    """Refuse an objective that is no part of a design."""
-    if objective not in ("unconstrained", design.objective):
-        cause = f"{design.title} does not train on the {objective} objective"
-        raise InputError(cause, f"Leave it out: its own is {design.objective}.")
 
 
 def _corner(batch: Mapping[str, Tensor], sides: list[str], end: int) -> Tensor:
@@ -96,7 +88,7 @@ def train(
     """
     design, settings = design_named(method), pixel_settings(method, changes)
     objective = objective or design.objective
-    require_own_objective(design, objective)
+    design.require_own(objective)
     with seeded(seed):
         model = PixelModel(method, data.shape, settings)
     spaced = data.batch(np.linspace(0, len(data) - 1, _PAIRS_FOR_SCALES).astype(np.int64))
