@@ -186,7 +186,8 @@ def nearest_rotation(matrices: Tensor) -> Tensor:
     left, _, right = torch.linalg.svd(matrices.double())
     sign = torch.linalg.det((left @ right).detach()).sign()
     left = torch.cat([left[..., :-1], left[..., -1:] * sign[..., None, None]], dim=-1)
-    return (left @ right).to(matrices.dtype)
+    rotations: Tensor = left @ right
+    return rotations.to(matrices.dtype)
 
 
 class Rotation(Bottleneck):
@@ -208,7 +209,9 @@ class Rotation(Bottleneck):
     def _mixed(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         """The rotations, and the (B, rows, entries) cosines of each row with its entries."""
         entries = functional.normalize(self.codebooks, dim=-1)
-        cosines = torch.einsum("brw,rew->bre", functional.normalize(numbers, dim=-1), entries)
+        # It starts near the unit matrix, far from where the projection jumps.
+        rows = numbers + torch.eye(self.shape[0], device=numbers.device)
+        cosines = torch.einsum("brw,rew->bre", functional.normalize(rows, dim=-1), entries)
         shares = (cosines / _MIXING_TEMPERATURE).softmax(dim=-1)
         return nearest_rotation(torch.einsum("bre,rew->brw", shares, entries)), cosines
 

@@ -29,7 +29,7 @@ class PixelSettings(Settings):
     code_noise: float = Field(
         0.0, ge=0, description="In training, noise on the decoder's code, over the code's own SD."
     )
-    hidden_width: int = Field(32, ge=2, le=1024, description="Channels of each convolution.")
+    hidden_width: int = Field(16, ge=2, le=1024, description="Channels of each convolution.")
     network: Literal["convolutional", "fully-connected"] = Field(
         "convolutional", description="The kind of encoder and decoder."
     )
@@ -88,7 +88,7 @@ DESIGNS = {
         "composed-decoding",
         "rotation",
         ("bc",),
-        {"code_width": 4, "bottleneck_weight": 1e-4},
+        {"code_width": 4, "codebook_size": 128, "bottleneck_weight": 1e-4},
         ("code_tokens",),
     ),
 }

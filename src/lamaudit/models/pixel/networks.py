@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_MLP_WIDTH = 4  # Times the channels of a convolution.
+_MLP_WIDTH = 8  # Times the channels of a convolution.
 
 
 class ConvolutionalEncoder(nn.Module):
-    """From a source and its change to ``outputs`` numbers, through a mean over the frame."""
+    """From a source and its change to ``outputs`` numbers, by each feature's mean and peak."""
 
     def __init__(self, shape: tuple[int, ...], hidden: int, outputs: int) -> None:
         super().__init__()
@@ -25,15 +25,18 @@ class ConvolutionalEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.head = nn.Sequential(
-            nn.LayerNorm(2 * hidden),
-            nn.Linear(2 * hidden, _MLP_WIDTH * hidden),
+            nn.LayerNorm(4 * hidden),
+            nn.Linear(4 * hidden, _MLP_WIDTH * hidden),
             nn.GELU(),
             nn.Linear(_MLP_WIDTH * hidden, outputs),
         )
 
     def forward(self, source: Tensor, change: Tensor) -> Tensor:
         both = torch.cat([source, change], dim=1).contiguous(memory_format=torch.channels_last)
-        numbers: Tensor = self.head(self.convolutions(both).mean(dim=(2, 3)))
+        features = self.convolutions(both)
+        numbers: Tensor = self.head(
+            torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1)
+        )
         return numbers
 
 
