@@ -88,7 +88,7 @@ DESIGNS = {
         "composed-decoding",
         "rotation",
         ("bc",),
-        {"code_width": 4, "codebook_size": 128, "bottleneck_weight": 1e-4},
+        {"code_width": 4, "codebook_size": 1024, "bottleneck_weight": 1e-4},
         ("code_tokens",),
     ),
 }
