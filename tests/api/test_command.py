@@ -143,6 +143,20 @@ def test_an_adapter_takes_the_gap_that_it_was_trained_at(tmp_path, model, given,
     assert at_trained_gap([model], ScoreSettings(**given), tmp_path)[0].gap_seconds == seconds
 
 
+@pytest.mark.parametrize(
+    ("model", "given", "frames", "flags"),
+    [
+        ("alam", {}, 5, []),
+        ("adaworld", {}, 2, []),
+        ("dreamdojo", {"gap": 4}, 4, []),
+        ("alam", {"gap_seconds": 1}, None, ["--gap-seconds", "1.0"]),
+    ],
+)
+def test_an_adapter_takes_its_gap_in_frames(tmp_path, model, given, frames, flags):
+    settings, added = at_trained_gap([model], ScoreSettings(**given), tmp_path)
+    assert (settings.gap, added) == (frames, flags)
+
+
 def test_a_folder_keeps_the_gap_that_it_was_made_with(tmp_path):
     def gap(folder):
         settings, flags = at_trained_gap(["lapa"], ScoreSettings(), folder)

@@ -8,6 +8,8 @@ from support.footage import noise, windows
 
 from lamaudit.core.errors import InputError
 from lamaudit.features.frame_store import FrameStore
+from lamaudit.models.observations import observations
+from lamaudit.models.protocol import Pixels
 
 
 def test_any_states_come_back_resized_and_are_decoded_once(tmp_path):
@@ -29,6 +31,23 @@ def test_any_states_come_back_resized_and_are_decoded_once(tmp_path):
     footage.broken = (0, 1, 2)
     assert np.array_equal(pickle.loads(pickle.dumps(store))[states], store[states])
     assert store[[]].shape == (0, 2, 10, 20, 3)
+
+
+@pytest.mark.parametrize(
+    ("size", "kept"), [((32, 32), np.s_[:, 8:40]), ((16, 48), np.s_[8:24]), ((32, 48), np.s_[:])]
+)
+def test_a_cropped_frame_is_its_centre_and_has_its_own_cache(tmp_path, size, kept):
+    footage = noise(1)
+    dataset, layout = windows(footage, 4), {"layout": "hwc", "scale": "byte"}
+    _, stretched = observations(dataset, Pixels(size, **layout), tmp_path)
+    observe, cropped = observations(dataset, Pixels(size, **layout, fit="crop"), tmp_path)
+    assert np.array_equal(observe(np.array([1]))[0], footage.videos[0][4, 0][kept])
+    assert cropped != stretched
+
+
+def test_pixels_without_a_crop_hash_as_in_the_first_release():
+    pixels = pickle.loads(pickle.dumps(Pixels((8, 8))))
+    assert list(vars(pixels)) == ["size", "layout", "scale", "cameras"] and pixels.fit == "stretch"
 
 
 def test_states_out_of_frame_order_and_truncated_files(tmp_path):

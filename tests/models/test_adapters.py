@@ -5,6 +5,8 @@ import torch
 
 from lamaudit.core.errors import InputError
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
+from lamaudit.models.protocol import Pixels
+from lamaudit.usercode.checkpoints import Checkpoint
 
 
 def checkout_of(name, folder):
@@ -12,6 +14,7 @@ def checkout_of(name, folder):
     marker.parent.mkdir(parents=True)
     marker.write_text("raise RuntimeError")
     torch.save({"weight": torch.ones(2)}, folder / "weights.pt")
+    (folder / "config.yaml").write_text("num_heads: 2")
     return marker
 
 
@@ -33,3 +36,71 @@ def test_the_digest_covers_code_weights_and_size(tmp_path):
         changed.write_text("other")
         digests.append(adapter_digest("lapa", tmp_path, file))
     assert len(set(digests)) == 4
+
+
+def test_alam_needs_the_heads_of_its_config_and_its_digest_covers_them(tmp_path):
+    checkout_of("alam", tmp_path)
+    file, config = tmp_path / "weights.pt", tmp_path / "config.yaml"
+    shapes = {
+        "action_latent": (1, 1, 7, 588),
+        "vector_quantizer.embedding.weight": (4, 2),
+        "to_codebook.weight": (2, 8),
+    }
+    torch.save({key: torch.zeros(shape) for key, shape in shapes.items()}, file)
+    with pytest.raises(InputError, match="patches of 14"):
+        load_adapter("alam", tmp_path, file, image_size=200)
+    digests = {adapter_digest("alam", tmp_path, file)}
+    refused = {
+        "num_heads: 3": "divides the checkpoint's width, 8",
+        "- num_heads": "has no num_heads",
+        "num_heads: !!python/object/apply:int [2]": "not plain YAML",
+    }
+    for content, cause in refused.items():
+        config.write_text(content)
+        digests.add(adapter_digest("alam", tmp_path, file))
+        with pytest.raises(InputError, match=cause):
+            load_adapter("alam", tmp_path, file)
+    assert len(digests) == 4
+    config.unlink()
+    with pytest.raises(InputError, match=r"has no config\.yaml beside it"):
+        adapter_digest("alam", tmp_path, file)
+
+
+# The least that has the constructor, the tensors and the habits of AdaWorld's model.
+GAUSSIAN_MODEL = """
+import torch
+from types import SimpleNamespace as Part
+
+class LatentActionModel(torch.nn.Module):
+    def __init__(self, **sizes):
+        super().__init__()
+        self.sizes, self.mu_record = sizes, None
+        self.encoder, self.decoder = (Part(pos_enc=Part(pos_enc=torch.ones(1))) for _ in "ed")
+
+    def encode(self, videos):
+        self.mu_record = (videos[:, 1] - videos[:, 0]).mean((1, 2))
+        return {"z_mu": self.mu_record}
+"""
+
+
+@pytest.mark.parametrize(("name", "size"), [("adaworld", (256, 256)), ("dreamdojo", (240, 320))])
+def test_adaworld_reads_its_heads_crops_and_keeps_no_codes(name, size, tmp_path, monkeypatch):
+    marker = checkout_of(name, tmp_path)
+    marker.write_text(GAUSSIAN_MODEL)
+    marker.with_name("blocks.py").write_text("patchify = unpatchify = None")
+    shapes = {
+        "action_prompt": (1, 1, 1, 768),
+        "action_up.weight": (96, 32),
+        "encoder.transformer_blocks.0.temporal_attn.rotary_embedding.freqs": (12,),
+    }
+    weights = {f"lam.{key}": torch.zeros(shape) for key, shape in shapes.items()}
+    torch.save({"state_dict": weights}, file := tmp_path / "weights.pt")
+    monkeypatch.setattr(Checkpoint, "load_into", lambda *_: None)
+    model = load_adapter(name, tmp_path, file)
+    sizes = {"model_dim": 96, "latent_dim": 32, "patch_size": 16, "num_heads": 4}
+    assert sizes.items() <= model.inner.sizes.items()
+    assert model.pixels == Pixels(size, fit="crop")
+    colours = torch.arange(15.0).reshape(5, 3)
+    source = torch.zeros(5, 3, *size)
+    assert torch.equal(model(source, source + colours[..., None, None])["mean"], colours)
+    assert model.inner.mu_record is None

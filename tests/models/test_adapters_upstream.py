@@ -7,35 +7,56 @@ from support.footage import as_states
 from support.upstream import given_path, makers_result, process_state, real_frames, relative_error
 
 from lamaudit.core.errors import InputError
-from lamaudit.features.frame_store import FrameStore
 from lamaudit.models.adapters.load import adapter_digest, load_adapter
+from lamaudit.models.observations import observations
 
 pytestmark = pytest.mark.release
 
+LEVELS = {
+    "lapa": ["quantised", "continuous", "ids"],
+    "univla": ["quantised", "continuous", "ids"],
+    "alam": ["continuous", "quantised", "ids"],
+    "adaworld": ["mean"],
+    "dreamdojo": ["mean"],
+}
 
-@pytest.mark.parametrize("case", ["lapa", "lapa_2_tokens", "lapa_16_tokens", "univla"])
+
+@pytest.mark.parametrize("case", [*LEVELS, "lapa_2_tokens", "lapa_16_tokens"])
 def test_codes_equal_the_makers(case, shared_data, tmp_path):
     name, file = case.partition("_")[0], tmp_path / "weights.pt"
     checkout = given_path(f"LAMAUDIT_{name.upper()}_CHECKOUT")
     frames = real_frames(shared_data, 6, step=30)
+    if name == "dreamdojo":
+        frames = frames[:, :180]  # The recording is 4 to 3 already, and would not be cropped.
     expected = makers_result(case, checkout, tmp_path, frames)
-    assert len(np.unique(expected["ids"], axis=0)) > 2
 
     before, random_state, hub = process_state(checkout), torch.get_rng_state(), torch.hub.load
     model = load_adapter(name, checkout, file)
     assert process_state(checkout) == before
     assert torch.equal(torch.get_rng_state(), random_state) and torch.hub.load is hub
 
-    store = FrameStore(as_states(frames, [(t, t + 1) for t in range(5)]), model.pixels.size)
-    images = torch.from_numpy(store[range(6)][:, 0]).permute(0, 3, 1, 2) / 255
-    found = {level: code.numpy() for level, code in model(images[:-1], images[1:]).items()}
-    assert next(iter(found)) == "quantised"
-    assert np.array_equal(found["ids"], expected["ids"])
-    assert found["ids"].max() < model.codebook_size
-    for level in ("continuous", "quantised"):
-        assert found[level].shape == expected[level].shape
-        print(case, level, error := relative_error(found[level], expected[level]))
+    states = as_states(frames, [(t, t + 1) for t in range(5)])
+    images = observations(states, model.pixels)[0](np.arange(6))
+    if "input" in expected:
+        # Their resizing filter is not Pillow's, so the frames and the model are compared apart.
+        print(case, "input", error := relative_error(images.numpy(), expected["input"]))
+        assert error < 0.01
+        images = torch.from_numpy(expected["input"])
+    found = model(images[:-1], images[1:])
+    assert list(found) == LEVELS[name]
+    if "predicted" in expected:
+        found["predicted"] = model.predict(images[:-1], found[LEVELS[name][0]])
+    if "ids" in found:
+        assert len(np.unique(expected["ids"], axis=0)) > 2
+        assert np.array_equal(found.pop("ids"), expected["ids"])
+        assert expected["ids"].max() < model.codebook_size
+    for level, values in found.items():
+        assert values.shape == expected[level].shape
+        print(case, level, error := relative_error(values.numpy(), expected[level]))
         assert error < 1e-4
+        # Random weights give much the same for any pair: another pair's values must not pass.
+        assert relative_error(values.roll(1, 0).numpy(), expected[level]) > 1e-3
+    assert getattr(model.inner, "mu_record", None) is None
     with pytest.raises(InputError, match="one camera"):
         model(images.repeat(1, 2, 1, 1), images.repeat(1, 2, 1, 1))
 

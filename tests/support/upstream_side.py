@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import torch
-from torchvision import transforms
 
 
 def shaken(model):
@@ -29,6 +28,8 @@ def bare_package(name, folder):
 
 
 def frame_pairs(frames, size):
+    from torchvision import transforms
+
     prepare = transforms.Compose([transforms.Resize((size, size)), transforms.ToTensor()])
     images = torch.stack([prepare(PIL.Image.fromarray(frame)) for frame in frames])
     return torch.stack([images[:-1], images[1:]], 1)
@@ -96,6 +97,60 @@ def univla(checkout, frames, file):
     found = model.vq_encode(videos)
     torch.save({"state_dict": prefixed(model, "lam."), "epoch": 0}, file)
     return {"ids": found["indices"], "continuous": found["emb"], "quantised": found["z_q"][:, 0]}
+
+
+def alam(checkout, frames, file):
+    # The perceptual loss would download VGG. This stand-in leaves tensors under its name too.
+    sys.modules["lpips"] = types.SimpleNamespace(LPIPS=lambda net: torch.nn.Linear(2, 2))
+    sys.modules["IPython"] = types.SimpleNamespace(embed=None)
+    from Algebraic_latent_action_model.latent_action_model.models import (
+        ctl_latent_action_tokenizer_v3 as module,
+    )
+
+    model = shaken(module.LatentActionTokenizer(3, 96, 16, 32, 14, 3, 2, 4, 7, None))
+    resized = [
+        PIL.Image.fromarray(one).resize((224, 224), PIL.Image.Resampling.BILINEAR) for one in frames
+    ]
+    images = torch.from_numpy(np.stack(resized)).movedim(-1, 1) / 255
+    codes = model.vq_encode(torch.stack([images[:-1], images[1:]], 1))["physical_latent_action"]
+    spread_codebook(model.vector_quantizer.embedding.weight, codes)
+    # The pass that training makes, which shares no entry point with the adapter.
+    found = model(images[:-1], images[1:], images[1:], return_recons_only=True)
+    torch.save(model.get_state_dict_to_save(), file)
+    file.with_name("config.yaml").write_text("model_dim: 96\nnum_heads: 4\n")
+    return {
+        "ids": found["indices_01"],
+        "continuous": found["phys_a_01"][:, 0],
+        "quantised": model.vector_quantizer.get_codebook_entry(found["indices_01"]),
+        "predicted": found["recon_pixel_values_01"],
+    }
+
+
+def adaworld(checkout, frames, file, project="lam"):
+    """Their loader reads the frames from a lossless video, in which each stands twice."""
+    sys.path.insert(0, str(checkout / project))
+    import cv2
+    from lam import dataset
+    from lam.modules import LatentActionModel
+
+    os.chdir(file.parent)  # AdaWorld chooses its gap by words in the path.
+    video = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"FFV1"), 10, frames.shape[2:0:-1])
+    for frame in frames.repeat(2, axis=0):
+        video.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+    video.release()
+    dataset.randint = lambda low, high: 2  # DreamDojo draws its gap.
+    loader = types.SimpleNamespace(resolution=256, output_format="t h w c", padding="none")
+    images = dataset.VideoDataset.load_video_slice(loader, "clip.avi", len(frames), 0)
+
+    model = shaken(LatentActionModel(3, 96, 32, 16, 3, 2, 4))
+    found = model({"videos": torch.stack([images[:-1], images[1:]], 1)})
+    torch.save({"state_dict": prefixed(model, "lam."), "hyper_parameters": {"beta": 2e-4}}, file)
+    predicted = found["recon"][:, 0].movedim(-1, 1)
+    return {"input": images.movedim(-1, 1), "mean": found["z_mu"], "predicted": predicted}
+
+
+def dreamdojo(checkout, frames, file):
+    return adaworld(checkout, frames, file, "external/lam_project")
 
 
 def vjepa2_input(checkout, frames, file):

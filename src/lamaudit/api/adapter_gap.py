@@ -35,16 +35,19 @@ def at_trained_gap(
     Returns:
         The settings, and any flags that a repeat of the command needs and would leave out.
     """
-    known = {name: ADAPTERS[name].gap_seconds for name in ADAPTERS if ADAPTERS[name].gap_seconds}
+    known = [name for name, adapter in ADAPTERS.items() if adapter.gap or adapter.gap_seconds]
     name = next((one for one in models if isinstance(one, str) and one in known), None)
     if name is None or settings.gap or settings.gaps or settings.segments:
         return settings, []
     if "gap_seconds" not in settings.model_fields_set:
-        trained = f"{name}'s released model was trained at a gap of {known[name]:g} s"
+        frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
+        gap = f"{frames} frames" if frames else f"{seconds:g} s"
+        trained = f"{name}'s released model was trained at a gap of {gap}"
         if _made_at_usual_gap(Path(out).expanduser()):
             say(f"{trained}, but this folder keeps the {_USUAL_SECONDS:g} s that it was made with.")
         else:
             say(f"{trained}, which is used here. Choose another with --gap-seconds or --gap.")
-            settings = settings.model_copy(update={"gap_seconds": known[name]})
+            own = {"gap": frames} if frames else {"gap_seconds": seconds}
+            return settings.model_copy(update=own), []
     is_usual = settings.gap_seconds == _USUAL_SECONDS
     return settings, ["--gap-seconds", str(_USUAL_SECONDS)] if is_usual else []

@@ -120,7 +120,8 @@ def score(parser: ArgumentParser) -> Execute:
         required=True,
         nargs="+",
         action="extend",
-        help="Your FILE.py:OBJECT, or lapa, or univla. Several are compared; name each with NAME=.",
+        help="Your FILE.py:OBJECT, or lapa, univla, alam, adaworld or dreamdojo. Several are "
+        "compared; name each with NAME=.",
     )
     _add_out(parser)
     return _calling(parser, ScoreSettings, call)

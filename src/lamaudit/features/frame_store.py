@@ -30,18 +30,31 @@ def _checksum(frame: memoryview | bytes, path: Path, place: int) -> bytes:
     return zlib.crc32(frame, start).to_bytes(_CHECKSUM_BYTES, "little")
 
 
+def _central_part(image: Image, height: int, width: int) -> Image:
+    """The largest part around the centre whose sides are as ``height`` to ``width``."""
+    rows, columns = image.shape[:2]
+    kept_rows = max(1, min(rows, columns * height // width))
+    kept_columns = max(1, min(columns, rows * width // height))
+    top, left = (rows - kept_rows) // 2, (columns - kept_columns) // 2
+    return image[top : top + kept_rows, left : left + kept_columns]
+
+
 class FrameStore:
     """Each state's frame, decoded and resized once, kept on disk and read on demand.
 
     ``store[states]`` is a uint8 array (len(states), cameras, height, width, 3). Frames are resized
-    with Pillow's bilinear filter, without keeping the aspect. A recording is decoded when it is
-    first needed; call ``fill`` beforehand so that workers do not each decode it. The store holds
-    no open file and no frame, so it can be pickled. Each frame has a checksum, and a recording
-    with a damaged frame is decoded again.
+    with Pillow's bilinear filter; with ``crop``, after a central crop to the aspect of ``size``.
+    A recording is decoded when it is first needed; call ``fill`` beforehand so that workers do not
+    each decode it. The store holds no open file and no frame, so it can be pickled. Each frame has
+    a checksum, and a recording with a damaged frame is decoded again.
     """
 
     def __init__(
-        self, dataset: Dataset, size: tuple[int, int], cache_dir: Path | None = None
+        self,
+        dataset: Dataset,
+        size: tuple[int, int],
+        cache_dir: Path | None = None,
+        crop: bool = False,
     ) -> None:
         if dataset.frames is None:
             raise InputError(
@@ -51,7 +64,7 @@ class FrameStore:
             )
         self.shape = (len(dataset.frames.cameras), int(size[0]), int(size[1]), 3)
         self._slot_bytes = math.prod(self.shape) + _CHECKSUM_BYTES
-        self._frames = dataset.frames
+        self._frames, self._crop = dataset.frames, crop
         self._recording, self._frame = dataset.state_recording, dataset.state_frame
         self._first = np.searchsorted(self._recording, np.arange(len(dataset.recordings) + 1))
         self._folder = cache_folder(cache_dir) / "frames"
@@ -101,7 +114,8 @@ class FrameStore:
     def _path(self, recording: int) -> Path:
         """A file of raw bytes: each state's frames, then their checksum."""
         if recording not in self._paths:
-            key = digest(self._frames.fingerprint(recording), self._numbers(recording), self.shape)
+            shape = (*self.shape, "crop") if self._crop else self.shape
+            key = digest(self._frames.fingerprint(recording), self._numbers(recording), shape)
             self._paths[recording] = self._folder / f"{key}.rgb"
         return self._paths[recording]
 
@@ -135,5 +149,7 @@ class FrameStore:
                     stream.write(resized + _checksum(resized, path, row))
 
     def _resize(self, image: Image) -> bytes:
+        if self._crop:
+            image = _central_part(image, *self.shape[1:3])
         size = (self.shape[2], self.shape[1])
         return PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BILINEAR).tobytes()

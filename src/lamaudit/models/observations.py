@@ -90,7 +90,7 @@ def observations(
         return Observations(dataset.features, None, timeline), digest(dataset.features, *earlier)
     from lamaudit.features.frame_store import FrameStore
 
-    store = FrameStore(dataset, pixels.size, cache_dir)
+    store = FrameStore(dataset, pixels.size, cache_dir, crop=pixels.fit == "crop")
     store.fill()
     identity = digest(frames_digest(dataset), vars(pixels), *earlier)
     return Observations(store, pixels, timeline), identity

@@ -24,18 +24,21 @@ class Pixels:
     """How a model wants its frames. Set it as the model's ``pixels`` attribute.
 
     Attributes:
-        size: (height, width). Frames are resized to it, bilinearly, without keeping the aspect.
+        size: (height, width). Frames are resized to it, bilinearly.
         layout: ``chw`` or ``hwc``.
         scale: ``unit`` (float32 in 0..1), ``signed`` (-1..1), ``imagenet`` (normalised), or
             ``byte`` (uint8).
         cameras: Several cameras are joined along the ``channels``, or ``stacked`` on an axis of
             their own after the batch.
+        fit: A frame of another aspect is stretched (``stretch``), or cut to the largest part of
+            this aspect around its centre (``crop``).
     """
 
     size: tuple[int, int]
     layout: Literal["chw", "hwc"] = "chw"
     scale: Literal["unit", "signed", "imagenet", "byte"] = "unit"
     cameras: Literal["channels", "stacked"] = "channels"
+    fit: Literal["stretch", "crop"] = "stretch"
 
     def __post_init__(self) -> None:
         sides = self.size if isinstance(self.size, tuple | list) else ()
@@ -46,6 +49,9 @@ class Pixels:
         for name, kind in get_type_hints(Pixels).items():
             if name != "size" and getattr(self, name) not in get_args(kind):
                 raise unknown_name(f"pixel {name}", str(getattr(self, name)), get_args(kind))
+        if self.fit == "stretch":
+            # The instance's own attributes enter store keys, and the first release had no `fit`.
+            object.__delattr__(self, "fit")
 
 
 def pixels_of(owner: object) -> Pixels | None:

@@ -176,9 +176,9 @@ class LoadingSettings(Settings):
         description="Weights for an adapter, or for your OBJECT(path); several are compared. "
         "NAME=PATH is for the model of that name alone.",
     )
-    checkout: Path | None = Field(None, description="Your clone of lapa or univla.")
+    checkout: Path | None = Field(None, description="Your clone of an adapter's project.")
     image_size: int | None = Field(
-        None, ge=1, description="The side of an adapter's frames, if it is not the usual one."
+        None, ge=1, description="The height of an adapter's frames, if it is not the usual one."
     )
 
 

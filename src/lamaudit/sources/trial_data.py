@@ -75,7 +75,7 @@ def _given(settings: CheckSettings, pixels: Pixels | None) -> tuple[Dataset, Obs
         return dataset, Observations(dataset.features)
     from lamaudit.features.frame_store import FrameStore
 
-    frames = FrameStore(dataset, pixels.size)
+    frames = FrameStore(dataset, pixels.size, crop=pixels.fit == "crop")
     # Time stands in for features, so that only the frames in use are ever decoded.
     times = dataset.state_frame[:, None].astype(np.float32)
     return replace(dataset, features=times), Observations(frames, pixels)

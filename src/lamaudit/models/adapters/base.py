@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,18 +25,24 @@ def require_whole_patches(size: int, patch: int) -> None:
         )
 
 
-class PublishedModel(nn.Module, ABC):
-    """Takes (B, 3, size, size) frames in 0..1; subclasses say how a pair becomes codes."""
+def in_small_batches(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The same few rows of each tensor at a time."""
+    step = _PAIRS_ON_A_CPU if tensors[0].is_cpu else _PAIRS_ON_A_GPU
+    return zip(*(tensor.split(step) for tensor in tensors), strict=True)
 
-    def __init__(self, inner: nn.Module, size: int, codebook_size: int) -> None:
+
+class PublishedModel(nn.Module, ABC):
+    """Takes (B, 3, height, width) frames in 0..1; subclasses say how a pair becomes codes."""
+
+    def __init__(self, inner: nn.Module, pixels: Pixels, codebook_size: int | None = None) -> None:
         super().__init__()
         self.inner = inner
-        self.pixels = Pixels((size, size))
+        self.pixels = pixels
         self.codebook_size = codebook_size
 
     @abstractmethod
     def levels(self, videos: Tensor) -> dict[str, Tensor]:
-        """The code levels and ids of (B, 2, 3, size, size) pairs."""
+        """The code levels and ids of (B, 2, 3, height, width) pairs."""
 
     def forward(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
         expected = (3, *self.pixels.size)
@@ -43,16 +51,12 @@ class PublishedModel(nn.Module, ABC):
                 f"this model takes frames shaped {expected}, not {tuple(source.shape[1:])}",
                 "Choose one camera with --camera.",
             )
-        step = _PAIRS_ON_A_CPU if source.is_cpu else _PAIRS_ON_A_GPU
-        parts = [self.levels(videos) for videos in torch.stack([source, target], 1).split(step)]
+        parts = [self.levels(torch.stack(pair, 1)) for pair in in_small_batches(source, target)]
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-class AddedPositions(nn.Module):
-    """Adds a fixed table along the token axis, on whatever device the model is.
-
-    It replaces a layer of UniVLA that moves the same table to CUDA at each call.
-    """
+class _AddedPositions(nn.Module):
+    """Adds a fixed table along the token axis, on whatever device the model is."""
 
     table: Tensor
 
@@ -62,3 +66,9 @@ class AddedPositions(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return tokens + self.table[: tokens.shape[-2]]
+
+
+def free_from_cuda(*transformers: Any) -> None:
+    """Replace the layer ``pos_enc`` of each, which moves its table to CUDA at every call."""
+    for transformer in transformers:
+        transformer.pos_enc = _AddedPositions(transformer.pos_enc.pos_enc)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lamaudit.core.errors import InputError
 from lamaudit.models.adapters.base import PublishedModel, require_whole_patches
+from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
@@ -74,4 +75,4 @@ def build(code: Path, path: Path, image_size: int) -> Lapa:
         )
     checkpoint.load_into(inner)
     del inner.dec_spatial_transformer
-    return Lapa(inner, image_size, entries)
+    return Lapa(inner, Pixels((image_size, image_size)), entries)

@@ -14,11 +14,13 @@ from lamaudit.usercode.checkouts import code_digest, find_checkout
 
 @dataclass(frozen=True)
 class Adapter:
-    """A project, the folder of its model's code, a file there, and its frames' usual side.
+    """A project, the folder of its model's code, a file there, and its frames' usual height.
 
     Attributes:
         gap_seconds: The time between the two frames that its released model was trained on, where
             its authors state one.
+        gap: The same, where their training code counts it in frames.
+        config: A file beside the checkpoint that holds what the weights do not say.
     """
 
     project: str
@@ -26,6 +28,8 @@ class Adapter:
     marker: str
     image_size: int
     gap_seconds: float | None = None
+    gap: int | None = None
+    config: str = ""
 
 
 ADAPTERS = {
@@ -33,6 +37,18 @@ ADAPTERS = {
         "LatentActionPretraining/LAPA", "laq/laq_model", "latent_action_quantization.py", 256, 0.6
     ),
     "univla": Adapter("OpenDriveLab/UniVLA", "latent_action_model", "genie/modules/lam.py", 224),
+    "alam": Adapter(
+        "Mark-zjtang/ALAM",
+        "Algebraic_latent_action_model",
+        "latent_action_model/models/ctl_latent_action_tokenizer_v3.py",
+        224,
+        gap=5,
+        config="config.yaml",
+    ),
+    "adaworld": Adapter("Little-Podi/AdaWorld", "lam/lam", "modules/lam.py", 256, gap=2),
+    "dreamdojo": Adapter(
+        "NVIDIA/DreamDojo", "external/lam_project/lam", "modules/lam.py", 240, gap=2
+    ),
 }
 
 
@@ -44,6 +60,9 @@ def _locate(name: str, checkout: str | Path, checkpoint: str | Path) -> tuple[Pa
     folder = find_checkout([Path(checkout)], marker, adapter.project, "--checkout")
     if not file.is_file():
         raise InputError("is not a file", "Give the model's weights with --checkpoint.", checkpoint)
+    if adapter.config and not file.with_name(adapter.config).is_file():
+        remedy = "Keep the two together, as the model's trainer wrote them."
+        raise InputError(f"has no {adapter.config} beside it", remedy, checkpoint)
     return folder, file
 
 
@@ -52,8 +71,10 @@ def adapter_digest(
 ) -> str:
     """A hash of all that decides the codes. It checks the paths, and imports no torch."""
     folder, file = _locate(name, checkout, checkpoint)
-    code = code_digest(folder, [ADAPTERS[name].code])
-    return digest(name, code, file_digest(file), image_size or ADAPTERS[name].image_size)
+    adapter = ADAPTERS[name]
+    code = code_digest(folder, [adapter.code])
+    config = [file_digest(file.with_name(adapter.config))] if adapter.config else []
+    return digest(name, code, file_digest(file), image_size or adapter.image_size, *config)
 
 
 def load_adapter(
@@ -66,10 +87,10 @@ def load_adapter(
     """A published model, frozen, that takes frames and returns named code levels and ids.
 
     Args:
-        name: ``lapa`` or ``univla``.
+        name: ``lapa``, ``univla``, ``alam``, ``adaworld`` or ``dreamdojo``.
         checkout: The top folder of your clone of that project.
-        image_size: The side of the frames it was trained on, which no checkpoint records.
-            Default: 256 for LAPA, 224 for UniVLA.
+        image_size: The height of the frames it was trained on, which no checkpoint records.
+            Default: that of its makers' training code.
 
     The model's classes are not importable afterwards, so load it in the process that uses it.
     """

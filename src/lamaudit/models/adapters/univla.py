@@ -11,8 +11,9 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from lamaudit.models.adapters.base import AddedPositions, PublishedModel, require_whole_patches
+from lamaudit.models.adapters.base import PublishedModel, free_from_cuda, require_whole_patches
 from lamaudit.models.adapters.univla_backbone import PATCH, Backbone
+from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
@@ -71,7 +72,7 @@ def build(code: Path, path: Path, image_size: int) -> Univla:
             dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
             num_heads=width // _HEAD_WIDTH,
         )
-        inner.encoder.pos_enc = AddedPositions(inner.encoder.pos_enc.pos_enc)
+        free_from_cuda(inner.encoder)
     checkpoint.load_into(inner)
     del inner.decoder
-    return Univla(inner, image_size, entries)
+    return Univla(inner, Pixels((image_size, image_size)), entries)

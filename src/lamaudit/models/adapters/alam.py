@@ -1,0 +1,93 @@
+"""ALAM's latent action tokeniser."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lamaudit.core.errors import InputError, require
+from lamaudit.models.adapters.base import (
+    PublishedModel,
+    free_from_cuda,
+    in_small_batches,
+    require_whole_patches,
+)
+from lamaudit.models.adapters.load import ADAPTERS
+from lamaudit.models.protocol import Pixels
+from lamaudit.usercode.checkouts import borrowed
+from lamaudit.usercode.checkpoints import Checkpoint
+
+# The perceptual loss would download a network, and serves training alone.
+_STAND_INS: dict[str, dict[str, object]] = {
+    "lpips": {"LPIPS": nn.Identity},
+    "IPython": {"embed": None},
+}
+
+
+class Alam(PublishedModel):
+    """``continuous`` comes first: its algebraic losses act there, and its policy learns from it."""
+
+    inner: Any
+
+    def levels(self, videos: Tensor) -> dict[str, Tensor]:
+        encoded = self.inner.vq_encode(videos)
+        code, ids = encoded["physical_latent_action"][:, 0], encoded["indices"]
+        # Its own z_q is these rows plus the rounding error of the straight-through estimator.
+        rows = self.inner.vector_quantizer.embedding(ids)
+        return {"continuous": code, "quantised": rows, "ids": ids}
+
+    def predict(self, source: Tensor, code: Tensor) -> Tensor:
+        """The target frames, from (B, tokens, width) codes. They are quantised, as in training."""
+        _, ids, _ = self.inner.vector_quantizer(code.contiguous())
+        parts = [self.inner.decode_image(*part) for part in in_small_batches(source, ids)]
+        return torch.cat([part["recon_pixel_values"] for part in parts])
+
+
+def _heads(config: Path, width: int) -> int:
+    """The number of attention heads, which leaves no trace in the weights."""
+    yaml = require("yaml", "encoders")
+    remedy = "Keep the file that ALAM's trainer wrote beside the checkpoint."
+    try:
+        content = yaml.safe_load(config.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError("is not plain YAML", remedy, config) from error
+    heads = content.get("num_heads") if isinstance(content, dict) else None
+    if not isinstance(heads, int) or heads < 1 or width % heads:
+        cause = f"has no num_heads that divides the checkpoint's width, {width}"
+        raise InputError(cause, remedy, config)
+    return heads
+
+
+def build(code: Path, path: Path, image_size: int) -> Alam:
+    """The model whose sizes the checkpoint's shapes and its ``config.yaml`` give."""
+    checkpoint = Checkpoint.read(path, "ALAM").without("loss_fn_lpips.")
+    *_, tokens, patch_values = checkpoint.shape("action_latent", 4)
+    entries, latent = checkpoint.shape("vector_quantizer.embedding.weight", 2)
+    width = checkpoint.shape("to_codebook.weight", 2)[1]
+    heads = _heads(path.with_name(ADAPTERS["alam"].config), width)
+    patch = math.isqrt(patch_values // 3)
+    require_whole_patches(image_size, patch)
+    with borrowed({"uni_world_model": code}, _STAND_INS):
+        module = importlib.import_module(
+            "uni_world_model.latent_action_model.models.ctl_latent_action_tokenizer_v3"
+        )
+        inner = module.LatentActionTokenizer(
+            in_dim=3,
+            model_dim=width,
+            latent_dim=latent,
+            num_latents=entries,
+            patch_size=patch,
+            enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
+            dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
+            num_heads=heads,
+            action_num_codes=tokens,
+            loss_config=None,
+        )
+        free_from_cuda(inner.encoder, inner.decoder)
+    checkpoint.load_into(inner)
+    return Alam(inner, Pixels((image_size, image_size)), entries)

@@ -1,0 +1,7 @@
+"""DreamDojo's latent action model: AdaWorld's, on frames of 4 to 3."""
+
+from functools import partial
+
+from lamaudit.models.adapters import adaworld
+
+build = partial(adaworld.build, aspect=4 / 3)
