@@ -15,6 +15,7 @@ from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html
 from lamaudit.report.sections import sections
 from lamaudit.sources.model_list import named_models
@@ -73,10 +74,26 @@ def test_the_table_comes_first_and_its_best_has_the_verdicts(tmp_path, monkeypat
 
     printed = capsys.readouterr().out
     assert printed.index("<b>/step=20.pt") < printed.index("transfer: yes")
+    assert "Warnings: another model's code is constant" in printed
     first = sections(results)[0]
     assert list(first.exhibits[1].panels[0].series[0].x) == [20, 100, 300]
     page = page_html(results, [first], {"checkpoints": b""})
     assert page.index("&lt;b&gt;/step=20.pt") < page.index('id="verdicts"')
+
+
+def test_a_warning_names_every_checkpoint_that_has_the_fault(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    results = lamaudit.score(
+        unmixed_world(),
+        model=lambda path: lambda a, b: torch.ones(len(a), 3),
+        checkpoint=[tmp_path / "a", tmp_path / "b"],
+        out=tmp_path / "out",
+        **CHEAP,
+    )
+    (message,) = (one.message for one in results.warnings if one.code == "constant-code")
+    assert "checkpoint=a; checkpoint=b" in message
+    assert "a model's code is constant or nearly so" in Opening(results).warnings
 
 
 def test_the_choice_is_made_on_validation_and_collected_codes_are_compared(tmp_path):

@@ -74,7 +74,7 @@ def test_an_absolute_spec_works_from_another_folder(write, monkeypatch):
         ("", "absent.py:f", "no such file"),
         ("def encode(): ...", "model.py:encoder", "Did you mean 'encode'"),
         ("def f(:", "model.py:f", "not valid Python.*line 1"),
-        ("\n\nimport absent_package", "model.py:f", "line 3: .*ModuleNotFoundError"),
+        ("\n\nimport absent_package", "model.py:f", "line 3: .*ModuleNotFoundError.*Install it"),
         ("raise SystemExit(2)", "model.py:f", "SystemExit.*__main__"),
     ],
 )

@@ -42,7 +42,7 @@ def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str 
         return None
     why = "no actions or labels show that so few suffice"
     if action_share is not None:
-        why = f"the action explains only {percent(action_share)} of the code"
+        why = f"a linear function of the action explains only {percent(action_share)} of the code"
     return (
         f"the {part} varies in {number(rank)} of {width:.0f} directions (effective rank), and {why}"
     )
@@ -103,7 +103,10 @@ def with_cells(fault: str, cells: Sequence[ScoredCell]) -> str:
         seeds[", ".join(filter(None, (key.objective, key.variant, pairing)))][key.seed] = None
     runs = [f"{arm}, seed{'s' * (len(of) > 1)} {', '.join(of)}" for arm, of in seeds.items()]
     if not runs:
-        return ", ".join(filter(None, (fault, cells[0].key.variant)))
+        variants = [one for one in dict.fromkeys(cell.key.variant for cell in cells) if one]
+        if len(variants) > 1:
+            return f"{fault}. That is for the first of these: {'; '.join(variants)}"
+        return ", for ".join([fault, *variants])
     return (
         f"{fault}. {'That is for the first of these runs' if len(cells) > 1 else 'The run'}: "
         + ("; ".join(runs))

@@ -43,7 +43,8 @@ def scope(results: Results) -> str:
 
 def _data(described: Mapping[str, Any]) -> str:
     facts, (train, val, test) = described["facts"], (described["splits"][s] for s in _SPLITS)
-    gap = f", each spanning {facts['gap']} frames" if "gap" in facts else ""
+    frames = "frame" if facts.get("gap") == 1 else "frames"
+    gap = f", each spanning {facts['gap']} {frames}" if "gap" in facts else ""
     return (
         f"The data set {data_in_words(described)} has "
         f"{counted(described['transitions'], 'transition')}{gap}. "

@@ -163,7 +163,12 @@ class Opening:
             first = {code: text for code, text in first.items() if code not in _ABOUT_RETRAINING}
         known = list(_WARNINGS)
         codes = sorted(first, key=lambda c: known.index(c) if c in known else len(known))
-        return [warning_in_words(code, first[code]) for code in codes]
+        told = [warning_in_words(code, first[code]) for code in codes]
+        is_sound = not any("degenerate" in one.primary.details for one in self.answered)
+        if self.results.comparison and self.answered and is_sound:
+            # Only the warnings of a degenerate code begin so, and the best model has none.
+            return [re.sub("^a model's", "another model's", one) for one in told]
+        return told
 
     @property
     def warnings_line(self) -> str:

@@ -22,6 +22,7 @@ from lamaudit.usercode.tracing import Content, Trace, tracing
 _SCRIPT_REMEDY = (
     'Correct the file; code meant for a script goes under `if __name__ == "__main__":`.'
 )
+_IMPORT_REMEDY = "Install it where lamaudit is installed, or add its folder to PYTHONPATH."
 
 
 def split_spec(spec: str) -> tuple[Path, str]:
@@ -63,7 +64,8 @@ def _import_failure(path: Path, error: BaseException) -> InputError:
     frames = traceback.extract_tb(error.__traceback__)
     last = [one for one in frames if os.path.isabs(one.filename) and is_users_file(one.filename)]
     where = f"{last[-1].filename}, line {last[-1].lineno}" if last else path
-    return InputError(f"importing it raised {type(error).__name__}: {error}", _SCRIPT_REMEDY, where)
+    remedy = _IMPORT_REMEDY if isinstance(error, ModuleNotFoundError) else _SCRIPT_REMEDY
+    return InputError(f"importing it raised {type(error).__name__}: {error}", remedy, where)
 
 
 def _named(module: ModuleType, name: str, path: Path) -> Any:

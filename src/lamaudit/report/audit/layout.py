@@ -33,8 +33,9 @@ def ratio(top: float | None, bottom: float | None) -> float:
 
 
 def variant_in_words(variant: str) -> str:
-    """A variant with a space between its settings."""
-    return ", ".join(f"{name}={value}" for name, value in variant_parts(variant).items()) or variant
+    """A variant with a space between its settings. A checkpoint goes by its name alone."""
+    parts = (f"{name}={value}" for name, value in variant_parts(variant).items())
+    return ", ".join(part.removeprefix("checkpoint=") for part in parts) or variant
 
 
 def _name_parts(subject: Subject) -> tuple[str, ...]:
