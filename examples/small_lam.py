@@ -1,7 +1,7 @@
 """A small latent action model that stands in for yours in docs/tutorial.md.
 
 It follows no protocol of lamaudit's. Run as a script, it trains on episodes of the pixel world that
-the data set `pixel-world` does not hold, and saves checkpoints in the folder `checkpoints`.
+the data set `pixel-world` does not hold, and saves checkpoints in `runs/checkpoints`.
 """
 
 from pathlib import Path
@@ -14,7 +14,7 @@ from torch.nn import functional
 from lamaudit.data import pixel_world
 
 WIDTH, CODE, EPISODES = 16, 4, 300
-SAVED_STEPS = (10, 30, 100, 300)
+SAVED_STEPS = (30, 100, 300)
 
 
 class SmallLam(nn.Module):
@@ -60,7 +60,7 @@ def train(folder):
     torch.manual_seed(0)
     network, episodes = SmallLam(), unseen_episodes()
     optimiser = torch.optim.AdamW(network.parameters(), lr=5e-3)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for step in range(1, max(SAVED_STEPS) + 1):
         starts = torch.randint(pixel_world.FRAMES - 1, (32, 1))
         clips = episodes[torch.randint(EPISODES, (32, 1)), starts + torch.arange(2)]
@@ -73,4 +73,4 @@ def train(folder):
 
 
 if __name__ == "__main__":
-    train(Path("checkpoints"))
+    train(Path("runs/checkpoints"))
