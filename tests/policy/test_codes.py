@@ -141,7 +141,10 @@ def test_a_label_holds_the_actions_between_its_frames(after):
 def test_the_map_recovers_actions_from_a_rotated_scaled_and_shifted_code(monkeypatch):
     rng = np.random.default_rng(0)
     actions = rng.uniform(-1, 1, (100, 2, 3))
-    targets = cloning_targets(1e3 * actions.reshape(100, 6) @ rng.normal(size=(6, 90)) + 7)
+    loudness = np.geomspace(1, 0.02, 6)[:, None]
+    targets = cloning_targets(
+        1e3 * actions.reshape(100, 6) @ (loudness * rng.normal(size=(6, 90))) + 7
+    )
     assert targets.shape == (100, 6) and np.abs(targets).max() <= 1
     data = Demonstrations.gather(PixelWorld(0).demonstrations("", 1), 1, "")
     policy = CodePolicy(ConvolutionalPolicy(data, 1), targets[:32], actions[:32])

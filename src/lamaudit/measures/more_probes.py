@@ -43,7 +43,9 @@ def action_group(name: str) -> str:
     return ""
 
 
-def ridge_from_few(rows: Floats, wanted: Floats, held_out: Iterable[Floats]) -> list[Floats]:
+def ridge_from_few(
+    rows: Floats, wanted: Floats, held_out: Iterable[Floats], penalties: Floats = PENALTIES[:3:-1]
+) -> list[Floats]:
     """A ridge's predictions, with the penalty that has the least leave-one-out error."""
     centre, level = rows.mean(axis=0), wanted.mean(axis=0)
     variances, axes = np.linalg.eigh((rows - centre) @ (rows - centre).T / len(rows))
@@ -56,7 +58,7 @@ def ridge_from_few(rows: Floats, wanted: Floats, held_out: Iterable[Floats]) -> 
         errors = (wanted - level - axes @ (kept[:, None] * along)) / free[:, None]
         return float(((errors**2)[:, spread > 0] / spread[spread > 0]).sum())
 
-    penalty = min(PENALTIES[:3:-1], key=left_out_error)
+    penalty = min(penalties, key=left_out_error)
     weights = (rows - centre).T @ axes @ (along / (variances + penalty)[:, None]) / len(rows)
     return [(each - centre) @ weights + level for each in held_out]
 

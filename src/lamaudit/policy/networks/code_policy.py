@@ -12,6 +12,9 @@ from lamaudit.core.arrays import Floats
 from lamaudit.measures.more_probes import ridge_from_few
 from lamaudit.policy.networks.policy import Episode, Policy
 
+# The code is not standardised, and enough labels can read the action from its quietest axes.
+_PENALTIES = np.geomspace(10, 1e-8, 19)
+
 
 class CodePolicy(Policy):
     """Any policy whose actions are codes, followed by a ridge from the code to real actions.
@@ -30,7 +33,7 @@ class CodePolicy(Policy):
         width, wanted = codes.shape[1], actions.reshape(len(actions), -1).astype(float)
         # The ridge is affine, so its values at the origin and on each axis give all of it.
         level, on_axes = ridge_from_few(
-            codes.astype(float), wanted, [np.zeros(width), np.eye(width)]
+            codes.astype(float), wanted, [np.zeros(width), np.eye(width)], _PENALTIES
         )
         self.register_buffer("weights", torch.tensor(on_axes - level, dtype=torch.float32))
         self.register_buffer("level", torch.tensor(level, dtype=torch.float32))
