@@ -4,8 +4,6 @@ import json
 import time
 
 import numpy as np
-from lamaudit.models.pixel.training import train
-from lamaudit.sources.method import PIXEL_VERSION
 from safetensors.torch import load_file, save
 
 import lamaudit
@@ -15,11 +13,12 @@ from lamaudit.core.hashing import digest
 from lamaudit.features.frame_store import FrameStore
 from lamaudit.models.examples import training_examples
 from lamaudit.models.observations import Observations
+from lamaudit.models.pixel.training import train
 from lamaudit.models.training_data import TrainingData
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import CODES
+from lamaudit.sources.method import PIXEL_VERSION
 from lamaudit.sources.settings import ScoreSettings
-
 
 _ONE_CORE = {"workers": 1, "device": "cpu", "pictures": False}
 
