@@ -49,6 +49,7 @@ def _trained(run, setting, data, folder):
     paths = {step: folder / f"{design}-{step}.safetensors" for step in setting.checkpoints}
     # Runs do not share a seed, since the intervals take them to be independent.
     arguments = {"data": data, "method": run.method, "seed": int(design[:7], 16), **run.changes}
+    arguments.setdefault("network", "plain-convolutional")
 
     def keep(model, step):
         if step in paths:

@@ -50,9 +50,10 @@ class PixelModel(nn.Module):
         numbers, code = math.prod(self.bottleneck.shape), math.prod(self.bottleneck.shape[-2:])
         self.encoder: nn.Module
         self.decoder: nn.Module
-        if settings.network == "convolutional":
-            self.encoder = ConvolutionalEncoder(shape, hidden, numbers)
-            self.decoder = ConvolutionalDecoder(shape, hidden, code)
+        if settings.network != "fully-connected":
+            plain = settings.network == "plain-convolutional"
+            self.encoder = ConvolutionalEncoder(shape, hidden, numbers, plain)
+            self.decoder = ConvolutionalDecoder(shape, hidden, code, plain)
         else:
             self.encoder = FullyConnected(2 * frame, hidden, (numbers,))
             self.decoder = FullyConnected(frame + code, hidden, shape)

@@ -1,4 +1,7 @@
-"""The encoders and decoders that every design shares. Frames are standardised, (B, C, H, W)."""
+"""The encoders and decoders that every design shares. Frames are standardised, (B, C, H, W).
+
+A ``plain`` network has neither batch normalisation nor an orthogonal start, and learns later.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ _MLP_WIDTH = 8  # Times the channels of a convolution.
 class ConvolutionalEncoder(nn.Module):
     """From a source and its change to ``outputs`` numbers, by each feature's mean and peak."""
 
-    def __init__(self, shape: tuple[int, ...], hidden: int, outputs: int) -> None:
+    def __init__(self, shape: tuple[int, ...], hidden: int, outputs: int, plain: bool) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
             nn.Conv2d(2 * shape[0], hidden, 4, stride=2, padding=1),
@@ -25,7 +28,8 @@ class ConvolutionalEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.head = nn.Sequential(
-            nn.LayerNorm(4 * hidden),
+            # Pooled features are mostly an offset, under which the faint ones learn slowly.
+            nn.LayerNorm(4 * hidden) if plain else nn.BatchNorm1d(4 * hidden),
             nn.Linear(4 * hidden, _MLP_WIDTH * hidden),
             nn.GELU(),
             nn.Linear(_MLP_WIDTH * hidden, outputs),
@@ -43,7 +47,7 @@ class ConvolutionalEncoder(nn.Module):
 class ConvolutionalDecoder(nn.Module):
     """From a source and a flat code to the change. The code scales and shifts the channels."""
 
-    def __init__(self, shape: tuple[int, ...], hidden: int, code: int) -> None:
+    def __init__(self, shape: tuple[int, ...], hidden: int, code: int, plain: bool) -> None:
         super().__init__()
         self.half_size = nn.Conv2d(shape[0], hidden, 4, stride=2, padding=1)
         self.down = nn.Conv2d(hidden, hidden, 3, stride=2, padding=1)
@@ -55,6 +59,12 @@ class ConvolutionalDecoder(nn.Module):
             nn.GELU(),
             nn.Linear(_MLP_WIDTH * hidden, 6 * hidden),
         )
+        if plain:
+            return
+        # PyTorch's own start shrinks the signal in every layer, which delays the use of the code.
+        for layer in (self.half_size, self.down, self.middle, self.up, self.modulation[0]):
+            nn.init.orthogonal_(layer.get_parameter("weight"), gain=math.sqrt(2))
+            nn.init.zeros_(layer.get_parameter("bias"))
 
     def forward(self, source: Tensor, code: Tensor) -> Tensor:
         modulations = self.modulation(code).view(len(code), 3, 2, -1, 1, 1)

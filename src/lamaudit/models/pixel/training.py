@@ -109,11 +109,12 @@ def train(
         done = (step - 0.5) / settings.steps
         rate = settings.learning_rate * min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
         optimiser.param_groups[0]["lr"] = rate
-        loss, numbers = step_loss(model, batch, reconstructed, objective, settings, noise)
+        loss, numbers = step_loss(model.train(), batch, reconstructed, objective, settings, noise)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), _LONGEST_GRADIENT, foreach=True)
         optimiser.step()
+        model.eval()
         with torch.no_grad():
             of_stills = partial(model.numbers, batch["a"], batch["a"])
             model.bottleneck.after_step(step, numbers, of_stills)
