@@ -12,7 +12,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from matplotlib.figure import Figure
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -24,8 +23,6 @@ FORMAT_2 = Path(__file__).parent / "fixtures" / "format_2"
 def test_it_opens_and_repeats_without_training(name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FORMAT_2, tmp_path / "copy"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    savefig = Figure.savefig
-    monkeypatch.setattr(Figure, "savefig", lambda _, *args, **kw: savefig(Figure(), *args, **kw))
     stored = json.loads(Path(name, "report.json").read_text(encoding="utf-8"))
     weights = {path: path.stat().st_mtime_ns for path in Path(name).glob("store/weights/*")}
     before = lamaudit.report(name)

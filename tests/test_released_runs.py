@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -57,9 +56,6 @@ TRAINED = ("weights", "demonstrations", "pretrained", "policy", "rollouts")
 def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "copy"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    # Drawing would take most of the time, and has tests of its own.
-    savefig = Figure.savefig
-    monkeypatch.setattr(Figure, "savefig", lambda _, *args, **kw: savefig(Figure(), *args, **kw))
 
 
 def stored_report(folder):

@@ -8,7 +8,6 @@ from calibration import cases_codes
 from calibration.case import GIVEN, Case, World
 from calibration.disguises import DISGUISES
 from calibration.repetition import Repetition
-from matplotlib.figure import Figure
 
 import lamaudit
 from lamaudit.data.worlds import simulate
@@ -80,11 +79,7 @@ def test_the_rules():
     ]
 
 
-def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path, monkeypatch):
-    # Drawing would take most of the time, and has tests of its own.
-    savefig = Figure.savefig
-    monkeypatch.setattr(Figure, "savefig", lambda _, *args, **kw: savefig(Figure(), *args, **kw))
-
+def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     def model(source, target):
         # The direction of the step is 0 / 0 on a still frame.
         step = target - source
