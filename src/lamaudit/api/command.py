@@ -33,9 +33,8 @@ _REPLACED = "replaced"
 
 def _seed_warnings(results: Results, seeds: int, planned: int) -> Iterator[Notice]:
     """Too few seeds behind the verdicts, or a number that was changed after the first look."""
-    used = min(
-        (found.seeds for found in results.findings if found.primary and found.seeds), default=seeds
-    )
+    trained = (found for found in results.findings if found.key.get("objective") != "given")
+    used = min((found.seeds for found in trained if found.primary and found.seeds), default=seeds)
     if used < FULL_SEEDS:
         yield Notice(
             "pilot",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from lamaudit.measures.samples import Samples
 
 _SWAPS = 6
 _DIMENSIONS_SHOWN = 3
+_DECODERS_SHOWN = 2
 
 
 class _Tile(NamedTuple):
@@ -87,28 +88,37 @@ def _of_code(dataset: Dataset, cell: ScoredCell) -> Iterator[tuple[str, list[_Ro
         notes = [f"percentile {at}" for at in examples.PERCENTILES]
         numbered = enumerate(items[examples.AXES], 1)
         yield "axes", [(f"Axis {n}", _transitions(dataset, row, notes)) for n, row in numbered]
-    if set(PREDICTIONS) <= items.keys():
-        tiles = [
-            _Tile(
-                own, f"{_where(dataset, own)}\nThe other pair is {_where(dataset, other)}", frames
-            )
-            for (own, other), frames in zip(*(items[name] for name in PREDICTIONS), strict=True)
-        ]
-        yield "predictions", [("", tiles)]
     if examples.NEIGHBOURS in items:
         notes = ["a random pair", "nearest code", "second nearest", "third nearest"]
         rows_of_pairs = items[examples.NEIGHBOURS]
         yield "neighbours", [("", _transitions(dataset, row, notes)) for row in rows_of_pairs]
 
 
-def _pictured(results: Results, scored: Sequence[ScoredCell]) -> tuple[ScoredCell | None, str]:
-    """The first seed on real pairings of the first subject that has one, and its name."""
+def _predictions(dataset: Dataset, pictured: Mapping[str, ScoredCell]) -> list[_Row]:
+    """A row for each of the first few models that have a decoder."""
+    rows = []
+    for name, cell in pictured.items():
+        items = cell.scores.items
+        if set(PREDICTIONS) <= items.keys():
+            tiles = [
+                _Tile(
+                    own, f"{_where(dataset, own)}\nThe other pair is {_where(dataset, other)}", made
+                )
+                for (own, other), made in zip(*(items[key] for key in PREDICTIONS), strict=True)
+            ]
+            rows.append((name, tiles))
+    return rows[:_DECODERS_SHOWN]
+
+
+def _pictured(results: Results, scored: Sequence[ScoredCell]) -> dict[str, ScoredCell]:
+    """By name, the first seed on real pairings of each subject, in the order of the findings."""
     real = [cell for cell in scored if cell.primary_level and cell.key.trained_on != "destroyed"]
     first = {Subject.of(cell.key): cell for cell in reversed(real)}
-    for finding in results.findings:
-        if cell := first.get(Subject.of(finding)):
-            return cell, finding.subject + (f", seed {cell.key.seed}" if cell.key.seed else "")
-    return None, ""
+    return {
+        finding.subject + (f", seed {cell.key.seed}" if cell.key.seed else ""): cell
+        for finding in results.findings
+        if (cell := first.pop(Subject.of(finding), None))
+    }
 
 
 def add_pictures(
@@ -117,8 +127,10 @@ def add_pictures(
     """Put rows of captioned pictures with the data set's facts, if it has frames."""
     if dataset.frames is None:
         return
-    cell, results.datasets[0]["pictured_model"] = _pictured(results, scored)
-    kinds = {"swap": _swaps(samples), **dict(_of_code(dataset, cell) if cell else ())}
+    pictured = _pictured(results, scored)
+    first = results.datasets[0]["pictured_model"] = next(iter(pictured), "")
+    kinds = {"swap": _swaps(samples), "predictions": _predictions(dataset, pictured)}
+    kinds |= _of_code(dataset, pictured[first]) if pictured else {}
     tiles = (tile for rows in kinds.values() for _, row in rows for tile in row)
     small = thumbnails(dataset, (state for tile in tiles for state in tile.states))
 

@@ -123,6 +123,11 @@ class Opening:
             _STATES.get(found[0].key.get("state", "")),
             "A code is the latent action of a source frame and a target frame.",
         ]
+        if elsewhere := [one for one in found if one.key.get("dataset") != own["name"]]:
+            told[0] = (
+                f"The first {len(found) - len(elsewhere)} answers are about {found[0].subject}"
+                f"{trained}, and the others about {elsewhere[0].subject}."
+            )
         if any(one.question == "constraint" for one in found):
             told.append("The algebraic loss asks the codes of two steps to add up to that of both.")
         return " ".join(filter(None, told))

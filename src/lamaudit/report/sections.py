@@ -9,6 +9,7 @@ from lamaudit.report.audit.codes import codes_section
 from lamaudit.report.audit.comparison import comparison_section
 from lamaudit.report.audit.control import control_section, destruction_section
 from lamaudit.report.audit.data import data_section
+from lamaudit.report.audit.demo import outcomes_section, two_models_section
 from lamaudit.report.audit.diagnostics import bounds_section, collapse_section
 from lamaudit.report.audit.effects import (
     decoders_section,
@@ -20,12 +21,13 @@ from lamaudit.report.audit.geometry import geometry_section
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.pictures import pictures_section
 from lamaudit.report.audit.repair import repair_section
-from lamaudit.report.audit.scored import exact_section, outcomes_section, scored_section
+from lamaudit.report.audit.scored import exact_section, scored_section
 from lamaudit.report.audit.succession import succession_section
 from lamaudit.report.exhibits import Section
 
 _BUILDERS = (
     comparison_section,
+    two_models_section,
     control_section,
     codes_section,
     scored_section,

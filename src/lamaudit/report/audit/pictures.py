@@ -47,7 +47,8 @@ def pictures_section(index: AuditIndex) -> Section | None:
         data = f", in {described['name']}" if len(pictured) > 1 else ""
         for kind, (title, caption) in _KINDS.items():
             if rows := described["pictures"].get(kind):
-                whose = "" if kind == "swap" else f" The model is {described['pictured_model']}."
+                model = f" The model is {described['pictured_model']}."
+                whose = "" if kind in ("swap", "predictions") else model
                 galleries.append(Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4)))
     left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown." * bool(
         pictured[_MOST_DATA_SETS:]

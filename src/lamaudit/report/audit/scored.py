@@ -1,4 +1,4 @@
-"""Hand-built codes: beside a model that was only scored, and in the demo's two worlds."""
+"""Hand-built codes: beside a model that was only scored, and the exact ones of a simulation."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from lamaudit.report.audit.layout import (
     Heading,
     figure,
     section,
-    seed_dots,
     table,
     variant_in_words,
 )
-from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
+from lamaudit.report.audit.succession import STATISTICS
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 
 _REFERENCES = {
@@ -53,7 +52,8 @@ def _codes(index: AuditIndex) -> list[tuple[str, Arm]]:
     ]
 
 
-def _interval(arm: Arm, measure: str, on: str = "") -> tuple[float, float]:
+def interval_of(arm: Arm, measure: str, on: str = "") -> tuple[float, float]:
+    """The interval over test recordings that is stored beside a measure."""
     return arm.mean(f"{measure}_low", on=on), arm.mean(f"{measure}_high", on=on)
 
 
@@ -65,7 +65,7 @@ def _figure(codes: list[tuple[str, Arm]]) -> Figure | None:
                 label,
                 [],
                 arm.mean(error, on=on),
-                _interval(arm, error, on),
+                interval_of(arm, error, on),
                 f"{on} pairings",
                 colour,
             )
@@ -89,11 +89,11 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
             error,
             label,
             number(arm.mean(error)),
-            span(_interval(arm, error)),
+            span(interval_of(arm, error)),
             number(arm.mean(f"{error}_centred")),
             number(arm.mean(error, on="destroyed")),
             number(arm.mean(moved)) if error == "additivity" else "",
-            span(_interval(arm, moved)) if error == "additivity" else "",
+            span(interval_of(arm, moved)) if error == "additivity" else "",
         ]
         for error in ERRORS
         for label, arm in codes
@@ -144,41 +144,6 @@ def scored_section(index: AuditIndex) -> Section | None:
         _figure(codes),
         _errors(codes),
         _contents(codes),
-        main=True,
-    )
-
-
-def outcomes_section(index: AuditIndex) -> Section | None:
-    errors, rates, deciding = [], [], []
-    for subject in index.main if index.results.kind == "demo" else ():
-        found = index.finding("succession", subject)
-        if found is None or "statistic" not in found.details:
-            continue
-        statistic = found.details["statistic"]
-        label = f"{subject.model.dataset}: {found.verdict}"
-        deciding.append(f"{STATISTICS[statistic].lower()} in {subject.model.dataset}")
-        pair = rate_dots(index, subject, label, f"succession_{statistic}")[:2]
-        rates += pair
-        for dots, on in zip(pair, ("real", "destroyed"), strict=True):
-            values = index.own(subject, on).by_seed("additivity").values()
-            errors.append(seed_dots(label, dots.series, dots.colour, values))
-    panels = [
-        DotPanel("Additivity error", errors, "The algebraic error", log=True),
-        DotPanel("True successor picked (%)", rates, "The succession test", [CHANCE]),
-    ]
-    return section(
-        "Two worlds, side by side",
-        "The left panel shows the error that papers report. The right one shows whether the code "
-        "can tell which frame follows which: it has learned that only where black lies to the "
-        "right of red. Compare how the two panels rank the worlds.",
-        figure(
-            "outcomes",
-            "A low error and learned succession are separate questions",
-            "Each dot is a seed, and the mark their mean. Each world's label gives its succession "
-            f"verdict. The win rate is of the statistic that decided it: {', '.join(deciding)}.",
-            panels if rates else [],
-            columns=2,
-        ),
         main=True,
     )
 
