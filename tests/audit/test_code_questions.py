@@ -1,9 +1,11 @@
 """The four questions about what a code carries."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from calibration import cases_codes
 from calibration.case import GIVEN, Case, World
 from calibration.disguises import DISGUISES
@@ -77,6 +79,23 @@ def test_the_rules():
     assert [leakage.verdict(*both) for both in [(low, low), (high, low), (low, high)]] == [
         *("no", "yes", "yes")
     ]
+
+
+def test_knowing_the_pose_does_not_count_against_a_code_beside_the_difference(tmp_path):
+    # The pose raises the score that the code's gain starts from, and so lowers its gain.
+    dataset = simulate("exchangeable", recordings=24, frames=12, nuisance=0).dataset
+    pose = np.sign(dataset.features[dataset.source, :1])
+    step = (dataset.features[dataset.target] - dataset.features[dataset.source])[:, :1]
+    dataset = replace(dataset, action=np.hstack([pose, step]), action_names=())
+
+    def model(source, target):
+        return torch.cat([source[:, :1].sign(), target - source], dim=1)
+
+    results = lamaudit.score(
+        dataset, model=model, out=tmp_path, workers=1, questions="action-content"
+    )
+    (found,) = (one for one in results.findings if one.question == "action-content")
+    assert "does better than a plain difference" in found.summary
 
 
 def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):

@@ -12,6 +12,7 @@ from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import prepare
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
+from lamaudit.core.index import Index
 from lamaudit.core.store import Store
 from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.worlds import simulate
@@ -156,8 +157,9 @@ def test_flags_override_the_file_and_the_file_the_preset(features, tmp_path):
     assert chosen == ["quick", 1, 5, ["fixed"]]
 
 
-def test_the_demo_finds_the_truth_of_both_worlds(tmp_path):
-    results = lamaudit.demo(out=tmp_path, steps=300, workers=1)
+@pytest.mark.system
+def test_the_demo_finds_the_truth_of_its_worlds(tmp_path):
+    results = lamaudit.demo(out=tmp_path)
     verdicts = {
         (found.key["dataset"], found.key["objective"]): found.verdict
         for found in results.findings
@@ -166,7 +168,20 @@ def test_the_demo_finds_the_truth_of_both_worlds(tmp_path):
     assert verdicts["shuffled", "algebra"] == "not-learned"
     assert verdicts["clock", "repair"] == "learned"
     assert results.verdicts["certificate"] == "refuted"
-    assert (tmp_path / "report.html").stat().st_size > 10_000
+    assert "not-tested" not in results.verdicts.values()
+    assert "pilot" not in [notice.code for notice in results.warnings]
+    gives = {
+        found.key["family"]: found.verdict
+        for found in results.findings
+        if found.question == "action-content"
+    }
+    assert gives == {"model A": "yes", "model B": "no"}
+    index = Index(results.rows, results.findings)
+    a, b = (index.own(one).mean("additivity") for one in index.subjects("action-content"))
+    assert b < a
+    rows = results.datasets[-1]["pictures"]["predictions"]
+    assert [row["label"][:7] for row in rows] == ["model A", "model B"]
+    assert "chosen to show" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_one_large_feature_does_not_excuse_a_collapsed_code(tmp_path):

@@ -48,7 +48,7 @@ _CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts
 
 
 def _as_asked(results: Results, worlds: list[Prepared]) -> None:
-    """Keep each world's own questions, and no ranking: the models were chosen by hand."""
+    """Keep each world's own questions, and no ranking: the models were chosen to differ."""
     asked = {(data.dataset.name, name) for data in worlds for name in data.settings.questions}
     kept = [one for one in results.findings if (one.key["dataset"], one.question) in asked]
     results.findings, results.comparison = with_primaries(kept), None

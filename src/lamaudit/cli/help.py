@@ -28,8 +28,8 @@ class _Help(NamedTuple):
 
 _HELP = {
     "demo": _Help(
-        "Audit small models in simulated worlds whose truth is known, and write a report. It needs "
-        "no data and no network.",
+        "Audit small models in three simulated worlds whose truth is known, and write a report. "
+        "It needs no data and no network.",
         ("demo", "demo --out runs/first", "demo --seeds 12"),
         "out seeds steps device workers",
     ),

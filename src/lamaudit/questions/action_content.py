@@ -43,7 +43,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             f"{decimals(without)} to {decimals(with_it)}, a gain of {gain.with_interval}"
             f"{gain.short_of(outcome, THRESHOLD)}.",
             f"A yes needs a gain of more than {THRESHOLD:g}.",
-            gain.against_difference(),
+            gain.against_difference(start=WITHOUT_TARGET),
         ]
         note = "A copy of the target can pass this too: see leakage and transfer."
         yield gain.finding(outcome, THRESHOLD, sentences, note if outcome == "yes" else "")

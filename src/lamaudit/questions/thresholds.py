@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
 from lamaudit.core.index import Subject
@@ -93,13 +95,13 @@ class Reading:
             return ", from too few pairs to rely on"
         return f", which is not clearly above or below the threshold of {self.shown(threshold)}"
 
-    def _resampled(self, cell: ScoredCell) -> Floats:
-        return self.headline.resampled(cell.scores, self.resampling)
+    def _value_of(self, cell: ScoredCell) -> float:
+        return float(self.headline.resampled(cell.scores, self.resampling)[0])
 
-    def _by_hand(self) -> dict[str, Floats]:
-        """The number of each hand-built code, with its resamples."""
+    def _by_hand(self) -> dict[str, ScoredCell]:
+        """The hand-built codes that have this number."""
         return {
-            cell.key.family: self._resampled(cell)
+            cell.key.family: cell
             for cell in self.evidence.cells
             if cell.key.family in _BY_HAND and self.headline.items(cell.scores) is not None
         }
@@ -107,23 +109,36 @@ class Reading:
     def scale(self) -> str:
         """A sentence that gives the hand-built codes' numbers."""
         found = self._by_hand().items()
-        told = [f"{_BY_HAND[family]} gives {self.shown(values[0])}" for family, values in found]
+        told = [
+            f"{_BY_HAND[family]} gives {self.shown(self._value_of(cell))}" for family, cell in found
+        ]
         return f"For scale, {', and '.join(told)}." if told else ""
 
-    def against_difference(self) -> str:
-        """A sentence on whether the model beats a difference of frozen features, pair for pair."""
-        if (theirs := self._by_hand().get(DIFFERENCE)) is None:
+    def against_difference(self, start: str = "") -> str:
+        """A sentence on whether the model beats a difference of frozen features, pair for pair.
+
+        Args:
+            start: For a gain, the measure that it starts from. Codes start from different scores,
+                so what is compared is the score that each reaches.
+        """
+        parts = [self.headline, *[replace(self.headline, name=start)] * bool(start)]
+
+        def reached(cell: ScoredCell) -> Floats:
+            return np.sum([part.resampled(cell.scores, self.resampling) for part in parts], axis=0)
+
+        if (difference := self._by_hand().get(DIFFERENCE)) is None:
             return ""
-        arm = self.evidence.index.own(self.subject)
-        lead = compare(arm, None, lambda cell: self._resampled(cell) - theirs, self.resampling)
+        theirs, arm = reached(difference), self.evidence.index.own(self.subject)
+        lead = compare(arm, None, lambda cell: reached(cell) - theirs, self.resampling)
         assert lead is not None
-        if self.value == self.shown(theirs[0]) or lead.mean <= 0:
+        if self.shown(theirs[0] + lead.mean) == self.shown(theirs[0]) or lead.mean <= 0:
             how = NO_BETTER
         elif lead.decide() == "above":
             how = "The model does better than"
         else:
             how = "The model is not shown to beat"
-        return f"{how} {_BY_HAND[DIFFERENCE]}, which gives {self.shown(theirs[0])}."
+        verb = "reaches" if start else "gives"
+        return f"{how} {_BY_HAND[DIFFERENCE]}, which {verb} {self.shown(theirs[0])}."
 
     def _too_few_pairs(self) -> bool:
         samples, fewest = self.evidence.samples(), FEWEST_PAIRS.items()
@@ -140,7 +155,7 @@ class Reading:
         if verdict == "unresolved":
             remedy = "There are too few training or validation pairs to fit on: add recordings."
             note = f"{remedy if self._too_few_pairs() else what_would_help(self.effect)} {note}"
-        by_hand = {family: float(values[0]) for family, values in self._by_hand().items()}
+        by_hand = {family: self._value_of(cell) for family, cell in self._by_hand().items()}
         finding = Finding(
             self.headline.question,
             verdict,

@@ -124,10 +124,10 @@ class Opening:
             "A code is the latent action of a source frame and a target frame.",
         ]
         if elsewhere := [one for one in found if one.key.get("dataset") != own["name"]]:
-            told[0] = (
+            told[:2] = [
                 f"The first {len(found) - len(elsewhere)} answers are about {found[0].subject}"
                 f"{trained}, and the others about {elsewhere[0].subject}."
-            )
+            ]
         if any(one.question == "constraint" for one in found):
             told.append("The algebraic loss asks the codes of two steps to add up to that of both.")
         return " ".join(filter(None, told))

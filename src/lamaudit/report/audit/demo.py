@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex, figure, section, seed_dots
+from lamaudit.report.audit.pictures import gallery
 from lamaudit.report.audit.scored import interval_of
 from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
 from lamaudit.report.exhibits import DotPanel, Dots, Section
@@ -26,20 +27,23 @@ def two_models_section(index: AuditIndex) -> Section | None:
             "Action gain (higher is better)", gains, "Does it give the action?", include=(0, 1)
         ),
     ]
-    return section(
+    shown = figure(
+        "two_models",
+        "Two pixel models, chosen to show that the lower error can miss the action",
+        "Action gain is the R² that the code adds to a probe of the source frame. The 95% "
+        "intervals are over test recordings.",
+        panels if gains else [],
+    )
+    predictions = (gallery(described, "predictions") for described in index.results.datasets)
+    return shown and Section(
         "Two models, chosen to differ",
-        "Both models learned to predict the pixel world's next frame. Model A has a wide code and "
-        "no algebraic loss. Model B has a code of two numbers, and a loss that makes its codes "
-        "compose. They were chosen by hand to show what can happen, and say nothing of how often "
-        "it does. Under 'What the frames show', see whether each decoder moves the red dot.",
-        figure(
-            "two_models",
-            "Two pixel models, chosen to show that the lower error can miss the action",
-            "Action gain is the R² that the code adds to a probe of the source frame. The 95% "
-            "intervals are over test recordings.",
-            panels if gains else [],
-        ),
+        "Both models were trained to predict the pixel world's next frame. Model A has a wide code "
+        "and no algebraic loss. Model B has a code of two numbers, and a loss that makes its codes "
+        "compose. They were chosen to show what can happen, and say nothing of how often "
+        "it does. Look at whether each decoder moves the red dot.",
+        [shown],
         main=True,
+        galleries=list(filter(None, predictions)),
     )
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.exhibits import Gallery, Section
 
@@ -39,17 +42,27 @@ _KINDS = {
 }
 
 
+def gallery(described: Mapping[str, Any], kind: str, data: str = "") -> Gallery | None:
+    """One kind of picture of a data set, if it has any. ``data`` ends the title."""
+    if not (rows := described.get("pictures", {}).get(kind)):
+        return None
+    title, caption = _KINDS[kind]
+    model = f" The model is {described['pictured_model']}."
+    whose = "" if kind in ("swap", "predictions") else model  # Their rows are named.
+    return Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4))
+
+
 def pictures_section(index: AuditIndex) -> Section | None:
     """The pictures that were stored with each data set's results."""
     pictured = [described for described in index.results.datasets if "pictures" in described]
-    galleries = []
-    for described in pictured[:_MOST_DATA_SETS]:
-        data = f", in {described['name']}" if len(pictured) > 1 else ""
-        for kind, (title, caption) in _KINDS.items():
-            if rows := described["pictures"].get(kind):
-                model = f" The model is {described['pictured_model']}."
-                whose = "" if kind in ("swap", "predictions") else model
-                galleries.append(Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4)))
+    # The demo shows its predictions with its two models.
+    kinds = [kind for kind in _KINDS if (index.results.kind, kind) != ("demo", "predictions")]
+    galleries = [
+        found
+        for described in pictured[:_MOST_DATA_SETS]
+        for kind in kinds
+        if (found := gallery(described, kind, f", in {described['name']}" * (len(pictured) > 1)))
+    ]
     left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown." * bool(
         pictured[_MOST_DATA_SETS:]
     )
