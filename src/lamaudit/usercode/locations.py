@@ -28,7 +28,7 @@ _LIBRARY_FOLDERS = tuple(
 )
 # Installed packages, and the folders in which tools keep their own settings and compiled code.
 _LIBRARY_PART = re.compile(
-    r"(site|dist)-packages|.*\.(egg|dist)-info|__pycache__|torchinductor_.*"
+    r"(site|dist)-packages|lib-dynload|.*\.(egg|dist)-info|__pycache__|torchinductor_.*"
     r"|\.(git|config|netrc|nv|triton|aws|ssh)"
 )
 # These cannot be imported twice, even when they are built from a checkout.
