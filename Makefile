@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 
 # Needs the Debian packages that .ci/run names. A missing part fails.
 test-system: $(VENV)/.system
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m system
+	$(PYTEST) -m system
 
 # Needs an NVIDIA GPU, and a build of torch for CUDA in the environment. Without them it fails.
 test-cuda: $(VENV)/.dev

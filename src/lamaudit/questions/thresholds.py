@@ -124,7 +124,8 @@ class Reading:
         parts = [self.headline, *[replace(self.headline, name=start)] * bool(start)]
 
         def reached(cell: ScoredCell) -> Floats:
-            return np.sum([part.resampled(cell.scores, self.resampling) for part in parts], axis=0)
+            each = [part.resampled(cell.scores, self.resampling) for part in parts]
+            return np.asarray(np.sum(each, axis=0))
 
         if (difference := self._by_hand().get(DIFFERENCE)) is None:
             return ""

@@ -6,6 +6,7 @@ import itertools
 import re
 import textwrap
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lamaudit.core.formatting import one_line
@@ -72,7 +73,8 @@ _GREEK = re.compile(
     r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)|CAPITAL LETTER (DELTA|SIGMA|PHI|OMEGA))"
 )
 _WRAP_BEYOND = 45
-_ROWS_A_PAGE = 32
+_CHARACTERS_IN_A_WRAPPED_CELL = 26
+_LINES_A_PAGE = 36
 _CAPTION_CHARACTERS = 240
 _CHARACTERS_IN_A_COLUMN = 64
 
@@ -192,6 +194,24 @@ def _float(table: Table, caption: list[str], star: str) -> list[str]:
     ]
 
 
+def _pages(table: Table) -> list[list[Sequence[str]]]:
+    """The rows of each page. A cell that wraps, and the space before a group, take room too."""
+    wrapping = [at for at in range(len(table.columns)) if _alignment(table, at).startswith("p")]
+    pages: list[list[Sequence[str]]] = [[]]
+    used = 0.0
+    for group in row_groups(table):
+        used += 0.5 * (table.labels > 1)
+        for row in group:
+            shown = (row[at] for at in wrapping if at or row is group[0])
+            height = max(1, -(-max(map(len, shown), default=0) // _CHARACTERS_IN_A_WRAPPED_CELL))
+            if pages[-1] and used + height > _LINES_A_PAGE:
+                pages.append([])
+                used = 0
+            pages[-1].append(row)
+            used += height
+    return pages
+
+
 def table_tex(table: Table, scope: str = "") -> str:
     """A ``table`` float, continued in further floats where it would overflow a page.
 
@@ -200,10 +220,8 @@ def table_tex(table: Table, scope: str = "") -> str:
     """
     lines = [r"% Needs \usepackage{booktabs}. With graphicx too, it shrinks to the line width."]
     caption, star = [*_caption(table, scope, "tab"), r"  \smallskip"], "*" * _is_wide(table)
-    for start in range(0, max(1, len(table.rows)), _ROWS_A_PAGE):
-        lines += _float(
-            replace(table, rows=table.rows[start : start + _ROWS_A_PAGE]), caption, star
-        )
+    for rows in _pages(table):
+        lines += _float(replace(table, rows=rows), caption, star)
         caption = [f"  Table~\\ref{{tab:{table.name}}}, continued.\\par\\smallskip"]
     return "\n".join(lines) + "\n"
 

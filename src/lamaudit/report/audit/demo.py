@@ -34,8 +34,10 @@ def two_models_section(index: AuditIndex) -> Section | None:
         "intervals are over test recordings.",
         panels if gains else [],
     )
+    if shown is None:
+        return None
     predictions = (gallery(described, "predictions") for described in index.results.datasets)
-    return shown and Section(
+    return Section(
         "Two models, chosen to differ",
         "Both models were trained to predict the pixel world's next frame. Model A has a wide code "
         "and no algebraic loss. Model B has a code of two numbers, and a loss that makes its codes "
