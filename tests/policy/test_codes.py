@@ -153,6 +153,18 @@ def test_the_map_recovers_actions_from_a_rotated_scaled_and_shifted_code(monkeyp
     assert not cloning_targets(np.full((5, 3), 0.1)).any()
 
 
+@pytest.mark.parametrize(("arm", "expected"), [(PolicyArm(CODES), 0.5), (ALL_LABELS, 0.7 / 50)])
+def test_a_code_s_loss_is_a_distance_which_quiet_axes_do_not_dilute(arm, expected):
+    data = Demonstrations.gather(PixelWorld(0).demonstrations("", 1), 1, "")
+    data = replace(data, actions=np.zeros((len(data.actions), 50), np.float32))
+    study = design_study(PixelWorld(0), PolicySettings(chunk=1), ["mine"])
+    policy = steps._network(study, None, data, arm, 0, "reach")
+    images, proprio = torch.tensor(data.images), torch.tensor(data.proprio)
+    missed = torch.tensor([0.3, 0.4] + [0.0] * 48)
+    loss = policy.loss(images[:, None], proprio[:, None], policy(images, proprio) + missed)
+    assert loss.item() == pytest.approx(expected, abs=1e-6)
+
+
 def test_the_labels_enter_only_the_keys_of_the_arms_that_use_them():
     first = design_study(PixelWorld(0), PolicySettings(), ["mine"])
     second = replace(first, settings=PolicySettings(labels=7))

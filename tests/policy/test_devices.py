@@ -21,7 +21,7 @@ from lamaudit.policy.networks.transformer import TransformerPolicy
 from lamaudit.policy.pretraining import pretrain, pretraining_trainer
 from lamaudit.policy.settings import PolicySettings
 
-POLICIES = ("convolutional", "transformer")
+POLICIES = ("convolutional", "convolutional of codes", "transformer")
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,8 @@ def data():
 
 def new_policy(kind, data, device="cpu"):
     with training.seeded(torch.device("cpu"), "test"):
-        if kind == "convolutional":
-            return ConvolutionalPolicy(data, 2).to(device)
+        if kind.startswith("convolutional"):
+            return ConvolutionalPolicy(data, 2, of_codes=kind.endswith("codes")).to(device)
         return TransformerPolicy(torch.randn(768), 1, data.image_size, (2,), 2).to(device)
 
 
@@ -107,7 +107,9 @@ def test_bfloat16_changes_the_loss_by_rounding_alone(data, kind):
     for precision in ("float32", "bfloat16"):
         settings = PolicySettings(precision=precision, epochs=1, epoch_steps=1, policy_batch=2)
         cloned = clone_behaviour(new_policy(kind, data), data, settings, 0)
-        inputs = pretraining_inputs(data, ALGEBRA, "cpu", precision=precision, policy=kind)
+        inputs = pretraining_inputs(
+            data, ALGEBRA, "cpu", precision=precision, policy=kind.split()[0]
+        )
         losses.append(
             [*cloned.losses, pretraining_trainer(*inputs)[0].step(torch.arange(8)).item()]
         )

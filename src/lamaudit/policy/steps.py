@@ -86,22 +86,25 @@ def _new_policy(
         every, chosen, actions = labelled(study, data, task, seed)
         targets = store.read(study.targets_key(arm, task)).arrays["targets"]
         data = data.at(every.source, targets, data.lengths[data.lengths > gap] - gap)
-        of_codes = _network(study, store, data, 1, False, seed, task)
+        of_codes = _network(study, store, data, arm, seed, task)
         return CodePolicy(of_codes, targets[chosen], actions[:, : settings.actions_a_frame]), data
     if arm == FEW_LABELS:
         # Each label becomes a short demonstration, so that all of its actions are learned from.
         every, chosen, actions = labelled(study, data, task, seed)
         steps = (every.source[chosen, None] + np.arange(gap)).ravel()
         data = data.at(steps, actions.reshape(len(steps), -1), np.full(len(chosen), gap))
-    return _network(study, store, data, settings.chunk, arm == BLIND, seed, task), data
+    return _network(study, store, data, arm, seed, task), data
 
 
 def _network(
-    study: Study, store: Store, data: Demonstrations, chunk: int, blind: bool, seed: int, task: str
+    study: Study, store: Store, data: Demonstrations, arm: PolicyArm, seed: int, task: str
 ) -> Policy:
+    blind, of_codes = arm == BLIND, arm.objective == CODES
     with seeded(torch.device("cpu"), "policy", seed):
         if study.settings.policy == "convolutional":
-            return ConvolutionalPolicy(data, chunk, blind)
+            return ConvolutionalPolicy(
+                data, 1 if of_codes else study.settings.chunk, blind, of_codes
+            )
         return TransformerPolicy(
             torch.tensor(store.read(study.instruction_key(task)).arrays["embedding"]),
             0 if blind else data.cameras,

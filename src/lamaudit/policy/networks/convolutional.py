@@ -19,15 +19,18 @@ _SMALLEST_SPREAD = 1e-2
 class ConvolutionalPolicy(Policy):
     """One backbone a camera and the standardised proprioception, to the next ``chunk`` actions.
 
-    The loss is the mean absolute error. A chunk is executed whole, so one frame is rendered for it.
+    A chunk is executed whole, so one frame is rendered for it. The loss is the mean absolute error,
+    or the mean Euclidean distance if the actions are a model's codes (``of_codes``).
     """
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, data: Demonstrations, chunk: int, blind: bool = False) -> None:
+    def __init__(
+        self, data: Demonstrations, chunk: int, blind: bool = False, of_codes: bool = False
+    ) -> None:
         super().__init__()
-        self.context, self.horizon = 1, chunk
+        self.context, self.horizon, self._of_codes = 1, chunk, of_codes
         cameras = 0 if blind else data.cameras
         self.trunks = nn.ModuleList(small_backbone(3) for _ in range(cameras))
         self.views = nn.ModuleList(
@@ -61,7 +64,11 @@ class ConvolutionalPolicy(Policy):
         return actions
 
     def loss(self, images: Tensor, proprio: Tensor, actions: Tensor) -> Tensor:
-        return nn.functional.l1_loss(self(images[:, 0], proprio[:, 0]), actions)
+        predicted = self(images[:, 0], proprio[:, 0])
+        if self._of_codes:
+            # Absolute errors pull as hard on every axis, so many quiet ones would drown the action.
+            return torch.mean(torch.linalg.vector_norm(predicted - actions, dim=-1))
+        return nn.functional.l1_loss(predicted, actions)
 
     def act(self, images: Tensor, proprio: Tensor, episodes: Sequence[Episode]) -> Tensor:
         return torch.clamp(self(images, proprio), -1, 1)
