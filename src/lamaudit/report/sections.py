@@ -20,6 +20,7 @@ from lamaudit.report.audit.effects import (
 from lamaudit.report.audit.geometry import geometry_section
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.pictures import pictures_section
+from lamaudit.report.audit.predicting import predicting_section
 from lamaudit.report.audit.repair import repair_section
 from lamaudit.report.audit.scored import exact_section, scored_section
 from lamaudit.report.audit.succession import succession_section
@@ -45,6 +46,7 @@ _BUILDERS = (
     bounds_section,
     geometry_section,
     repair_section,
+    predicting_section,
     data_section,
 )
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lamaudit.core.formatting import decimals, percent
+from lamaudit.core.formatting import MISSING, decimals, percent
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import variant_parts
 from lamaudit.measures import copying, decoding, more_probes
@@ -14,6 +14,7 @@ from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.report.audit.layout import AuditIndex, Column, data_name, figure, section, table
+from lamaudit.report.audit.predicting import ROW_LABEL, ROW_MEANING, correlation_range
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
 
 _BY_HAND = {DIFFERENCE: "feature difference", TARGET_COPY: "target copy", CONSTANT: "constant"}
@@ -126,6 +127,11 @@ def _table(
     name: str, title: str, caption: str, columns: Sequence[Column], codes: Sequence[Line]
 ) -> Table | None:
     rows = [[line.label, *(column.cell(line.arm) for column in columns)] for line in codes]
+    predicted = [
+        correlation_range(column.measure) if any(row[at] != MISSING for row in rows) else MISSING
+        for at, column in enumerate(columns, start=1)
+    ]
+    rows, caption = [*rows, [ROW_LABEL, *predicted]], caption + ROW_MEANING
     return table(name, title, caption, ["Code", *(column.heading for column in columns)], rows)
 
 

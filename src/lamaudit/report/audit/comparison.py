@@ -8,6 +8,7 @@ from itertools import cycle
 from lamaudit.core.formatting import decimals, signed, span
 from lamaudit.core.results import ComparedModel, Comparison, every_comparison
 from lamaudit.report.audit.layout import AuditIndex
+from lamaudit.report.audit.predicting import in_a_sentence
 from lamaudit.report.exhibits import COLOURS, Figure, PlotPanel, Section, Series, Strong, Table
 from lamaudit.report.methods import listed
 
@@ -114,8 +115,6 @@ def comparison_section(index: AuditIndex) -> Section | None:
     for number, comparison in enumerate(comparisons, start=1):
         suffix = f"_{number}" if number > 1 else ""
         exhibits += [comparison_table(comparison, suffix), *_curve_figure(comparison, suffix)]
-    text = (
-        f"{choice(comparisons[0])} --compare-by picks another measure. None of them has been "
-        "validated against policy success."
-    )
+    record = in_a_sentence(comparisons[0]["by"], "this measure")
+    text = f"{choice(comparisons[0])} {record} --compare-by picks another measure."
     return Section("Which model to pick", text, exhibits, main=True, first=True)

@@ -14,6 +14,7 @@ from lamaudit.report.audit.layout import (
     table,
     variant_in_words,
 )
+from lamaudit.report.audit.predicting import in_a_sentence
 from lamaudit.report.audit.succession import STATISTICS
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
 
@@ -140,7 +141,8 @@ def scored_section(index: AuditIndex) -> Section | None:
         "The model beside reference codes",
         "Without any training, a constant code scores exactly 1 and 2, and a plain difference of "
         "features scores 0. A higher error on destroyed pairings may only mean that the model "
-        "never saw such pairs: testing the certificate takes retraining.",
+        "never saw such pairs: testing the certificate takes retraining. "
+        + in_a_sentence("additivity", "a low additivity error"),
         _figure(codes),
         _errors(codes),
         _contents(codes),
