@@ -1,8 +1,8 @@
 """How well each measure ranks a setting's models by success, and the rule that picks the defaults.
 
-The rule was fixed before the study ran. Of the measures that ``--compare-by`` takes, the default is
+The rule was fixed before the study ran. Of the measures that ``--compare-by`` takes, the choice is
 the one with the highest mean rank correlation over the settings that choose. With labels all of
-them compete, and without labels those that need none. Another setting confirms a default if the
+them compete, and without labels those that need none. Another setting confirms a choice if the
 95% interval of its correlation there lies above zero.
 """
 
@@ -67,8 +67,8 @@ def judge(models, measure, sign):
     }
 
 
-def default_measures(judged, choosing):
-    """The defaults with labels and without, from each measure's results by setting."""
+def chosen_measures(judged, choosing):
+    """The choices with labels and without, from each measure's results by setting."""
 
     def mean_correlation(name):
         found = judged.get(name, {})

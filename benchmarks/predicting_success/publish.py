@@ -10,7 +10,7 @@ import numpy as np
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit import predicting
 
-from .analysis import default_measures, judge
+from .analysis import chosen_measures, judge
 from .design import ROUNDS, SETTINGS
 from .trials import round_file
 
@@ -108,7 +108,7 @@ def figures(rows):
     return {
         "format": predicting.FORMAT,
         "settings": settings,
-        "defaults": default_measures(measures, [one["name"] for one in settings if one["chooses"]]),
+        "chosen": chosen_measures(measures, [one["name"] for one in settings if one["chooses"]]),
         "lower_is_better": [name for name in measures if SIGNS[name] < 0],
         "measures": measures,
     }
@@ -178,4 +178,4 @@ def publish(out):
     for name, table in _tables(study, rows).items():
         page = re.sub(rf"(<!-- table: {name} -->\n)(\|.*\n)*", rf"\1{table}\n", page)
     PAGE.write_text(page, encoding="utf-8")
-    print("The defaults, with labels and without:", *study["defaults"])
+    print("The rule chooses, with labels and without:", *study["chosen"])

@@ -15,6 +15,7 @@ from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.data.readers.features_file import write_features
+from lamaudit.report.audit.comparison import choice
 from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html
 from lamaudit.report.sections import sections
@@ -125,9 +126,23 @@ def test_without_actions_a_copy_of_the_target_does_not_win(tmp_path):
     assert standings(results) == {"most": "best", "part": "worse", "copy": "copies the state"}
     results = lamaudit.score(data, model=models, out=tmp_path, compare_by="state_share", **settings)
     assert standings(results)["copy"] == "worse"
+    assert "rank with actions or labels if you can" in choice(results.comparison)
     for by, message in {"probe_linear": "neither actions", "state": "unknown measure"}.items():
         with pytest.raises(InputError, match=message):
             lamaudit.score(data, model=models, out=tmp_path, compare_by=by, **settings)
+
+
+def test_with_actions_the_probe_from_few_labels_ranks_and_a_copy_is_passed_over(tmp_path):
+    models = {
+        "copy": lambda a, b: torch.cat([(b - a)[:, :4], 5 * b], dim=1),
+        "part": lambda a, b: (b - a)[:, :2],
+        "whole": lambda a, b: (b - a)[:, :4],
+    }
+    settings = {**CHEAP, "questions": ["action-content", "leakage"]}
+    results = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **settings)
+    assert results.comparison["by"] == "probe_few_labels"
+    assert standings(results) == {"whole": "best", "part": "worse", "copy": "copies the state"}
+    assert "if you can" not in choice(results.comparison)
 
 
 @pytest.mark.parametrize(("recordings", "models"), [(5, 2), (12, 8)])

@@ -63,5 +63,9 @@ def test_the_shipped_figures_follow_from_the_table_of_models():
                 assert found["measures"][measure][setting][part] == pytest.approx(value, abs=2e-3)
 
 
-def test_score_ranks_by_the_measures_that_the_study_chose():
-    assert list(DEFAULT_MEASURES) == shipped()["defaults"]
+def test_a_measure_that_the_study_chose_is_a_default_if_another_setting_confirmed_it():
+    study = shipped()
+    others = [one["name"] for one in study["settings"] if not one["chooses"]]
+    for measure in study["chosen"]:
+        confirmed = any(study["measures"][measure][name]["interval"][0] > 0 for name in others)
+        assert (measure in DEFAULT_MEASURES) == confirmed

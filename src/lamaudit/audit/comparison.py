@@ -15,19 +15,20 @@ from lamaudit.measures.action_content import TRANSFER_SHARE
 from lamaudit.measures.copying import CUT_COPYING, STATE_SHARE
 from lamaudit.measures.decoding import DECODER_GAIN
 from lamaudit.measures.headlines import HEADLINES, Headline
+from lamaudit.measures.more_probes import FEW_LABELS
 from lamaudit.questions import QUESTIONS, leakage
 from lamaudit.questions.degeneracy import degeneracy
 from lamaudit.questions.question import Evidence
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.ranking import differences_from_best
 
-DEFAULT_MEASURES = (TRANSFER_SHARE, DECODER_GAIN)
-"""Models are ranked by the first of these that the data allows."""
+DEFAULT_MEASURES = (FEW_LABELS, TRANSFER_SHARE, DECODER_GAIN)
+"""Models are ranked by the first of these that the data and the questions allow."""
 
 NO_COMPARISON = Notice(
     "no-comparison",
-    "The models are not ranked. That needs validation recordings, and transfer or informative "
-    "among --questions; a plan must have had them when its codes were made.",
+    "The models are not ranked. That needs validation recordings, and action-content, transfer or "
+    "informative among --questions; a plan must have had them when its codes were made.",
 )
 _MOSTLY = 0.5
 _STEP = re.compile(r"(?:step|iter(?:ation)?)s?[-_=]?(\d+)(k?)", re.IGNORECASE)
@@ -85,8 +86,8 @@ def _passed_over(
             reasons[name] = "degenerate"
         elif headline.items(cell.scores, "val") is None:
             reasons[name] = "not measured"
-    # Without actions, a copy of the target would win: nothing tells a decoder more.
-    if headline.higher_is_better and not headline.needs_actions:
+    # A copy of the target can win: nothing tells a decoder more, and a pose tells a probe much.
+    if headline.higher_is_better and headline.name != TRANSFER_SHARE:
         sound = scored.keys() - reasons.keys()
         copies = {name for name in sound if _copies_the_state(scored[name])}
         if copies != sound:

@@ -187,7 +187,7 @@ class ComparisonSettings(Settings):
 
     compare_by: str | None = Field(
         None,
-        description="The measure that ranks them, such as probe_linear. Default: transfer_share "
+        description="The measure that ranks them, such as probe_linear. Default: probe_few_labels "
         "with actions or labels, and fitted_decoder_gain without.",
     )
 

@@ -7,6 +7,7 @@ from itertools import cycle
 
 from lamaudit.core.formatting import decimals, signed, span
 from lamaudit.core.results import ComparedModel, Comparison, every_comparison
+from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.predicting import in_a_sentence
 from lamaudit.report.exhibits import COLOURS, Figure, PlotPanel, Section, Series, Strong, Table
@@ -39,6 +40,11 @@ def choice(comparison: Comparison) -> str:
     sentences += [reason for standing, reason in _PASSED_OVER.items() if standing in standings]
     if comparison["best_copies"]:
         sentences.append("The best model's code copies the state, so this ranking says little.")
+    if not HEADLINES[comparison["by"]].needs_actions:
+        sentences.append(
+            "No measure without actions picked good policies reliably in lamaudit's study, so rank "
+            "with actions or labels if you can."
+        )
     return " ".join(sentences)
 
 
@@ -59,7 +65,7 @@ def comparison_table(comparison: Comparison, suffix: str = "") -> Table:
     """One row a model, the best first."""
     return Table(
         f"comparison{suffix}",
-        f"{comparison['title']} of each model, on {comparison['data']}",
+        f"Each model's {comparison['title'].lower()}, on {comparison['data']}",
         f"{'Higher' if comparison['higher_is_better'] else 'Lower'} is better. The best model is "
         "chosen on the validation recordings. Differences from it are paired over the test "
         "recordings, and their intervals hold together at 99% (Bonferroni). A model is tied if "
