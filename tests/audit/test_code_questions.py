@@ -121,7 +121,9 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     (section,) = (one for one in sections(results) if one.title == "What the code carries")
     figure, questions, *_ = section.exhibits
     assert [panel.dots[0].note for panel in figure.panels] == ["yes", "no", "yes", "yes"]
-    state_share = {row[0]: float(row[2]) for row in questions.rows}
+    *of_codes, of_the_study = questions.rows
+    assert of_the_study[0] == "Predicted success" and " to " in of_the_study[2]
+    state_share = {row[0]: float(row[2]) for row in of_codes}
     assert state_share == {
         "model, direction": 0,
         "model, copy": pytest.approx(1, abs=0.05),

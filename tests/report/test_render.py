@@ -129,10 +129,10 @@ def test_the_overview_has_a_row_a_subject_and_dissent_names_the_same_measure_fir
 
 
 def test_a_long_table_continues_in_further_floats():
-    rows = [["model", f"row{number}", "1"] for number in range(70)]
+    rows = [["model", f"row{number}", "1"] for number in range(80)]
     tex = table_tex(Table("long", "Title", "", ["a", "b", "c"], rows, labels=2))
     assert (tex.count(r"\begin{table}"), tex.count("model &"), tex.count(r"\label")) == (3, 3, 1)
-    assert all(f"& row{number} &" in tex for number in range(70))
+    assert all(f"& row{number} &" in tex for number in range(80))
 
 
 def test_latex_escapes():
