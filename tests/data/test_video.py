@@ -37,6 +37,14 @@ def test_any_frames_come_back_by_number(tmp_path, name, codec, options):
         assert [number_of(frame) for frame in VideoTrack(path, 90).read(wanted)] == list(wanted)
 
 
+def test_a_tag_that_is_not_utf_8_does_not_stop_the_reading(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 5)
+    content = path.read_bytes()
+    assert b"VideoHandler" in content
+    path.write_bytes(content.replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert [number_of(frame) for frame in VideoTrack(path, 5).read([0, 4])] == [0, 4]
+
+
 def test_distant_frames_are_sought_not_decoded_in_turn(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mp4", 240)
     video_index(path)

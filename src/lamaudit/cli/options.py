@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import inspect
 import typing
 from typing import Any
 
@@ -20,7 +21,7 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings]) -> None:
     parser.add_argument("--config", metavar="FILE.toml", help="Read settings from a TOML file.")
     seen: set[str] = set()
     for owner in kind.__mro__:
-        declared = vars(owner).get("__annotations__", {})
+        declared = inspect.get_annotations(owner)
         names = [name for name in declared if name in kind.model_fields and name not in seen]
         if not names:
             continue

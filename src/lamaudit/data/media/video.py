@@ -51,17 +51,20 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     av = require("av", "video")
     # A playlist that is named like a video must not make FFmpeg open the network.
     options = {"protocol_whitelist": "file"}
+    # Before 19, PyAV fails on a tag that is not UTF-8 unless told not to. Since, it cannot be told.
+    tags = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
     with (
         decoding("video", path),
-        av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container,
+        av.open(str(path.absolute()), options=options, **tags) as container,
     ):
         if not container.streams.video:
             raise unreadable("holds no video stream", path)
         stream = container.streams.best("video")
-        pixels = stream.width * stream.height
+        codec = stream.codec_context
+        pixels = codec.width * codec.height
         check_limit("pixels in one frame", pixels, path, "Scale the video down.")
         # Threads make every seek refill a pipeline, which pays only for large frames.
-        stream.thread_type, stream.thread_count = "AUTO", 4 if pixels > 1_000_000 else 1
+        codec.thread_type, codec.thread_count = "AUTO", 4 if pixels > 1_000_000 else 1
         yield container, stream
 
 
