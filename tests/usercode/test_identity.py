@@ -54,7 +54,7 @@ READERS = {
         lambda value: Path("project/c.json").write_text(str(value)),
     ),
     "torch.load": (
-        "torch.load(ROOT / 'model_best.pth.tar', mmap=True).item()",
+        "torch.load(str(ROOT / 'model_best.pth.tar'), mmap=True).item()",
         lambda value: torch.save(torch.tensor(value), "project/model_best.pth.tar"),
     ),
     "safetensors": (

@@ -102,7 +102,8 @@ def _joined(groups: Indices, pairs: Indices) -> Indices:
     from scipy.sparse.csgraph import connected_components
 
     size = int(groups.max()) + 1
-    links = coo_array((np.ones(len(pairs)), tuple(groups[pairs].T)), shape=(size, size))
+    ends = groups[pairs].T.astype(np.int32)  # Older SciPy gives wrong groups for 64-bit indices.
+    links = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(size, size))
     return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
 
 
