@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from lamaudit import Pixels
 from lamaudit.api.policy import policy
 from lamaudit.core.errors import InputError
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero, choose_tasks
@@ -31,6 +32,18 @@ def test_the_expert_succeeds_through_the_evaluator_and_an_untaught_policy_does_n
     assert values(short_run, "success") == [0.0]
     assert short_run.datasets[0]["film"]["steps"][-1] == 200
     assert np.isfinite(values(short_run, "additivity") + values(short_run, "action_r2_code")).all()
+
+
+def test_a_model_s_codes_are_cloned_and_rolled_out(tmp_path):
+    def model(source, target):
+        return (target - source).flatten(1)
+
+    model.pixels = Pixels((8, 8))
+    short = {"preset": "quick", "scripted_demos": True, "labels": 8, "episodes": 1, "workers": 1}
+    results = policy("libero-goal", model=model, out=tmp_path, **short)
+    assert not results.failures
+    rolled_out = {row.objective for row in results.rows if row.measure == "success"}
+    assert rolled_out >= {"codes", "few-labels", "all-labels"}
 
 
 def test_29_of_32_tensors_move(short_run):
