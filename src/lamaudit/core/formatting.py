@@ -38,6 +38,11 @@ def decimals(value: float | None) -> str:
     return _shown(value, ".3f")
 
 
+def two_decimals(value: float | None) -> str:
+    """Two decimals, for correlations whose intervals are wide."""
+    return _shown(value, ".2f")
+
+
 def signed(value: float | None) -> str:
     """Three decimals and a sign, for differences."""
     return _shown(value, "+.3f")

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lamaudit.core.formatting import MINUS, MISSING, span
+from lamaudit.core.formatting import MISSING, span, two_decimals
 from lamaudit.core.index import average
 from lamaudit.report.audit.layout import AuditIndex, section, table
 from lamaudit.report.exhibits import Section
@@ -31,13 +31,9 @@ def _study() -> Mapping[str, Any]:
     return study
 
 
-def _two_decimals(value: float | None) -> str:
-    return f"{round(value or 0, 2) + 0:.2f}".replace("-", MINUS)
-
-
 def in_brief(found: Mapping[str, Any]) -> str:
     """A measure's correlation in one setting, with its interval."""
-    return f"{_two_decimals(found['correlation'])} ({span(found['interval'], _two_decimals)})"
+    return f"{two_decimals(found['correlation'])} ({span(found['interval'], two_decimals)})"
 
 
 def best_first(study: Mapping[str, Any]) -> list[str]:
@@ -52,7 +48,7 @@ def best_first(study: Mapping[str, Any]) -> list[str]:
 def correlation_range(measure: str) -> str:
     """From the measure's lowest correlation in any setting to its highest."""
     found = [one["correlation"] for one in _study()["measures"].get(measure, {}).values()]
-    return span((min(found), max(found)), _two_decimals) if found else MISSING
+    return span((min(found), max(found)), two_decimals) if found else MISSING
 
 
 def in_a_sentence(measure: str, called: str) -> str:
