@@ -37,8 +37,9 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # Needs the Debian packages that .ci/run names. A missing part fails.
+# These tests often wait for Slurm or a browser, so three at a time suit even two cores.
 test-system: $(VENV)/.system
-	$(PYTEST) -m system
+	$(PYTEST) --numprocesses 3 -m system
 
 # Needs an NVIDIA GPU, and a build of torch for CUDA in the environment. Without them it fails.
 test-cuda: $(VENV)/.dev
