@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import lamaudit
 from lamaudit.data.load import load_dataset
-from lamaudit.data.near_copies import find_near_copies, with_near_copies_grouped
+from lamaudit.data.near_copies import _nearest, find_near_copies, with_near_copies_grouped
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.worlds import sequences_dataset, simulate
 
@@ -65,3 +66,9 @@ def test_real_demonstrations_are_no_copies_until_some_are_planted(shared_data):
     features[other[:length]] = features[one[:length]] + jitter
     found = find_near_copies(replace(data, features=features))
     assert {frozenset(pair) for pair in found.tolist()} == {frozenset((3, 70))}
+
+
+def test_the_nearest_recordings_are_those_that_a_tree_finds():
+    means = 1000 + np.random.default_rng(0).standard_normal((300, 5), np.float32)
+    expected = KDTree(means).query(means, k=5)[1][:, 1:]
+    np.testing.assert_array_equal(np.sort(_nearest(means)), np.sort(expected))

@@ -28,6 +28,7 @@ STRADDLING = "near-copies-across-splits"
 
 _WIDTH = 64
 _PROBED, _NEIGHBOURS = 12, 4
+_ROWS_A_PRODUCT = 128
 _ONE_TRACK, _FAR = 0.6, 1e6
 
 
@@ -60,6 +61,17 @@ def _steps_apart(probed: Floats, places: Indices, other: Floats) -> float:
     return float(np.median(shifted, axis=1).min())
 
 
+def _nearest(means: Floats) -> Indices:
+    """(R, at most 4) for each of R rows, the other rows that are nearest to it."""
+    count, found = min(_NEIGHBOURS, len(means) - 1), []
+    for first in range(0, len(means), _ROWS_A_PRODUCT):
+        distances = squared_distances(means[first : first + _ROWS_A_PRODUCT], means)
+        np.fill_diagonal(distances[:, first:], np.inf)
+        # A slice alone would keep the whole block in memory.
+        found.append(np.argpartition(distances, count - 1)[:, :count].copy())
+    return np.concatenate(found)
+
+
 def find_near_copies(dataset: Dataset) -> Indices:
     """(P, 2) pairs of recordings of which the first mostly repeats the second, step by step.
 
@@ -74,7 +86,7 @@ def find_near_copies(dataset: Dataset) -> Indices:
         return np.hstack([states[dataset.source[span]], states[dataset.target[span]]], dtype=float)
 
     means = np.stack([states[dataset.source[span]].mean(axis=0) for span in spans])
-    rng, count = random_stream("unrelated recordings"), min(_NEIGHBOURS, len(spans) - 1)
+    rng, neighbours = random_stream("unrelated recordings"), _nearest(means)
     apart, unrelated = {}, []
     for one, span in enumerate(spans):
         own = ends(span)
@@ -83,9 +95,7 @@ def find_near_copies(dataset: Dataset) -> Indices:
         if not len(moving := np.flatnonzero((steps >= np.median(steps)) & (steps > 0))):
             continue
         places = moving[:: -(-len(moving) // _PROBED)]
-        to_means = np.square(means - means[one]).sum(axis=1)
-        to_means[one] = np.inf
-        for other in np.argpartition(to_means, count - 1)[:count]:
+        for other in neighbours[one]:
             apart[one, other] = _steps_apart(own[places], places, ends(spans[other]))
         stranger = spans[(one + rng.integers(1, len(spans))) % len(spans)]
         unrelated.append(_steps_apart(own[places], places, ends(stranger)))
