@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from support.footage import Footage, noise, windows
 
+from lamaudit.core import progress
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.features import shards
+from lamaudit.features import extract, shards
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
@@ -79,6 +80,14 @@ def test_an_unreadable_video_is_named_and_finished_work_is_kept(encode):
     mended = Footage(footage.videos)
     encode(windows(mended, 4))
     assert {recording for recording, _ in mended.reads} == {2}
+
+
+@pytest.mark.parametrize(("count", "label"), [(1, "recording r0"), (3, "recordings r0 to r2")])
+def test_progress_names_the_recordings_of_a_job(encode, monkeypatch, capsys, count, label):
+    monkeypatch.setattr(extract, "_JOBS", 1)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    encode(windows(Footage(noise().videos[:count]), 4))
+    assert f"now on [{label}]" in capsys.readouterr().err
 
 
 def test_a_damaged_entry_is_encoded_again(encode, tmp_path):

@@ -77,6 +77,11 @@ def _grouped(shards: Sequence[Shard], jobs: int) -> Iterator[dict[str, Shard]]:
         yield group
 
 
+def _label(shards: Sequence[Shard]) -> str:
+    first, last = shards[0].name, shards[-1].name
+    return f"recording {first}" if first == last else f"recordings {first} to {last}"
+
+
 def _encoded(
     dataset: Dataset,
     encoder: Encoder,
@@ -92,7 +97,7 @@ def _encoded(
     jobs = [
         Job(
             tuple(group),
-            f"recording {next(iter(group.values())).name}",
+            _label(list(group.values())),
             Extraction(dataset.frames, clips, encoder, stamps, group, execution),
             cost=sum(shard.stop - shard.start for shard in group.values()),
         )
