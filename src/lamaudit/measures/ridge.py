@@ -137,18 +137,22 @@ class JointRidge:
         level, with_source = source.moments(wanted)
         with_code = self._code["train"].T @ (source.share[:, None] * (wanted - level))
 
+        systems = [
+            (inverse, variances, axes, axes.T @ (with_code - cross.T @ (inverse * with_source)))
+            for inverse, variances, axes in self._systems
+        ]
+
         def predict(
             system: tuple[Floats, ...], penalty: float, split: str, rows: Indices | slice = _ALL
         ) -> Floats:
-            inverse, variances, axes = system
-            along = axes.T @ (with_code - cross.T @ (inverse * with_source))
+            inverse, variances, axes, along = system
             of_code = axes @ (along / (variances + penalty)[:, None])
             of_source = inverse * (with_source - cross @ of_code)
             return np.asarray(
                 self._code[split][rows] @ of_code + source.rows[split] @ of_source + level
             )
 
-        return [partial(predict, *each) for each in product(self._systems, PENALTIES[::-2])]
+        return [partial(predict, *each) for each in product(systems, PENALTIES[::-2])]
 
 
 def least_squares(fits: Callable[[Floats], Sequence[_Fit]], wanted: BySplit) -> _Fit:
