@@ -144,7 +144,7 @@ def stack_sizes(**given):
 
 
 def test_the_stacks_of_a_cpu_do_not_depend_on_the_workers():
-    assert stack_sizes() == stack_sizes(workers=7) == [2] * 15 + [3] * 10
+    assert stack_sizes() == stack_sizes(workers=7) == [2] * 6 + [3] * 6 + [4] * 3 + [6] * 3
 
 
 def test_a_gpu_stacks_all_arms_of_one_shape(on_a_gpu):

@@ -94,7 +94,7 @@ class ReferenceSettings(Settings):
     stack: int | None = Field(
         None,
         ge=1,
-        description="Cells trained as one model. Default: 2 or 3; on a GPU, 32.",
+        description="Cells trained as one model. Default: 2 to 6; on a GPU, 32.",
     )
     cuda_graphs: bool = Field(True, description="Replay the training step from a CUDA graph.")
 

@@ -17,8 +17,9 @@ from lamaudit.models.settings import StackSpec
 
 _GPU_STACK = 32
 _STACK_BYTES = 2e9
-# On a CPU, a small stack shares autograd's overhead, and still leaves work for many cores.
-_CPU_STACK = {"fixed": 3, "learned": 2}
+# On a CPU, a stack shares autograd's overhead. These sizes, by the kind of state and whether the
+# loss reads triples, make no stack longer than two of the costliest cells, which suits many cores.
+_CPU_STACK = {("learned", True): 2, ("learned", False): 3, ("fixed", True): 4, ("fixed", False): 6}
 # The cells of a stack may differ in these, so they are blanked out of what a stack shares.
 _OWN_TO_A_CELL = {"algebra_weight": 0.0, "repair_margin": 1.0}
 
@@ -79,7 +80,8 @@ def split_into_stacks(
         members = [specs[key] for key in keys]
         state = members[0].state
         largest = max(training_bytes(spec, input_widths[state]) for spec in members)
-        usual = _CPU_STACK[state] if on_cpu else _GPU_STACK
+        reads_triples = objective_named(members[0].objective).reads_triples
+        usual = _CPU_STACK[state, reads_triples] if on_cpu else _GPU_STACK
         size = min(len(keys), settings.stack or max(1, min(usual, int(_STACK_BYTES // largest))))
         require_room(members, input_widths[state], settings, size)
         stacks += [keys[first : first + size] for first in range(0, len(keys), size)]
