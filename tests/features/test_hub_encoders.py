@@ -45,8 +45,11 @@ def last_feature(folder, **settings):
     return extracted(as_states(FRAMES, [(0, 8)]), encoder=str(folder), **settings).features[1]
 
 
+@pytest.mark.parametrize("processor", ["AVX2", "AVX512"])
 @pytest.mark.parametrize(("name", "leading"), [("Dinov2Model", 1), ("Dinov2WithRegistersModel", 5)])
-def test_dinov2_pooling(tmp_path, name, leading):
+def test_dinov2_pooling(tmp_path, monkeypatch, name, leading, processor):
+    # The processor decides which library multiplies.
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: processor)
     tokens = saved(tmp_path, name)(INPUT[8:]).last_hidden_state[0].numpy()
     patches = tokens[leading:]
     quarters = patches.reshape(2, 2, 2, 2, -1).mean((1, 3)).ravel()

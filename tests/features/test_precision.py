@@ -12,6 +12,7 @@ from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import cache_names
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.models.encode import encode, observe_features
 
 
 def test_tf32_is_off_inside_an_encoder_and_as_it_was_afterwards():
@@ -30,6 +31,18 @@ def test_tf32_is_off_inside_an_encoder_and_as_it_was_afterwards():
     finally:
         torch.set_float32_matmul_precision("highest")
     assert seen == [(False, "highest"), (True, "high")]
+
+
+def test_tf32_is_off_while_a_model_is_scored():
+    seen = []
+
+    def model(source, target):
+        seen.append(torch.backends.cudnn.allow_tf32)
+        return target - source
+
+    encode(model, observe_features(np.eye(2)), np.array([[0, 1]]))
+    model(0, 0)
+    assert seen == [False, True]
 
 
 @dataclass(frozen=True)

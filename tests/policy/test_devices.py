@@ -1,5 +1,7 @@
 """The steps of fine-tuning and pretraining, as a GPU needs them."""
 
+import re
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from lamaudit.jobs.devices import confined_to
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.reference.cuda_graph import CaptureError
 from lamaudit.policy import training
@@ -22,6 +25,7 @@ from lamaudit.policy.pretraining import pretrain, pretraining_trainer
 from lamaudit.policy.settings import PolicySettings
 
 POLICIES = ("convolutional", "convolutional of codes", "transformer")
+UNREPEATABLE = "index_add|scatter_add|(adaptive|upsample|grid_sampler|attention|_pad).*backward"
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +47,10 @@ def pretraining_inputs(data, arm, device, **settings):
 
 @contextmanager
 def off_the_host():
-    """Fails on a tensor made from host values, or an operation on one. Reading meta ones raises."""
+    """Fails on a tensor made from host values, or an operation on one. Reading meta ones raises.
+
+    It also fails on an operation whose sums CUDA does not repeat exactly.
+    """
 
     class Functions(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -55,6 +62,7 @@ def off_the_host():
 
     class Operations(TorchDispatchMode):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            assert not re.search(UNREPEATABLE, operation.__name__), operation
             result = operation(*args, **(kwargs or {}))
             tensors = filter(torch.is_tensor, tree_leaves((args, kwargs, result)))
             assert all(one.is_meta or not one.ndim for one in tensors), operation
@@ -71,6 +79,7 @@ def off_the_host():
         lambda x: x * x.new_tensor((1, 2, 3)),
         lambda x: x[[0, 2]],
         lambda x: x.sum().item(),
+        lambda x: x.index_add(0, x.long(), x),
     ],
 )
 def test_the_check_notices_the_host(fault):
@@ -117,8 +126,7 @@ def test_bfloat16_changes_the_loss_by_rounding_alone(data, kind):
     assert np.not_equal(*losses).all()
 
 
-def test_a_graph_gets_the_full_batches_and_its_failure_loses_no_step(data, monkeypatch, capsys):
-    monkeypatch.setattr(training, "_release_generator", lambda device: None)
+def test_a_graph_gets_the_full_batches_and_its_failure_loses_no_step(data, capsys):
     policies = [new_policy("convolutional", data) for _ in range(2)]
     plain, graphed = (cloning_trainer(policy, data, PolicySettings()) for policy in policies)
     sizes = []
@@ -134,6 +142,27 @@ def test_a_graph_gets_the_full_batches_and_its_failure_loses_no_step(data, monke
         assert graphed.step(batch) == plain.step(batch)
     assert sizes == [4, 4, 4]
     assert capsys.readouterr().err.count("operation not permitted") == 1
+
+
+def test_a_graph_s_step_does_not_keep_its_trainer_alive(data):
+    trainer = cloning_trainer(new_policy("convolutional", data), data, PolicySettings())
+    step, alive = trainer._step, weakref.ref(trainer)
+    del trainer
+    assert alive() is None
+    assert step(torch.arange(4)).isfinite()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", POLICIES)
+def test_one_gpu_trains_the_same_policy_and_encoder_twice(data, kind):
+    def weights():
+        policy = new_policy(kind, data, "cuda:0")
+        inputs = pretraining_inputs(data, ALGEBRA, "cuda:0", steps=10, policy=kind.split()[0])
+        with confined_to("cuda:0"):
+            clone_behaviour(policy, data, PolicySettings(epochs=2, policy_batch=7), 0)
+            return policy.state_dict(), pretrain(*inputs)
+
+    torch.testing.assert_close(weights(), weights(), rtol=0, atol=0)
 
 
 @pytest.mark.cuda

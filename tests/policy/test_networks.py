@@ -48,6 +48,17 @@ def test_a_rollout_sees_what_training_sees_and_nothing_later(transformer):
 
 
 @torch.no_grad()
+def test_the_attention_is_pytorch_s(transformer):
+    layer = transformer.eval().layers[0]
+    tokens = torch.randn(2, 5, 64, generator=torch.Generator().manual_seed(0))
+    heads = layer.qkv(layer.attention_norm(tokens)).unflatten(-1, (3, 6, 64)).permute(2, 0, 3, 1, 4)
+    attended = torch.nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
+    middle = tokens + layer.merge(attended.transpose(1, 2).flatten(2))
+    found = layer(tokens, torch.ones(5, 5, dtype=torch.bool).tril())
+    torch.testing.assert_close(found, middle + layer.mlp(layer.mlp_norm(middle)))
+
+
+@torch.no_grad()
 def test_actions_are_drawn_from_the_mixture():
     torch.manual_seed(0)
     blind = TransformerPolicy(torch.randn(768), 0, (16, 16), (9,), 7).eval()

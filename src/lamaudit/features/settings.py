@@ -24,7 +24,7 @@ class EncoderSettings(Settings):
         (),
         description="One or more of: a DINOv2, V-JEPA 2 or VideoMAE model (Hub id or folder); "
         "pixels; vjepa2.1:CHECKPOINT; videomaev2:CHECKPOINT; your own FILE.py:NAME. "
-        f"Default: {DEFAULT_ENCODER}.",
+        f"Default: {DEFAULT_ENCODER}, or pixels where only your own model reads the frames.",
     )
     encoder_checkout: tuple[Path, ...] = Field(
         (), description="Your clone of the makers' code, for vjepa2.1 and for videomaev2."

@@ -107,11 +107,19 @@ def one_thread() -> Iterator[None]:
 
 @contextmanager
 def confined_to(device: str) -> Iterator[None]:
-    """Run a block on one thread, with ``device`` as the current GPU if it is one."""
+    """Run a block on one thread, and with convolutions that repeat if ``device`` is a GPU.
+
+    That GPU is the current one for the block.
+    """
     with ExitStack() as stack:
-        if device.startswith("cuda:"):
+        if device.startswith("cuda"):
             import torch
 
-            stack.enter_context(torch.cuda.device(device))
+            if device != "cuda":  # That is the current GPU already.
+                stack.enter_context(torch.cuda.device(device))
+            cudnn = torch.backends.cudnn
+            for name, value in (("deterministic", True), ("benchmark", False)):
+                stack.callback(setattr, cudnn, name, getattr(cudnn, name))
+                setattr(cudnn, name, value)
         stack.enter_context(one_thread())
         yield

@@ -13,6 +13,7 @@ from torch import Tensor
 from lamaudit.core.arrays import Array, Floats, Indices, to_array
 from lamaudit.core.errors import InputError
 from lamaudit.core.prefetch import map_ahead
+from lamaudit.features.precision import without_tf32
 from lamaudit.jobs.devices import available_cpus
 from lamaudit.measures.codes import Codes, flatten
 from lamaudit.models.compositions import (
@@ -88,13 +89,13 @@ def array_composition(model: object, device: str = "cpu") -> Composition:
 
 @contextmanager
 def evaluating(model: object) -> Iterator[None]:
-    """Evaluation mode for the block alone, since the model's training may go on afterwards."""
+    """Evaluation mode without TF32, for the block alone, since training may go on afterwards."""
     modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
     modes = [module.training for module in modules]
     try:
         if modules:
             modules[0].eval()
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32():
             yield
     finally:
         for module, mode in zip(modules, modes, strict=True):
@@ -160,8 +161,9 @@ def decoded_step(model: Model, code: Tensor, source_state: Tensor) -> Tensor:
 
 
 def _input_threads(device: str) -> int:
-    """Threads that read, scale and copy the next batches while a GPU works on this one."""
-    return 0 if device == "cpu" else min(_MOST_INPUT_THREADS, available_cpus())
+    """Threads that read, scale and copy the next batches while the model works on this one."""
+    cores = available_cpus()
+    return min(1, cores - 1) if device == "cpu" else min(_MOST_INPUT_THREADS, cores)
 
 
 def _encode(

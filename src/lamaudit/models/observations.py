@@ -23,15 +23,22 @@ _IMAGENET_SD = np.array([0.229, 0.224, 0.225], np.float32)
 
 def arrange(frames: Array, pixels: Pixels) -> Array:
     """uint8 frames (B, cameras, height, width, 3), scaled and laid out as ``pixels`` says."""
-    if pixels.scale != "byte":
-        frames = frames / np.float32(255)
-    if pixels.scale == "signed":
-        frames = 2 * frames - 1
-    if pixels.scale == "imagenet":
-        frames = (frames - _IMAGENET_MEAN) / _IMAGENET_SD
+    # The layout comes first, since bytes move faster than floats.
     if pixels.cameras == "channels":
         frames = np.concatenate(list(frames.swapaxes(0, 1)), axis=-1)
-    return np.ascontiguousarray(np.moveaxis(frames, -1, -3) if pixels.layout == "chw" else frames)
+    channels = frames.shape[-1]
+    shape = (channels, 1, 1) if pixels.layout == "chw" else (channels,)
+    frames = np.ascontiguousarray(np.moveaxis(frames, -1, -3) if pixels.layout == "chw" else frames)
+    if pixels.scale == "byte":
+        return frames
+    scaled: Array = frames / np.float32(255)
+    if pixels.scale == "signed":
+        scaled *= 2
+        scaled -= 1
+    if pixels.scale == "imagenet":
+        scaled -= np.resize(_IMAGENET_MEAN, shape)
+        scaled /= np.resize(_IMAGENET_SD, shape)
+    return scaled
 
 
 def as_frames(batch: Array, pixels: Pixels) -> Array:
@@ -63,9 +70,11 @@ class Observations:
     def __call__(self, states: Indices, device: str = "cpu") -> Tensor:
         import torch
 
+        from lamaudit.features.staging import stager
+
         rows = self.table[states]
         batch = arrange(rows, self.pixels) if self.pixels else np.array(rows, np.float32)
-        return torch.from_numpy(batch).to(device)
+        return torch.as_tensor(stager(device)(batch), device=device)
 
 
 def frames_digest(dataset: Dataset) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.features.precision import without_tf32
 from lamaudit.models.examples import TrainingRun, anchor_targets, batch_order, training_examples
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.reference.loss import ReferenceLoss
@@ -125,6 +126,7 @@ def encoder_weights(weights: Mapping[str, Array]) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
+@without_tf32()
 def embed_frames(
     weights: Mapping[str, Array], images: Array, settings: PolicySettings, device: str
 ) -> Floats:

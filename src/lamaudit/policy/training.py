@@ -67,11 +67,11 @@ class Trainer:
         cuda_graphs: bool,
         gradient_limit: float | None = None,
     ) -> None:
-        self._loss, self._parameters, self._gradient_limit = loss, list(parameters), gradient_limit
-        self._device = device = self._parameters[0].device
+        self._parameters = weights = list(parameters)
+        device = weights[0].device
         on_cuda = device.type == "cuda"
-        self._optimiser = torch.optim.AdamW(
-            self._parameters,
+        self._optimiser = optimiser = torch.optim.AdamW(
+            weights,
             # A graph would keep a number for ever, but reads a tensor anew in each replay.
             torch.tensor(rate, device=device) if on_cuda else rate,
             weight_decay=weight_decay,
@@ -79,22 +79,25 @@ class Trainer:
             fused=on_cuda or None,
             capturable=on_cuda and cuda_graphs,
         )
-        self._graphed = GraphedStep(self._step, str(device)) if on_cuda and cuda_graphs else None
+
+        # As a method it would form a cycle with the graph, and hold the GPU's memory after the job.
+        def step(batch: Tensor) -> Tensor:
+            optimiser.zero_grad()
+            value = loss(batch)
+            value.backward()
+            if gradient_limit is not None:
+                torch.nn.utils.clip_grad_norm_(weights, gradient_limit)
+            optimiser.step()
+            return value.detach()
+
+        self._step = step
+        self._graphed = GraphedStep(step, str(device)) if on_cuda and cuda_graphs else None
         self._graphed_size: int | None = None
 
     def set_rate(self, rate: float) -> None:
         """Change the learning rate of the steps to come."""
         group = self._optimiser.param_groups[0]
         group["lr"] = group["lr"].fill_(rate) if torch.is_tensor(group["lr"]) else rate
-
-    def _step(self, batch: Tensor) -> Tensor:
-        self._optimiser.zero_grad()
-        loss = self._loss(batch)
-        loss.backward()
-        if self._gradient_limit is not None:
-            torch.nn.utils.clip_grad_norm_(self._parameters, self._gradient_limit)
-        self._optimiser.step()
-        return loss.detach()
 
     def step(self, batch: Tensor) -> Tensor:
         """Take one step, and give its loss. A graph serves the batches of the first one's size."""
@@ -105,13 +108,4 @@ class Trainer:
             except CaptureError as error:
                 say(f"The step could not be captured in a CUDA graph ({error}). Going on without.")
                 self._graphed = None
-                _release_generator(self._device)
         return self._step(batch)
-
-
-def _release_generator(device: torch.device) -> None:
-    """A failed capture can leave the GPU's random generator unusable, until one succeeds."""
-    with torch.cuda.device(device):
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-        with torch.cuda.graph(graph, stream=stream):
-            torch.zeros(1, device=device)

@@ -13,27 +13,9 @@ from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import Pooling, Precision
+from lamaudit.features.staging import stager
 
 _FRAMES_IN_A_GPU_BATCH = 64
-
-
-def stager(device: str) -> Callable[[Array], Array | Tensor]:
-    """A function that puts a batch on a CUDA device, from any thread, on a stream of its own.
-
-    For other devices it leaves the batch as it is.
-    """
-    if torch.device(device).type != "cuda":
-        return lambda batch: batch
-    stream, consumer = torch.cuda.Stream(device), torch.cuda.current_stream(device)
-
-    def stage(batch: Array) -> Tensor:
-        with torch.cuda.device(stream.device), torch.cuda.stream(stream):
-            staged = torch.from_numpy(batch).pin_memory().to(stream.device, non_blocking=True)
-        stream.synchronize()  # Only this thread waits.
-        staged.record_stream(consumer)
-        return staged
-
-    return stage
 
 
 @dataclass(frozen=True)
@@ -78,8 +60,11 @@ class _PackedLinear(nn.Module):
         return product
 
 
-def _packing_works() -> bool:
-    """The operators are not public, so they are tried before they are trusted."""
+def _packing_helps() -> bool:
+    """Whether oneDNN's products beat MKL's here. On a CPU with only AVX2 they are slower."""
+    if not torch.backends.mkl.is_available() or torch.backends.cpu.get_cpu_capability() == "AVX2":
+        return False
+    # The operators are not public, so they are tried before they are trusted.
     layer, values = nn.utils.skip_init(nn.Linear, 3, 2), torch.arange(12.0).reshape(2, 2, 3)
     layer.load_state_dict({"weight": values[1], "bias": values[0, 0, 1:]})
     try:
@@ -121,7 +106,7 @@ def freeze(
     network.module.float().eval().requires_grad_(False).to(device)
     kind = torch.device(device).type
     reduced = precision == "bfloat16"
-    if kind == "cpu" and not reduced and torch.backends.mkl.is_available() and _packing_works():
+    if kind == "cpu" and not reduced and _packing_helps():
         _pack(network.module)
     mean = torch.tensor(preprocessing.mean, device=device)[:, None, None]
     std = torch.tensor(preprocessing.std, device=device)[:, None, None]

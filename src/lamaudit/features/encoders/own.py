@@ -46,7 +46,7 @@ class EncoderTrial:
 def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
     import torch
 
-    from lamaudit.features.encoders.network import stager
+    from lamaudit.features.staging import stager
 
     with code.watched():
         found = code.load()

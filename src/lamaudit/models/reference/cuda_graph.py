@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -51,9 +52,21 @@ class GraphedStep(Generic[Result]):
     def _capture(self, batch: Tensor) -> None:
         """Record the step without running it."""
         self._batch = batch.clone()
+        gc.collect()  # Collecting an older graph during the capture would spoil it.
         try:
             # The outer context restores the current stream, which a failed capture does not.
             with torch.cuda.stream(self._side), torch.cuda.graph(self._graph, stream=self._side):
                 self._result = self._step(self._batch)
         except RuntimeError as error:
+            _release_generator(self._device)
             raise CaptureError(str(error).partition("\n")[0]) from error
+
+
+def _release_generator(device: str) -> None:
+    """A failed capture can leave the GPU's random generator unusable, until one succeeds."""
+    graph = torch.cuda.CUDAGraph()
+    # torch.cuda.graph would empty the allocator's cache, which older versions refuse by now.
+    with torch.cuda.stream(torch.cuda.Stream(device)):
+        graph.capture_begin()
+        torch.zeros(1, device=device)
+        graph.capture_end()

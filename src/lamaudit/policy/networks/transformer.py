@@ -71,7 +71,9 @@ class TransformerLayer(nn.Module):
     def forward(self, tokens: Tensor, visible: Tensor) -> Tensor:
         heads = self.qkv(self.attention_norm(tokens)).unflatten(-1, (3, _HEADS, _HEAD_WIDTH))
         query, key, value = heads.permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, visible)
+        # Written out, since on a GPU the gradient of the fused attention does not repeat.
+        scores = (query @ key.mT * _HEAD_WIDTH**-0.5).masked_fill(~visible, -torch.inf)
+        attended = scores.softmax(-1) @ value
         merged = self.merge(attended.transpose(1, 2).flatten(2))
         tokens = tokens + functional.dropout(merged, _DROPOUT, self.training)
         branch: Tensor = self.mlp(self.mlp_norm(tokens))
