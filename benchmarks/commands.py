@@ -19,6 +19,7 @@ STAGES = {
     "read_datasets": "reading",
     "with_features": "extracting features",
     "with_near_copies_grouped": "finding near-copies",
+    "observations": "decoding frames",
     "prepare": "pairing",
     "run_tasks": "training, encoding and scoring",
     "run_jobs": "other jobs",

@@ -4,12 +4,14 @@ import csv
 from dataclasses import replace
 
 import numpy as np
+import paper_claims
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from support.tiny_runs import paper_run, score_run
 
-from lamaudit.core.formatting import MINUS
+from lamaudit.core.formatting import MINUS, number, span
 from lamaudit.core.index import Index
 from lamaudit.core.results import Row
 from lamaudit.report.audit.succession import STATISTICS
@@ -60,6 +62,15 @@ def numbers(results, name, *labels):
 
 def shown(expected, decimals=None):
     return pytest.approx(expected, rel=6e-3, abs=decimals and 0.6 * 10**-decimals)
+
+
+def test_the_figures_for_the_paper_s_claims_are_paired_by_seed(results, values):
+    index = Index(results.rows, results.findings)
+    figures = dict(paper_claims.errors(index, index.subjects("constraint")[0]))
+    retrained = [values("additivity", "algebra", "destroyed", seed=seed).mean() for seed in "01"]
+    logs = np.log(retrained / values("additivity", "algebra"))
+    ends = np.exp(stats.ttest_1samp(logs, 0).confidence_interval()).tolist()
+    assert figures["retrained over constrained"] == f"{number(np.exp(logs.mean()))} ({span(ends)})"
 
 
 def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
