@@ -10,15 +10,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import digest
+from lamaudit.jobs.devices import set_backend_flag
 
 # Two float32 implementations of an encoder differ by about 2e-6, and TF32 rounds at 5e-4.
 _ROUNDING = 2e-5
-
-
-def _set(stack: ExitStack, backend: Any, name: str, value: object) -> None:
-    if (before := getattr(backend, name)) != value:
-        stack.callback(setattr, backend, name, before)
-        setattr(backend, name, value)
 
 
 @contextmanager
@@ -29,13 +24,13 @@ def without_tf32() -> Iterator[None]:
     backends: Any = torch.backends
     with ExitStack() as stack:
         try:
-            _set(stack, backends.cudnn, "allow_tf32", False)
+            set_backend_flag(stack, backends.cudnn, "allow_tf32", False)
             if (precision := torch.get_float32_matmul_precision()) != "highest":
                 stack.callback(torch.set_float32_matmul_precision, precision)
                 torch.set_float32_matmul_precision("highest")
         except RuntimeError:  # The caller uses the settings of PyTorch 2.9, which exclude these.
             for backend in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
-                _set(stack, backend, "fp32_precision", "ieee")
+                set_backend_flag(stack, backend, "fp32_precision", "ieee")
         yield
 
 

@@ -105,6 +105,13 @@ def one_thread() -> Iterator[None]:
             torch.set_num_threads(torch_threads)
 
 
+def set_backend_flag(stack: ExitStack, backend: object, name: str, value: object) -> None:
+    """Give a flag of one of ``torch.backends`` a value, until ``stack`` closes."""
+    if (before := getattr(backend, name)) != value:
+        stack.callback(setattr, backend, name, before)
+        setattr(backend, name, value)
+
+
 @contextmanager
 def confined_to(device: str) -> Iterator[None]:
     """Run a block on one thread, and with convolutions that repeat if ``device`` is a GPU.
@@ -117,9 +124,7 @@ def confined_to(device: str) -> Iterator[None]:
 
             if device != "cuda":  # That is the current GPU already.
                 stack.enter_context(torch.cuda.device(device))
-            cudnn = torch.backends.cudnn
-            for name, value in (("deterministic", True), ("benchmark", False)):
-                stack.callback(setattr, cudnn, name, getattr(cudnn, name))
-                setattr(cudnn, name, value)
+            set_backend_flag(stack, torch.backends.cudnn, "deterministic", True)
+            set_backend_flag(stack, torch.backends.cudnn, "benchmark", False)
         stack.enter_context(one_thread())
         yield
