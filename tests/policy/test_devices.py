@@ -94,7 +94,8 @@ def assert_step_stays_off_the_host(trainer):
     trainer._optimiser.step = lambda: None
     with off_the_host():
         assert trainer.step(batch).is_meta
-    assert all(parameter.grad is not None for parameter in trainer._parameters)
+    (group,) = trainer._optimiser.param_groups
+    assert all(parameter.grad is not None for parameter in group["params"])
 
 
 @pytest.mark.parametrize("kind", POLICIES)

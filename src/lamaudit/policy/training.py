@@ -67,7 +67,7 @@ class Trainer:
         cuda_graphs: bool,
         gradient_limit: float | None = None,
     ) -> None:
-        self._parameters = weights = list(parameters)
+        weights = list(parameters)
         device = weights[0].device
         on_cuda = device.type == "cuda"
         self._optimiser = optimiser = torch.optim.AdamW(
