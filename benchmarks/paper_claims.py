@@ -27,7 +27,10 @@ def mean(by_seed, shown=float):
 
 
 def log_ratios(top, bottom=None):
-    return {seed: math.log(top[seed] / (bottom[seed] if bottom else 1)) for seed in top}
+    """The logarithm of each seed's value, or of its ratio for the seeds that both sides have."""
+    if bottom is None:
+        return {seed: math.log(value) for seed, value in top.items()}
+    return {seed: math.log(top[seed] / bottom[seed]) for seed in top if seed in bottom}
 
 
 def geometric(top, bottom=None):

@@ -73,6 +73,12 @@ def test_the_figures_for_the_paper_s_claims_are_paired_by_seed(results, values):
     assert figures["retrained over constrained"] == f"{number(np.exp(logs.mean()))} ({span(ends)})"
 
 
+def test_a_ratio_for_the_paper_s_claims_needs_both_of_its_sides():
+    errors = {"0": 2.0, "1": 8.0}
+    assert paper_claims.geometric(errors).startswith(f"{number(4.0)} (")
+    assert paper_claims.geometric(errors, {}) is None
+
+
 def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     tables, figures = exhibits(results)
     assert set(tables) >= {
