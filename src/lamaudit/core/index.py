@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lamaudit.core.results import Finding, Row, ScoredCell, variant_parts, variant_text
+from lamaudit.core.results import Finding, Role, Row, ScoredCell, variant_parts, variant_text
 
 
 class ModelKey(NamedTuple):
@@ -36,6 +36,10 @@ class Subject(NamedTuple):
     def of(cls, about: Row | Finding) -> Subject:
         row = about if isinstance(about, Row) else Row()._replace(**about.key)  # type: ignore[arg-type]
         return cls(ModelKey.of(row), row.objective, row.variant)
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.objective)
 
     def columns(self, measure: str = "") -> dict[str, str]:
         """The ``key`` of a finding about it."""
@@ -68,6 +72,10 @@ class Arm:
 
     def __bool__(self) -> bool:
         return bool(self.rows or self.cells)
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.objective)
 
     def every_cell(self) -> list[ScoredCell]:
         """The cells of all seeds."""
@@ -127,9 +135,13 @@ class Index:
         """Every arm with one of these objectives; with none named, every arm."""
         return [arm for arm in self._arms.values() if not objectives or arm.objective in objectives]
 
+    def with_role(self, *roles: Role) -> list[Arm]:
+        """Every arm that has one of these roles."""
+        return [arm for arm in self._arms.values() if arm.role in roles]
+
     def own(self, subject: Subject, trained_on: str = "real") -> Arm:
         """The subject's own arm on a pairing. A model given as it is counts as real."""
-        pairing = "" if (subject.objective, trained_on) == ("given", "real") else trained_on
+        pairing = "" if subject.role is Role.GIVEN and trained_on == "real" else trained_on
         return self.arm(subject.model, subject.objective, pairing, subject.variant)
 
     def baseline(
@@ -144,7 +156,7 @@ class Index:
 
     def untrained(self, subject: Subject) -> Arm:
         """The subject's model as its seeds initialise it."""
-        return self.baseline(subject, "", "untrained")
+        return self.baseline(subject, "", Role.UNTRAINED.value)
 
     def subjects(self, *questions: str) -> list[Subject]:
         """What these questions were asked of, in the order of the findings."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
@@ -12,6 +13,33 @@ from lamaudit.core.notices import Notice
 
 if TYPE_CHECKING:
     from lamaudit.core.arrays import Array
+
+
+class Role(Enum):
+    """The part that a cell plays in an audit.
+
+    The stored ``objective`` column holds the role's value. For ``TRAINED`` it holds the name of
+    the training objective instead, such as ``algebra``.
+
+    Attributes:
+        TRAINED: A model that the audit trained.
+        UNTRAINED: The same model, as its seed initialises it.
+        GIVEN: A model that came trained, and is scored as it is.
+        REFERENCE: A baseline that is no model, such as a hand-built code.
+    """
+
+    TRAINED = "trained"
+    UNTRAINED = "untrained"
+    GIVEN = "given"
+    REFERENCE = "reference"
+
+    @classmethod
+    def of(cls, objective: str) -> Role:
+        """The role that a value of the ``objective`` column stands for."""
+        return _ROLES.get(objective, cls.TRAINED)
+
+
+_ROLES = {role.value: role for role in Role}
 
 
 class Row(NamedTuple):
@@ -34,6 +62,10 @@ class Row(NamedTuple):
     task: str = ""
     measure: str = ""
     value: float = float("nan")
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.objective)
 
 
 KEY_COLUMNS = Row._fields[:-1]
@@ -142,6 +174,10 @@ class Finding:
     sign_p: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     interval: tuple[float, float] | None = None
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.key.get("objective", ""))
 
 
 def with_primaries(findings: Sequence[Finding]) -> list[Finding]:
