@@ -2,9 +2,11 @@
 
 The fixtures are never regenerated. Each was made by the command in its ``report.json``. The plan
 has two models and an addition of queries; the recipe is identified by the files that it used; the
-run has a covariance weight.
+run has a covariance weight; the score has two checkpoints; the policy study has a benchmark and a
+model of the user's own, and keeps the epoch with the best rollouts.
 """
 
+import csv
 import json
 import shlex
 import shutil
@@ -18,25 +20,72 @@ from lamaudit.cli.main import main
 
 FORMAT_2 = Path(__file__).parent / "fixtures" / "format_2"
 
+# The parts of each folder that only training, a simulator or the user's model can fill.
+COSTLY = {
+    "run": ["store/weights"],
+    "recipe": ["store/weights"],
+    "method": ["store/weights"],
+    "score": ["store/codes"],
+    "plan": ["codes"],
+    "policy": ["store/demonstrations", "store/pretrained", "store/policy", "store/rollouts"],
+}
 
-@pytest.mark.parametrize("name", ["run", "recipe", "plan"])
-def test_it_opens_and_repeats_without_training(name, tmp_path, monkeypatch):
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FORMAT_2, tmp_path / "copy"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    stored = json.loads(Path(name, "report.json").read_text(encoding="utf-8"))
-    weights = {path: path.stat().st_mtime_ns for path in Path(name).glob("store/weights/*")}
-    before = lamaudit.report(name)
-    assert [one.verdict for one in before.findings] == [f["verdict"] for f in stored["findings"]]
 
-    assert main(shlex.split(stored["provenance"]["command"])[1:]) == 0
-    after = lamaudit.report(name)
-    assert weights == {path: path.stat().st_mtime_ns for path in Path(name).glob("store/weights/*")}
-    assert not Path("recipe-calls.txt").exists()
-    assert after.verdicts == before.verdicts
-    values = {row[:-1]: row.value for row in after.rows}
-    assert [values[row[:-1]] for row in before.rows] == pytest.approx(
-        [row.value for row in before.rows], rel=1e-4, abs=1e-6, nan_ok=True
+
+def stored_report(name):
+    return json.loads((FORMAT_2 / name / "report.json").read_text(encoding="utf-8"))
+
+
+def stored_rows(name):
+    with (FORMAT_2 / name / "results.csv").open(newline="", encoding="utf-8") as stream:
+        return {tuple(row[:-1]): float(row[-1] or "nan") for row in list(csv.reader(stream))[1:]}
+
+
+def written(name, part):
+    """When each file in a part of the folder was written."""
+    files = (path for path in Path(name, part).rglob("*") if path.is_file())
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def assert_stored_results(name, results):
+    """The results have every stored row, and the stored verdicts and best model."""
+    stored, rows = stored_report(name), stored_rows(name)
+    values = {row[:-1]: row.value for row in results.rows}
+    assert len(rows) > 20 and rows.keys() - values.keys() == set()
+    assert {key: values[key] for key in rows} == pytest.approx(
+        rows, rel=1e-4, abs=1e-6, nan_ok=True
     )
+    assert results.failures == {}
+    primary = {one["question"]: one["verdict"] for one in stored["findings"] if one["primary"]}
+    assert primary and results.verdicts == primary
+    if name in ("plan", "score"):
+        assert results.comparison["best"] == stored["comparison"]["best"] is not None
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_it_opens_whole(name):
+    results = lamaudit.report(name)
+    assert_stored_results(name, results)
+    assert [(one.question, one.verdict, one.summary) for one in results.findings] == [
+        (one["question"], one["verdict"], one["summary"]) for one in stored_report(name)["findings"]
+    ]
+    assert Path(name, "report.html").is_file()
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_repeating_its_command_trains_nothing(name):
+    before = {part: written(name, part) for part in COSTLY[name]}
+    assert all(before.values())
+    Path(name, "results.csv").unlink()
+    assert main(shlex.split(stored_report(name)["provenance"]["command"])[1:]) == 0
+    assert {part: written(name, part) for part in COSTLY[name]} == before
+    assert_stored_results(name, lamaudit.report(name))
+    if name == "recipe":
+        assert not Path("recipe-calls.txt").exists()
     if name == "plan":
-        assert after.comparison["best"] == stored["comparison"]["best"] is not None
-        assert all(len(cell.additions) == 1 for cell in lamaudit.Plan(name).cells.values())
+        assert [len(cell.additions) for cell in lamaudit.Plan(name).cells.values()] == [1, 1]
