@@ -83,7 +83,7 @@ def test_no_pictures_removes_the_film_and_trains_nothing(study, tmp_path, monkey
 def test_checkpoints_are_arms_known_by_content_and_a_bad_one_fails_alone(tmp_path, unrendered):
     (tmp_path / "mine.py").write_text(SCALED)
     paths = [tmp_path / name for name in ("a.txt", "nan.txt", "broken.txt")]
-    words = ["policy", "--checkpoint", "last", *map(str, paths), "pixel-world", "--workers", "1"]
+    words = ["policy", "--checkpoint", *map(str, paths), "pixel-world", "--workers", "1"]
     words += ["--model", f"m={tmp_path}/mine.py:load", "--arms", "few-labels", "--seeds", "1"]
     words += ["--demos", "3", "--epochs", "1", "--episodes", "1", "--out", str(tmp_path / "run")]
     for stored, scale in enumerate("12", start=1):
@@ -112,8 +112,9 @@ def test_a_model_of_features_with_context_gets_both(tmp_path, unrendered):
         ({"labels": 25}, "has 24 transitions, and 25 are to have labels"),
         ({"camera": 1}, "no camera 1"),
         ({"chunk": 2}, "Give --chunk 1"),
-        ({"model": None, "arms": "all-labels", "weights": "a.pt"}, "is for a --model"),
-        ({"model": None, "checkpoint": "a.pt"}, "--checkpoint cannot be 'a.pt'"),
+        ({"model": None, "arms": "all-labels", "checkpoint": "a.pt"}, "is for a --model"),
+        ({"model": None, "checkpoint": "best-rollouts"}, "use --keep-epoch"),
+        ({"checkpoint": "best-rollouts"}, "best-rollouts"),
         ({"model": None}, "neither --arms nor"),
     ],
 )

@@ -110,7 +110,7 @@ def test_a_rerun_repeats_only_what_is_missing_and_a_failure_spares_the_rest(
 
 def test_selection_by_rollouts_is_named(tmp_path):
     words = ["policy", EXAMPLE, "--out", str(tmp_path), "--arms", "random-init", "--seeds", "1"]
-    words += ["--checkpoint", "best-rollouts", "--select-episodes", "4", "--episodes", "2"]
+    words += ["--keep-epoch", "best-rollouts", "--select-episodes", "4", "--episodes", "2"]
     assert (
         main([*words, "--epochs", "2", "--demos", "2", "--max-steps", "2", "--workers", "1"]) == 0
     )
@@ -130,7 +130,7 @@ def test_selection_by_rollouts_is_named(tmp_path):
         ({"probe_demos": 3}, "scores"),
         ({"episodes": 7}, "rollouts"),
         ({"epochs": 2}, "policy rollouts reference"),
-        ({"checkpoint": "best-rollouts"}, "policy rollouts reference"),
+        ({"keep_epoch": "best-rollouts"}, "policy rollouts reference"),
         ({"algebra_weight": 0.5}, "pretrained scores policy rollouts"),
         ({"gap": 2}, "pretrained scores policy rollouts plain"),
     ],

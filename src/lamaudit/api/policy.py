@@ -15,13 +15,7 @@ from lamaudit.models.settings import StackSpec
 from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark, opened
 from lamaudit.policy.benchmarks.own import OwnBenchmark
 from lamaudit.policy.cost import describe_cost
-from lamaudit.policy.settings import (
-    BENCHMARK_PRESETS,
-    LABEL_ARMS,
-    SELECTIONS,
-    SMALL_PRESETS,
-    PolicySettings,
-)
+from lamaudit.policy.settings import BENCHMARK_PRESETS, LABEL_ARMS, SMALL_PRESETS, PolicySettings
 from lamaudit.sources.model_list import listed_checkpoints, model_words, named_models
 from lamaudit.sources.reference_stacks import require_room
 
@@ -29,25 +23,13 @@ if TYPE_CHECKING:
     from lamaudit.policy.benchmarks.protocol import Benchmark
 
 
-def _weights_apart(settings: dict[str, Any], has_model: bool) -> dict[str, Any]:
-    """``checkpoint`` holds the words that choose a policy's epoch, and the paths of a model."""
-    given = listed_checkpoints(settings.get("checkpoint", ()))
-    values = list(given) if isinstance(given, list | tuple) else [given]
-    paths = [one for one in values if has_model and one not in SELECTIONS]
-    apart = {name: value for name, value in settings.items() if name != "checkpoint"}
-    if words := [one for one in values if one not in paths]:
-        apart["checkpoint"] = next((one for one in words if one not in SELECTIONS), words[-1])
-    if paths and "weights" in settings:
-        raise InputError("--checkpoint and --weights both name a model's weights", "Give one.")
-    return apart | ({"weights": paths} if paths else {})
-
-
-def _check_arms(settings: PolicySettings, has_model: bool) -> None:
-    if has_model:
-        return
+def _check_without_model(settings: PolicySettings) -> None:
+    if settings.checkpoint:
+        remedy = "Give one. To choose a policy's own epoch, use --keep-epoch."
+        raise InputError("--checkpoint is for a --model", remedy)
     if not settings.arms and not settings.backbone:
         raise InputError("there are neither --arms nor a --backbone", "Give one, or a --model.")
-    for name in ("weights", "checkout", "encoder"):
+    for name in ("checkout", "encoder"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} is for a --model", "Give one, or leave it out.")
 
@@ -68,7 +50,7 @@ def policy(
             :class:`~lamaudit.policy.benchmarks.protocol.Benchmark`.
         out: The run folder.
         model: Trained models whose codes are to be cloned, as for ``score``. ``checkpoint`` then
-            takes their weights too, and the default ``arms`` are their two references.
+            takes their weights, and the default ``arms`` are their two references.
         config: A TOML file of settings.
         settings: Fields of :class:`~lamaudit.policy.settings.PolicySettings`.
 
@@ -80,8 +62,11 @@ def policy(
     has_model = model is not None
     if has_model:
         presets = {name: {**preset, "arms": LABEL_ARMS} for name, preset in presets.items()}
-    chosen = resolve(PolicySettings, _weights_apart(settings, has_model), config, presets)
-    _check_arms(chosen, has_model)
+    if "checkpoint" in settings:
+        settings["checkpoint"] = listed_checkpoints(settings["checkpoint"])
+    chosen = resolve(PolicySettings, settings, config, presets)
+    if not has_model:
+        _check_without_model(chosen)
     chosen, notices = with_folders_weight(chosen, out)
     models = {
         "/".join(filter(None, (name, one.variant.removeprefix("checkpoint=")))): one

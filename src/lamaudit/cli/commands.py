@@ -179,7 +179,7 @@ def seeds(parser: ArgumentParser) -> Execute:
 
 def policy(parser: ArgumentParser) -> Execute:
     """Test codes or pretrained backbones in a policy."""
-    from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicyFlags
+    from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
         lists = [one for one in (settings.get("checkpoint", []), given.model or []) if one[1:]]
@@ -202,7 +202,7 @@ def policy(parser: ArgumentParser) -> Execute:
         help="Clone a policy on the codes of each of these models, given as for score.",
     )
     _add_out(parser)
-    return _calling(parser, PolicyFlags, call)
+    return _calling(parser, PolicySettings, call)
 
 
 def report(parser: ArgumentParser) -> Execute:

@@ -40,7 +40,7 @@ def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySetti
     epoch = math.ceil(settings.demos * length / settings.policy_batch)
     updates = settings.epochs * min(epoch, settings.epoch_steps or epoch)
     episodes = settings.episodes
-    if settings.checkpoint == "best-rollouts":
+    if settings.keep_epoch == "best-rollouts":
         checkpoints = 1 + math.ceil(settings.epochs / settings.select_every)
         episodes += checkpoints * settings.select_episodes
 

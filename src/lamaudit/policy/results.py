@@ -26,7 +26,7 @@ from lamaudit.questions.degeneracy import COLLAPSED_RANK
 
 _NO_ROOM = 0.05
 _SOUND_EXPERT = 0.8
-_PROTOCOL = ("demos", "epochs", "policy_rate", "checkpoint", "episodes", "max_steps", "seeds")
+_PROTOCOL = ("demos", "epochs", "policy_rate", "keep_epoch", "episodes", "max_steps", "seeds")
 _SMALLEST_FRAME = 128
 
 
@@ -79,10 +79,10 @@ def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Findin
     """Everything that limits what the verdicts show."""
     settings = study.settings
     notices = [*_success_warnings(rows, findings), *_collapse_warnings(study, rows)]
-    if settings.checkpoint == "best-rollouts":
+    if settings.keep_epoch == "best-rollouts":
         text = (
             "Each policy is the checkpoint that did best on initial states that also score it, as "
-            "in LIBERO's protocol. This flatters every success rate; --checkpoint last does not."
+            "in LIBERO's protocol. This flatters every success rate; --keep-epoch last does not."
         )
         notices.append(Notice("checkpoint-selection", text))
     return notices
@@ -153,7 +153,7 @@ def _subject(study: Study) -> str:
             "built on lamaudit's reference encoders" + ", and on your own" * bool(study.backbones)
         ]
     policies = ", and policies ".join(kinds) or "cloned from action labels"
-    kept = "the last" if settings.checkpoint == "last" else "the one with the best rollout success"
+    kept = "the last" if settings.keep_epoch == "last" else "the one with the best rollout success"
     return (
         f"This studies policies {policies}: the {settings.policy} "
         f"policy on {study.benchmark.name} ({which}), with {counted(settings.seeds, 'seed')} and "

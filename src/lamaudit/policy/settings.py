@@ -21,7 +21,6 @@ CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-
 STANDARD_ARMS = ("random-init", "no-images", *CROSSED_ARMS, "repair", "anchor", "algebra+anchor")
 LABEL_ARMS = ("few-labels", "all-labels")
 ALL_ARMS = tuple(dict.fromkeys((*STANDARD_ARMS, *OBJECTIVES, *LABEL_ARMS)))
-SELECTIONS = ("last", "best-rollouts")
 
 # mypy cannot read a Literal that is built at run time.
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ class CloningSettings(Settings):
         "google-bert/bert-base-cased",
         description="The BERT that embeds the transformer's instruction: a Hub id or a folder.",
     )
-    checkpoint: Literal["last", "best-rollouts"] = Field(
+    keep_epoch: Literal["last", "best-rollouts"] = Field(
         "last",
         description="Keep the last epoch, or as LIBERO does the one with the best success on the "
         "evaluation's own initial states, which flatters every arm.",
@@ -100,9 +99,7 @@ class LabellingSettings(EncodingSettings, EncoderSettings):
         le=10_000,
         description="Transitions a task whose actions are known, to map codes to actions.",
     )
-    weights: tuple[Path, ...] = Field(
-        (), description="The checkpoints of --model. As a flag, --checkpoint takes them too."
-    )
+    checkpoint: tuple[Path, ...] = Field((), description="The weights of --model, as for score.")
     checkout: Path | None = Field(None, description="Your clone, for a published --model.")
     camera: tuple[NonNegativeInt, ...] = Field(
         (0,),
@@ -180,19 +177,8 @@ class PolicySettings(
 
     def as_for_score(self) -> ScoreSettings:
         """The settings by which ``--model`` is loaded and called."""
-        shared = {"checkout", "cache_dir", "encode_batch", *ExecutionSettings.model_fields}
-        return ScoreSettings(checkpoint=self.weights, **self.model_dump(include=shared))
-
-
-class PolicyFlags(PolicySettings):
-    """Checkpoints."""
-
-    checkpoint: tuple[str, ...] = Field(  # type: ignore[assignment]
-        (),
-        description="The weights of --model, as for score. The word last keeps each policy's last "
-        "epoch; best-rollouts keeps, as LIBERO does, the one with the best success on the "
-        "evaluation's own initial states, which flatters every arm.",
-    )
+        shared = {"checkpoint", "checkout", "cache_dir", "encode_batch"}
+        return ScoreSettings(**self.model_dump(include={*shared, *ExecutionSettings.model_fields}))
 
 
 Presets = dict[str, dict[str, Any]]
@@ -228,7 +214,7 @@ _LIBERO_PROTOCOL = {
     "demos": 50,
     "epochs": 50,
     "policy_rate": 1e-4,
-    "checkpoint": "best-rollouts",
+    "keep_epoch": "best-rollouts",
     "episodes": 20,
     "max_steps": 600,
     "simulators": 10,
@@ -251,7 +237,7 @@ _LIBERO_QUICK = {
     "epochs": 1,
     "epoch_steps": 3,
     "policy_batch": 4,
-    "checkpoint": "last",
+    "keep_epoch": "last",
     "episodes": 3,
     "max_steps": 200,
     "simulators": 1,

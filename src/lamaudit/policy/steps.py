@@ -157,7 +157,7 @@ def fine_tune(
     # Every arm takes as many steps, however few examples it has.
     windows = len(read_demonstrations(study, store, task, settings.demos).actions)
     with ExitStack() as stack:
-        selecting = settings.checkpoint == "best-rollouts"
+        selecting = settings.keep_epoch == "best-rollouts"
         evaluator = stack.enter_context(_evaluator(study, task, device)) if selecting else None
 
         def success(epoch: int) -> float:

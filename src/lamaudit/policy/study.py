@@ -135,10 +135,11 @@ class Study:
         elif arm == FEW_LABELS:
             start = arm.objective, labels
         unused = ["chunk"] if settings.policy == "transformer" else ["language_model"]
-        selecting = settings.checkpoint != "last"
+        selecting = settings.keep_epoch != "last"
         unused += [] if selecting else ["select_every", "select_episodes"]
         selection = (settings.first_episode, settings.max_steps) if selecting else None
         values = self._values(CloningSettings, unused)
+        values["checkpoint"] = values.pop("keep_epoch")
         return _key("policy", self.fingerprints[task], start, values, selection, seed)
 
     def rollouts_key(self, arm: PolicyArm, seed: int, task: str) -> str:
@@ -162,7 +163,7 @@ def design_study(
     benchmark: Benchmark, settings: PolicySettings, models: Iterable[str] = ()
 ) -> Study:
     """The study that the settings describe on this benchmark, with an arm for each model's name."""
-    selecting = settings.checkpoint == "best-rollouts"
+    selecting = settings.keep_epoch == "best-rollouts"
     needed = settings.first_episode + max(settings.episodes, selecting * settings.select_episodes)
     if needed > (available := getattr(benchmark, "initial_states", needed)):
         raise InputError(
