@@ -23,10 +23,9 @@ KEY = "weights/" + "0" * 24
 
 @pytest.fixture(autouse=True)
 def quick_report(monkeypatch):
-    def render(results, sections, files):
-        for name in ("tables/a.tex", "tables/b.tex", "summary.md", "report.html"):
-            files.write(name, str(results.rows[0].value))
-        files.remove_stale()
+    def render(results, sections, folder):
+        names = ("tables/a.tex", "tables/b.tex", "summary.md", "report.html")
+        outputs.write_outputs(folder, dict.fromkeys(names, str(results.rows[0].value)))
 
     monkeypatch.setattr("lamaudit.api.publish.render", render)
     monkeypatch.setattr("lamaudit.api.publish.sections", lambda results: [])

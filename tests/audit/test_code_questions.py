@@ -13,11 +13,10 @@ from calibration.repetition import Repetition
 
 import lamaudit
 from lamaudit.data.worlds import simulate
-from lamaudit.questions import ABOUT_THE_CODE, leakage
+from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, against
-from lamaudit.report.opening import sentences
+from lamaudit.report.opening import headline
 from lamaudit.report.sections import sections
-from lamaudit.stats.effect import Effect, StandardError
 
 SIMULATED = [world for world in cases_codes.WORLDS if world.simulate]
 
@@ -62,7 +61,7 @@ def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
 
     found = findings(gated)["leakage"]
     assert (found.verdict, found.estimate) == ("yes", 0)
-    assert "100.0%" in sentences(found.summary)[0]
+    assert "100.0%" in found.headline
 
 
 def test_too_few_pairs_give_no_no():
@@ -74,10 +73,6 @@ def test_too_few_pairs_give_no_no():
 def test_the_rules():
     assert [against(ends, 0.5) for ends in [(0.6, 0.9), (0.1, 0.4), (0.4, 0.6), None]] == [
         *("yes", "no", "unresolved", "unresolved")
-    ]
-    low, high = (Effect.of([value], StandardError(0.01, 9)) for value in (0.02, 0.95))
-    assert [leakage.verdict(*both) for both in [(low, low), (high, low), (low, high)]] == [
-        *("no", "yes", "yes")
     ]
 
 
@@ -114,16 +109,15 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
         assert BLIND_TO_BACKGROUND in found[question].note
     for question in ("action-content", "transfer"):
         assert "does no better than a plain difference" in found[question].summary
-    firsts = {question: sentences(one.summary)[0] for question, one in found.items()}
+        assert "does no better than a plain difference" in headline(found[question])
+    firsts = {question: one.headline for question, one in found.items()}
     assert [name for name, first in firsts.items() if "95% interval" not in first] == ["leakage"]
     assert found["leakage"].interval == (0, 0)
 
     (section,) = (one for one in sections(results) if one.title == "What the code carries")
     figure, questions, *_ = section.exhibits
     assert [panel.dots[0].note for panel in figure.panels] == ["yes", "no", "yes", "yes"]
-    *of_codes, of_the_study = questions.rows
-    assert of_the_study[0] == "Predicted success" and " to " in of_the_study[2]
-    state_share = {row[0]: float(row[2]) for row in of_codes}
+    state_share = {row[0]: float(row[2]) for row in questions.rows}
     assert state_share == {
         "model, direction": 0,
         "model, copy": pytest.approx(1, abs=0.05),

@@ -84,10 +84,10 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     assert set(tables) >= {
         *("table1_folds", "table2_pairings", "table3_decoders", "table5_action", "effects"),
         *("definitions", "ratio_factors", "swap_quality", "cross", "triple_rules", "horizons"),
-        *("bounds", "decoder", "coordinates", "geometry", "repair", "repair_pairings"),
-        *("collapse", "code_levels", "selection", "action_baselines", "action_dimensions"),
+        *("bounds", "decoder", "coordinates", "repair", "repair_pairings"),
+        *("collapse", "code_levels", "selection", "action_dimensions"),
     }
-    assert set(figures) >= {"fig1b_retraining", "fig2_geometry", "repair", "action", "horizons"}
+    assert set(figures) >= {"fig1b_retraining", "fig2_geometry", "repair", "horizons"}
     assert [s.title for s in sections(results) if s.main] == [
         "The retraining control",
         "What the code carries",
@@ -223,7 +223,7 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert numbers(scored, "score", "additivity", "a constant code")[0] == 1
     assert numbers(scored, "score", "reversibility", "a constant code")[0] == 2
     assert numbers(scored, "score", "reversibility", "signs, hard")[0] == 0
-    assert numbers(scored, "score_contents", "the feature difference")[1] == 1
+    assert numbers(scored, "codes_probes", "feature difference")[0] == 1
     assert [row[1] for row in tables["code_levels"].rows] == ["as given (hard)", "as given (soft)"]
     assert not {"table1_folds", "table2_pairings", "effects", "succession"} & set(tables)
     (found,) = [found for found in scored.findings if found.question == "succession"]
@@ -235,15 +235,11 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert {"score", "table1_folds"} <= set(both)
 
 
-@pytest.mark.parametrize(
-    ("interval", "expected", "caption"),
-    [((2.0, 8.0), (1 / 8, 1 / 2), "holds the variance of both"), (None, (1 / 5, 1 / 4), "agree")],
-)
-def test_the_interval_shown_is_the_one_that_decided(results, interval, expected, caption):
-    stored = [replace(f, interval=interval, seed_interval=(4.0, 5.0)) for f in results.findings]
+def test_the_interval_shown_is_the_one_that_decided(results):
+    stored = [replace(f, interval=(2.0, 8.0), seed_interval=(4.0, 5.0)) for f in results.findings]
     figure = exhibits(replace(results, findings=stored))[1]["fig1b_retraining"]
-    assert figure.panels[0].dots[0].interval == expected
-    assert caption in figure.caption
+    assert figure.panels[0].dots[0].interval == (1 / 8, 1 / 2)
+    assert "holds the variance of both" in figure.caption
 
 
 def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):
@@ -261,8 +257,10 @@ def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):
     assert rates.dots[0].centre - rates.dots[1].centre == pytest.approx(100 * found.estimate)
 
 
-@pytest.mark.parametrize("question", ["succession", "action"])
-def test_one_question_alone_keeps_its_figure_and_the_signs_of_collapse(results, question):
+@pytest.mark.parametrize(
+    ("question", "name"), [("succession", "succession"), ("action", "table5_action")]
+)
+def test_one_question_alone_keeps_its_exhibit_and_the_signs_of_collapse(results, question, name):
     findings = [found for found in results.findings if found.question == question]
     tables, figures = exhibits(replace(results, findings=findings))
-    assert question in figures and "collapse" in tables and "table1_folds" not in tables
+    assert name in tables | figures and "collapse" in tables and "table1_folds" not in tables

@@ -8,7 +8,6 @@ from support.gallery import AWKWARD_NAMES, awkward_results, awkward_sections
 from support.tiny_runs import paper_run, score_run
 
 from lamaudit.cli.main import main
-from lamaudit.report.outputs import Outputs
 from lamaudit.report.render import render
 
 pytestmark = pytest.mark.system
@@ -17,8 +16,7 @@ pytestmark = pytest.mark.system
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     awkward = tmp_path_factory.mktemp("awkward")
-    with Outputs(awkward) as outputs:
-        render(awkward_results(), awkward_sections(), outputs)
+    render(awkward_results(), awkward_sections(), awkward)
     table = awkward / "scores.csv"
     scores = [
         f"{arm},{seed},{len(arm) * seed % 7}" for arm in ("a_b", "c&d 5%") for seed in range(6)

@@ -1,8 +1,6 @@
 import html
-from dataclasses import replace
 from xml.etree import ElementTree
 
-import pytest
 from support.gallery import (
     AWKWARD_NAMES,
     awkward_figure,
@@ -16,7 +14,6 @@ from lamaudit.report import figures
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.methods import scope
-from lamaudit.report.outputs import Outputs
 from lamaudit.report.render import page_html, render
 from lamaudit.report.verdicts import answers, overview
 
@@ -30,30 +27,21 @@ def table(name):
 
 
 def show(folder, *exhibits):
-    with Outputs(folder) as outputs:
-        render(small_results(), [Section("Section", "", exhibits)], outputs)
+    render(small_results(), [Section("Section", "", exhibits)], folder)
 
 
-@pytest.fixture
-def drawn(monkeypatch):
-    """The figures that were drawn, with the slow drawing itself left out."""
-    seen = []
-    monkeypatch.setattr(figures, "draw", lambda figure: seen.append(figure) or (b"pdf", b"svg"))
-    return seen
+def test_an_edited_page_is_kept_and_a_copy_without_the_record_loses_nothing(tmp_path):
+    show(tmp_path, table("same"), table("edited"), table("gone"))
+    (tmp_path / "report.html").write_text("my page")
+    (tmp_path / "tables/edited.tex").write_text("my table")
+    (tmp_path / ".outputs.json").unlink()
+    show(tmp_path, table("same"), table("edited"))
+    kept = {path.name: path.read_text() for path in tmp_path.rglob("*.bak")}
+    assert kept == {"report.html.bak": "my page", "edited.tex.bak": "my table"}
+    assert (tmp_path / "tables/gone.tex").is_file()
 
 
-def test_a_figure_is_drawn_again_only_if_it_or_its_files_changed(tmp_path, drawn):
-    show(tmp_path, dots(1, 2))
-    show(tmp_path, replace(dots(1, 2), caption="Another caption"))
-    assert len(drawn) == 1
-    show(tmp_path, dots(1, 3))
-    assert len(drawn) == 2
-    (tmp_path / "figures/dots.pdf").unlink()
-    show(tmp_path, dots(1, 3))
-    assert (tmp_path / "figures/dots.pdf").read_bytes() == b"pdf"
-
-
-def test_stale_exhibits_go_and_the_users_files_stay(tmp_path, drawn):
+def test_stale_exhibits_go_and_the_users_files_stay(tmp_path):
     show(tmp_path, table("old"), table("old_edited"), table("kept"), dots(1))
     tables = tmp_path / "tables"
     for name in ("mine", "old_edited", "kept"):

@@ -7,6 +7,7 @@ from support.gallery import AWKWARD_NAMES, awkward_results, finding, small_resul
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.formatting import one_line
 from lamaudit.core.notices import Notice
+from lamaudit.report.opening import Opening
 from lamaudit.report.summary import escape, summary_markdown
 
 
@@ -87,3 +88,23 @@ def test_the_terminal_shows_verdicts_and_the_exit_status_shows_failures(tmp_path
     shown = capsys.readouterr().out
     assert "3 cells failed" in shown and "out of memory" in shown and "\x1b" not in shown
     assert "3 cells failed" in summary_markdown(results)
+
+
+def test_warnings_come_gravest_first_and_one_with_an_unknown_code_is_still_told():
+    results = small_results()
+    results.warnings = [
+        Notice("retired", "Something was odd."),
+        Notice("dropped", "Details."),
+        *[Notice("identical-arms", message) for message in ("One.", "Another.")],
+    ]
+    assert Opening(results).warnings == [
+        "training runs that should differ gave identical codes",
+        "some transitions were left out",
+        "Something was odd",
+    ]
+
+
+def test_the_next_step_does_not_ask_for_seeds_that_would_not_help():
+    note = "More seeds or recordings would not help: mend the training first."
+    results = replace(small_results(), findings=[finding(verdict="unresolved", note=note)])
+    assert Opening(results).next_steps[0] == f"The constraint verdict is unresolved. {note}"

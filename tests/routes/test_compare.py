@@ -75,7 +75,7 @@ def test_the_table_comes_first_and_its_best_has_the_verdicts(tmp_path, monkeypat
 
     printed = capsys.readouterr().out
     assert printed.index("<b>/step=20.pt") < printed.index("transfer: yes")
-    assert "Warnings: another model's code is constant" in printed
+    assert "Warnings: the code is constant or nearly so in another model" in printed
     first = sections(results)[0]
     assert list(first.exhibits[1].panels[0].series[0].x) == [20, 100, 300]
     page = page_html(results, [first], {"checkpoints": b""})
@@ -94,7 +94,7 @@ def test_a_warning_names_every_checkpoint_that_has_the_fault(tmp_path):
     )
     (message,) = (one.message for one in results.warnings if one.code == "constant-code")
     assert "checkpoint=a; checkpoint=b" in message
-    assert "a model's code is constant or nearly so" in Opening(results).warnings
+    assert "the code is constant or nearly so in some model" in Opening(results).warnings
 
 
 def test_the_choice_is_made_on_validation_and_collected_codes_are_compared(tmp_path):

@@ -37,6 +37,7 @@ def finding(question="constraint", verdict="lowers", dataset="kitchen", **more):
         "primary": True,
         "estimate": 4.2,
         "estimate_name": "corrected fold",
+        "interval": (3.0, 5.8),
         "seed_interval": (3.1, 5.7),
         "seeds": 6,
         "positive": 5,

@@ -7,7 +7,7 @@ from pathlib import Path
 from lamaudit.api.provenance import config_text
 from lamaudit.core.results import Results
 from lamaudit.core.results_io import REPORT_FILE, ROWS_FILE, read_results, report_text, rows_text
-from lamaudit.report.outputs import Outputs
+from lamaudit.report.outputs import write_outputs
 from lamaudit.report.render import render
 from lamaudit.report.sections import sections
 
@@ -15,8 +15,7 @@ from lamaudit.report.sections import sections
 def rebuild(folder: Path) -> Results:
     """Make the report from ``results.csv`` and ``report.json`` alone."""
     results = read_results(folder)
-    with Outputs(folder) as outputs:
-        render(results, sections(results), outputs)
+    render(results, sections(results), folder)
     return results
 
 
@@ -24,11 +23,9 @@ def publish(results: Results, folder: str | Path) -> Results:
     """Write the results, their settings and their report, and return them as stored."""
     folder = Path(folder).expanduser()
     rows = rows_text(results.rows)
-    report = report_text(results, rows)
+    files = {ROWS_FILE: rows, REPORT_FILE: report_text(results, rows)}
+    if "settings" in results.provenance:
+        files["config.toml"] = config_text(results.provenance["settings"])
     # The numbers are stored first, so that they survive whatever stops the drawing.
-    with Outputs(folder, finishes=False) as outputs:
-        outputs.write(ROWS_FILE, rows)
-        outputs.write(REPORT_FILE, report)
-        if "settings" in results.provenance:
-            outputs.write("config.toml", config_text(results.provenance["settings"]))
+    write_outputs(folder, files)
     return rebuild(folder)

@@ -50,11 +50,14 @@ def _failures(results: Results) -> list[str]:
 
 def _answers(opening: Opening) -> list[str]:
     """A table with a row a question: its verdict on the left, and its sentence on the right."""
+    from lamaudit.report.opening import headline
+
     headings = [one_line(f"{a.primary.question}: {a.primary.verdict}") for a in opening.answered]
     width, lines = min(max(map(len, headings), default=0) + 2, _WIDEST_HEADING), []
     for heading, answer in zip(headings, opening.answered, strict=True):
-        others = [f"But {verdict} for {whom}." for verdict, whom in opening.dissent(answer).items()]
-        text = " ".join([opening.headline(answer.primary), *others])
+        dissent = answer.under_main_measure.dissent.items()
+        others = [f"But {verdict} for {whom}." for verdict, whom in dissent]
+        text = " ".join([headline(answer.primary), *others])
         row = _wrapped(text, " " * width, f"{heading}  ".ljust(width))
         bold = f"\x1b[1m{heading}\x1b[0m" if sys.stdout.isatty() else heading
         lines.append(row.replace(heading, bold, 1))

@@ -139,6 +139,15 @@ class Index:
         """Every arm that has one of these roles."""
         return [arm for arm in self._arms.values() if arm.role in roles]
 
+    def levels(self, arm: Arm) -> list[Arm]:
+        """The same runs at each code level of the model, the arm itself among them."""
+        return [
+            other
+            for other in self.arms(arm.objective)
+            if other.model._replace(level=arm.model.level) == arm.model
+            and (other.variant, other.trained_on) == (arm.variant, arm.trained_on)
+        ]
+
     def own(self, subject: Subject, trained_on: str = "real") -> Arm:
         """The subject's own arm on a pairing. A model given as it is counts as real."""
         pairing = "" if subject.role is Role.GIVEN and trained_on == "real" else trained_on

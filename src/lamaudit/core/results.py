@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -77,8 +76,16 @@ def variant_text(**parts: object) -> str:
 
 
 def variant_parts(variant: str) -> dict[str, str]:
-    """The inverse of ``variant_text``. A comma that no ``name=`` follows belongs to its value."""
-    return dict(re.findall(r"(?:^|,)(\w+)=(.*?)(?=,\w+=|$)", variant, re.DOTALL))
+    """The settings in a ``variant`` column, by name: the inverse of ``variant_text``."""
+    parts: dict[str, str] = {}
+    name = ""
+    for piece in variant.split(","):
+        key, equals, value = piece.partition("=")
+        if equals and key.isidentifier():
+            name, parts[key] = key, value
+        elif name:  # A value, such as a file's name, may hold commas.
+            parts[name] += f",{piece}"
+    return parts
 
 
 @dataclass
@@ -127,7 +134,7 @@ class ScoredCell:
         return None
 
     def rows(self) -> list[Row]:
-        """Its lines of ``results.csv``, with a realisation only where one enters."""
+        """Its lines of ``results.csv``. ``realisation`` is blank without destroyed pairs."""
         own = {name: text for name, text in self.key._asdict().items() if name != "value" and text}
         rows = [row._replace(**own) for row in self.scores.rows]
         if self.key.trained_on == "destroyed":
@@ -149,13 +156,17 @@ class Finding:
         summary: The verdict in plain words, with its numbers.
         note: What the verdict does not mean; why it was not tested; what would resolve it.
         estimate: The effect, in the units that ``estimate_name`` gives.
+        interval: The interval that holds the variance of both seeds and recordings. The verdict
+            rests on it.
         seed_interval: The t interval over paired seeds.
         recording_interval: The interval from resampling whole test recordings.
         seeds: Number of paired seeds; ``positive`` of them have an effect above none.
         sign_p: The exact sign-flip p-value over seeds.
-        details: Further named numbers and texts.
-        interval: The interval that holds the variance of both seeds and recordings. The verdict
-            rests on it.
+        details: Further named numbers and texts. The report reads three of the texts:
+            ``degenerate`` (what is wrong with the code), ``caution`` (a sentence to show with the
+            headline) and ``interval_rule`` (how the verdict was made, if not in the usual way).
+        headline: The sentence that ``summary`` starts with, for the first screen. Empty where the
+            whole summary is short enough.
     """
 
     question: str
@@ -174,6 +185,7 @@ class Finding:
     sign_p: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     interval: tuple[float, float] | None = None
+    headline: str = ""
 
     @property
     def role(self) -> Role:

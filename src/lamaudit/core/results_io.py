@@ -20,6 +20,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
 from lamaudit.core.tables import Table, read_table
+from lamaudit.core.upgrade_results import upgrade_report
 
 FORMAT = 1
 ROWS_FILE = "results.csv"
@@ -155,6 +156,7 @@ def read_results(folder: str | Path) -> Results:
     try:
         report = json.loads(read_bytes(path, _FINISHED))
         refuse_newer(report["format"], FORMAT, path)
+        upgrade_report(report)
         results = Results(
             kind=report["kind"],
             subject=report["subject"],
@@ -167,7 +169,7 @@ def read_results(folder: str | Path) -> Results:
             comparison=report.get("comparison"),
         )
         written = report["results_digest"]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"is not a lamaudit report ({type(error).__name__}: {error})"
         raise InputError(cause, _RESTORE, path) from error
     text = read_bytes(rows_path, _FINISHED).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Probes beside the linear one: nonlinear, by action group, and from few labels."""
+"""Probes from the code alone: linear and nonlinear, by action group, and from few labels."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def ridge_from_few(
     return [(each - centre) @ weights + level for each in held_out]
 
 
-class MoreProbes:
+class CodeOnlyProbes:
     """Three probes from the code alone, scored by R^2 on standardised actions or by accuracy.
 
     ``probe_linear`` is the ridge of ``Probe``. ``probe_nonlinear`` also sees Gaussian bumps around
@@ -118,4 +118,6 @@ class MoreProbes:
         return scores
 
 
-MORE_PROBES = MeasureSpec("more-probes", lambda samples, _: MoreProbes(samples), every_level=True)
+MORE_PROBES = MeasureSpec(
+    "more-probes", lambda samples, _: CodeOnlyProbes(samples), every_level=True
+)

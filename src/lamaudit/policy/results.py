@@ -35,9 +35,13 @@ def _success_warnings(rows: Sequence[Row], findings: Sequence[Finding]) -> Itera
         row.value for row in rows if row.measure == "success" and row.objective != BLIND.objective
     ]
     if rates and not _NO_ROOM <= (mean := float(np.mean(rates))) <= 1 - _NO_ROOM:
-        code, advice = ("floor", "train longer") if mean < 0.5 else ("ceiling", "use fewer --demos")
+        code, advice = (
+            ("success-floor", "train longer")
+            if mean < 0.5
+            else ("success-ceiling", "use fewer --demos")
+        )
         yield Notice(
-            f"success-{code}",
+            code,
             f"Mean success is {percent(mean)}, which leaves the arms no room to differ: {advice}, "
             "or choose another task.",
         )

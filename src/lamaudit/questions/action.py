@@ -28,6 +28,7 @@ from lamaudit.questions.question import (
     compare,
     what_would_help,
     with_effect,
+    worded,
 )
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Effect
@@ -35,6 +36,7 @@ from lamaudit.stats.effect import Effect
 _DECIDING = dict(zip(PROBE_UNITS, GAIN_UNITS, strict=True))
 """For the paper's score of a probe, the score that decides."""
 _RANK_FACTOR = 1.5
+_NEEDS_TRAINING = f"It needs a model trained without the algebraic loss. {HOW_TO_RETRAIN}"
 
 
 def verdict(change: Effect, margin: float, larger_gain: float = math.inf) -> str:
@@ -82,14 +84,6 @@ def _unlike_sizes(treated: Arm, baseline: Arm, level: str) -> str:
     )
 
 
-def _what_it_adds(unit: str, level: str, source: float, gain: float) -> str:
-    """The sum is of the rounded parts, so that the three numbers add up as they are shown."""
-    return (
-        f"{unit} {decimals(source)} from the first frame alone, and "
-        f"{decimals(round(source, 3) + round(gain, 3))} with the {level} as well"
-    )
-
-
 def _finding(
     subject: Subject,
     evidence: Evidence,
@@ -127,13 +121,17 @@ def _finding(
     if effect.interval():
         change += f", 95% interval {span(effect.interval(), signed)}"
     sizes = _unlike_sizes(*arms, level)
-    summary = (
+    # The sum is of the rounded parts, so that the three numbers add up as they are shown.
+    both = round(source, 3) + round(shown, 3)
+    wording = worded(
         f"{opening}: a linear probe's gain in {unit} over the first frame alone is "
-        f"{decimals(gain_without)} without it and {decimals(shown)} with it ({change}). With it, "
-        f"the probe has {_what_it_adds(unit, level, source, shown)}. From the {level} alone"
+        f"{decimals(gain_without)} without it and {decimals(shown)} with it ({change}).",
+        f"With it, the probe has {unit} {decimals(source)} from the first frame alone, and "
+        f"{decimals(both)} with the {level} as well. From the {level} alone"
         f"{', in raw units' * (told == 'action')}, as in the paper, it has "
         f"{decimals(alone_without)} without and {decimals(alone)} with; that score also counts the "
-        f"pose. {sizes}"
+        "pose.",
+        sizes,
     )
     note = what_would_help(effect) if outcome == "unresolved" else ""
     if outcome == "unresolved" and max(gain, gain_without) <= margin:
@@ -156,7 +154,7 @@ def _finding(
         outcome,
         subject.columns(f"{probe}_{level}"),
         evidence.name(subject, "" if level == "code" else "from the states"),
-        summary.strip(),
+        **wording,
         note=note,
         estimate_name=f"change in the gain in {unit} over the source, from the {level}",
         details={
@@ -172,8 +170,10 @@ def _finding(
     return with_effect(finding, effect)
 
 
-def _compared(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
+def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     """From the code, then from the states. Both arms are anchored, if both were trained."""
+    if subject.objective not in TREATMENTS:
+        return
     index, objective = evidence.index, OBJECTIVES[subject.objective]
     treatment = objective.treatment
     baseline = index.baseline(subject, objective=objective.baseline)
@@ -186,37 +186,6 @@ def _compared(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         for level in ("code",) if subject.model.state == "fixed" else ("code", "states"):
             if finding := _finding(subject, evidence, arms, treatment, probe, level):
                 yield finding
-
-
-def _as_given(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    """The probe's scores on a model that has no counterpart, which earn no verdict."""
-    (cell,) = evidence.index.own(subject).every_cell()
-    for probe, unit in PROBE_UNITS.items():
-        found = {part: cell.value(f"{probe}_{part}") for part in ("code", "source", "gain")}
-        source, gain = (cell.value(f"{_DECIDING[probe]}_{part}") for part in ("source", "gain"))
-        if source is not None and gain is not None:
-            yield Finding(
-                QUESTION.name,
-                "not-tested",
-                subject.columns(f"{probe}_code"),
-                evidence.name(subject),
-                "There is no second model to compare with, but this code adds "
-                f"{decimals(gain)} to a linear probe's score: "
-                f"{_what_it_adds(unit, 'code', source, gain)}. From the code alone, as in the "
-                f"paper, the score is {decimals(found['code'])}.",
-                note="What an algebraic loss does to this needs a model trained without it. "
-                + HOW_TO_RETRAIN,
-                estimate=found["code"],
-                estimate_name=f"{unit} from the code",
-                details=found,
-            )
-
-
-def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if subject.objective == "given":
-        yield from _as_given(subject, evidence)
-    elif subject.objective in TREATMENTS:
-        yield from _compared(subject, evidence)
 
 
 def why_no_probe(evidence: Evidence) -> str | None:
@@ -244,6 +213,8 @@ QUESTION: Question = Question(
         "level": "Within the stated margin, the algebraic loss does not change what a linear "
         "probe reads of the action from the code, beyond the first frame.",
     },
-    obstacle=why_no_probe,
+    obstacle=lambda evidence: (
+        why_no_probe(evidence) or (_NEEDS_TRAINING if evidence.is_of_given_models else None)
+    ),
     needs_a_code=True,
 )

@@ -11,7 +11,7 @@ from typing import Any
 
 from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
-from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.algebra import ALGEBRA, PAIRING_RATIO
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.pairings import PAIRINGS
@@ -25,6 +25,7 @@ from lamaudit.questions.question import (
     Question,
     what_would_help,
     with_effect,
+    worded,
 )
 from lamaudit.stats.effect import Effect, Interval, as_ratio
 
@@ -113,8 +114,7 @@ def _refutation(shares: Mapping[str, Effect], loss: str) -> str:
     )
     return (
         f"{opening}: {ON_WRONG_PAIRS}, the model keeps {first} of the gain when scored on "
-        f"{_FRAMES[main]}, and {second} on {_FRAMES[other]}. Those shares are of the fall in the "
-        "error's logarithm"
+        f"{_FRAMES[main]}, and {second} on {_FRAMES[other]}."
     )
 
 
@@ -168,15 +168,17 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
         "survives": "The lower error was not reached without the real order of frames",
         "unresolved": "It is open whether a lower error needs the real order of frames",
     }[outcome]
-    summary = f"{opening}: {levels}."
+    sentences = [f"{opening}: {levels}."]
     if outcome == "refuted" and share and share_on_real:
         shares = {"real": share_on_real, "destroyed": share}
-        summary = f"{_refutation(shares, errors.loss)}. When {levels}."
-    summary += f" With both scored on real frames, that ratio is {number(as_ratio(on_real.mean))}."
+        scale = "Those shares are of the fall in the error's logarithm."
+        sentences = [_refutation(shares, errors.loss), scale, f"When {levels}."]
+    ratio_on_real = number(as_ratio(on_real.mean))
+    sentences.append(f"With both scored on real frames, that ratio is {ratio_on_real}.")
     if not math.isnan(with_it):
-        summary += (
-            f" Trained on the real order, the model reaches {number(with_it)}; the retrained one "
-            f"has {number(retrained / with_it)} times that error. {too_high}"
+        sentences.append(
+            f"Trained on the real order, the model reaches {number(with_it)}; the retrained one "
+            f"has {number(retrained / with_it)} times that error."
         )
     means = [arm.mean(measure, effect.by_seed) for arm in (twin, baseline, real)]
     finding = Finding(
@@ -184,7 +186,7 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
         outcome,
         subject.columns(measure),
         evidence.name(subject, detail),
-        summary.strip(),
+        **worded(*sentences, too_high),
         note=f"{_NOTES.get(outcome, reason)} {CAVEATS.get(measure, '')}".strip(),
         estimate_name="error ratio (constrained on destroyed / unconstrained on real)",
         details={
@@ -206,7 +208,7 @@ def _interval(cell: ScoredCell, measure: str, scored_on: str = "") -> Interval |
 
 
 def _as_given(subject: Subject, evidence: Evidence) -> Finding:
-    """The errors of a model that was not retrained, which earn no verdict."""
+    """The errors of a model that was not retrained. They earn no verdict."""
     (cell,) = evidence.index.own(subject).every_cell()
     errors = {pairing: cell.value("additivity", pairing) for pairing in PAIRINGS}
     real, destroyed = (
@@ -222,8 +224,11 @@ def _as_given(subject: Subject, evidence: Evidence) -> Finding:
         "not-tested",
         subject.columns("additivity"),
         evidence.name(subject),
-        f"The additivity error is {real} on real frames and {destroyed} on wrongly paired ones."
-        + (f" Codes built by hand score: {levels}." if levels else ""),
+        **worded(
+            f"The additivity error is {real} on real frames and {destroyed} on wrongly paired "
+            "ones.",
+            levels and f"Codes built by hand score: {levels}.",
+        ),
         note=_NEEDS_TRAINING,
         estimate=cell.value(PAIRING_RATIO),
         estimate_name="error ratio (destroyed / real pairings, same model)",
@@ -234,7 +239,7 @@ def _as_given(subject: Subject, evidence: Evidence) -> Finding:
 
 
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if subject.objective == "given":
+    if subject.role is Role.GIVEN:
         yield _as_given(subject, evidence)
     elif objective_named(subject.objective).constrained:
         # Reversibility reads no third frame, so it has no certificate to test (Proposition 2).

@@ -19,6 +19,7 @@ from lamaudit.questions.question import (
     Question,
     what_would_help,
     with_effect,
+    worded,
 )
 from lamaudit.stats.effect import Effect, as_ratio
 
@@ -45,8 +46,8 @@ def _levels(untrained: float, unconstrained: float, constrained: float) -> dict[
     }
 
 
-def _summary(errors: Errors, effect: Effect) -> str:
-    """The errors are geometric means, so that the factors follow from them."""
+def _sentences(errors: Errors, effect: Effect) -> Iterator[str]:
+    """The finding in words. Errors are geometric means, so that the factors follow from them."""
     untrained = errors.of(errors.evidence.index.untrained(errors.subject))
     before, without, with_it = (
         geometric_mean(arm, effect.by_seed)
@@ -67,14 +68,15 @@ def _summary(errors: Errors, effect: Effect) -> str:
             f"{number(without)} without the loss and {number(with_it)} with it, a ratio of "
             f"{factor}."
         )
+    yield text
     levels = _levels(before, without, with_it)
     if outcome == "lowers" and levels["share"] is not None and without < before:
-        text += (
-            f" Against an untrained model ({number(before)}) the factor would be "
+        yield (
+            f"Against an untrained model ({number(before)}) the factor would be "
             f"{number(levels['raw_fold'])}, but the loss accounts for {percent(levels['share'])} "
             "of that fall, and training alone for the rest."
         )
-    return f"{text} {errors.no_better_than_constant(with_it)}".strip()
+    yield errors.no_better_than_constant(with_it)
 
 
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
@@ -94,7 +96,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             outcome,
             subject.columns(measure),
             evidence.name(subject, detail),
-            _summary(errors, effect),
+            **worded(*_sentences(errors, effect)),
             note=note,
             estimate_name="corrected fold (unconstrained / constrained)",
             details=_levels(*(arm.mean(measure, effect.by_seed) for arm in arms)),

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lamaudit.core.formatting import number, percent
 from lamaudit.core.index import Arm
-from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.core.notices import WARNINGS, Severity
+from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.algebra import CLAMP, Residuals
 from lamaudit.measures.collapse import ACTION_SHARE
-from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question
+from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question, worded
 
 COLLAPSED_RANK = 4.0
 # Collapsed reference models on robot video reach 0.45, and a true displacement 0.83 or more.
 _LEAST_ACTION_SHARE = 2 / 3
 _MOST_RESIDUAL = 0.25
-_DEGENERATE = {
-    "constant-code": "the code is constant or nearly so",
-    "zero-code": "the code is often zero",
-    "code-collapse": "the code has collapsed",
-    "state-collapse": "the model's state has collapsed",
-}
-"""The faults that make a code degenerate, the worst first, each in a few words."""
-_END_OF_SENTENCE = re.compile(r"\.(?= [A-Z]|$)")
 
 
 def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
@@ -98,7 +90,7 @@ def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
 def with_cells(fault: str, cells: Sequence[ScoredCell]) -> str:
     """The first cell's fault, followed by the training runs that have a fault of its kind."""
     seeds: dict[str, dict[str, None]] = defaultdict(dict)
-    for key in (cell.key for cell in cells if cell.key.objective != "given"):
+    for key in (cell.key for cell in cells if cell.key.role is not Role.GIVEN):
         pairing = ON_WRONG_PAIRS if key.trained_on == "destroyed" else "trained on real pairs"
         seeds[", ".join(filter(None, (key.objective, key.variant, pairing)))][key.seed] = None
     runs = [f"{arm}, seed{'s' * (len(of) > 1)} {', '.join(of)}" for arm, of in seeds.items()]
@@ -128,18 +120,20 @@ class Degeneracy:
     is_empty: bool
 
     def mark(self, finding: Finding, question: Question) -> Finding:
-        """The finding with the fault in its first sentence; withdrawn, if it needs a code."""
+        """The finding with the fault in its headline; withdrawn, if it needs a code."""
         details = {**finding.details, "degenerate": self.caveat}
         if self.is_empty and question.needs_a_code and finding.verdict != "not-tested":
             return replace(
                 finding,
                 verdict="unresolved",
-                summary=f"There is no answer, because {self.brief}. {self.caveat}",
+                **worded(f"There is no answer, because {self.brief}.", self.caveat),
                 note="More seeds or recordings would not help: mend the training first.",
                 details=details,
             )
-        summary = _END_OF_SENTENCE.sub(f"; but {self.brief}.", finding.summary, count=1)
-        return replace(finding, summary=f"{summary} {self.caveat}", details=details)
+        answer = finding.headline or finding.summary
+        headline = f"{answer.removesuffix('.')}; but {self.brief}."
+        rest = finding.summary[len(answer) :].strip()
+        return replace(finding, **worded(headline, rest, self.caveat), details=details)
 
 
 def _is_empty(code: str, cell: ScoredCell) -> bool:
@@ -150,8 +144,9 @@ def _is_empty(code: str, cell: ScoredCell) -> bool:
 def degeneracy(evidence: Evidence, *arms: Arm) -> Degeneracy | None:
     """The worst fault in these arms that makes a code degenerate, if there is one."""
     found = [(cell, faults(cell, evidence.features)) for arm in arms for cell in arm.every_cell()]
-    for code, brief in _DEGENERATE.items():
-        if cases := {cell: each[code] for cell, each in found if code in each}:
+    for code, (severity, brief) in WARNINGS.items():
+        cases = {cell: each[code] for cell, each in found if code in each}
+        if cases and severity is Severity.DEGENERATE:
             where = with_cells(next(iter(cases.values())), list(cases))
             is_everywhere = len(cases) == len(found)
             return Degeneracy(

@@ -9,14 +9,7 @@ from lamaudit.core.results import Finding
 from lamaudit.measures.change import CHANGE, CHANGE_SHARE
 from lamaudit.measures.decoding import FITTED_DECODER
 from lamaudit.questions.question import Evidence, Question
-from lamaudit.questions.thresholds import (
-    BLIND_TO_BACKGROUND,
-    Reading,
-    against,
-    real_arm,
-    why_no_fit,
-)
-from lamaudit.stats.effect import Effect
+from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
 
 THRESHOLD = 0.02
 
@@ -27,25 +20,17 @@ _OPENINGS = {
 }
 
 
-def verdict(change_share: Effect) -> str:
-    """The rule, from the share of the code's best direction that the change explains."""
-    return against(change_share.interval(), THRESHOLD)
-
-
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if share := Reading.of(CHANGE_SHARE, subject, evidence):
-        outcome = share.settled(verdict(share.effect))
-        sentences = [
-            f"{_OPENINGS[outcome]}: beyond the source frame, the change explains "
+    if share := Reading.of(CHANGE_SHARE, THRESHOLD, subject, evidence):
+        headline = (
+            f"{_OPENINGS[share.verdict]}: beyond the source frame, the change explains "
             f"{share.with_interval} of the code's most telling direction"
-            f"{share.short_of(outcome, THRESHOLD)}.",
-            f"A yes needs more than {THRESHOLD:.0%}.",
-            share.scale(),
-        ]
+        )
+        sentences = [f"A yes needs more than {THRESHOLD:.0%}.", share.scale()]
         note = BLIND_TO_BACKGROUND
-        if outcome == "no":
+        if share.verdict == "no":
             note += " A change that the frozen features do not show is missed."
-        yield share.finding(outcome, THRESHOLD, sentences, note)
+        yield share.finding(share.verdict, headline, sentences, note)
 
 
 QUESTION = Question(
@@ -53,7 +38,6 @@ QUESTION = Question(
     asks="Does the code say how the scene changed, beyond what the source alone predicts?",
     topic="whether the code says how the scene changed",
     measures=(CHANGE, FITTED_DECODER),
-    arms=real_arm,
     answer=_answer,
     claims={
         "yes": "The code carries some of the change between the frames, beyond what the source "

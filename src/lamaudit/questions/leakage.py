@@ -8,14 +8,7 @@ from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.copying import COPYING, CUT_COPYING, RECORDING, STATE_SHARE
 from lamaudit.questions.question import Evidence, Question
-from lamaudit.questions.thresholds import (
-    BLIND_TO_BACKGROUND,
-    Reading,
-    against,
-    real_arm,
-    why_no_fit,
-)
-from lamaudit.stats.effect import Effect
+from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
 
 THRESHOLD = 0.1
 CUT_THRESHOLD = 0.8
@@ -27,32 +20,27 @@ _OPENINGS = {
 }
 
 
-def verdict(state_share: Effect, cut_copying: Effect) -> str:
-    """The rule. The scene cut catches a copy that is switched off on still frames."""
-    if against(cut_copying.interval(), CUT_THRESHOLD) == "yes":
-        return "yes"
-    return against(state_share.interval(), THRESHOLD)
-
-
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    share, cut = (Reading.of(name, subject, evidence) for name in (STATE_SHARE, CUT_COPYING))
+    share = Reading.of(STATE_SHARE, THRESHOLD, subject, evidence)
+    cut = Reading.of(CUT_COPYING, CUT_THRESHOLD, subject, evidence)
     if not (share and cut):
         return
-    outcome = share.settled(verdict(share.effect, cut.effect))
+    verdict = share.verdict
     reasons = [
         f"{share.with_interval} of the code's variance remains when both frames are the same",
         f"{cut.with_interval} of the code stays when one frame is from another recording",
     ]
-    if outcome == "yes" and against(share.effect.interval(), THRESHOLD) != "yes":
-        reasons.reverse()
+    # The scene cut catches a copy that is switched off on still frames.
+    if verdict != "yes" and cut.verdict == "yes":
+        verdict, reasons = "yes", reasons[::-1]
     sentences = [
-        f"{_OPENINGS[outcome]}: {reasons[0]}{share.short_of(outcome, THRESHOLD)}.",
         f"Also, {reasons[1]}.",
         f"A yes needs more than {THRESHOLD:.0%} when nothing moves, or more than "
         f"{CUT_THRESHOLD:.0%} across recordings.",
-        share.scale().replace("For scale,", "When nothing moves,"),
+        share.scale("When nothing moves"),
     ]
-    yield share.finding(outcome, THRESHOLD, sentences, BLIND_TO_BACKGROUND)
+    headline = f"{_OPENINGS[verdict]}: {reasons[0]}"
+    yield share.finding(verdict, headline, sentences, BLIND_TO_BACKGROUND)
 
 
 QUESTION = Question(
@@ -61,7 +49,6 @@ QUESTION = Question(
     "not only the change?",
     topic="whether the code carries the scene itself",
     measures=(COPYING, RECORDING),
-    arms=real_arm,
     answer=_answer,
     claims={
         "yes": "The code carries the state of the scene, and not only its change.",

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.index import Arm, Index, ModelKey, Subject
-from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.probes import probed_transitions
 from lamaudit.measures.references import FEATURES, SWAP, TARGET_COPY
@@ -26,16 +26,11 @@ from lamaudit.stats.effect import Effect, as_ratio
 ArmKey = tuple[str, str]
 """An arm's objective, and the pairing that it is trained on."""
 
-UNTRAINED: ArmKey = ("untrained", "")
+UNTRAINED: ArmKey = (Role.UNTRAINED.value, "")
 BASELINE: ArmKey = ("unconstrained", "real")
 ON_WRONG_PAIRS = "trained on wrongly paired frames"
 """Destroyed pairings, in words that need no definition."""
 HOW_TO_RETRAIN = "Audit the training with `lamaudit run --recipe`, or with `lamaudit plan`."
-
-
-def real_and_twin(objective: Objective) -> list[ArmKey]:
-    """An objective trained on real pairings, and its twin trained on destroyed ones."""
-    return [(objective.name, "real"), (objective.name, "destroyed")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +59,13 @@ class Evidence:
     @cached_property
     def hand_built(self) -> list[ScoredCell]:
         """The codes that were built by hand, to give the models' errors a scale."""
-        references = (cell for cell in self.cells if cell.key.objective == "reference")
+        references = (cell for cell in self.cells if cell.key.role is Role.REFERENCE)
         return [cell for cell in references if cell.key.family not in (FEATURES, SWAP, TARGET_COPY)]
 
     @property
     def is_of_given_models(self) -> bool:
         """Whether the models came trained, and were only scored."""
-        return bool(self.index.arms("given"))
+        return bool(self.index.with_role(Role.GIVEN))
 
     def samples(self, rule: str = "") -> Samples:
         """The triples and transitions that were scored, by default under the data's own rule."""
@@ -101,12 +96,12 @@ class Evidence:
             family = "" if name == "additive" else f"{name} "
             name = f"the {model.state}-state {family}reference model"
         name += f", on {model.dataset}" + (f" with {model.encoder}" if model.encoder else "")
-        rules = {cell.key.triple_rule for cell in self.cells if cell.key.objective != "reference"}
+        rules = {cell.key.triple_rule for cell in self.cells if cell.key.role is not Role.REFERENCE}
         return name + (f", {model.triple_rule} triple rule" if len(rules) > 1 else "")
 
     def name(self, subject: Subject, detail: str = "") -> str:
         """Whose verdict it is, in words."""
-        usual = subject.objective in ("algebra", "given")
+        usual = subject.role is Role.GIVEN or subject.objective == "algebra"
         extras = ("" if usual else f"{subject.objective} objective", subject.variant, detail)
         listed, name = "; ".join(filter(None, extras)), self.model_name(subject.model)
         return f"{name} ({listed})" if listed else name
@@ -121,9 +116,10 @@ class Question:
         asks: The question, in one plain sentence.
         topic: The same in a few words, to follow "Not tested:".
         measures: The measures that it reads. It is answered wherever they were all taken.
-        arms: The arms to train for it, given one objective of ``--objectives``.
         answer: The findings about one subject, the main one first; none if it does not apply.
         claims: For each verdict that settles something, what a paper may then say.
+        arms: The arms to train for it, given one objective of ``--objectives``. By default, only
+            the model itself, on real pairs.
         obstacle: Why these data or models cannot answer it, if they cannot.
         is_ratio: Its estimate is a ratio, for which no effect is 1 and not 0.
         yes_is_a_fault: A user hopes for ``no``, which the page's colours show.
@@ -135,9 +131,9 @@ class Question:
     asks: str
     topic: str
     measures: tuple[MeasureSpec, ...]
-    arms: Callable[[Objective], Sequence[ArmKey]]
     answer: Callable[[Subject, Evidence], Iterable[Finding]]
     claims: Mapping[str, str]
+    arms: Callable[[Objective], Sequence[ArmKey]] = lambda objective: [(objective.name, "real")]
     obstacle: Callable[[Evidence], str | None] = lambda evidence: None
     is_ratio: bool = False
     yes_is_a_fault: bool = False
@@ -206,6 +202,11 @@ def seed_caveat(seeds: int) -> str:
     if seeds == 1:
         return "With one seed, this is conditional on these training runs."
     return f"With {seeds} seeds, this is a pilot." if seeds < FULL_SEEDS else ""
+
+
+def worded(headline: str, *sentences: str) -> dict[str, Any]:
+    """The ``headline`` of a ``Finding``, and the ``summary`` that starts with it."""
+    return {"headline": headline, "summary": " ".join(filter(None, (headline, *sentences)))}
 
 
 def with_effect(finding: Finding, effect: Effect, *, ratio: bool = False) -> Finding:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lamaudit.core.formatting import counted, percent, span
 from lamaudit.core.index import Subject
-from lamaudit.core.results import Finding, Scores
+from lamaudit.core.results import Finding, Role, Scores
 from lamaudit.measures.comparisons import FEWEST_A_SIDE, win_rate
 from lamaudit.measures.references import CONSTANT
 from lamaudit.measures.settings import SuccessionSettings
@@ -30,8 +30,8 @@ from lamaudit.questions.question import (
     UNTRAINED,
     Evidence,
     Question,
-    real_and_twin,
     seed_caveat,
+    worded,
 )
 from lamaudit.questions.succession_gains import (
     CHANCE,
@@ -71,10 +71,6 @@ def _task_details(
             "interval": gain.effect.interval(gain.confidence),
             "seed_interval": gain.effect.seed_interval(gain.confidence),
             "recording_interval": gain.effect.sampling_interval(gain.confidence),
-            "equivalence_intervals": [
-                gain.effect.seed_interval(EQUIVALENCE_CONFIDENCE),
-                gain.effect.sampling_interval(EQUIVALENCE_CONFIDENCE),
-            ],
             "joint_interval": gain.effect.interval(EQUIVALENCE_CONFIDENCE),
             "gain_over_untrained": gain.over_untrained and gain.over_untrained.mean,
             "interval_over_untrained": gain.over_untrained
@@ -158,7 +154,7 @@ def _adjacency(
     return replace(
         blank,
         verdict=outcome,
-        summary=answer_in_words(outcome, found, name, margin),
+        **worded(*answer_in_words(outcome, found, name, margin)),
         note=" ".join(filter(None, [*notes, seed_caveat(gain.effect.n)])),
         estimate_name=f"gain in win rate, {WORDS[name]} ({100 * confidence:.3g}% intervals)",
         details={
@@ -179,9 +175,11 @@ def _carried(blank: Finding, found: Mapping[str, Gain]) -> Finding:
     standing = "above chance" if gain.is_above_chance else "not clearly above chance"
     return replace(
         blank,
-        summary=f"From these codes the {WORDS[name]} picks the true next frame over an equally "
-        f"distant wrong one {percent(gain.rate)} of the time ({span(ends, percent)}), which is "
-        f"{standing}.",
+        **worded(
+            f"From these codes the {WORDS[name]} picks the true next frame over an equally "
+            f"distant wrong one {percent(gain.rate)} of the time ({span(ends, percent)}), which is "
+            f"{standing}."
+        ),
         note=_NO_TWIN,
         estimate=gain.rate,
         estimate_name=f"win rate, {WORDS[name]} ({100 * gain.confidence:.3g}% interval)",
@@ -216,7 +214,7 @@ def succession_finding(
     """
     settings = settings or SuccessionSettings()
     margin, paired = settings.succession_margin, bool(twins)
-    untrained = references.get("untrained", ()) if paired else ()
+    untrained = references.get(Role.UNTRAINED.value, ()) if paired else ()
 
     def deciding(task: str) -> dict[str, Gain]:
         found = gains(real, twins, task, untrained, statistics)
@@ -239,8 +237,8 @@ def succession_finding(
         "succession", "not-tested", key, subject, "", seeds=len(real), details=details
     )
     if not found:
-        summary = f"The succession test could not be made.{on_direction}"
-        return replace(finding, summary=summary, note=_why_untested(real, settings))
+        wording = worded("The succession test could not be made.", on_direction.strip())
+        return replace(finding, **wording, note=_why_untested(real, settings))
     if paired:
         finding = _adjacency(finding, found, references.get(FEATURES, ()), margin)
     else:
@@ -249,16 +247,18 @@ def succession_finding(
     return replace(finding, summary=finding.summary + _levels(details) + on_direction + share)
 
 
-def _within_sight(finding: Finding, width: float) -> Finding:
+def _unresolved_if_too_wide(finding: Finding, width: float) -> Finding:
     """Withdraws ``not-learned`` from a code that is wider than what the probes read."""
     if width <= PROBE_WIDTH or finding.verdict != "not-learned":
         return finding
     return replace(
         finding,
         verdict="unresolved",
-        summary="It is open whether the code learned which frame follows which, because the probes "
-        f"read only the {PROBE_WIDTH} widest of its {width:,.0f} directions. In those: "
-        f"{finding.summary}",
+        **worded(
+            "It is open whether the code learned which frame follows which, because the probes "
+            f"read only the {PROBE_WIDTH} widest of its {width:,.0f} directions.",
+            f"In those: {finding.summary}",
+        ),
         note="More seeds or recordings would not help: a quieter direction may hold a cue. "
         + seed_caveat(finding.seeds or 0),
     )
@@ -268,7 +268,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     index = evidence.index
     real, twin = index.own(subject).cells, index.own(subject, "destroyed").cells
     references = {FEATURES: [evidence.features.scores] if evidence.features else []}
-    if subject.objective == "given":
+    if subject.role is Role.GIVEN:
         seeds, twins = list(real), []
         by_hand = (cell for cell in evidence.hand_built if cell.key.family != CONSTANT)
         references |= {cell.key.family: [cell.scores] for cell in by_hand}
@@ -278,7 +278,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         seeds = [seed for seed in seeds if seed in untrained] or seeds
         twins = [[cell.scores for cell in twin[seed]] for seed in seeds]
         before = [untrained[seed][0].scores for seed in seeds if seed in untrained]
-        references = {"untrained": before, **references}
+        references = {Role.UNTRAINED.value: before, **references}
     # A code that was never asked to be additive is not faulted for its additivity error.
     probes_only = subject.objective == UNCONSTRAINED.name
     if seeds:
@@ -291,7 +291,7 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             settings=evidence.settings,
             statistics=tuple(PROBES) if probes_only else STATISTICS,
         )
-        yield _within_sight(finding, real[seeds[0]][0].value("code_width") or 0)
+        yield _unresolved_if_too_wide(finding, real[seeds[0]][0].value("code_width") or 0)
 
 
 QUESTION = Question(
@@ -300,7 +300,7 @@ QUESTION = Question(
     topic="whether training taught it which frame follows which",
     measures=(SUCCESSION,),
     arms=lambda objective: (
-        [UNTRAINED, *real_and_twin(objective)]
+        [UNTRAINED, (objective.name, "real"), (objective.name, "destroyed")]
         if objective.constrained or objective.name == UNCONSTRAINED.name
         else []
     ),

@@ -63,9 +63,10 @@ class Gain:
         return not is_level and effect.decide(confidence=self.confidence) == "above"
 
     def lack(self, margin: float | None) -> Lack | None:
-        """What it fails to beat, or None. A poor twin can grant it the first comparison alone.
+        """The first comparison that the model does not win; None if it wins them all.
 
-        A gain that is shown to lie within the margin does not count.
+        Beating the twin is not enough, since the twin may just be poor. A gain that is shown to lie
+        within the margin does not count.
         """
         if self.effect.n < 2:
             return "seeds"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from lamaudit.core.formatting import MINUS, percent
 from lamaudit.questions.question import ON_WRONG_PAIRS, what_would_help
@@ -17,7 +17,9 @@ def _lead(rate: float, other: float) -> str:
     return f"{points:+.1f} points".replace("-", MINUS)
 
 
-def answer_in_words(outcome: str, found: Mapping[str, Gain], name: str, margin: float) -> str:
+def answer_in_words(
+    outcome: str, found: Mapping[str, Gain], name: str, margin: float
+) -> Iterator[str]:
     """The verdict with the rates of the statistic ``name``, then any statistic that is reversed."""
     gain = found[name]
     opening = {
@@ -38,17 +40,16 @@ def answer_in_words(outcome: str, found: Mapping[str, Gain], name: str, margin: 
     if gain.over_untrained is not None:
         untrained = gain.rate - gain.over_untrained.mean
         text += f" and {percent(untrained)} untrained ({_lead(gain.rate, untrained)})"
+    yield f"{text}."
     if outcome == "not-learned":
-        return (
-            f"{text}. Every statistic's gain from the real order is under {100 * margin:g} points."
-        )
+        yield f"Every statistic's gain from the real order is under {100 * margin:g} points."
+        return
     for other in (other for other in reversed_statistics(found) if other != name):
         rate, twin = found[other].rate, found[other].rate - found[other].gain
-        text += (
-            f". The {WORDS[other]} is reversed: {percent(rate)}, against {percent(twin)} when "
-            f"{ON_WRONG_PAIRS}"
+        yield (
+            f"The {WORDS[other]} is reversed: {percent(rate)}, against {percent(twin)} when "
+            f"{ON_WRONG_PAIRS}."
         )
-    return f"{text}."
 
 
 def why_unresolved(found: Mapping[str, Gain], name: str, margin: float) -> str:

@@ -10,18 +10,16 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
 from lamaudit.core.index import Subject
-from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.measures.references import DIFFERENCE, TARGET_COPY
-from lamaudit.models.objectives import Objective
-from lamaudit.questions.question import ArmKey, Evidence, compare, what_would_help, with_effect
+from lamaudit.questions.question import Evidence, compare, what_would_help, with_effect, worded
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Effect, Interval
 
 BLIND_TO_BACKGROUND = (
     "This uses no actions or labels, so it cannot tell an action from a moving background."
 )
-NO_BETTER = "The model does no better than"
 FEWEST_PAIRS = {"train": 50, "val": 20}
 """With fewer pairs than these, a fit that finds nothing does not show that nothing is there."""
 
@@ -38,17 +36,12 @@ def against(interval: Interval | None, threshold: float) -> str:
     return "yes" if interval[0] > threshold else "no"
 
 
-def real_arm(objective: Objective) -> Sequence[ArmKey]:
-    """These questions need only the model that was trained on real pairs."""
-    return [(objective.name, "real")]
-
-
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One headline number of one subject, with its uncertainty.
 
     Attributes:
-        shown: Writes a value of it.
+        shown: Formats a value of it.
     """
 
     headline: Headline
@@ -56,11 +49,17 @@ class Reading:
     evidence: Evidence
     resampling: Resampling
     effect: Effect
+    threshold: float
     shown: Format
 
     @classmethod
     def of(
-        cls, name: str, subject: Subject, evidence: Evidence, shown: Format = percent
+        cls,
+        name: str,
+        threshold: float,
+        subject: Subject,
+        evidence: Evidence,
+        shown: Format = percent,
     ) -> Reading | None:
         """The subject's number on the test recordings; None if it was not measured."""
         headline, arm = HEADLINES[name], evidence.index.own(subject)
@@ -72,28 +71,22 @@ class Reading:
             arm, None, lambda cell: headline.resampled(cell.scores, resampling), resampling
         )
         assert effect is not None
-        return cls(headline, subject, evidence, resampling, effect, shown)
+        return cls(headline, subject, evidence, resampling, effect, threshold, shown)
 
     @property
-    def value(self) -> str:
-        """The number, as it is shown."""
-        return self.shown(self.effect.mean)
+    def verdict(self) -> str:
+        """Where the interval lies. Too few pairs to fit on cannot give a ``no``."""
+        found = against(self.effect.interval(), self.threshold)
+        return "unresolved" if found == "no" and self._too_few_pairs() else found
 
     @property
     def with_interval(self) -> str:
         """The number, and its interval unless both ends would read the same as it."""
+        value = self.shown(self.effect.mean)
         if (ends := self.effect.interval()) is None:
-            return f"{self.value} (no interval)"
-        is_flat = {*map(self.shown, ends)} == {self.value}
-        return self.value if is_flat else f"{self.value} (95% interval {span(ends, self.shown)})"
-
-    def short_of(self, verdict: str, threshold: float) -> str:
-        """A clause that says why the verdict is ``unresolved``; empty for any other."""
-        if verdict != "unresolved":
-            return ""
-        if self._too_few_pairs():
-            return ", from too few pairs to rely on"
-        return f", which is not clearly above or below the threshold of {self.shown(threshold)}"
+            return f"{value} (no interval)"
+        is_flat = {*map(self.shown, ends)} == {value}
+        return value if is_flat else f"{value} (95% interval {span(ends, self.shown)})"
 
     def _value_of(self, cell: ScoredCell) -> float:
         return float(self.headline.resampled(cell.scores, self.resampling)[0])
@@ -106,16 +99,18 @@ class Reading:
             if cell.key.family in _BY_HAND and self.headline.items(cell.scores) is not None
         }
 
-    def scale(self) -> str:
+    def scale(self, opening: str = "For scale") -> str:
         """A sentence that gives the hand-built codes' numbers."""
         found = self._by_hand().items()
         told = [
             f"{_BY_HAND[family]} gives {self.shown(self._value_of(cell))}" for family, cell in found
         ]
-        return f"For scale, {', and '.join(told)}." if told else ""
+        return f"{opening}, {', and '.join(told)}." if told else ""
 
-    def against_difference(self, start: str = "") -> str:
+    def against_difference(self, start: str = "") -> tuple[str, str]:
         """A sentence on whether the model beats a difference of frozen features, pair for pair.
+
+        The second result repeats it where a user must hear it at once, and is otherwise empty.
 
         Args:
             start: For a gain, the measure that it starts from. Codes start from different scores,
@@ -128,46 +123,58 @@ class Reading:
             return np.asarray(np.sum(each, axis=0))
 
         if (difference := self._by_hand().get(DIFFERENCE)) is None:
-            return ""
+            return "", ""
         theirs, arm = reached(difference), self.evidence.index.own(self.subject)
         lead = compare(arm, None, lambda cell: reached(cell) - theirs, self.resampling)
         assert lead is not None
-        if self.shown(theirs[0] + lead.mean) == self.shown(theirs[0]) or lead.mean <= 0:
-            how = NO_BETTER
-        elif lead.decide() == "above":
-            how = "The model does better than"
-        else:
-            how = "The model is not shown to beat"
         verb = "reaches" if start else "gives"
-        return f"{how} {_BY_HAND[DIFFERENCE]}, which {verb} {self.shown(theirs[0])}."
+        baseline = f"{_BY_HAND[DIFFERENCE]}, which {verb} {self.shown(theirs[0])}"
+        if self.shown(theirs[0] + lead.mean) == self.shown(theirs[0]) or lead.mean <= 0:
+            sentence = f"The model does no better than {baseline}."
+            return sentence, "" if self.verdict == "no" else sentence
+        how = "does better than" if lead.decide() == "above" else "is not shown to beat"
+        return f"The model {how} {baseline}.", ""
 
     def _too_few_pairs(self) -> bool:
         samples, fewest = self.evidence.samples(), FEWEST_PAIRS.items()
         return any(len(self.headline.recordings(samples, split)) < n for split, n in fewest)
 
-    def settled(self, verdict: str) -> str:
-        """The verdict, except that too few pairs to fit on cannot give a ``no``."""
-        return "unresolved" if verdict == "no" and self._too_few_pairs() else verdict
-
     def finding(
-        self, verdict: str, threshold: float, sentences: Sequence[str], note: str
+        self,
+        verdict: str,
+        headline: str,
+        sentences: Sequence[str],
+        note: str = "",
+        caution: str = "",
     ) -> Finding:
-        """The finding of the question that is decided on this number."""
-        if verdict == "unresolved":
-            remedy = "There are too few training or validation pairs to fit on: add recordings."
-            note = f"{remedy if self._too_few_pairs() else what_would_help(self.effect)} {note}"
+        """The finding of the question that is decided on this number.
+
+        Args:
+            headline: The answer with its number, and no full stop.
+            sentences: The rest of the summary.
+            caution: One of those that must also be shown beside the headline.
+        """
+        if verdict == "unresolved" and self._too_few_pairs():
+            headline += ", from too few pairs to rely on"
+            note = (
+                f"There are too few training or validation pairs to fit on: add recordings. {note}"
+            )
+        elif verdict == "unresolved":
+            threshold = self.shown(self.threshold)
+            headline += f", which is not clearly above or below the threshold of {threshold}"
+            note = f"{what_would_help(self.effect)} {note}"
         by_hand = {family: self._value_of(cell) for family, cell in self._by_hand().items()}
         finding = Finding(
             self.headline.question,
             verdict,
             self.subject.columns(self.headline.name),
             self.evidence.name(self.subject),
-            " ".join(filter(None, sentences)),
+            **worded(f"{headline}.", *sentences),
             note=note.strip(),
             estimate_name=self.headline.title.lower(),
-            details={"threshold": threshold, "hand_built": by_hand},
+            details={"threshold": self.threshold, "hand_built": by_hand, "caution": caution},
         )
-        if self.subject.objective == "given":
+        if self.subject.role is Role.GIVEN:
             finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
         else:
             finding = with_effect(finding, self.effect)

@@ -10,7 +10,7 @@ import numpy as np
 from lamaudit.core.formatting import counted, decimals, number, percent
 from lamaudit.core.index import ModelKey
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import ScoredCell
+from lamaudit.core.results import Role, ScoredCell
 from lamaudit.measures.probes import PROBE_UNITS
 from lamaudit.measures.reduction import WIDEST
 from lamaudit.measures.references import SWAP
@@ -36,23 +36,22 @@ _MEANINGS = {
 def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
     """For each model, one warning for each kind of fault among its trained cells."""
     affected: dict[tuple[ModelKey, str], list[tuple[ScoredCell, str]]] = defaultdict(list)
-    for arm in evidence.index.arms():
-        if arm.objective not in ("untrained", "reference"):
-            for cell in arm.every_cell():
-                for code, text in faults(cell, evidence.features).items():
-                    affected[arm.model, code].append((cell, text))
+    for arm in evidence.index.with_role(Role.TRAINED, Role.GIVEN):
+        for cell in arm.every_cell():
+            for code, text in faults(cell, evidence.features).items():
+                affected[arm.model, code].append((cell, text))
     for (model, code), cases in affected.items():
         where = with_cells(cases[0][1], [cell for cell, _ in cases])
         yield Notice(code, f"For {evidence.model_name(model)}: {where}. {_MEANINGS[code]}")
 
 
 def _width_warnings(evidence: Evidence) -> Iterator[Notice]:
-    for part in ("code", "state"):
+    for part, code in (("code", "wide-code"), ("state", "wide-state")):
         rows = (row for cell in evidence.cells for row in cell.scores.rows)
         width = max((row.value for row in rows if row.measure == f"{part}_width"), default=0)
         if width > WIDEST:
             yield Notice(
-                f"wide-{part}",
+                code,
                 f"A {part} has {width:,.0f} numbers, so all that reads it but the algebraic errors "
                 f"reads a fixed random projection to {WIDEST:,}. That keeps distances to about "
                 "1%, and can hide a few quiet dimensions among many loud ones. The algebraic "
@@ -138,7 +137,7 @@ def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     yield from _model_warnings(evidence)
     yield from _width_warnings(evidence)
     yield from _context_warnings(name, evidence)
-    for arm in evidence.index.arms("reference"):
+    for arm in evidence.index.with_role(Role.REFERENCE):
         if arm.model.family == SWAP:
             yield from _swap_warnings(name, arm.every_cell())
     if evidence.features:

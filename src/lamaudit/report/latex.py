@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import textwrap
 import unicodedata
@@ -75,7 +74,6 @@ _GREEK = re.compile(
 _WRAP_BEYOND = 45
 _CHARACTERS_IN_A_WRAPPED_CELL = 26
 _LINES_A_PAGE = 36
-_CAPTION_CHARACTERS = 240
 _CHARACTERS_IN_A_COLUMN = 64
 
 
@@ -151,27 +149,9 @@ def _is_wide(table: Table) -> bool:
     return width > _CHARACTERS_IN_A_COLUMN
 
 
-def _wrapped(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(
-        text,
-        98,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
-
-
 def _caption(exhibit: Exhibit, scope: str, kind: str) -> list[str]:
-    """A short caption with its label. What else the page says follows as a comment."""
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", one_line(exhibit.caption))
-    ends = itertools.accumulate(map(len, sentences))
-    kept = max(1, sum(end <= _CAPTION_CHARACTERS for end in ends))
-    return [
-        f"  \\caption{{{escape(' '.join([f'{exhibit.title}.', *sentences[:kept], scope]))}}}",
-        f"  \\label{{{kind}:{exhibit.name}}}",
-        *_wrapped(escape(" ".join(sentences[kept:])), "  % "),
-    ]
+    text = escape(f"{exhibit.title}. {exhibit.caption} {scope}")
+    return [f"  \\caption{{{text}}}", f"  \\label{{{kind}:{exhibit.name}}}"]
 
 
 def _float(table: Table, caption: list[str], star: str) -> list[str]:
@@ -243,4 +223,4 @@ def figure_tex(figure: Figure, scope: str = "") -> str:
 
 def paragraph_tex(text: str) -> str:
     """Plain text as a LaTeX paragraph."""
-    return "\n".join(_wrapped(escape(text))) + "\n"
+    return textwrap.fill(escape(text), 98, break_on_hyphens=False, break_long_words=False) + "\n"

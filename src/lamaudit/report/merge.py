@@ -7,13 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import (
-    Finding,
-    Results,
-    every_comparison,
-    joined_comparisons,
-    with_primaries,
-)
+from lamaudit.core.results import Finding, Results, every_comparison, joined_comparisons
 
 
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:
@@ -58,12 +52,12 @@ def _renamed(part: Results, label: str, contested: set[str]) -> Results:
     )
 
 
-def _one_primary_each(findings: list[Finding]) -> list[Finding]:
-    """A question's primary finding is that of the first part which could test it."""
-    ranked = sorted(findings, key=lambda found: (not found.primary, found.verdict == "not-tested"))
-    primary = {_identity(found) for found in with_primaries(ranked) if found.primary}
+def _joined_findings(findings: list[Finding]) -> list[Finding]:
+    """Each finding once. Of the parts' primary ones, the first that was tested stays primary."""
+    chosen = sorted((f for f in findings if f.primary), key=lambda f: f.verdict == "not-tested")
+    first = {found.question: _identity(found) for found in reversed(chosen)}
     distinct = {_identity(found): found for found in findings}
-    return [replace(found, primary=identity in primary) for identity, found in distinct.items()]
+    return [replace(f, primary=first.get(f.question) == key) for key, f in distinct.items()]
 
 
 def _departures(parts: Mapping[str, Results]) -> dict[str, Any]:
@@ -96,7 +90,7 @@ def merge(parts: Mapping[str, Results], kind: str) -> Results:
         merged.warnings += [Notice(one.code, f"{label}: {one.message}") for one in part.warnings]
         merged.failures |= {f"{label}: {cell}": reason for cell, reason in part.failures.items()}
     merged.rows = list({row[:-1]: row for row in merged.rows}.values())
-    merged.findings = _one_primary_each(merged.findings)
+    merged.findings = _joined_findings(merged.findings)
     merged.comparison = joined_comparisons(
         [
             {**one, "data": f"{one['data']} ({label})"}

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lamaudit.core.formatting import counted
-from lamaudit.core.results import Results
+from lamaudit.core.results import Results, Role
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import CODES
 from lamaudit.questions import QUESTIONS
-from lamaudit.report.verdicts import has_two_intervals
+from lamaudit.report.verdicts import interval_rule
 
 _SPLITS = ("train", "val", "test")
 
@@ -86,7 +86,7 @@ def _training(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
 
 def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     yield from dict.fromkeys(map(_data, results.datasets))
-    if given := list(dict.fromkeys(r.family for r in results.rows if r.objective == "given")):
+    if given := list(dict.fromkeys(r.family for r in results.rows if r.role is Role.GIVEN)):
         yield f"We scored {listed(given)} without retraining."
     if results.comparison:
         yield (
@@ -104,18 +104,14 @@ def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
             "split. Probes were fitted on the training recordings and tuned on the validation "
             "recordings, and all results are from the test recordings."
         )
-    if has_two_intervals(results.findings):
-        yield "A verdict needed both a t interval over seeds and a bootstrap over test recordings."
-    elif _seeds(results) > 1:
-        yield (
-            "Differences were paired by seed. Each verdict rests on one interval that holds the "
-            "variance over seeds and, by a bootstrap, over whole test recordings."
-        )
-    else:
-        yield (
-            "Intervals come from a bootstrap over whole test recordings, and are conditional on "
-            "the trained models."
-        )
+    usual = (
+        "Differences were paired by seed. Each verdict rests on one interval that holds the "
+        "variance over seeds and, by a bootstrap, over whole test recordings."
+        if _seeds(results) > 1
+        else "Intervals come from a bootstrap over whole test recordings, and are conditional on "
+        "the trained models."
+    )
+    yield interval_rule(results.findings, usual)
 
 
 def _policy(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:

@@ -2,57 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from lamaudit.core.formatting import counted
+from lamaudit.core.notices import WARNINGS, Severity, WarningKind, kind_of
 from lamaudit.core.results import Finding, Results
 from lamaudit.questions import QUESTIONS
-from lamaudit.questions.thresholds import NO_BETTER
-from lamaudit.report.methods import data_in_words, listed
+from lamaudit.report.methods import listed
 from lamaudit.report.verdicts import Answer, answers
 
-VOIDING = ("identical-arms", "mismatched-cells", "near-copies-across-splits")
-"""The warnings under which nothing may be claimed."""
-
-# The gravest come first. A warning that is not here is told by its own first sentence.
-_WARNINGS = {
-    "results-changed": "results.csv was changed after the verdicts were made",
-    "identical-arms": "training runs that should differ gave identical codes",
-    "mismatched-cells": "the compared runs differ in more than they should",
-    "near-copies-across-splits": "copies of one episode lie in different splits",
-    "zero-code": "a model's codes are mostly zero",
-    "constant-code": "a model's code is constant or nearly so",
-    "code-collapse": "a model's code has collapsed to very few directions",
-    "state-collapse": "a model's state has collapsed to very few directions",
-    "primary-changed": "a degenerate model was passed over for these answers",
-    "training-overlap-unknown": "the model may have been trained on the test recordings",
-    "existing-runs": "some runs were not trained from this plan",
-    "identical-seeds": "different seeds gave identical codes",
-    "seeds-extended": "seeds were added after the first results",
-    "seeds-reduced": "seeds were removed after the first results",
-    "checkpoint-selection": "checkpoints were chosen on the evaluation's own episodes",
-    "pilot": "there are fewer than six seeds, so this is a pilot",
-    "few-test-recordings": "there are under five test recordings",
-    "missing-pairs": "some measures were skipped, since the codes lack their pairs",
-    "low-code-usage": "under half of a codebook is in use",
-    "few-large-directions": "a few directions hold most of a code's variance",
-    "code-offset": "a code is mostly a constant offset",
-    "tiny-normalisers": "tiny codes make the mean errors unreliable",
-    "probe-reads-pose": "the source frame alone tells more of the action than the change does",
-    "distance-cue": "wrongly paired frames can be told from real ones by the size of the step",
-    "real-edges": "the wrongly paired frames keep some true neighbours",
-    "several-checkpoints": "each checkpoint has verdicts of its own",
-    "several-settings": "each setting of the sweep has verdicts of its own",
-    "uneven-context": "the context frames are not one gap apart",
-    "wide-code": "a code is so wide that the probes read a projection of it",
-    "near-copies": "some recordings are near-copies of others",
-    "pixel-space": "changes are measured on 16 x 16 pixels, since no --encoder was given",
-    "dropped": "some transitions were left out",
-}
-_ABOUT_RETRAINING = ("distance-cue", "real-edges")
 _STATES = {
     "fixed": "It reads fixed principal components of the features.",
     "learned": "It learns its own embedding of the features.",
@@ -61,14 +21,12 @@ _WARNINGS_SHOWN = 4
 _STEPS_SHOWN = 3
 
 
-def sentences(text: str) -> list[str]:
-    """The sentences of a text."""
-    return re.split(r"(?<=[.?]) (?=[A-Z])", text)
-
-
-def warning_in_words(code: str, message: str) -> str:
-    """A warning in a few words, with no full stop."""
-    return _WARNINGS.get(code) or sentences(message)[0].rstrip(".")
+def headline(finding: Finding) -> str:
+    """A finding's answer in one sentence, followed by what makes it doubtful."""
+    told = [finding.headline or finding.summary, finding.details.get("caution")]
+    if "degenerate" in finding.details:
+        told.append("A code here is degenerate, so do not rely on this.")
+    return " ".join(filter(None, told))
 
 
 @dataclass(frozen=True)
@@ -93,16 +51,8 @@ class Opening:
     @property
     def untested_line(self) -> str:
         """One line for all the questions that were not tested; empty if there are none."""
-        names = (one.primary.question for one in self.untested)
-        topics = [QUESTIONS[name].topic if name in QUESTIONS else name for name in names]
-        return f"Not tested: {'; '.join(topics)}." if topics else ""
-
-    def short_name(self, subject: str) -> str:
-        """A subject's name, without its data where the report has only one data set."""
-        names = {(one["name"], one.get("encoder")) for one in self.results.datasets}
-        if len(names) != 1:
-            return subject
-        return subject.replace(f", on {' with '.join(filter(None, names.pop()))}", "")
+        topics = "; ".join(one.topic for one in self.untested)
+        return topics and f"Not tested: {topics}."
 
     @property
     def about(self) -> str:
@@ -115,11 +65,9 @@ class Opening:
         trained = f", trained with {counted(seeds, 'seed')}" if seeds else ""
         named = (one for one in data if one["name"] == found[0].key.get("dataset"))
         own = next(named, data[0])
-        where = "" if len(data) > 1 else f" of {data_in_words(own)}"
         tested = counted(own["splits"]["test"]["recordings"], "held-out recording")
         told = [
-            f"The answers are about {self.short_name(found[0].subject)}{trained}, and come from "
-            f"{tested}{where}.",
+            f"The answers are about {found[0].subject}{trained}, and come from {tested}.",
             _STATES.get(found[0].key.get("state", "")),
             "A code is the latent action of a source frame and a target frame.",
         ]
@@ -143,37 +91,28 @@ class Opening:
             "but it takes the direct test to show that: its lower error does not."
         )
 
-    def headline(self, finding: Finding) -> str:
-        """A finding's answer in one sentence, with what makes it doubtful."""
-        doubt = " A code here is degenerate, so do not rely on this."
-        first, *rest = sentences(finding.summary)
-        # A user must hear at once that a plain difference of features would do as well.
-        beaten = [one for one in rest if one.startswith(NO_BETTER) and finding.verdict != "no"]
-        return " ".join([first, *beaten]) + doubt * ("degenerate" in finding.details)
+    @cached_property
+    def _kinds(self) -> list[WarningKind]:
+        """Each kind of warning that the results have, the gravest first."""
+        places = {code: place for place, code in enumerate(WARNINGS)}
+        ordered = sorted(self.results.warnings, key=lambda one: places.get(one.code, len(places)))
+        return list(dict.fromkeys(map(kind_of, ordered)))
 
-    def dissent(self, answer: Answer) -> dict[str, str]:
-        """For each other verdict under the same measure, the subjects that have it."""
-        measure = answer.primary.key.get("measure")
-        alike = [one for one in answer.others if one.key.get("measure") == measure]
-        found = Answer(answer.primary, alike).dissent
-        return {verdict: self.short_name(subjects) for verdict, subjects in found.items()}
+    @property
+    def invalidating(self) -> str:
+        """Why no verdict may be quoted; empty if they may."""
+        return listed([title for severity, title in self._kinds if severity is Severity.INVALID])
 
     @cached_property
     def warnings(self) -> list[str]:
         """Each kind of warning in a few words, the gravest first."""
-        first: dict[str, str] = {}
-        for notice in self.results.warnings:
-            first.setdefault(notice.code, notice.message)
-        if self.results.kind == "score":  # Nothing was retrained, so these qualify no answer.
-            first = {code: text for code, text in first.items() if code not in _ABOUT_RETRAINING}
-        known = list(_WARNINGS)
-        codes = sorted(first, key=lambda c: known.index(c) if c in known else len(known))
-        told = [warning_in_words(code, first[code]) for code in codes]
         is_sound = not any("degenerate" in one.primary.details for one in self.answered)
-        if self.results.comparison and self.answered and is_sound:
-            # Only the warnings of a degenerate code begin so, and the best model has none.
-            return [re.sub("^a model's", "another model's", one) for one in told]
-        return told
+        which = "another" if self.results.comparison and self.answered and is_sound else "some"
+        return [
+            f"{title} in {which} model" if severity is Severity.DEGENERATE else title
+            for severity, title in self._kinds
+            if not (severity is Severity.RETRAINING and self.results.kind == "score")
+        ]
 
     @property
     def warnings_line(self) -> str:
@@ -187,18 +126,14 @@ class Opening:
         primaries = [one.primary for one in self.answered]
         if results.failures:
             yield "Mend the failed runs and repeat the command; finished runs are kept."
-        if voiding := [_WARNINGS[code] for code in VOIDING if code in codes]:
-            yield f"Quote nothing yet, because {listed(voiding)}."
+        if self.invalidating:
+            yield f"Quote nothing yet, because {self.invalidating}."
         if any("degenerate" in found.details for found in primaries):
             yield "Find out why the code is degenerate before you quote a verdict."
         if "training-overlap-unknown" in codes:
             yield "Say which recordings the model never saw, with --test-recordings or --held-out."
-        notes = " ".join(found.note for found in primaries if found.verdict == "unresolved")
-        more = [
-            what for what in ("seeds", "recordings", "episodes") if f"more {what}" in notes.lower()
-        ]
-        if more:
-            yield f"To settle what is unresolved, use more {listed(more)}."
+        if found := next((one for one in primaries if one.verdict == "unresolved"), None):
+            yield f"The {found.question} verdict is unresolved. {found.note}"
         elif "pilot" in codes:
             yield "Repeat this with six seeds or more before you publish it."
         if results.kind == "score":

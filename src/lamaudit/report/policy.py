@@ -29,7 +29,7 @@ from lamaudit.report.exhibits import (
     Strong,
     Table,
 )
-from lamaudit.report.verdicts import has_two_intervals, shown_interval
+from lamaudit.report.verdicts import interval_rule
 from lamaudit.stats.effect import Effect
 
 Arms = Mapping[PolicyArm, Arm]
@@ -80,12 +80,11 @@ def success_table(arms: Arms) -> Table:
 
 
 def _interval_meaning(findings: Sequence[Finding]) -> str:
-    if has_two_intervals(findings):
-        return "The interval is over seeds; a verdict needed that over initial states to agree."
-    return (
+    usual = (
         "The verdict rests on the interval, which holds the variance of both seeds and initial "
         "states."
     )
+    return interval_rule(findings, usual)
 
 
 def gains_table(findings: Sequence[Finding]) -> Table:
@@ -99,7 +98,7 @@ def gains_table(findings: Sequence[Finding]) -> Table:
                 found.subject,
                 found.verdict,
                 points(found.estimate) + spread,
-                span(shown_interval(found), points),
+                span(found.interval, points),
                 f"{found.positive}/{found.seeds}",
                 number(found.sign_p),
                 number(details["holm_p"]),
@@ -201,7 +200,7 @@ def gains_figure(findings: Sequence[Finding]) -> Figure:
             found.subject,
             found.details["values"],
             found.estimate,
-            shown_interval(found),
+            found.interval,
             note=f"{found.positive}/{found.seeds}",
         )
         for found in findings

@@ -5,13 +5,12 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from importlib import metadata, resources
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from lamaudit.core.hashing import digest
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.exhibits import (
@@ -25,10 +24,9 @@ from lamaudit.report.exhibits import (
 )
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
-from lamaudit.report.opening import Opening
-from lamaudit.report.outputs import PAGE_FILE, SUMMARY_FILE, Outputs
+from lamaudit.report.opening import Opening, headline
+from lamaudit.report.outputs import PAGE_FILE, SUMMARY_FILE, write_outputs
 from lamaudit.report.summary import summary_markdown
-from lamaudit.report.terms import terms_in
 from lamaudit.report.verdicts import evidence, overview, prose_and_code, tone
 
 _TITLES = {
@@ -74,32 +72,25 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
     )
     environment.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
-    environment.globals["tone"] = tone
+    environment.globals.update(tone=tone, questions=QUESTIONS)
     environment.filters.update(
         column_groups=column_groups,
         column_titles=column_titles,
         row_groups=row_groups,
         evidence=evidence,
+        headline=headline,
         prose_and_code=prose_and_code,
         in_words=_in_words,
         slug=lambda text: re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"),
-    )
-    words = " ".join(
-        [
-            *(f"{one.title} {one.text} {one.exhibits}" for one in sections),
-            *map(str, results.findings),
-        ]
     )
     pictures = (one.get("pictures", {}).get("neighbours") for one in results.datasets)
     return environment.get_template("page.html").render(
         opening=Opening(results),
         lead=_lead_figure(sections),
         sample=next((rows[0]["tiles"][0] for rows in pictures if rows), None),
-        terms=terms_in(words),
         title=_TITLES.get(results.kind, "Audit of a latent action model"),
         results=results,
         overview=overview(results.findings),
-        questions=QUESTIONS,
         sections=sections,
         images={name: base64.b64encode(svg).decode() for name, svg in svgs.items()},
         warnings=_grouped([(notice.code, notice.message) for notice in results.warnings]),
@@ -107,39 +98,25 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
     )
 
 
-def _write_figure(figure: Figure, painter: str, outputs: Outputs) -> bytes:
-    """Write the figure, unless its files already show it, and return its SVG."""
-    source = digest(
-        painter, [asdict(panel) for panel in figure.panels], figure.columns, figure.narrow_on_page
-    )
-    pdf_name, svg_name = f"figures/{figure.name}.pdf", f"figures/{figure.name}.svg"
-    if (svg := outputs.reuse(svg_name, source)) and outputs.reuse(pdf_name, source):
-        return svg
-    from lamaudit.report.figures import draw  # Importing matplotlib takes most of a second.
-
-    pdf, svg = draw(figure)
-    outputs.write(pdf_name, pdf, source)
-    outputs.write(svg_name, svg, source)
-    return svg
-
-
-def render(results: Results, sections: Sequence[Section], outputs: Outputs) -> None:
+def render(results: Results, sections: Sequence[Section], folder: Path) -> None:
     """Write the report's files, and remove the tables and figures that it no longer has."""
     exhibits = [exhibit for section in sections for exhibit in section.exhibits]
     names = [(type(exhibit), exhibit.name) for exhibit in exhibits]
     if len(set(names)) < len(names):
         raise ValueError(f"two exhibits share a name: {[name for _, name in names]}")
-    drawing_code = (resources.files("lamaudit.report") / "figures.py").read_bytes()
-    painter = digest(drawing_code, metadata.version("matplotlib"))
+    files: dict[str, str | bytes] = {}
     svgs, data_and_seeds, lead = {}, scope(results), _lead_figure(sections)
     for exhibit in exhibits:
         if isinstance(exhibit, Table):
-            outputs.write(f"tables/{exhibit.name}.tex", table_tex(exhibit, data_and_seeds))
+            files[f"tables/{exhibit.name}.tex"] = table_tex(exhibit, data_and_seeds)
         else:
-            shown = lead if lead and lead.name == exhibit.name else exhibit
-            svgs[exhibit.name] = _write_figure(shown, painter, outputs)
-            outputs.write(f"figures/{exhibit.name}.tex", figure_tex(exhibit, data_and_seeds))
-    outputs.write("methods.tex", paragraph_tex(methods_paragraph(results)))
-    outputs.write(SUMMARY_FILE, summary_markdown(results))
-    outputs.write(PAGE_FILE, page_html(results, sections, svgs))
-    outputs.remove_stale()
+            from lamaudit.report.figures import draw  # Importing matplotlib takes most of a second.
+
+            pdf, svgs[exhibit.name] = draw(lead if lead and lead.name == exhibit.name else exhibit)
+            files[f"figures/{exhibit.name}.pdf"] = pdf
+            files[f"figures/{exhibit.name}.svg"] = svgs[exhibit.name]
+            files[f"figures/{exhibit.name}.tex"] = figure_tex(exhibit, data_and_seeds)
+    files["methods.tex"] = paragraph_tex(methods_paragraph(results))
+    files[SUMMARY_FILE] = summary_markdown(results)
+    files[PAGE_FILE] = page_html(results, sections, svgs)
+    write_outputs(folder, files)

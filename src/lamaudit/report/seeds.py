@@ -17,7 +17,6 @@ from lamaudit.report.exhibits import (
     Series,
     Table,
 )
-from lamaudit.report.verdicts import shown_interval
 from lamaudit.seeds.analysis import seeds_in_words
 
 
@@ -30,7 +29,7 @@ def _effects_table(findings: Sequence[Finding]) -> Table:
             found.verdict,
             number(found.estimate),
             number(found.details["sd"]),
-            span(shown_interval(found)),
+            span(found.interval),
             f"{found.positive} of {found.seeds}",
             *(number(found.details[name]) for name in p_values),
         ]
@@ -54,7 +53,7 @@ def _effects_figure(findings: Sequence[Finding]) -> Figure:
             found.subject,
             list(found.details["differences"].values()),
             found.estimate,
-            shown_interval(found),
+            found.interval,
             colour="blue",
             note=f"{found.positive}/{found.seeds}",
         )

@@ -9,8 +9,8 @@ from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.comparison import choice
-from lamaudit.report.methods import listed, methods_paragraph
-from lamaudit.report.opening import VOIDING, Opening, warning_in_words
+from lamaudit.report.methods import methods_paragraph
+from lamaudit.report.opening import Opening
 from lamaudit.report.verdicts import Answer, prose_and_code, sign_count
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+]")
@@ -29,30 +29,28 @@ def _message(text: str) -> str:
     return "".join(f"`{piece}`" if code else _MARKUP.sub(_QUOTED, piece) for piece, code in pieces)
 
 
-def _result(answer: Answer, opening: Opening) -> list[str]:
+def _result(answer: Answer) -> list[str]:
     found = answer.primary
     told = [f"`{found.verdict}`.", escape(found.summary), _message(found.note)]
     if found.positive is not None and found.seeds > 1 and found.question in _COUNTED_BY_SEED:
-        what, count = sign_count(found)
-        told.append(f"{count} {what.replace(' that ', ' ', 1)}.")
+        count, exact = sign_count(found)
+        told.append(f"{count} seeds point this way{exact}.")
     for verdict, subjects in answer.dissent.items():
-        told.append(f"But the verdict is `{verdict}` for {escape(opening.short_name(subjects))}.")
+        told.append(f"But the verdict is `{verdict}` for {escape(subjects)}.")
     return [f"**{escape(answer.asked or found.question)}** {' '.join(filter(None, told))}", ""]
 
 
 def _untested(opening: Opening) -> list[str]:
     """The questions that were not tested, a line for each reason."""
     topics: dict[str, list[str]] = {}
-    for found in (answer.primary for answer in opening.untested):
-        topic = QUESTIONS[found.question].topic if found.question in QUESTIONS else found.question
-        topics.setdefault(found.note, []).append(topic)
+    for answer in opening.untested:
+        topics.setdefault(answer.primary.note, []).append(answer.topic)
     return [f"- Not tested: {'; '.join(names)}. {_message(why)}" for why, names in topics.items()]
 
 
 def _claims(opening: Opening) -> list[str]:
-    codes = {notice.code for notice in opening.results.warnings}
-    if voiding := [warning_in_words(code, "") for code in VOIDING if code in codes]:
-        return [f"- Nothing yet, because {listed(voiding)}. The report has the details."]
+    if opening.invalidating:
+        return [f"- Nothing yet, because {opening.invalidating}. The report has the details."]
     lines, still_open = [], []
     for answer in (one for one in opening.answered if one.primary.question in QUESTIONS):
         found, question = answer.primary, QUESTIONS[answer.primary.question]
@@ -63,7 +61,7 @@ def _claims(opening: Opening) -> list[str]:
             lines.append(f"- {question.claims[found.verdict]}{scope}")
         else:
             still_open.append(f"- These results do not settle {question.topic}.")
-    if "pilot" in codes and lines:
+    if lines and any(notice.code == "pilot" for notice in opening.results.warnings):
         lines.append("- All of this holds only as a pilot, since there are few seeds.")
     return lines + still_open
 
@@ -81,11 +79,11 @@ def summary_markdown(results: Results) -> str:
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
     if results.comparison:
         lines += _section("Which model to pick", [escape(choice(results.comparison))])
-    found = [line for answer in opening.answered for line in _result(answer, opening)]
+    found = [line for answer in opening.answered for line in _result(answer)]
     together = [opening.together, ""] if opening.together else []
     lines += _section("What was found", found + together + _untested(opening))
     lines += _section("What may be claimed", _claims(opening))
-    warnings = [f"- {_message(text[0].upper() + text[1:])}." for text in opening.warnings]
+    warnings = [f"- {_message(text[:1].upper() + text[1:])}." for text in opening.warnings]
     lines += _section("Warnings", warnings)
     lines += _section("Method", [escape(methods_paragraph(results))])
     departures = [f"- {escape(one)}" for one in results.provenance.get("departures", [])]

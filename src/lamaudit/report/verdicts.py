@@ -40,6 +40,17 @@ class Answer:
         return QUESTIONS[name].asks if name in QUESTIONS else _ASKED.get(name, "")
 
     @property
+    def topic(self) -> str:
+        name = self.primary.question
+        return QUESTIONS[name].topic if name in QUESTIONS else name
+
+    @property
+    def under_main_measure(self) -> Answer:
+        """The same, without the findings under other definitions of the measure."""
+        measure = self.primary.key.get("measure")
+        return Answer(self.primary, [f for f in self.others if f.key.get("measure") == measure])
+
+    @property
     def dissent(self) -> dict[str, str]:
         """For each verdict other than the primary one, the subjects that have it, in brief."""
         subjects: dict[str, list[str]] = {}
@@ -97,14 +108,9 @@ def prose_and_code(text: str) -> list[tuple[str, bool]]:
     ]
 
 
-def shown_interval(finding: Finding) -> tuple[float, float] | None:
-    """The interval that the verdict rests on. The first release stored only its two parts."""
-    return finding.interval or finding.seed_interval or finding.recording_interval
-
-
-def has_two_intervals(findings: Iterable[Finding]) -> bool:
-    """Whether some were decided as in the first release, by two intervals that had to agree."""
-    return any(found.seed_interval and not found.interval for found in findings)
+def interval_rule(findings: Iterable[Finding], usual: str) -> str:
+    """How the verdicts follow from the intervals: ``usual``, unless a finding says otherwise."""
+    return next(filter(None, (found.details.get("interval_rule") for found in findings)), usual)
 
 
 def is_ratio(finding: Finding) -> bool:
@@ -113,7 +119,7 @@ def is_ratio(finding: Finding) -> bool:
 
 
 def sign_count(finding: Finding) -> tuple[str, str]:
-    """How many seeds point the way of the estimate: a name, and such as ``6 of 6``."""
+    """How many seeds point the way of the estimate, such as ``6 of 6``, and the exact p-value."""
     null, agreeing = int(is_ratio(finding)), finding.positive or 0
     if (finding.estimate or 0) < null:
         told = finding.details
@@ -122,7 +128,7 @@ def sign_count(finding: Finding) -> tuple[str, str]:
         ]
         agreeing = sum(value < null for value in values) if values else finding.seeds - agreeing
     exact = "" if finding.sign_p is None else f" (exact p = {number(finding.sign_p)})"
-    return f"seeds that point this way{exact}", f"{agreeing} of {finding.seeds}"
+    return f"{agreeing} of {finding.seeds}", exact
 
 
 def evidence(finding: Finding) -> list[tuple[str, str]]:
@@ -141,5 +147,6 @@ def evidence(finding: Finding) -> list[tuple[str, str]]:
         known = {f"{over} alone": ends for over, ends in known.items()}
     facts += [(f"interval {over}", span(ends)) for over, ends in known.items()]
     if finding.positive is not None and finding.seeds > 1:
-        facts.append(sign_count(finding))
+        count, exact = sign_count(finding)
+        facts.append((f"seeds that point this way{exact}", count))
     return facts if len(facts) > 1 else []

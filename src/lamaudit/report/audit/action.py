@@ -12,26 +12,17 @@ from lamaudit.report.audit.layout import (
     GIVEN,
     AuditIndex,
     Column,
-    data_name,
-    figure,
     section,
     table,
 )
-from lamaudit.report.exhibits import Colour, PlotPanel, Section, Series, Strong, Table
+from lamaudit.report.exhibits import Section, Strong, Table
 
 _PROBES = {"action_r2": "Action R²", "balanced_accuracy": "Balanced accuracy"}
-_COLOURS: dict[str, Colour] = {
-    "unconstrained": "blue",
-    "algebra": "black",
-    "repair": "orange",
-    "anchor": "green",
-    "algebra+anchor": "purple",
-}
 
 Arms = dict[Subject, list[Arm]]
 
 
-def _probed(index: AuditIndex, probe: str) -> Arms:
+def _probed(index: AuditIndex) -> Arms:
     """For each model, the real-trained arms that its action findings compare."""
     arms: Arms = {}
     models = {subject.model for subject in index.main}
@@ -39,7 +30,7 @@ def _probed(index: AuditIndex, probe: str) -> Arms:
         if subject.model in models:
             listed = arms.setdefault(Subject(subject.model, "", ""), [])
             for arm in (index.baseline(subject), index.own(subject)):
-                if arm.runs(f"{probe}_code") and all(arm is not other for other in listed):
+                if arm not in listed and any(arm.runs(f"{probe}_code") for probe in _PROBES):
                     listed.append(arm)
     return {subject: listed for subject, listed in arms.items() if listed}
 
@@ -90,26 +81,6 @@ def _table_5(index: AuditIndex, arms: Arms) -> Table | None:
     )
 
 
-def _scatter(arms: list[Arm], probe: str, title: str) -> PlotPanel:
-    series = []
-    for arm in arms:
-        errors, scores = arm.by_seed("additivity"), arm.by_seed(f"{probe}_code")
-        seeds = [seed for seed in errors if seed in scores]
-        x, y = [errors[seed] for seed in seeds], [scores[seed] for seed in seeds]
-        series.append(
-            Series(
-                _arm_name(arm),
-                x,
-                y,
-                style="open points" if arm.variant else "points",
-                colour=_COLOURS.get(arm.objective, "sky"),
-            )
-        )
-    return PlotPanel(
-        "Additivity error", f"{_PROBES[probe]}, from the code", series, title, log_x=True
-    )
-
-
 def _dimensions(index: AuditIndex, arms: list[tuple[str, str, Arm]]) -> Table | None:
     """Action R-squared in each dimension, from (row label, column heading, arm)."""
     prefix, headings = "action_r2_code[", list(dict.fromkeys(heading for _, heading, _ in arms))
@@ -132,34 +103,9 @@ def _dimensions(index: AuditIndex, arms: list[tuple[str, str, Arm]]) -> Table | 
     )
 
 
-def _baselines(index: AuditIndex) -> Table | None:
-    """What the probe reads from the input features, with no model."""
-    inputs = {"source": "source frame", "difference": "difference", "features": "both frames"}
-    columns = [
-        Column((unit, heading), f"{probe}_{name}", decimals)
-        for probe, unit in _PROBES.items()
-        for name, heading in inputs.items()
-    ]
-    features = index.references("input-features")
-    return table(
-        "action_baselines",
-        "The same probe on the input features",
-        "A high score from the source frame means that the target can be read from the pose, "
-        "without seeing any motion.",
-        ["Data", *(column.heading for column in columns)],
-        [[data_name(arm), *(column.cell(arm) for column in columns)] for arm in features],
-    )
-
-
 def action_section(index: AuditIndex) -> Section | None:
-    by_probe = {probe: _probed(index, probe) for probe in _PROBES}
-    arms = {subject: listed for found in by_probe.values() for subject, listed in found.items()}
+    arms = _probed(index)
     named = index.names(arms)
-    panels = [
-        _scatter(listed, probe, named[subject])
-        for probe, found in by_probe.items()
-        for subject, listed in found.items()
-    ]
     trained = [(named[subject], _arm_name(arm), arm) for subject in arms for arm in arms[subject]]
     scored = [
         (name, GIVEN, index.own(subject)) for subject, name in index.names(index.scored).items()
@@ -170,13 +116,5 @@ def action_section(index: AuditIndex) -> Section | None:
         "so the verdict rests on the gain over the source frame. If a low error went "
         "with useful codes, the models with the lowest errors would score highest.",
         _table_5(index, arms),
-        figure(
-            "action",
-            "Action content against additivity",
-            "Each dot is a seed.",
-            panels,
-            3 if len(panels) % 3 == 0 else 2,
-        ),
-        _baselines(index),
         _dimensions(index, trained + scored),
     )

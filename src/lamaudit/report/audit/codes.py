@@ -6,15 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lamaudit.core.formatting import MISSING, decimals, percent
+from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Arm, Subject
-from lamaudit.core.results import variant_parts
+from lamaudit.core.results import Role, variant_parts
 from lamaudit.measures import copying, decoding, more_probes
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.report.audit.layout import AuditIndex, Column, data_name, figure, section, table
-from lamaudit.report.audit.predicting import ROW_LABEL, ROW_MEANING, correlation_range
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
 
 _BY_HAND = {DIFFERENCE: "feature difference", TARGET_COPY: "target copy", CONSTANT: "constant"}
@@ -39,6 +38,7 @@ _FROM_THE_MODEL = [
 ]
 _PROBES = {"linear": more_probes.LINEAR, "nonlinear": more_probes.NONLINEAR}
 _WITH_LABELS = [
+    Column(("Whole action", "raw units"), "action_r2_code", decimals),
     *(Column(("Whole action", kind), measure, decimals) for kind, measure in _PROBES.items()),
     Column(("Whole action", f"{more_probes.FEW} labels"), more_probes.FEW_LABELS, decimals),
     *(
@@ -60,13 +60,7 @@ class Line(NamedTuple):
 def _levels(index: AuditIndex, subject: Subject, name: str) -> list[Line]:
     """The subject's own code, and then its other code levels."""
     own = index.own(subject)
-    others = [
-        arm
-        for arm in index.arms(own.objective)
-        if (arm.model[:-1], arm.variant, arm.trained_on)
-        == (own.model[:-1], own.variant, own.trained_on)
-        and arm is not own
-    ]
+    others = [arm for arm in index.levels(own) if arm is not own]
     first = f"{name}, {own.model.level}" if others else name
     return [Line(first, own, subject), *(Line(f"{name}, {a.model.level}", a) for a in others)]
 
@@ -101,7 +95,7 @@ def _panel(index: AuditIndex, headline: Headline, codes: Sequence[Line]) -> DotP
             seeds = list(found.details.get("by_seed", {}).values())
             dots.append(Dots(label, seeds, mean, found.interval, "model", note=found.verdict))
             threshold = found.details.get("threshold", threshold)
-        elif arm.objective == "reference":
+        elif arm.role is Role.REFERENCE:
             dots.append(Dots(label, [], mean, series="built by hand", colour="grey"))
     if threshold is None:
         return None
@@ -127,11 +121,6 @@ def _table(
     name: str, title: str, caption: str, columns: Sequence[Column], codes: Sequence[Line]
 ) -> Table | None:
     rows = [[line.label, *(column.cell(line.arm) for column in columns)] for line in codes]
-    predicted = [
-        correlation_range(column.measure) if any(row[at] != MISSING for row in rows) else MISSING
-        for at, column in enumerate(columns, start=1)
-    ]
-    rows, caption = [*rows, [ROW_LABEL, *predicted]], caption + ROW_MEANING
     return table(name, title, caption, ["Code", *(column.heading for column in columns)], rows)
 
 
@@ -184,6 +173,7 @@ def codes_section(index: AuditIndex) -> Section | None:
             "codes_probes",
             "Probes from the code alone",
             "R² on actions with every dimension standardised, or balanced accuracy on labels. "
+            "Raw units is the paper's pooled R², from the linear probe. "
             "Groups are shown where the dimensions' names reveal them. A probe can read the pose "
             "in place of the action, so judge by the action gain.",
             _WITH_LABELS,

@@ -22,12 +22,11 @@ from lamaudit.report.audit.layout import (
     table,
 )
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Guide, Section, Table
-from lamaudit.report.verdicts import shown_interval
 
 
 def _real_dots(label: str, constraint: Finding) -> Dots:
     """The corrected fold, upside down, is the error relative to the unconstrained model's."""
-    interval = shown_interval(constraint)
+    interval = constraint.interval
     return Dots(
         label,
         [ratio(1, value) for value in constraint.details["by_seed"].values()],
@@ -42,7 +41,7 @@ def _destroyed_dots(label: str, certificate: Finding, real: Dots | None) -> Dots
         label,
         list(certificate.details["by_seed"].values()),
         certificate.estimate,
-        shown_interval(certificate),
+        certificate.interval,
         "with the loss, trained and scored on wrong pairs",
         "red",
         change(ratio(certificate.estimate, real.centre) - 1) if real else "",
@@ -87,7 +86,7 @@ def _table_1(index: AuditIndex) -> Table | None:
                 folds = [
                     fold(details.get("raw_fold")),
                     fold(found.estimate),
-                    span(shown_interval(found)),
+                    span(found.interval),
                 ]
                 rows.append([label, error, *levels, *folds, percent(details.get("share"))])
     columns: list[Heading] = [
@@ -258,11 +257,8 @@ def _cross(index: AuditIndex) -> Table | None:
 
 
 def destruction_section(index: AuditIndex) -> Section | None:
-    others = [
-        subject
-        for subject in index.constrained
-        if subject.model not in {main.model for main in index.main}
-    ]
+    main = {subject.model for subject in index.main}
+    others = [subject for subject in index.constrained if subject.model not in main]
     paired = {(subject.model[:4], subject.objective) for subject in others}
     both_rules = [
         subject for subject in index.constrained if (subject.model[:4], subject.objective) in paired

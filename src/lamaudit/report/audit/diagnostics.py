@@ -42,9 +42,7 @@ def _levels(index: AuditIndex) -> Table | None:
         (subject, f"{role} ({other.model.level})" if other.model.level else role, other)
         for subject, role, arm in index.compared(index.described)
         if subject.model.level or arm.runs("distinct_codes")
-        for other in index.arms(arm.objective)
-        if (other.model[:-1], other.variant, other.trained_on)
-        == (arm.model[:-1], arm.variant, arm.trained_on)
+        for other in index.levels(arm)
     ]
     return arm_table(
         index,

@@ -7,10 +7,10 @@ from lamaudit.core.index import Arm, Subject, average
 from lamaudit.core.results import Finding, variant_parts
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.layout import (
+    ARM_COLOURS,
     ARM_COLUMNS,
     ERRORS,
     PAIRINGS,
-    ROLE_COLOURS,
     AuditIndex,
     Heading,
     figure,
@@ -217,7 +217,7 @@ def _curve(arm: Arm, role: str) -> Series:
     seeds = {k: values for k, values in seeds.items() if values}
     middle = [average(values) for values in seeds.values()]
     low, high = ([end(values) for values in seeds.values()] for end in (min, max))
-    return Series(role, list(seeds), middle, low, high, colour=ROLE_COLOURS[role])
+    return Series(role, list(seeds), middle, low, high, colour=ARM_COLOURS[role])
 
 
 def _unnormalised_folds(index: AuditIndex) -> Table | None:

@@ -5,24 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import median
 
-from lamaudit.core.formatting import count, fold
 from lamaudit.core.index import Arm, Subject, average
 from lamaudit.report.audit.effects import pooled
 from lamaudit.report.audit.layout import (
+    ARM_COLOURS,
     GIVEN,
-    ROLE_COLOURS,
     TWINS,
     AuditIndex,
-    Heading,
     ratio,
     section,
-    table,
 )
-from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series, Table
+from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series
 
 _BINS = range(1, 6)
 _MIDDLE = 3
-_PARTS = ("error", "numerator", "normaliser")
 _AXES = {
     "bend": ("additivity", "Bend angle (degrees)"),
     "displacement": ("reversibility", "Displacement, relative to its median"),
@@ -54,7 +50,7 @@ def _curve(pairs: Pairs, axis: str, part: str) -> list[float]:
 def _panels(by_role: dict[str, Pairs], axis: str) -> tuple[PlotPanel, PlotPanel]:
     errors, parts = [], []
     for role, pairs in by_role.items():
-        x, colour = _curve(pairs, axis, "position"), ROLE_COLOURS[role]
+        x, colour = _curve(pairs, axis, "position"), ARM_COLOURS[role]
         low, high = (
             _curve(pairs, axis, f"error_q{q}") if role in _ANCHORS else [] for q in (25, 75)
         )
@@ -97,27 +93,6 @@ def _figure_2(index: AuditIndex, subjects: list[Subject], suffix: str, label: st
     )
 
 
-def _extremes(index: AuditIndex) -> Table | None:
-    named, rows = index.names(index.described), []
-    for subject, role, arm in index.compared(index.described):
-        curves = [_binned(arm, axis, part) for axis in _AXES for part in _PARTS]
-        folds = [fold(ratio(curve[-1], curve[0])) for curve in curves]
-        rows.append([named[subject], role, count(arm.mean(f"bend_position_{_MIDDLE}")), *folds])
-    groups = ("Additivity, by bend", "Reversibility, by displacement")
-    parts: list[Heading] = [
-        (group, part) for group in groups for part in ("error", "numer.", "norm.")
-    ]
-    return table(
-        "geometry",
-        "From the lowest fifth of triples to the highest",
-        "The factor by which the error, its numerator and its normaliser change, beside the median "
-        "bend angle in degrees.",
-        ["Model", "Arm", "Bend", *parts],
-        rows,
-        labels=2,
-    )
-
-
 def geometry_section(index: AuditIndex) -> Section | None:
     bends = {
         subject: _binned(index.own(subject), "bend", "position") for subject in index.described
@@ -135,5 +110,4 @@ def geometry_section(index: AuditIndex) -> Section | None:
         "flat, the change comes from the normaliser: from the shape of the triple, and not from "
         "how well its codes compose.",
         *figures,
-        _extremes(index),
     )

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from lamaudit.core.formatting import MISSING, Format, number
 from lamaudit.core.index import Arm, Index, ModelKey, Subject, average
-from lamaudit.core.results import Results, variant_parts, variant_text
+from lamaudit.core.results import Results, Role, variant_parts, variant_text
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.report.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
-from lamaudit.report.verdicts import has_two_intervals
+from lamaudit.report.verdicts import interval_rule
 
 GIVEN = "as given"
-ROLES = ("unconstrained", "constrained", "constrained, destroyed", GIVEN)
+ARM_NAMES = ("unconstrained", "constrained", "constrained, destroyed", GIVEN)
 TWINS = ("trained on real pairings", "twin, on destroyed pairings")
-ROLE_COLOURS: dict[str, Colour] = dict(
-    zip((*ROLES, *TWINS), ("blue", "black", "red", "black", "black", "red"), strict=True)
+ARM_COLOURS: dict[str, Colour] = dict(
+    zip((*ARM_NAMES, *TWINS), ("blue", "black", "red", "black", "black", "red"), strict=True)
 )
 ERRORS = ("additivity", "reversibility")
 PAIRINGS = ("real", "destroyed")
@@ -34,8 +34,8 @@ def ratio(top: float | None, bottom: float | None) -> float:
 
 def variant_in_words(variant: str) -> str:
     """A variant with a space between its settings. A checkpoint goes by its name alone."""
-    parts = (f"{name}={value}" for name, value in variant_parts(variant).items())
-    return ", ".join(part.removeprefix("checkpoint=") for part in parts) or variant
+    parts = variant_parts(variant).items()
+    return ", ".join(v if name == "checkpoint" else f"{name}={v}" for name, v in parts) or variant
 
 
 def _name_parts(subject: Subject) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ def _name_parts(subject: Subject) -> tuple[str, ...]:
         model.state and f"{model.state} state",
         model.triple_rule and f"{model.triple_rule} rule",
     )
-    objective = "" if subject.objective == "given" else subject.objective
+    objective = "" if subject.role is Role.GIVEN else subject.objective
     variant = variant_in_words(subject.variant)
     return model.dataset, model.encoder, model.family, state, rule, objective, variant
 
@@ -74,7 +74,7 @@ class AuditIndex(Index):
             for one in self.constrained
             if one.objective == first[one.model] and one.model.triple_rule == rules[one.model[:4]]
         ]
-        self.scored = [subject for subject in every if subject.objective == "given"]
+        self.scored = [subject for subject in every if subject.role is Role.GIVEN]
         self.without_loss = [
             one for one in every if one.objective == "unconstrained" and one.model not in first
         ]
@@ -82,21 +82,23 @@ class AuditIndex(Index):
 
     def references(self, *families: str) -> list[Arm]:
         """The hand-built codes of these families."""
-        return [arm for arm in self.arms("reference") if arm.model.family in families]
+        return [arm for arm in self.with_role(Role.REFERENCE) if arm.model.family in families]
 
     def features(self, arm: Arm) -> Arm:
         """What the input features give by themselves, at the frame gap of an arm."""
         model = ModelKey(arm.model.dataset, arm.model.encoder, "input-features", "", "", "")
         gap = variant_text(gap=variant_parts(arm.variant).get("gap"))
-        return self.arm(model, "reference", variant=gap)
+        return self.arm(model, Role.REFERENCE.value, variant=gap)
 
     def compared(self, subjects: Sequence[Subject]) -> list[tuple[Subject, str, Arm]]:
-        """The arms on which each subject's verdicts rest, each with its role."""
+        """The arms on which each subject's verdicts rest, each with its name."""
         entries = []
         for subject in subjects:
             arms = (self.baseline(subject), self.own(subject), self.own(subject, "destroyed"))
             roles = (
-                {GIVEN: arms[1]} if subject in self.scored else dict(zip(ROLES, arms, strict=False))
+                {GIVEN: arms[1]}
+                if subject.role is Role.GIVEN
+                else dict(zip(ARM_NAMES, arms, strict=False))
             )
             if subject in self.without_loss:
                 roles = dict(zip(TWINS, arms[1:], strict=True))
@@ -177,15 +179,11 @@ def arm_table(
 
 def interval_meaning(index: AuditIndex) -> str:
     """A sentence for captions, on what the intervals of the findings hold."""
-    if has_two_intervals(index.findings):
-        return (
-            "An interval is over seeds (with one seed, over test recordings) where the first "
-            "release made the verdict, which needed both to agree."
-        )
-    return (
+    usual = (
         "The verdict rests on that one interval, which holds the variance of both seeds and test "
         "recordings."
     )
+    return interval_rule(index.findings, usual)
 
 
 def seed_dots(label: str, series: str, colour: Colour, values: Iterable[float]) -> Dots:

@@ -17,13 +17,6 @@ FORMAT = 1
 FIGURES_FILE = Path(__file__).with_name("predicting_success.json")
 """Written by ``benchmarks/predicting_success``."""
 
-ROW_LABEL = "Predicted success"
-ROW_MEANING = (
-    " The last row is not about these codes. It is the measure's rank correlation with policy "
-    "success in lamaudit's own study of small models, from its worst setting to its best; above 0, "
-    "better values went with more success."
-)
-
 
 @cache
 def _study() -> Mapping[str, Any]:
@@ -43,12 +36,6 @@ def best_first(study: Mapping[str, Any]) -> list[str]:
         for measure, by_setting in study["measures"].items()
     }
     return sorted(means, key=lambda measure: -means[measure])
-
-
-def correlation_range(measure: str) -> str:
-    """From the measure's lowest correlation in any setting to its highest."""
-    found = [one["correlation"] for one in _study()["measures"].get(measure, {}).values()]
-    return span((min(found), max(found)), two_decimals) if found else MISSING
 
 
 def in_a_sentence(measure: str, called: str) -> str:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from lamaudit.core.formatting import decimals, number, percent, signed, span
+from lamaudit.core.formatting import decimals, number, span
 from lamaudit.core.index import Arm
 from lamaudit.report.audit.layout import (
     ERRORS,
     AuditIndex,
     Column,
     Heading,
-    figure,
     section,
     table,
     variant_in_words,
 )
 from lamaudit.report.audit.predicting import in_a_sentence
-from lamaudit.report.audit.succession import STATISTICS
-from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Section, Table
+from lamaudit.report.exhibits import Section, Table
 
 _REFERENCES = {
     "constant": "a constant code",
     "difference": "the feature difference",
     "quantised-difference": "that difference, quantised",
 }
-_PAIRINGS: dict[str, Colour] = {"real": "black", "destroyed": "red"}
 EXACT = {
     "controllable-difference": "what the agent controls",
     "nuisance-difference": "a nuisance",
@@ -58,31 +55,6 @@ def interval_of(arm: Arm, measure: str, on: str = "") -> tuple[float, float]:
     return arm.mean(f"{measure}_low", on=on), arm.mean(f"{measure}_high", on=on)
 
 
-def _figure(codes: list[tuple[str, Arm]]) -> Figure | None:
-    panels = []
-    for error in ERRORS if codes else ():
-        dots = [
-            Dots(
-                label,
-                [],
-                arm.mean(error, on=on),
-                interval_of(arm, error, on),
-                f"{on} pairings",
-                colour,
-            )
-            for label, arm in codes
-            for on, colour in _PAIRINGS.items()
-        ]
-        panels.append(DotPanel(f"{error.capitalize()} error", dots, include=(0,)))
-    return figure(
-        "score",
-        "Errors of the model and of reference codes",
-        "Medians over test triples, with 95% intervals over test recordings.",
-        panels,
-        columns=2,
-    )
-
-
 def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
     moved = "additivity_destroyed_over_real"
     rows = [
@@ -112,40 +84,14 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
     return table("score", "Errors on both pairings", caption, columns, rows, labels=2)
 
 
-def _contents(codes: list[tuple[str, Arm]]) -> Table | None:
-    columns = [
-        Column("Rank", "code_effective_rank"),
-        Column(("Action R²", "code"), "action_r2_code", decimals),
-        Column(("Action R²", "gain"), "action_r2_gain", signed),
-        Column(("Balanced accuracy", "code"), "balanced_accuracy_code", decimals),
-        Column(("Balanced accuracy", "gain"), "balanced_accuracy_gain", signed),
-        *(
-            Column(("True successor picked", title), f"succession_{name}", percent)
-            for name, title in STATISTICS.items()
-        ),
-    ]
-    return table(
-        "score_contents",
-        "What the codes carry",
-        "Rank is the code's effective number of directions. Gain is what the code adds to a probe "
-        "of the source frame. The true successor is set against an equally distant impostor, by "
-        "two probes and by the additivity error; chance is 50%.",
-        ["Code", *(column.heading for column in columns)],
-        [[label, *(column.cell(arm) for column in columns)] for label, arm in codes],
-    )
-
-
 def scored_section(index: AuditIndex) -> Section | None:
-    codes = _codes(index)
     return section(
         "The model beside reference codes",
         "Without any training, a constant code scores exactly 1 and 2, and a plain difference of "
         "features scores 0. A higher error on destroyed pairings may only mean that the model "
         "never saw such pairs: testing the certificate takes retraining. "
         + in_a_sentence("additivity", "a low additivity error"),
-        _figure(codes),
-        _errors(codes),
-        _contents(codes),
+        _errors(_codes(index)),
         main=True,
     )
 

@@ -6,18 +6,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lamaudit.core.formatting import percent
 from lamaudit.core.index import Arm, Subject
 from lamaudit.report.audit.layout import (
     GIVEN,
     AuditIndex,
-    Heading,
     figure,
     section,
     seed_dots,
-    table,
 )
-from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
+from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section
 
 STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}
 CHANCE = Guide(50, "chance")
@@ -57,7 +54,7 @@ def _lines(
     """A scored model has no seeds to show its spread, so it gets its interval over recordings."""
     lines = rate_dots(index, subject, label, f"{task}_{statistic}")
     over_chance = _details(index, subject, task).get("statistics", {}).get(statistic, {})
-    ends = over_chance.get("interval") or over_chance.get("recording_interval")
+    ends = over_chance.get("interval")
     if subject in index.scored and ends and index.own(subject):
         low, high = (min(100, max(0, CHANCE.value + 100 * end)) for end in ends)
         lines[0] = replace(lines[0], interval=(low, high))
@@ -68,8 +65,7 @@ def _details(index: AuditIndex, subject: Subject, task: str) -> Mapping[str, Any
     found = index.finding("succession", subject)
     if found is None:
         return {}
-    details = {**found.details, "verdict": found.verdict}
-    return details if task == "succession" else found.details.get("direction", {})
+    return found.details if task == "succession" else found.details.get("direction", {})
 
 
 def _rates_figure(index: AuditIndex, subjects: list[Subject], task: str) -> Figure | None:
@@ -96,34 +92,6 @@ def _rates_figure(index: AuditIndex, subjects: list[Subject], task: str) -> Figu
     return figure(task, f"Win rates for {task}", caption, panels, columns=3)
 
 
-def _rate_row(details: Mapping[str, Any]) -> list[str]:
-    statistics = [details.get("statistics", {}).get(name, {}) for name in STATISTICS]
-    return [percent(found.get(rate)) for found in statistics for rate in ("rate", "twin_rate")]
-
-
-def _rates_table(index: AuditIndex, subjects: list[Subject], task: str) -> Table | None:
-    rows = []
-    for subject, label in index.names(subjects).items():
-        details = _details(index, subject, task)
-        rows.append(
-            [
-                label,
-                *_rate_row(details),
-                percent(details.get("coverage")),
-                details.get("verdict", ""),
-            ]
-        )
-    rates: list[Heading] = [
-        (title, arm) for title in STATISTICS.values() for arm in ("model", "twin")
-    ]
-    caption = f"Mean win rates of {TASKS[task]}; chance is 50%."
-    if task == "succession":
-        caption += " Coverage is the share of test transitions that have an impostor."
-    return table(
-        task, f"Verdicts on {task}", caption, ["Model", *rates, "Coverage", "Verdict"], rows
-    )
-
-
 def succession_section(index: AuditIndex) -> Section | None:
     subjects = [
         subject for subject in index.subjects("succession") if index.own(subject, "destroyed")
@@ -143,9 +111,5 @@ def succession_section(index: AuditIndex) -> Section | None:
             if index.scored
             else ""
         ),
-        *(
-            exhibit
-            for task in TASKS
-            for exhibit in (_rates_figure(index, drawn, task), _rates_table(index, subjects, task))
-        ),
+        *(_rates_figure(index, drawn, task) for task in TASKS),
     )

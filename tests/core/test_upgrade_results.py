@@ -1,0 +1,45 @@
+"""Reports of earlier releases are read into today's fields."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lamaudit.core.results_io import read_results
+from lamaudit.report.methods import methods_paragraph
+from lamaudit.report.opening import Opening, headline
+from lamaudit.report.sections import sections
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.mark.parametrize("name", ["run", "score"])
+def test_the_first_release_shows_the_interval_that_it_stored(name):
+    folder = FIXTURES / "format_1" / name
+    stored = json.loads((folder / "report.json").read_text(encoding="utf-8"))["findings"]
+    expected = [one["seed_interval"] or one["recording_interval"] for one in stored]
+    assert any(expected)
+    assert [
+        one.interval and list(one.interval) for one in read_results(folder).findings
+    ] == expected
+
+
+@pytest.mark.parametrize(("release", "is_old"), [("format_1", True), ("format_2", False)])
+def test_the_methods_and_captions_state_the_rule_that_made_the_verdicts(release, is_old):
+    results = read_results(FIXTURES / release / "run")
+    for text in (methods_paragraph(results), sections(results)[0].exhibits[0].caption):
+        assert ("needed both" in text) == is_old
+
+
+def test_an_old_summary_gives_its_headline_and_a_retired_warning_stays(tmp_path):
+    path = Path(shutil.copytree(FIXTURES / "format_2" / "run", tmp_path / "run")) / "report.json"
+    report = json.loads(path.read_text(encoding="utf-8"))
+    beaten = "The model does no better than a plain difference, which gives 0.9."
+    summary = f"It gains 0.5. A yes needs 0.02. {beaten}"
+    report["findings"][0] |= {"verdict": "yes", "summary": summary, "details": {}}
+    report["warnings"] = [{"code": "retired", "message": "Something was odd."}]
+    path.write_text(json.dumps(report), encoding="utf-8")
+    results = read_results(path.parent)
+    assert headline(results.findings[0]) == f"It gains 0.5. {beaten}"
+    assert Opening(results).warnings == ["Something was odd"]
