@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.gallery import AWKWARD_NAMES, finding, small_results
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.results import Row
+from lamaudit.core.results import Role, Row, variant_parts, variant_text
 from lamaudit.core.results_io import read_results, report_text, rows_text
 
 CONTRACT = (
@@ -110,3 +110,14 @@ def test_values_that_are_not_finite_survive_being_saved_again(tmp_path, spelling
     found = read_results(tmp_path)
     np.testing.assert_equal([row.value for row in found.rows], [0.25, 1.25, np.nan, -np.inf])
     assert [notice.code for notice in found.warnings] == ["pilot"]
+
+
+def test_a_variant_gives_back_its_settings_though_a_value_holds_commas_and_equals_signs():
+    parts = {"checkpoint": "step=3, best,2.pt", "gap": "10"}
+    assert variant_parts(variant_text(**parts, step=None)) == parts
+    assert variant_parts("a name, in words") == {}
+
+
+def test_the_stored_objective_gives_the_role():
+    stored = ("algebra", "untrained", "given", "reference")
+    assert [Row(objective=word).role for word in stored] == list(Role)

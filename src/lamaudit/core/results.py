@@ -178,13 +178,13 @@ class Finding:
     primary: bool = False
     estimate: float | None = None
     estimate_name: str = ""
+    interval: tuple[float, float] | None = None
     seed_interval: tuple[float, float] | None = None
     recording_interval: tuple[float, float] | None = None
     seeds: int = 0
     positive: int | None = None
     sign_p: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
-    interval: tuple[float, float] | None = None
     headline: str = ""
 
     @property
