@@ -22,7 +22,7 @@ from lamaudit.data.settings import DataSettings
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
-from lamaudit.measures.collapse import effective_rank
+from lamaudit.measures.content.collapse import effective_rank
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.models.reference.scaling import fit_scaling

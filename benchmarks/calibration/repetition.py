@@ -18,7 +18,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.data.settings import SplitSettings
 from lamaudit.data.transitions.splits import assign_splits
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.measure import Measure, MeasureSpec
 from lamaudit.measures.references import FEATURES
 from lamaudit.measures.samples import Samples

@@ -18,9 +18,9 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Row, ScoredCell
 from lamaudit.core.store import Store
 from lamaudit.data.worlds import simulate
-from lamaudit.measures.bounds import Bounds
+from lamaudit.measures.algebra.bounds import Bounds
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.collapse import Collapse
+from lamaudit.measures.content.collapse import Collapse
 from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.pairing.pairings import Pairings

@@ -8,7 +8,7 @@ from scipy import stats
 from lamaudit.core.results import Scores
 from lamaudit.data.worlds import sequences_dataset, simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.succession import COVERAGE, RESIDUAL, STATISTICS, Succession
+from lamaudit.measures.succession.win_rates import COVERAGE, RESIDUAL, STATISTICS, Succession
 from lamaudit.questions.succession import FEATURES, succession_finding
 from lamaudit.questions.succession_gains import gains, verdict
 

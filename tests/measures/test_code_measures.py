@@ -9,13 +9,13 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.copying import RECORDING
+from lamaudit.measures.content.code_only_probes import action_group
+from lamaudit.measures.content.copying import RECORDING
+from lamaudit.measures.content.steps import Steps
+from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.headlines import HEADLINES
-from lamaudit.measures.more_probes import action_group
-from lamaudit.measures.ridge import Ridge
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
-from lamaudit.measures.steps import Steps
 from lamaudit.pairing.pairings import Pairings
 
 # Frames are independent, with 4 controlled and 4 nuisance dimensions of variance one.

@@ -5,17 +5,17 @@ import pytest
 from scipy import stats
 
 from lamaudit.data.worlds import simulate
-from lamaudit.measures.algebra import Algebra
-from lamaudit.measures.bounds import Bounds, Reconstruction, Reparameterisation
+from lamaudit.measures.algebra.bounds import Bounds, Reconstruction, Reparameterisation
+from lamaudit.measures.algebra.destruction import destruction, steps_moved
+from lamaudit.measures.algebra.errors import Algebra
+from lamaudit.measures.algebra.geometry import Geometry, rank_correlation
+from lamaudit.measures.algebra.horizons import Horizons
+from lamaudit.measures.algebra.separation import Separation
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.collapse import Collapse, effective_rank
-from lamaudit.measures.destruction import destruction, steps_moved
-from lamaudit.measures.geometry import Geometry, rank_correlation
-from lamaudit.measures.horizons import Horizons
-from lamaudit.measures.probes import Probe
+from lamaudit.measures.content.collapse import Collapse, effective_rank
+from lamaudit.measures.content.probes import Probe
 from lamaudit.measures.references import difference_code, exact_potentials
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.separation import Separation
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import PairingSettings
 

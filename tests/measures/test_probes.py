@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.probes import Probe, ProbeData
-from lamaudit.measures.ridge import PENALTIES, JointRidge, Ridge
+from lamaudit.measures.content.probes import Probe, ProbeData
+from lamaudit.measures.fitting.ridge import PENALTIES, JointRidge, Ridge
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.targets import Actions, Labels
 from lamaudit.pairing.pairings import Pairings

@@ -9,7 +9,7 @@ import torch
 import lamaudit
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.responses import Responses
+from lamaudit.measures.content.responses import Responses
 from lamaudit.models.observations import Observations
 from lamaudit.models.responses import ALTERATIONS, responses
 from lamaudit.pairing.context import Timeline

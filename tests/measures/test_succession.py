@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from lamaudit.data.worlds import sequences_dataset, simulate
-from lamaudit.measures.classifiers import Examples, fit_linear, ranking_gradient, whitener
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.comparisons import PairedComparison, win_rate
+from lamaudit.measures.fitting.classifiers import Examples, fit_linear, ranking_gradient, whitener
 from lamaudit.measures.settings import SuccessionSettings
-from lamaudit.measures.succession import Succession
-from lamaudit.measures.succession_impostors import find_impostors
+from lamaudit.measures.succession.comparisons import PairedComparison, win_rate
+from lamaudit.measures.succession.impostors import find_impostors
+from lamaudit.measures.succession.win_rates import Succession
 
 
 def rates(scores):

@@ -12,7 +12,7 @@ from lamaudit.cli.main import main
 from lamaudit.core.settings import resolve
 from lamaudit.data.worlds import simulate
 from lamaudit.jobs import settings as execution
-from lamaudit.measures.collapse import effective_rank
+from lamaudit.measures.content.collapse import effective_rank
 from lamaudit.models.examples import TrainingRun, training_examples
 from lamaudit.models.reference.cost import training_seconds
 from lamaudit.models.reference.network import ReferenceModel

@@ -12,8 +12,8 @@ from PIL import Image
 
 import lamaudit
 from lamaudit.data.worlds import simulate
-from lamaudit.measures import examples
 from lamaudit.measures.codes import Codes
+from lamaudit.measures.content import examples
 from lamaudit.measures.samples import Samples
 from lamaudit.models.observations import arrange, as_frames
 from lamaudit.pairing.pairings import Pairings

@@ -9,7 +9,7 @@ from support.own_models import numbers, value, warning_codes, world
 
 import lamaudit
 from lamaudit.data.worlds import sequences_dataset, simulate
-from lamaudit.measures.succession import Succession
+from lamaudit.measures.succession.win_rates import Succession
 from lamaudit.models.observations import observations
 from lamaudit.pairing.context import Timeline
 from lamaudit.sources.encoding import PairEncoder

@@ -20,7 +20,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.jobs.settings import devices
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.collapse import COLLAPSE
+from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.measures.references import constant_code

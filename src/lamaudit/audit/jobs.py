@@ -16,7 +16,7 @@ from lamaudit.core.progress import say
 from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.measures.destruction import destruction
+from lamaudit.measures.algebra.destruction import destruction
 from lamaudit.measures.references import FEATURES, SWAP
 from lamaudit.models.stored_codes import lacking
 from lamaudit.pairing.couples import draw_couples

@@ -16,8 +16,8 @@ from lamaudit.core.index import Subject
 from lamaudit.core.results import Results, ScoredCell
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.media.thumbnails import joined, thumbnail, thumbnails
-from lamaudit.measures import examples
 from lamaudit.measures.codes import PREDICTIONS
+from lamaudit.measures.content import examples
 from lamaudit.measures.samples import Samples
 
 _SWAPS = 6

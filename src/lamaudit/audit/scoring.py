@@ -12,17 +12,17 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.store import Entry
-from lamaudit.measures.algebra import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
-from lamaudit.measures.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
+from lamaudit.measures.algebra.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
+from lamaudit.measures.algebra.errors import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
+from lamaudit.measures.algebra.geometry import GEOMETRY
+from lamaudit.measures.algebra.horizons import HORIZONS
+from lamaudit.measures.algebra.separation import SEPARATION
 from lamaudit.measures.codes import distinct_pairs
-from lamaudit.measures.collapse import COLLAPSE
-from lamaudit.measures.examples import EXAMPLES
-from lamaudit.measures.geometry import GEOMETRY
-from lamaudit.measures.horizons import HORIZONS
+from lamaudit.measures.content.collapse import COLLAPSE
+from lamaudit.measures.content.examples import EXAMPLES
+from lamaudit.measures.content.responses import RESPONSES
 from lamaudit.measures.measure import MeasureSpec
-from lamaudit.measures.responses import RESPONSES
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.separation import SEPARATION
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule

@@ -18,9 +18,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures import action_content, change, copying, decoding, more_probes
+from lamaudit.measures.content import action_content, change, code_only_probes, copying, decoding
+from lamaudit.measures.content.probes import probed_transitions
 from lamaudit.measures.measure import MeasureSpec
-from lamaudit.measures.probes import probed_transitions
 from lamaudit.measures.samples import Samples
 from lamaudit.stats.bootstrap import Resampling
 
@@ -93,10 +93,12 @@ _ALL = (
     Headline(decoding.OTHER_CODE_LOSS, "Loss with another pair's code", decoding.FITTED_DECODER),
     _of_copying(copying.STILL_SHARE, "Still-frame share"),
     _of_copying(copying.CUT_COPYING, "Copying across a scene cut"),
-    _of_actions(more_probes.LINEAR, "Linear probe", more_probes.MORE_PROBES),
-    _of_actions(more_probes.NONLINEAR, "Nonlinear probe", more_probes.MORE_PROBES),
+    _of_actions(code_only_probes.LINEAR, "Linear probe", code_only_probes.MORE_PROBES),
+    _of_actions(code_only_probes.NONLINEAR, "Nonlinear probe", code_only_probes.MORE_PROBES),
     _of_actions(
-        more_probes.FEW_LABELS, f"Probe from {more_probes.FEW} labels", more_probes.MORE_PROBES
+        code_only_probes.FEW_LABELS,
+        f"Probe from {code_only_probes.FEW} labels",
+        code_only_probes.MORE_PROBES,
     ),
 )
 

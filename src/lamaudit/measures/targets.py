@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.measures.ridge import BySplit
+from lamaudit.measures.fitting.ridge import BySplit
 
 
 class Actions:

@@ -17,7 +17,7 @@ from lamaudit.core.tracebacks import error_text
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.extract import with_features
 from lamaudit.jobs.settings import trial_device
-from lamaudit.measures.ridge import principal_axes
+from lamaudit.measures.fitting.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
 from lamaudit.sources.trained import Encoding, all_take_frames, tried

@@ -14,11 +14,11 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
-from lamaudit.measures.algebra import Algebra
+from lamaudit.measures.algebra.errors import Algebra
 from lamaudit.measures.codes import distinct_pairs
-from lamaudit.measures.collapse import Collapse
+from lamaudit.measures.content.collapse import Collapse
+from lamaudit.measures.content.probes import Probe
 from lamaudit.measures.measure import Measure
-from lamaudit.measures.probes import Probe
 from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.reference.network import ReferenceModel

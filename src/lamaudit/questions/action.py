@@ -17,8 +17,8 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import decimals, number, signed, span
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding, ScoredCell
-from lamaudit.measures.action_content import ACTION_GAIN
-from lamaudit.measures.probes import GAIN_UNITS, PROBE, PROBE_UNITS, Probe
+from lamaudit.measures.content.action_content import ACTION_GAIN
+from lamaudit.measures.content.probes import GAIN_UNITS, PROBE, PROBE_UNITS, Probe
 from lamaudit.models.objectives import OBJECTIVES, TREATMENTS
 from lamaudit.questions.question import (
     BASELINE,

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from lamaudit.core.formatting import decimals
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.action_content import ACTION_CONTENT, ACTION_GAIN, WITHOUT_TARGET
-from lamaudit.measures.more_probes import MORE_PROBES
-from lamaudit.measures.probes import PROBE_UNITS
+from lamaudit.measures.content.action_content import ACTION_CONTENT, ACTION_GAIN, WITHOUT_TARGET
+from lamaudit.measures.content.code_only_probes import MORE_PROBES
+from lamaudit.measures.content.probes import PROBE_UNITS
 from lamaudit.questions.action import why_no_probe
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import Reading

@@ -12,7 +12,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import number
 from lamaudit.core.index import Arm, Subject
-from lamaudit.measures.algebra import log_error
+from lamaudit.measures.algebra.errors import log_error
 from lamaudit.models.objectives import objective_named
 from lamaudit.questions.question import Evidence, by_seed, complete_rows, paired
 from lamaudit.stats.effect import Effect, as_ratio

@@ -12,7 +12,7 @@ from typing import Any
 from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, Role, ScoredCell
-from lamaudit.measures.algebra import ALGEBRA, PAIRING_RATIO
+from lamaudit.measures.algebra.errors import ALGEBRA, PAIRING_RATIO
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.pairings import PAIRINGS
 from lamaudit.questions import constraint

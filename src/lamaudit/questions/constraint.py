@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.algebra import ALGEBRA
+from lamaudit.measures.algebra.errors import ALGEBRA
 from lamaudit.models.objectives import objective_named
 from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, geometric_mean
 from lamaudit.questions.question import (

@@ -10,8 +10,8 @@ from lamaudit.core.formatting import number, percent
 from lamaudit.core.index import Arm
 from lamaudit.core.notices import WARNINGS, Severity
 from lamaudit.core.results import Finding, Role, ScoredCell
-from lamaudit.measures.algebra import CLAMP, Residuals
-from lamaudit.measures.collapse import ACTION_SHARE
+from lamaudit.measures.algebra.errors import CLAMP, Residuals
+from lamaudit.measures.content.collapse import ACTION_SHARE
 from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question, worded
 
 COLLAPSED_RANK = 4.0

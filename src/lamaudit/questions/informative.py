@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.change import CHANGE, CHANGE_SHARE
-from lamaudit.measures.decoding import FITTED_DECODER
+from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE
+from lamaudit.measures.content.decoding import FITTED_DECODER
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.copying import COPYING, CUT_COPYING, RECORDING, STATE_SHARE
+from lamaudit.measures.content.copying import COPYING, CUT_COPYING, RECORDING, STATE_SHARE
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
 

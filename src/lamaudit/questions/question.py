@@ -12,8 +12,8 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.index import Arm, Index, ModelKey, Subject
 from lamaudit.core.results import Finding, Role, ScoredCell
+from lamaudit.measures.content.probes import probed_transitions
 from lamaudit.measures.measure import MeasureSpec
-from lamaudit.measures.probes import probed_transitions
 from lamaudit.measures.references import FEATURES, SWAP, TARGET_COPY
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings

@@ -11,10 +11,10 @@ import numpy as np
 from lamaudit.core.formatting import counted, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, Role, Scores
-from lamaudit.measures.comparisons import FEWEST_A_SIDE, win_rate
 from lamaudit.measures.references import CONSTANT
 from lamaudit.measures.settings import SuccessionSettings
-from lamaudit.measures.succession import (
+from lamaudit.measures.succession.comparisons import FEWEST_A_SIDE, win_rate
+from lamaudit.measures.succession.win_rates import (
     ADJACENCY,
     COVERAGE,
     DIRECTION,

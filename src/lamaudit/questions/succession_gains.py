@@ -14,8 +14,8 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
-from lamaudit.measures.comparisons import win_rate, win_rates
-from lamaudit.measures.succession import PROBES, RESIDUAL, STATISTICS
+from lamaudit.measures.succession.comparisons import win_rate, win_rates
+from lamaudit.measures.succession.win_rates import PROBES, RESIDUAL, STATISTICS
 from lamaudit.questions.question import complete_rows
 from lamaudit.stats.bootstrap import effective_groups, group_weights
 from lamaudit.stats.effect import Effect, StandardError

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.action_content import TRANSFER, TRANSFER_SHARE
+from lamaudit.measures.content.action_content import TRANSFER, TRANSFER_SHARE
 from lamaudit.questions.action import why_no_probe
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import Reading

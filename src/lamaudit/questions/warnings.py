@@ -11,7 +11,7 @@ from lamaudit.core.formatting import counted, decimals, number, percent
 from lamaudit.core.index import ModelKey
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, ScoredCell
-from lamaudit.measures.probes import PROBE_UNITS
+from lamaudit.measures.content.probes import PROBE_UNITS
 from lamaudit.measures.reduction import WIDEST
 from lamaudit.measures.references import SWAP
 from lamaudit.pairing.context import Timeline

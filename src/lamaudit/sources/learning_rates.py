@@ -14,7 +14,7 @@ from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, Row, variant_text
-from lamaudit.measures.bounds import RECONSTRUCTION
+from lamaudit.measures.algebra.bounds import RECONSTRUCTION
 from lamaudit.sources.reference import ReferenceModels
 
 

@@ -6,7 +6,7 @@ import math
 
 from lamaudit.core.formatting import decimals, number, signed
 from lamaudit.core.index import Arm, Subject
-from lamaudit.measures.probes import GAIN_UNITS
+from lamaudit.measures.content.probes import GAIN_UNITS
 from lamaudit.report.audit.layout import (
     ERRORS,
     GIVEN,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Role, variant_parts
-from lamaudit.measures import copying, decoding, more_probes
+from lamaudit.measures.content import code_only_probes, copying, decoding
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
 from lamaudit.questions import ABOUT_THE_CODE
@@ -36,14 +36,16 @@ _FROM_THE_MODEL = [
         for name in ("shift", "light", "overlay")
     ),
 ]
-_PROBES = {"linear": more_probes.LINEAR, "nonlinear": more_probes.NONLINEAR}
+_PROBES = {"linear": code_only_probes.LINEAR, "nonlinear": code_only_probes.NONLINEAR}
 _WITH_LABELS = [
     Column(("Whole action", "raw units"), "action_r2_code", decimals),
     *(Column(("Whole action", kind), measure, decimals) for kind, measure in _PROBES.items()),
-    Column(("Whole action", f"{more_probes.FEW} labels"), more_probes.FEW_LABELS, decimals),
+    Column(
+        ("Whole action", f"{code_only_probes.FEW} labels"), code_only_probes.FEW_LABELS, decimals
+    ),
     *(
         Column((group.capitalize(), kind), f"{measure}[{group}]", decimals)
-        for group in reversed(more_probes.ACTION_GROUPS)
+        for group in reversed(code_only_probes.ACTION_GROUPS)
         for kind, measure in _PROBES.items()
     ),
 ]

@@ -20,7 +20,7 @@ from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.core.memory import require_disk
 from lamaudit.core.npy_file import npy_header, offset_in_archive, write_npz
-from lamaudit.measures.algebra import norms
+from lamaudit.measures.algebra.errors import norms
 from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.stored_codes import (

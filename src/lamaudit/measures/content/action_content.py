@@ -9,11 +9,18 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.probes import ProbeData, explained, gained, least_error
+from lamaudit.measures.content.steps import HELD_OUT, centred, energy, response, still_codes, stills
+from lamaudit.measures.fitting.ridge import (
+    Fit,
+    Ridge,
+    least_squares,
+    promising,
+    standardised,
+    with_bumps,
+)
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.probes import ProbeData, explained, gained, least_error
-from lamaudit.measures.ridge import Fit, Ridge, least_squares, promising, standardised, with_bumps
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT, centred, energy, response, still_codes, stills
 from lamaudit.measures.targets import Labels
 
 ACTION_GAIN, WITHOUT_TARGET = "action_gain", "action_without_target"

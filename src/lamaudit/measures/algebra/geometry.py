@@ -6,9 +6,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.algebra import Residuals, norms, residuals
+from lamaudit.measures.algebra.destruction import steps_moved
+from lamaudit.measures.algebra.errors import Residuals, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.destruction import steps_moved
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS

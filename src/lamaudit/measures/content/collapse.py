@@ -7,7 +7,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import Dataset
-from lamaudit.measures.algebra import CLAMP, norms
+from lamaudit.measures.algebra.errors import CLAMP, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples, at_most

@@ -9,10 +9,10 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices, squared_distances
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.steps import HELD_OUT, Steps, centred, energy, stills
+from lamaudit.measures.fitting.ridge import clearly_positive, standardised
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import clearly_positive, standardised
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT, Steps, centred, energy, stills
 
 STATE_SHARE, STILL_SHARE, CUT_COPYING = "state_share", "still_frame_share", "scene_cut_copying"
 RECORDING_ACCURACY, RECORDING_CHANCE = "recording_accuracy", "recording_chance"

@@ -11,14 +11,14 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.measures.algebra import CLAMP
-from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
+from lamaudit.measures.algebra.errors import CLAMP
+from lamaudit.measures.algebra.horizons import path_additivity
 from lamaudit.measures.codes import Codes, all_finite, distinct_pairs
-from lamaudit.measures.comparisons import PairedComparison, win_rate
-from lamaudit.measures.horizons import path_additivity
+from lamaudit.measures.fitting.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.settings import SuccessionSettings
-from lamaudit.measures.succession_impostors import find_impostors, later_ones
+from lamaudit.measures.succession.comparisons import PairedComparison, win_rate
+from lamaudit.measures.succession.impostors import find_impostors, later_ones
 from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.edges import preceding
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Scores
-from lamaudit.measures.algebra import residuals
+from lamaudit.measures.algebra.errors import residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples

@@ -13,10 +13,10 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.steps import HELD_OUT, Steps
+from lamaudit.measures.fitting.ridge import Fit, JointRidge, Ridge, clearly_positive
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import Fit, JointRidge, Ridge, clearly_positive
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT, Steps
 from lamaudit.measures.targets import Actions, Labels, Target
 
 PROBE_UNITS = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}

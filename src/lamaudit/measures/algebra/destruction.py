@@ -7,7 +7,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.measures.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
+from lamaudit.measures.fitting.classifiers import Examples, fit_linear, fit_mlp, thinned, whitener
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.candidates import step_sizes
 from lamaudit.pairing.edges import Edges

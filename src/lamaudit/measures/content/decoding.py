@@ -7,10 +7,10 @@ import numpy as np
 from lamaudit.core.arrays import Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.steps import HELD_OUT, Steps, centred, energy
+from lamaudit.measures.fitting.ridge import JointRidge, Ridge, least_squares
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import JointRidge, Ridge, least_squares
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT, Steps, centred, energy
 
 DECODER_GAIN, OTHER_CODE_LOSS = "fitted_decoder_gain", "fitted_decoder_other_code_loss"
 

@@ -11,7 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.ridge import BySplit, Ridge
+from lamaudit.measures.fitting.ridge import BySplit, Ridge
 from lamaudit.measures.samples import Samples
 
 HELD_OUT = ("val", "test")

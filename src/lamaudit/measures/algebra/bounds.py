@@ -10,7 +10,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
-from lamaudit.measures.algebra import CLAMP, norms, residuals
+from lamaudit.measures.algebra.errors import CLAMP, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples

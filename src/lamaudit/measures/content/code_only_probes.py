@@ -11,11 +11,11 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.probes import Predictions, ProbeData, explained
+from lamaudit.measures.content.steps import HELD_OUT
+from lamaudit.measures.fitting.ridge import PENALTIES, Ridge, with_bumps
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.probes import Predictions, ProbeData, explained
-from lamaudit.measures.ridge import PENALTIES, Ridge, with_bumps
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT
 from lamaudit.measures.targets import Actions
 
 LINEAR, NONLINEAR, FEW_LABELS = "probe_linear", "probe_nonlinear", "probe_few_labels"

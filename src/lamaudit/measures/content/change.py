@@ -10,10 +10,18 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.steps import (
+    HELD_OUT,
+    Steps,
+    centred,
+    energy,
+    response,
+    still_codes,
+    stills,
+)
+from lamaudit.measures.fitting.ridge import BySplit, Ridge, least_squares, promising
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
-from lamaudit.measures.ridge import BySplit, Ridge, least_squares, promising
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.steps import HELD_OUT, Steps, centred, energy, response, still_codes, stills
 
 CHANGE_SHARE = "change_share"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.algebra import Residuals, additivity
+from lamaudit.measures.algebra.errors import Residuals, additivity
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples

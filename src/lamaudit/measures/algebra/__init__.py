@@ -1,0 +1,1 @@
+"""The algebraic errors, and the paper's diagnostics of them."""

@@ -1,0 +1,1 @@
+"""What a code carries: the change, the scene and the action."""

@@ -1,0 +1,1 @@
+"""The solvers that measures share: ridge regressions and small classifiers."""

@@ -1,0 +1,1 @@
+"""Whether a code tells the true successor from an impostor."""
