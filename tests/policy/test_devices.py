@@ -34,7 +34,7 @@ def data():
 
 
 def new_policy(kind, data, device="cpu"):
-    with training.seeded(torch.device("cpu"), "test"):
+    with training.drawing_from("test"):
         if kind.startswith("convolutional"):
             return ConvolutionalPolicy(data, 2, of_codes=kind.endswith("codes")).to(device)
         return TransformerPolicy(torch.randn(768), 1, data.image_size, (2,), 2).to(device)

@@ -1,7 +1,12 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from support import reaching
+from support.jobs import is_alive, until
 
 from lamaudit.core.errors import LamauditError
 from lamaudit.policy.rollouts import open_evaluator
@@ -75,7 +80,7 @@ def test_a_broken_simulator_is_reported_and_stopped(table, timeout, message):
         open_evaluator(reaching.Reaching(table), "reach", 1, 5, timeout) as broken,
     ):
         broken.run(None, range(1))
-    assert broken.simulators[0]._process.poll() is not None
+    assert broken.simulators[0].worker.process.poll() is not None
 
 
 def test_a_simulator_that_cannot_be_built_gives_the_first_error():
@@ -97,3 +102,26 @@ def test_a_simulator_sees_the_gpu_of_its_policy(monkeypatch, visible, own):
         pytest.raises(LamauditError, match=rf"sees \[{own}\]"),
     ):
         opened.look(0)
+
+
+HANGS = """
+from support import reaching
+from lamaudit.policy.rollouts import open_evaluator
+
+with open_evaluator(reaching.Reaching(reaching.Hanging), "reach", 1, 5, 600) as evaluator:
+    (simulator,) = evaluator.simulators
+    evaluator.look(0)
+    simulator.ask("follow_expert", False)
+    print(simulator.worker.process.pid, flush=True)
+    simulator.answer()
+"""
+
+
+def test_a_hung_simulator_ends_when_its_job_is_killed():
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", HANGS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as job:
+        simulator = int(job.stdout.readline())
+        assert is_alive(simulator)
+        job.kill()
+    until(lambda: not is_alive(simulator), 20)

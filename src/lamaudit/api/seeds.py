@@ -11,7 +11,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, Row
 from lamaudit.core.settings import resolve
 from lamaudit.seeds.analysis import analyse, as_finding, declared_contrasts, differences
-from lamaudit.seeds.score_table import read_scores
+from lamaudit.seeds.score_table import read_score_table
 from lamaudit.seeds.settings import SeedsSettings
 from lamaudit.stats import FULL_SEEDS
 
@@ -65,7 +65,9 @@ def seeds(
     """
     chosen = resolve(SeedsSettings, settings, config)
     contrasts = declared_contrasts(chosen)
-    scores = read_scores(table, list(dict.fromkeys(a for c in contrasts for a in c.arms)), chosen)
+    scores = read_score_table(
+        table, list(dict.fromkeys(a for c in contrasts for a in c.arms)), chosen
+    )
     results = Results("seeds", f"Arms of {scores.path.name}, paired by seed.")
     results.warnings += scores.warnings
     by_seed = {}

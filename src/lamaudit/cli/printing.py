@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from lamaudit.core.formatting import MINUS, counted, one_line, percent
 from lamaudit.core.progress import printable, say
+from lamaudit.core.results import Results, Role
 
 if TYPE_CHECKING:
-    from lamaudit.core.results import Results
     from lamaudit.data.dataset import Dataset
     from lamaudit.jobs.status import Status
     from lamaudit.sources.checks import Check
@@ -100,14 +100,14 @@ def print_extraction(dataset: Dataset, out: str) -> int:
 def print_plan(plan: Plan, out: str) -> int:
     """Print the work that a plan in the folder ``out`` asks for."""
     cells = list(plan.cells.values())
-    new = sum(not cell.existing and cell.objective != "untrained" for cell in cells)
+    new = sum(not cell.existing and Role.of(cell.objective) is not Role.UNTRAINED for cell in cells)
     lines = [
         f"Plan {plan.identity}: {counted(len(cells), 'cell')}, {counted(new, 'new training run')}, "
         f"and up to {max(cell.rows for cell in cells):,} pairs to encode for each."
     ]
     for cell in cells[:_CELLS_SHOWN]:
         work = f"train on {cell.train or 'your own samples'}"
-        if cell.existing or cell.objective == "untrained":
+        if cell.existing or Role.of(cell.objective) is Role.UNTRAINED:
             work = "no training"
         files = " and ".join(part.queries for part in (cell, *cell.additions))
         lines.append(f"  {cell.name}: {work}; encode {files}")

@@ -56,6 +56,10 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", bare.casefold()).strip("_")
 
 
+class MissingColumn(InputError):
+    """No line of a file names every required column."""
+
+
 @dataclass
 class Table:
     """The rows under a header.
@@ -215,7 +219,7 @@ def _find_header(text: str, required: Sequence[Column], path: Path) -> tuple[str
     separator, line, header = max(candidates, key=likelihood)
     missing = [_names(column)[0] for column in required if not _positions(column, header)]
     if missing:
-        raise InputError(
+        raise MissingColumn(
             f"no column is named {' or '.join(map(repr, missing))}; the likeliest header has "
             + ", ".join(repr(cell[:40]) for cell in header[:20] if cell),
             f"The header needs: {', '.join(_names(column)[0] for column in required)}.",

@@ -5,18 +5,12 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-import signal
 import subprocess
-import sys
-import threading
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
-from typing import Any
 
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.files import partial_name
@@ -24,30 +18,11 @@ from lamaudit.core.progress import hidden_progress, say
 from lamaudit.core.store import Store
 from lamaudit.core.tracebacks import error_text
 from lamaudit.jobs import watchdog
-from lamaudit.jobs.devices import ONE_THREAD, confined_to
+from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.job import Job, StageProgress, fail, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job
 from lamaudit.jobs.records import records_folder
-
-# Unlike multiprocessing, this never imports the user's script again, so it needs no main guard.
-_START = (
-    "import sys; sys.path[:] = sys.argv[3:]; numbers = list(map(int, sys.argv[1:3])); "
-    "del sys.argv[1:]; from {module} import main; main(*numbers)"
-)
-_SECONDS_TO_EXIT = 5.0
-
-# glibc would hand a training step's buffers back to the system, and fault them in again each step.
-_KEEP_FREED_MEMORY = {
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
-}
-
-
-def _start(module: str, number: int, **options: Any) -> subprocess.Popen[bytes]:
-    """Run ``module.main(number, our pid)`` in a fresh process, in a process group of its own."""
-    arguments = map(str, [number, os.getpid(), *sys.path])
-    command = [sys.executable, "-u", "-c", _START.format(module=module), *arguments]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+from lamaudit.jobs.worker import Worker, connect, start_main
 
 
 @contextmanager
@@ -57,7 +32,9 @@ def _children_end_with_us() -> Iterator[None]:
         yield
         return
     token = secrets.randbits(64)
-    watcher = _start(watchdog.__name__, token, stdout=subprocess.DEVNULL)
+    watcher = start_main(
+        watchdog.__name__, token, stdout=subprocess.DEVNULL, start_new_session=True
+    )
     os.environ[watchdog.marker(token)] = "1"
     try:
         yield
@@ -65,42 +42,6 @@ def _children_end_with_us() -> Iterator[None]:
         os.environ.pop(watchdog.marker(token), None)
         watcher.kill()
         watcher.wait()
-
-
-class Worker:
-    """A fresh process in a process group of its own, so that its children end with it."""
-
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        with theirs:
-            environment = {**_KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD}
-            descriptor = theirs.fileno()
-            self.process = _start(__name__, descriptor, pass_fds=[descriptor], env=environment)
-
-    def release(self) -> None:
-        """Let an idle worker leave by itself, which runs the exit handlers of the user's code."""
-        self.connection.close()
-
-    def stop(self, gracefully: bool = False) -> str:
-        """End the process and its children, and say how it ended."""
-        if gracefully:
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(_SECONDS_TO_EXIT)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.connection.close()
-        status = self.process.wait()
-        if status == -signal.SIGKILL:
-            return "was killed, perhaps for lack of memory (try fewer --workers)"
-        if status < 0:
-            return f"died of signal {-status} ({signal.strsignal(-status)})"
-        return f"exited with status {status}"
-
-
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _perform_and_reply(
@@ -123,9 +64,8 @@ def _perform_and_reply(
 
 def main(descriptor: int, parent_pid: int) -> None:
     """A worker's loop: perform jobs until the parent closes the connection or dies."""
-    threading.Thread(target=_die_with, args=(parent_pid,), daemon=True).start()
-    os.set_inheritable(descriptor, False)
-    with Connection(descriptor) as parent, hidden_progress(), suppress(EOFError, ConnectionError):
+    parent = connect(descriptor, parent_pid)
+    with parent, hidden_progress(), suppress(EOFError, ConnectionError):
         while True:
             _perform_and_reply(parent, *parent.recv())
 
@@ -160,10 +100,11 @@ class _Pool:
                 for slot in list(self.busy):
                     self.receive(slot)
                 self.stage.tick()
+            # An idle worker then leaves by itself, which runs the exit handlers of the user's code.
             for worker in self.workers.values():
-                worker.release()
-            while self.workers:
-                self.workers[slot := next(iter(self.workers))].stop(gracefully=True)
+                worker.connection.close()
+            for slot in list(self.workers):
+                self.workers[slot].stop(gracefully=True)
                 del self.workers[slot]
         finally:
             for worker in self.workers.values():
@@ -196,7 +137,7 @@ class _Pool:
         # Start them all first: sending blocks until the worker is up.
         for slot in slots:
             if slot not in self.workers:
-                self.workers[slot] = Worker()
+                self.workers[slot] = Worker(__name__)
         for slot in slots:
             queued = self.busy[slot]
             self.stage.job_started(queued.job)

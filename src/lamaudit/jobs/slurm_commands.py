@@ -55,7 +55,7 @@ class SlurmUnreachable(LamauditError):
     """Slurm did not answer, so nothing is known of the jobs; they may well be running."""
 
 
-class Task(NamedTuple):
+class SlurmTask(NamedTuple):
     """One task of an array, as squeue shows it.
 
     Attributes:
@@ -113,7 +113,7 @@ class Queue:
     """The state of the tasks that ``submissions`` name, from one squeue call a cluster."""
 
     def __init__(self, submissions: Iterable[Submission | None]) -> None:
-        self._tasks: dict[tuple[str, int], Task] = {}
+        self._tasks: dict[tuple[str, int], SlurmTask] = {}
         arrays: dict[str, set[str]] = {}
         for submission in filter(None, submissions):
             arrays.setdefault(submission.clusters, set()).add(submission.array)
@@ -132,10 +132,10 @@ class Queue:
                 array, index, *task = line.split("|", 6)
                 # A lone job has no index. Tasks cancelled together may share one line.
                 if index.isdecimal() or index == "N/A":
-                    self._tasks[array, int(index) if index.isdecimal() else 0] = Task(*task)
+                    self._tasks[array, int(index) if index.isdecimal() else 0] = SlurmTask(*task)
 
-    def __getitem__(self, submission: Submission) -> Task:
-        return self._tasks.get((submission.array, submission.task), Task())
+    def __getitem__(self, submission: Submission) -> SlurmTask:
+        return self._tasks.get((submission.array, submission.task), SlurmTask())
 
 
 def cancel(submissions: Iterable[Submission]) -> None:
@@ -278,7 +278,7 @@ class JobArray:
             return self._log(submission)[1].read_text(errors="replace").splitlines()[-_LOG_LINES:]
         return None
 
-    def final_state(self, submission: Submission, task: Task) -> str:
+    def final_state(self, submission: Submission, task: SlurmTask) -> str:
         """The state of a task that has ended. Once Slurm has purged it, its log tells."""
         if task.state != "PURGED":
             return task.state
@@ -289,7 +289,7 @@ class JobArray:
             return "PURGED"
         return next((state for why, state in _STOPPED_BY.items() if why in stops[-1]), "CANCELLED")
 
-    def failure_report(self, submission: Submission, task: Task) -> str:
+    def failure_report(self, submission: Submission, task: SlurmTask) -> str:
         """Why a task that recorded no failure left entries unmade, with the end of its log."""
         job_id, log = self._log(submission)
         state, tail = self.final_state(submission, task), self._log_tail(submission)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lamaudit.core.index import Arm, Index
-from lamaudit.core.results import Row
+from lamaudit.core.results import Role, Row
 from lamaudit.models.objectives import OBJECTIVES
 
 _NOT_PRETRAINED = {
@@ -39,6 +39,11 @@ class PolicyArm(NamedTuple):
         return cls(objective, "real" if objective == name else "destroyed")
 
     @property
+    def role(self) -> Role:
+        """``GIVEN`` for a backbone of the user's, and ``REFERENCE`` for the scripted expert."""
+        return Role.of(self.objective)
+
+    @property
     def pretrained(self) -> bool:
         """Whether the study pretrains it."""
         return bool(self.trained_on)
@@ -64,6 +69,7 @@ class PolicyArm(NamedTuple):
 
 
 RANDOM, BLIND, FEW_LABELS, ALL_LABELS = map(PolicyArm, _NOT_PRETRAINED)
+EXPERT = PolicyArm(Role.REFERENCE.value)
 PLAIN, PLAIN_DESTROYED = PolicyArm("unconstrained", "real"), PolicyArm("unconstrained", "destroyed")
 ALGEBRA, ALGEBRA_DESTROYED = PolicyArm("algebra", "real"), PolicyArm("algebra", "destroyed")
 

@@ -15,7 +15,7 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.policy.demonstrations import Demonstrations
 from lamaudit.policy.networks.policy import Policy
 from lamaudit.policy.settings import PolicySettings
-from lamaudit.policy.training import Trainer, in_precision, on_device, seeded
+from lamaudit.policy.training import Trainer, drawing_from, in_precision, on_device
 
 _WEIGHT_DECAY = 1e-4
 _GRADIENT_LIMIT = 100.0
@@ -89,7 +89,7 @@ def clone_behaviour(
     """
     history = History(kept_epoch=settings.epochs)
     training, kept = _epochs(policy, data, settings, seed, windows or len(data.actions)), None
-    with seeded(next(policy.parameters()).device, "cloning noise", seed):
+    with drawing_from("cloning noise", seed, device=str(next(policy.parameters()).device)):
         for epoch in range(settings.epochs + 1):
             if epoch:
                 history.losses.append(next(training))

@@ -51,22 +51,21 @@ def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySetti
     shown = max(settings.demos, settings.pretrain_demos + settings.probe_demos) * tasks * length
     megabytes = (policies + pretrainings) * rates.megabytes + shown * 6e-6 * settings.image_size**2
     pairs = tasks * settings.demos * max(1, length - settings.gap)
-    return "\n".join(
-        [
-            f"Cost of {counted(arms, 'arm')}, {counted(settings.seeds, 'seed')} and "
-            f"{counted(tasks, 'task')}, if nothing is stored yet:",
-            *[f"  {pairs:,} pairs or so for each model to encode, which is not timed here"][
-                :models
-            ],
-            *[f"  {counted(pretrainings, 'pretraining')} of {settings.steps:,} steps"][
-                :pretrainings
-            ],
-            f"  {counted(policies, 'fine-tuning')} of about {updates:,} steps",
-            f"  {counted(policies * episodes, 'episode')} of at most {settings.max_steps:,} steps",
-            f"  On one CPU core, roughly {_time(training)} of training and up to "
-            f"{_time(simulation)} of simulation; under {math.ceil(megabytes / 1000):,} GB of disk.",
-        ]
-    )
+    lines = [
+        f"Cost of {counted(arms, 'arm')}, {counted(settings.seeds, 'seed')} and "
+        f"{counted(tasks, 'task')}, if nothing is stored yet:"
+    ]
+    if models:
+        lines.append(f"{pairs:,} pairs or so for each model to encode, which is not timed here")
+    if pretrainings:
+        lines.append(f"{counted(pretrainings, 'pretraining')} of {settings.steps:,} steps")
+    lines += [
+        f"{counted(policies, 'fine-tuning')} of about {updates:,} steps",
+        f"{counted(policies * episodes, 'episode')} of at most {settings.max_steps:,} steps",
+        f"On one CPU core, roughly {_time(training)} of training and up to "
+        f"{_time(simulation)} of simulation; under {math.ceil(megabytes / 1000):,} GB of disk.",
+    ]
+    return "\n  ".join(lines)
 
 
 def _time(seconds: float) -> str:

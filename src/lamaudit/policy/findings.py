@@ -31,7 +31,8 @@ from lamaudit.stats.exact import holm
 Outcomes = Mapping[PolicyArm, Mapping[int, Floats]]
 """For each arm and seed, a value for each initial state or held-out demonstration."""
 
-SUCCESS = "difference of success rates"
+DECODABILITY = "policy-decodability"
+"""The one question that is not about success."""
 _VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
 _FEW_SEEDS = 3
 _ALPHA = 0.05
@@ -63,7 +64,7 @@ class PolicyContrast:
 
 def _gain(question: str, arm: PolicyArm, over: PolicyArm) -> PolicyContrast:
     title = f"{arm.title} minus {over.title[0].lower()}{over.title[1:]}"
-    if arm.title == over.title:
+    if (arm.objective, arm.variant) == (over.objective, over.variant):
         title = f"{arm.title}, {arm.trained_on} minus {over.trained_on}"
     elif arm.trained_on == "destroyed":
         title = f"{arm.title} on destroyed pairings minus {over.title.lower()}"
@@ -112,8 +113,8 @@ def success_contrasts(arms: Sequence[PolicyArm]) -> list[PolicyContrast]:
 
 
 _DECODABILITY_CONTRASTS = (
-    _gain("policy-decodability", ALGEBRA, PLAIN),
-    _gain("policy-decodability", _BOTH, _ANCHOR),
+    _gain(DECODABILITY, ALGEBRA, PLAIN),
+    _gain(DECODABILITY, _BOTH, _ANCHOR),
 )
 
 
@@ -191,7 +192,7 @@ def _success_finding(
     return replace(
         found,
         note=notes.get(found.verdict, ""),
-        estimate_name=SUCCESS,
+        estimate_name="difference of success rates",
         recording_interval=None,
         details={**found.details, "episode_interval": found.recording_interval},
     )

@@ -21,7 +21,7 @@ from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.networks.backbones import BACKBONES, output_shape, unit_images
 from lamaudit.policy.settings import PolicySettings
-from lamaudit.policy.training import Trainer, in_precision, on_device, seeded
+from lamaudit.policy.training import Trainer, drawing_from, in_precision, on_device
 
 ENCODER = "encoder."
 _BLOCK = 256
@@ -69,7 +69,7 @@ def pretraining_trainer(
         StackSpec("additive", "learned", arm.objective, settings),
         [TrainingRun(seed, examples, settings.algebra_weight, settings.repair_margin)],
     )
-    with seeded(torch.device("cpu"), "state encoder", seed):
+    with drawing_from("state encoder", seed):
         encoder = StateEncoder(images, settings).to(device)
     frames, columns = on_device(images, device), on_device(reference_loss.layout.states, device)
     actions = None if anchors is None else on_device(anchors[examples.transition], device)
@@ -131,7 +131,7 @@ def embed_frames(
     weights: Mapping[str, Array], images: Array, settings: PolicySettings, device: str
 ) -> Floats:
     """(S, state width) the pretrained state of each frame."""
-    with seeded(torch.device("cpu"), "unused"):
+    with drawing_from("unused"):
         encoder = StateEncoder(images, settings)
     encoder.load_state_dict(encoder_weights(weights))
     encoder.to(device).eval()

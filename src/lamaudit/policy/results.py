@@ -16,7 +16,7 @@ from lamaudit.core.formatting import counted, number, percent
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Results, Row
 from lamaudit.core.store import Entry, Store
-from lamaudit.policy.arms import ALGEBRA, BLIND, CODES, PolicyArm, index_arms
+from lamaudit.policy.arms import ALGEBRA, BLIND, CODES, EXPERT, PolicyArm, index_arms
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld
 from lamaudit.policy.findings import policy_findings
@@ -182,7 +182,7 @@ class _FinishedCells:
 
     def add_expert(self, task: str) -> None:
         if trial := self.store.read(self.study.trial_key(task)).arrays:
-            row = Row(objective="reference", split="test", task=task, measure="expert_success")
+            row = Row(objective=EXPERT.objective, split="test", task=task, measure="expert_success")
             self.rows.append(
                 row._replace(dataset=self.key["dataset"], value=trial["success"].mean())
             )

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 import os
-import socket
-import subprocess
-import sys
 import tempfile
-import threading
-import time
 import traceback
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
@@ -19,14 +13,11 @@ import cloudpickle
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.formatting import one_line
+from lamaudit.jobs.worker import Worker, connect
 from lamaudit.policy.benchmarks.protocol import Benchmark, Observation
 
 _START_SECONDS = 300
 _LOG_BYTES = 600
-
-
-class _Raised(str):
-    """The answer of a simulator that raised an exception: what it was, and where."""
 
 
 class _Session:
@@ -52,17 +43,9 @@ class _Session:
         return self.advance(self.simulator.expert_action()[None], look)
 
 
-def _end_with(parent: int) -> None:
-    """A hung simulator never notices that its channel has closed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
-def serve(descriptor: int) -> None:
-    """Answer requests until the other end closes."""
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    channel = Connection(descriptor)
+def main(descriptor: int, parent_pid: int) -> None:
+    """A simulator's loop: answer requests until the other end closes."""
+    channel = connect(descriptor, parent_pid)
     try:
         session = _Session(*channel.recv())
         channel.send(hasattr(session.simulator, "expert_action"))
@@ -74,17 +57,15 @@ def serve(descriptor: int) -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
         with suppress(ConnectionError):
-            channel.send(error if isinstance(error, InputError) else _Raised(one_line(cause)))
+            channel.send(error if isinstance(error, InputError) else LamauditError(one_line(cause)))
 
 
-def _environment(device: str) -> dict[str, str]:
-    """A simulator's environment, in which the GPU of its policy is the only one."""
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    if device.startswith("cuda:"):
-        number, visible = device.removeprefix("cuda:"), os.environ.get("CUDA_VISIBLE_DEVICES")
-        own = visible.split(",")[int(number)].strip() if visible else number
-        environment["CUDA_VISIBLE_DEVICES"] = own
-    return environment
+def _only_gpu(device: str) -> dict[str, str]:
+    """The variable that leaves a simulator the GPU of its policy alone, if that has one."""
+    if not device.startswith("cuda:"):
+        return {}
+    number, visible = device.removeprefix("cuda:"), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[int(number)].strip() if visible else number}
 
 
 class SimulatorProcess:
@@ -95,22 +76,13 @@ class SimulatorProcess:
         order = cloudpickle.dumps((benchmark, task))
         # Kept open with the process, and closed by close().
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
-                pass_fds=[theirs.fileno()],
-                env=_environment(device),
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-            )
-        self._channel = Connection(ours.detach())
+        # In its job's process group, so that it ends with the job even if it hangs in C code.
+        self.worker = Worker(__name__, False, self._log, **_only_gpu(device))
         self._send(order)
 
     def _send(self, message: bytes) -> None:
         with suppress(ConnectionError):  # The next answer tells how the process ended.
-            self._channel.send_bytes(message)
+            self.worker.connection.send_bytes(message)
 
     def wait_until_ready(self) -> bool:
         """Wait for the environment to be built, and say whether it has an expert."""
@@ -121,28 +93,26 @@ class SimulatorProcess:
 
     def answer(self, timeout: float | None = None) -> Any:
         limit = timeout or self._timeout
-        if not self._channel.poll(limit):
+        if not self.worker.connection.poll(limit):
             raise LamauditError(
                 f"the simulator of {self._task} gave no answer in {limit:g} s. "
                 "Raise --simulator-timeout if it is only slow."
             )
         try:
-            answer = self._channel.recv()
+            answer = self.worker.connection.recv()
         except (EOFError, ConnectionError):
-            status = self._process.wait(limit)
+            ending = self.worker.stop(gracefully=True)
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_BYTES))
             last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
             raise LamauditError(
-                f"the simulator of {self._task} ended with status {status}. {''.join(last_words)}"
+                f"the simulator of {self._task} {ending}. {''.join(last_words)}"
             ) from None
         if isinstance(answer, InputError):
             raise answer
-        if isinstance(answer, _Raised):
+        if isinstance(answer, LamauditError):
             raise LamauditError(f"the simulator of {self._task} raised {answer}")
         return answer
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._channel.close()
+        self.worker.stop()
         self._log.close()

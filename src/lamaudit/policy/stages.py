@@ -53,7 +53,7 @@ def _prepare(study: Study, store: Store) -> None:
     if any(arm.objective == CODES or arm == FEW_LABELS for arm in study.arms):
         for task in study.tasks:
             # This refuses more labels than there are transitions.
-            data = steps.read_demonstrations(study, store, task, settings.demos)
+            data = steps.stored_demonstrations(study, store, task, settings.demos)
             steps.labelled(study, data, task, 0)
 
 

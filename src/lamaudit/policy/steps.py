@@ -11,7 +11,7 @@ import torch
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import random_stream
-from lamaudit.core.results import Scores
+from lamaudit.core.results import Role, Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.measures.algebra.errors import Algebra
@@ -35,12 +35,12 @@ from lamaudit.policy.pretraining import ENCODER, embed_frames, encoder_weights, 
 from lamaudit.policy.rollouts import Evaluator, open_evaluator
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import Study
-from lamaudit.policy.training import seeded
+from lamaudit.policy.training import drawing_from
 
 _VALIDATION_SHARE = 0.2
 
 
-def read_demonstrations(study: Study, store: Store, task: str, count: int) -> Demonstrations:
+def stored_demonstrations(study: Study, store: Store, task: str, count: int) -> Demonstrations:
     """A task's first ``count`` demonstrations, mapped from the store."""
     entry = store.read(study.demonstrations_key(task), mapped=True)
     return Demonstrations(**entry.arrays).first(count)
@@ -48,7 +48,7 @@ def read_demonstrations(study: Study, store: Store, task: str, count: int) -> De
 
 def read_frames(study: Study, store: Store, splits: list[str]) -> tuple[Demonstrations, Pairings]:
     """Every task's first demonstrations, one for each of ``splits``, and their pairings."""
-    parts = [read_demonstrations(study, store, task, len(splits)) for task in study.tasks]
+    parts = [stored_demonstrations(study, store, task, len(splits)) for task in study.tasks]
     data = Demonstrations.join(parts)
     name, after = study.benchmark.name, study.observes_after_action
     return data, frame_pairings(name, data, splits * len(parts), study.settings, after)
@@ -81,7 +81,7 @@ def _new_policy(
 ) -> tuple[Policy, Demonstrations]:
     """An arm's policy before cloning, and what it is cloned from."""
     settings, gap = study.settings, study.settings.gap
-    data = read_demonstrations(study, store, task, settings.demos)
+    data = stored_demonstrations(study, store, task, settings.demos)
     if arm.objective == CODES:
         every, chosen, actions = labelled(study, data, task, seed)
         targets = store.read(study.targets_key(arm, task)).arrays["targets"]
@@ -100,7 +100,7 @@ def _network(
     study: Study, store: Store, data: Demonstrations, arm: PolicyArm, seed: int, task: str
 ) -> Policy:
     blind, of_codes = arm == BLIND, arm.objective == CODES
-    with seeded(torch.device("cpu"), "policy", seed):
+    with drawing_from("policy", seed):
         if study.settings.policy == "convolutional":
             return ConvolutionalPolicy(
                 data, 1 if of_codes else study.settings.chunk, blind, of_codes
@@ -124,7 +124,7 @@ def demonstrate(study: Study, task: str, store: Store, device: str) -> Entry:
 
 def try_simulator(study: Study, task: str, store: Store, device: str) -> Entry:
     """Check that the simulator shows what the demonstrations show, and roll out its expert."""
-    data = read_demonstrations(study, store, task, 1)
+    data = stored_demonstrations(study, store, task, 1)
     with _evaluator(study, task, device) as evaluator:
         images, proprio = map(np.asarray, evaluator.look(study.episodes[-1]))
         shown = f"{images.dtype} images {images.shape} and proprio {proprio.shape}"
@@ -151,11 +151,11 @@ def fine_tune(
     if arm.pretrained:
         weights = encoder_weights(store.read(study.pretrained_key(arm, seed)).arrays)
         record = asdict(transfer(weights, policy.backbones()))
-    elif arm.objective == "given":
+    elif arm.role is Role.GIVEN:
         weights = {name: torch.tensor(w) for name, w in study.backbones[arm.variant].items()}
         record = asdict(transfer(weights, policy.backbones()))
     # Every arm takes as many steps, however few examples it has.
-    windows = len(read_demonstrations(study, store, task, settings.demos).actions)
+    windows = len(stored_demonstrations(study, store, task, settings.demos).actions)
     with ExitStack() as stack:
         selecting = settings.keep_epoch == "best-rollouts"
         evaluator = stack.enter_context(_evaluator(study, task, device)) if selecting else None

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from lamaudit.audit.scoring import SCORING_VERSION
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
+from lamaudit.core.results import Role
 from lamaudit.core.settings import Settings
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
@@ -20,7 +19,7 @@ from lamaudit.policy.benchmarks.libero import Libero
 from lamaudit.policy.benchmarks.protocol import Benchmark
 from lamaudit.policy.networks.backbones import BACKBONES, read_backbone
 from lamaudit.policy.settings import ALL_ARMS, CloningSettings, PolicySettings, PretrainingSettings
-from lamaudit.policy.training import seeded
+from lamaudit.policy.training import drawing_from
 
 # Raise a step's number when its code changes what it stores. Later steps follow by themselves.
 _STEP_VERSIONS = {
@@ -45,7 +44,7 @@ class Study:
 
     Attributes:
         fingerprints: A hash of each task's data and simulator, in the order of the tasks.
-        backbones: The weights of each ``given`` arm, by its variant.
+        backbones: The weights of each of the user's backbones, by its arm's variant.
         codes: A hash of each model's codes on each task, once the model has been tried on it.
     """
 
@@ -77,10 +76,7 @@ class Study:
         return bool(getattr(self.benchmark, "observes_after_action", False))
 
     def _action_timing(self) -> list[str]:
-        """A part of the key of each step that reads a transition's actions.
-
-        It is empty where the first release read them rightly, so that those entries are found.
-        """
+        """A part of the key of each step that reads a transition's actions."""
         return ["observed after the action"] if self.observes_after_action else []
 
     def instruction(self, task: str) -> str:
@@ -128,7 +124,7 @@ class Study:
         labels = settings.labels, settings.gap, *self._action_timing()
         if arm.pretrained:
             start = self.pretrained_key(arm, seed)
-        elif arm.objective == "given":
+        elif arm.role is Role.GIVEN:
             start = self.backbones[arm.variant]
         elif arm.objective == CODES:
             start = self.targets_key(arm, task), labels
@@ -151,7 +147,7 @@ def _backbones(settings: PolicySettings) -> dict[str, dict[str, Array]]:
     for path in (Path(name).expanduser() for name in settings.backbone):
         if path.stem in found:
             raise InputError("shares its name with another backbone", "Rename one file.", path)
-        with seeded(torch.device("cpu"), "unused"):
+        with drawing_from("unused"):
             backbone = BACKBONES[settings.policy](3)
         found[path.stem] = {
             k: tensor.numpy() for k, tensor in read_backbone(path, backbone).items()
@@ -179,7 +175,7 @@ def design_study(
         )
         raise InputError(cause, f"Give --chunk {settings.gap}.")
     arms += [PolicyArm.named(name) for name in ALL_ARMS if name in settings.arms]
-    arms += [PolicyArm("given", variant=name) for name in backbones]
+    arms += [PolicyArm(Role.GIVEN.value, variant=name) for name in backbones]
     # LIBERO's tasks may have been typed as numbers, and are chosen already.
     tasks = benchmark.tasks if isinstance(benchmark, Libero) else settings.task or benchmark.tasks
     fingerprints = {

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -13,22 +13,12 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.progress import say
 from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep
+from lamaudit.usercode.user_code import seeded
 
 
-@contextmanager
-def seeded(device: torch.device, *name: object) -> Iterator[None]:
+def drawing_from(*name: object, device: str = "cpu") -> AbstractContextManager[None]:
     """Draw initial weights, dropout and augmentation from a named stream, and leave no trace."""
-    seed = int(random_stream(*name).integers(2**62))
-    with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        elif device.type == "mps":
-            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
-            torch.mps.manual_seed(seed)
-        yield
+    return seeded(int(random_stream(*name).integers(2**62)), device)
 
 
 def on_device(array: Array, device: torch.device | str) -> Tensor:

@@ -12,8 +12,8 @@ from typing import Any
 from lamaudit.core.formatting import MISSING, Format, decimals, number, span
 from lamaudit.core.index import Arm
 from lamaudit.core.results import Finding, Results
-from lamaudit.policy.arms import PolicyArm, index_arms
-from lamaudit.policy.findings import SUCCESS, points
+from lamaudit.policy.arms import EXPERT, PolicyArm, index_arms
+from lamaudit.policy.findings import DECODABILITY, points
 from lamaudit.report.exhibits import (
     COLOURS,
     Colour,
@@ -34,7 +34,6 @@ from lamaudit.stats.effect import Effect
 
 Arms = Mapping[PolicyArm, Arm]
 
-_EXPERT = PolicyArm("reference")
 _PAIRING_COLOURS: dict[str, Colour] = {"real": "black", "destroyed": "red", "": "grey"}
 _AXES = {
     "additivity": "additivity error",
@@ -68,8 +67,8 @@ def success_table(arms: Arms) -> Table:
         ]
         for arm, rate in _over_seeds(arms, "success").items()
     ]
-    if _EXPERT in arms:
-        expert = decimals(arms[_EXPERT].mean("expert_success"))
+    if EXPERT in arms:
+        expert = decimals(arms[EXPERT].mean("expert_success"))
         rows.append(["Scripted expert", MISSING, expert, MISSING])
     caption = (
         "Mean ± SD over seeds of each seed's average over tasks, as in the paper's Table IV. Every "
@@ -247,7 +246,7 @@ def film_figure(film: Mapping[str, Any]) -> Figure:
 def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Section]:
     name = described["name"]
     arms = index_arms([r for r in results.rows if r.dataset == name], len(described["tasks"]))
-    gains = [f for f in results.findings if f.key["dataset"] == name and f.estimate_name == SUCCESS]
+    gains = [f for f in results.findings if f.key["dataset"] == name and f.question != DECODABILITY]
     if _over_seeds(arms, "success"):
         text = (
             "Arms differ only in how the cameras' backbones start. Within a seed they share the "

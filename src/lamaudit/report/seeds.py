@@ -64,7 +64,7 @@ def _effects_figure(findings: Sequence[Finding]) -> Figure:
         "Every seed",
         "A dot is one seed's difference, and the bar is the t interval of their mean. The count at "
         "the right is of positive seeds.",
-        [DotPanel(findings[0].estimate_name.removeprefix("mean "), dots, guides=[Guide(0)])],
+        [DotPanel(findings[0].estimate_name, dots, guides=[Guide(0)])],
     )
 
 

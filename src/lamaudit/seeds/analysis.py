@@ -262,7 +262,6 @@ def as_finding(record: dict[str, Any], unit: str, contrasts: int) -> Finding:
         estimate=record["mean"],
         estimate_name=scale,
         interval=record["interval"],
-        seed_interval=record["interval"],
         seeds=record["n"],
         positive=record["positive"],
         sign_p=record["sign_flip_p"],

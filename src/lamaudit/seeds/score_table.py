@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
-from lamaudit.core.tables import Table, column_key, read_table
+from lamaudit.core.tables import MissingColumn, Table, column_key, read_table
 from lamaudit.core.text import clean
 from lamaudit.data.read_log import some
 from lamaudit.seeds.settings import TableSettings
@@ -56,7 +56,7 @@ def _read_long(path: Path, arms: Sequence[str], settings: TableSettings) -> Tabl
         try:
             wide = read_table(path, [*shared, *arms], optional)
         except InputError:
-            if not error.cause.startswith("no column"):
+            if not isinstance(error, MissingColumn):
                 raise error from None
             remedy = "Name your columns with --arm-column, --seed-column and --score-column."
             raise InputError(error.cause, f"{error.remedy} {remedy}", error.where) from None
@@ -133,7 +133,7 @@ def _seed_name(cell: str) -> str:
     return whole[1] if whole else cell
 
 
-def read_scores(path: str | Path, arms: Sequence[str], settings: TableSettings) -> ScoreTable:
+def read_score_table(path: str | Path, arms: Sequence[str], settings: TableSettings) -> ScoreTable:
     """The scores of these arms. Rows of other arms are not looked at."""
     task_column, warnings = settings.task_column or "task", list[Notice]()
     table = _read_long(Path(path).expanduser(), arms, settings)

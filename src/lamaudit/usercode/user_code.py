@@ -39,7 +39,7 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
     try:
         with torch.random.fork_rng(devices=gpus):
             random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
+            np.random.seed(seed % 2**32)  # noqa: NPY002
             torch.default_generator.manual_seed(seed)
             if gpus:
                 torch.cuda.manual_seed(seed)

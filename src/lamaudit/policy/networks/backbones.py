@@ -86,7 +86,7 @@ def output_shape(backbone: nn.Module, channels: int, size: tuple[int, int]) -> t
 
 
 @dataclass(frozen=True)
-class Transfer:
+class TransferRecord:
     """The fate of each parameter tensor. Running statistics go with their layer, uncounted.
 
     Attributes:
@@ -106,7 +106,7 @@ def _prefixes(weights: Mapping[str, Tensor]) -> list[str]:
     return sorted((prefix for prefix in found if not _BLOCK.search(prefix)), key=len)
 
 
-def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> Transfer:
+def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> TransferRecord:
     """Copy every tensor whose name and shape fit into each of some identical backbones."""
     places, prefix = backbones[0].state_dict(), "".join(_prefixes(weights)[:1])
     local = {name: name.removeprefix(prefix) for name in weights if name.startswith(prefix)}
@@ -121,7 +121,7 @@ def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> T
             fitting[local[name]] = tensor
     for backbone in backbones:
         backbone.load_state_dict(fitting, strict=False)
-    return Transfer(
+    return TransferRecord(
         moved=[name for name in fitting if not name.endswith(_STATISTICS)],
         left={name: why for name, why in left.items() if not name.endswith(_STATISTICS)},
         fresh=[name for name, _ in backbones[0].named_parameters() if name not in fitting],
