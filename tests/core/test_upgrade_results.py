@@ -10,6 +10,7 @@ from lamaudit.core.results_io import read_results
 from lamaudit.report.methods import methods_paragraph
 from lamaudit.report.opening import Opening, headline
 from lamaudit.report.sections import sections
+from lamaudit.report.verdicts import evidence
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -43,3 +44,13 @@ def test_an_old_summary_gives_its_headline_and_a_retired_warning_stays(tmp_path)
     results = read_results(path.parent)
     assert headline(results.findings[0]) == f"It gains 0.5. {beaten}"
     assert Opening(results).warnings == ["Something was odd"]
+
+
+@pytest.mark.parametrize("release", ["format_1", "format_2"])
+def test_a_stored_policy_finding_keeps_its_seeds_and_its_interval_over_initial_states(release):
+    folder = FIXTURES / release / "policy"
+    stored = json.loads((folder / "report.json").read_text(encoding="utf-8"))["findings"][0]
+    found = read_results(folder).findings[0]
+    assert found.details["by_seed"] == {"0": stored["details"]["values"][0]}
+    assert list(found.recording_interval) == stored["details"]["episode_interval"]
+    assert "interval over initial states" in dict(evidence(found))

@@ -39,7 +39,7 @@ def test_gains_match_an_independent_calculation():
     )
     by_state = (tables[ALGEBRA].mean(0), tables[PLAIN].mean(0))
     states = stats.ttest_rel(*by_state).confidence_interval()
-    assert found[0].details["episode_interval"] == pytest.approx(states)
+    assert found[0].recording_interval == pytest.approx(states)
     triples = [np.mean(three) for three in combinations(real, 3)]
     assert found[0].details["three_seed_range"] == pytest.approx((min(triples), max(triples)))
     assert (found[0].positive, found[0].sign_p) == (6, 2 / 64)

@@ -31,10 +31,25 @@ def _add_headline(finding: dict[str, Any]) -> None:
         finding["details"]["caution"] = beaten[0]
 
 
+def _rename_policy_fields(finding: dict[str, Any], seeds: int | None) -> None:
+    """A policy's finding had its own names for its seeds' values and its second interval."""
+    details = finding["details"]
+    values = details.pop("values")
+    # The list does not say which seeds it holds, unless it holds them all.
+    prefix = "" if len(values) == seeds else "finished "
+    details["by_seed"] = {f"{prefix}{place}": value for place, value in enumerate(values)}
+    if "episode_interval" in details:
+        finding["recording_interval"] = details.pop("episode_interval")
+        details["resampled"] = "initial states"
+
+
 def upgrade_report(report: dict[str, Any]) -> None:
     """Add, in place, what the findings of a parsed ``report.json`` lack."""
     for finding in report["findings"]:
         if "interval" not in finding:
             _add_interval(finding, report["kind"])
+        if finding["question"].startswith("policy-") and "values" in finding["details"]:
+            seeds = report["provenance"].get("settings", {}).get("seeds")
+            _rename_policy_fields(finding, seeds)
         if "headline" not in finding:
             _add_headline(finding)

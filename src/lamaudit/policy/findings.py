@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -131,29 +132,44 @@ def _verdict(effect: Effect, margin: float | None) -> str:
     return _VERDICTS[effect.decide(margin)]
 
 
+class _Outcome(NamedTuple):
+    """What is compared: its name, how a difference is written, and what is drawn beside seeds."""
+
+    name: str
+    shown: Format
+    unit: str
+    resampled: str
+
+
+_SUCCESS = _Outcome("success rates", points, "points of success", "initial states")
+_ACTION_R2 = _Outcome("action R²", signed, "in the code's action R²", "demonstrations")
+
+
 def _finding(
     contrast: PolicyContrast,
     effect: Effect,
     key: Mapping[str, str],
-    margin: float | None,
-    shown: Format,
-    unit: str,
+    outcome: _Outcome,
+    margin: float | None = None,
 ) -> Finding:
     few = subset_ranges(effect.values)[_FEW_SEEDS - 1][1:] if effect.n > _FEW_SEEDS else None
     columns = {name: text for name, text in contrast.added[0]._asdict().items() if text}
-    fields = effect.finding_fields()
+    fields, verdict, shown = effect.finding_fields(), _verdict(effect, margin), outcome.shown
     if effect.n < 2:
         fields["interval"] = None
     interval = f" (95% interval {span(fields['interval'], shown)})" if fields["interval"] else ""
     return Finding(
         question=contrast.question,
-        verdict=_verdict(effect, margin),
+        verdict=verdict,
         key={**key, **columns},
         subject=contrast.title,
-        summary=f"{contrast.title}: {shown(effect.mean)} {unit}{interval}, positive in "
+        summary=f"{contrast.title}: {shown(effect.mean)} {outcome.unit}{interval}, positive in "
         f"{effect.positive} of {counted(effect.n, 'seed')}.",
+        note="" if margin is None else _note(verdict, effect, margin),
+        estimate_name=f"difference of {outcome.name}",
         details={
-            "values": effect.values.tolist(),
+            "by_seed": dict(effect.by_seed),
+            "resampled": outcome.resampled,
             "sd": effect.sd if effect.n > 1 else None,
             "p": effect.p() if effect.sd else max(effect.p(), effect.sign_p),
             "three_seed_range": few,
@@ -162,7 +178,12 @@ def _finding(
     )
 
 
-def _what_would_help(effect: Effect, margin: float) -> str:
+def _note(verdict: str, effect: Effect, margin: float) -> str:
+    """What a verdict on success means, or what would resolve it."""
+    if verdict == "level":
+        return f"The difference is shown to lie within {100 * margin:g} points of zero."
+    if verdict != "unresolved":
+        return ""
     if effect.n < 2:
         return "One seed gives no interval: run at least six."
     if not effect.sd:
@@ -181,23 +202,6 @@ def _what_would_help(effect: Effect, margin: float) -> str:
     )
 
 
-def _success_finding(
-    contrast: PolicyContrast, effect: Effect, key: Mapping[str, str], margin: float
-) -> Finding:
-    found = _finding(contrast, effect, key, margin, points, "points of success")
-    notes = {
-        "unresolved": _what_would_help(effect, margin),
-        "level": f"The difference is shown to lie within {100 * margin:g} points of zero.",
-    }
-    return replace(
-        found,
-        note=notes.get(found.verdict, ""),
-        estimate_name="difference of success rates",
-        recording_interval=None,
-        details={**found.details, "episode_interval": found.recording_interval},
-    )
-
-
 def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
     adjusted = holm([found.details["p"] for found in findings])
     caution = f"It does not survive Holm's correction for the {len(findings)} contrasts of success."
@@ -208,17 +212,6 @@ def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
             note=caution if p > _ALPHA and found.verdict in ("raises", "lowers") else found.note,
         )
         for found, p in zip(findings, adjusted, strict=True)
-    ]
-
-
-def _decodability_findings(decodability: Outcomes, key: Mapping[str, str]) -> list[Finding]:
-    return [
-        replace(
-            _finding(contrast, effect, key, None, signed, "in the code's action R²"),
-            estimate_name="difference of action R²",
-        )
-        for contrast in _DECODABILITY_CONTRASTS
-        if (effect := contrast.effect(decodability))
     ]
 
 
@@ -237,9 +230,14 @@ def policy_findings(
         key: The key columns that all the findings share.
         margin: The smallest difference of success rates that matters.
     """
-    findings = [
-        _success_finding(contrast, effect, key, margin)
+    of_success = [
+        _finding(contrast, effect, key, _SUCCESS, margin)
         for contrast in success_contrasts(arms)
         if (effect := contrast.effect(success))
     ]
-    return with_primaries(_with_holm(findings) + _decodability_findings(decodability, key))
+    of_codes = [
+        _finding(contrast, effect, key, _ACTION_R2)
+        for contrast in _DECODABILITY_CONTRASTS
+        if (effect := contrast.effect(decodability))
+    ]
+    return with_primaries(_with_holm(of_success) + of_codes)

@@ -197,7 +197,7 @@ def gains_figure(findings: Sequence[Finding]) -> Figure:
     dots = [
         Dots(
             found.subject,
-            found.details["values"],
+            list(found.details["by_seed"].values()),
             found.estimate,
             found.interval,
             note=f"{found.positive}/{found.seeds}",

@@ -123,9 +123,7 @@ def sign_count(finding: Finding) -> tuple[str, str]:
     null, agreeing = int(is_ratio(finding)), finding.positive or 0
     if (finding.estimate or 0) < null:
         told = finding.details
-        values = told.get("values") or [
-            *(told.get("by_seed") or told.get("differences", {})).values()
-        ]
+        values = (told.get("by_seed") or told.get("differences", {})).values()
         agreeing = sum(value < null for value in values) if values else finding.seeds - agreeing
     exact = "" if finding.sign_p is None else f" (exact p = {number(finding.sign_p)})"
     return f"{agreeing} of {finding.seeds}", exact
@@ -138,8 +136,7 @@ def evidence(finding: Finding) -> list[tuple[str, str]]:
         facts.append((finding.estimate_name or "estimate", number(finding.estimate)))
     parts = {
         "over seeds": finding.seed_interval,
-        "over recordings": finding.recording_interval,
-        "over initial states": finding.details.get("episode_interval"),
+        f"over {finding.details.get('resampled', 'recordings')}": finding.recording_interval,
     }
     known = {over: ends for over, ends in parts.items() if ends}
     if finding.interval and len(known) != 1:
