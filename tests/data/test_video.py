@@ -13,7 +13,7 @@ from support.recordings import (
 
 from lamaudit.core.errors import InputError
 from lamaudit.data.media import video
-from lamaudit.data.media.images import to_rgb
+from lamaudit.data.media.images import to_pixels
 from lamaudit.data.media.video import VideoTrack, video_index
 
 CONTAINERS = [
@@ -137,9 +137,9 @@ def test_arrays_become_rgb_whatever_their_layout():
         frame.transpose(2, 0, 1),
         frame.astype(int),
     ):
-        assert np.array_equal(to_rgb(stored, "x"), frame)
+        assert np.array_equal(to_pixels(stored, "x"), frame)
     with pytest.raises(InputError, match="not normalised"):
-        to_rgb(frame / 127.5 - 1, "x")
+        to_pixels(frame / 127.5 - 1, "x")
 
 
 def test_frames_that_a_trimmed_mp4_hides_are_left_out(tmp_path):

@@ -14,7 +14,7 @@ from lamaudit.core.errors import InputError, LamauditError, require
 from lamaudit.core.files import read_record, write_record
 from lamaudit.core.hashing import digest
 from lamaudit.core.progress import progress
-from lamaudit.data.files import read_json
+from lamaudit.data.files import laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog, some
 
 _PREFIX = r"(?:hf://(?:datasets/)?|https://huggingface\.co/datasets/)"
@@ -157,13 +157,34 @@ def open_snapshot(repository: str, revision: str | None, log: ReadLog) -> Remote
     return remote
 
 
+def _unfinished(records: Path, root: Path, folder: Path) -> list[str]:
+    """The files under ``folder`` that the Hub's client set out to fetch into ``root``, in vain.
+
+    Newer clients keep the repository's list of files among their ``records``. Older ones leave only
+    a part of each file, which no longer counts once the file has arrived.
+    """
+    own = records / "trees" / f"{root.name}.json"
+    listings = [own] if own.exists() else list(records.glob("trees/*.json"))
+    if listings and (own.exists() or records.is_relative_to(root)):
+        listing = max(listings, key=lambda path: path.stat().st_mtime)
+        with laid_out_as("the Hub client's list of files", listing):
+            listed = [root / name for name in read_json(listing)["files"]]
+        return [path.name for path in listed if path.is_relative_to(folder) and not path.exists()]
+    parts = [*records.glob("blobs/*.incomplete"), *records.glob("download/**/*.incomplete")]
+    notes = records.glob("download/**/*.metadata") if parts else ()
+    arrived = {word for note in notes for word in note.read_text().split()}
+    arrived |= {blob.name for blob in records.glob("blobs/*") if parts}
+    return [part.name for part in parts if arrived.isdisjoint(part.name.split("."))]
+
+
 def warn_if_unfinished(folder: Path, log: ReadLog) -> None:
-    """Warn of the traces that an interrupted download from the Hub leaves in or above a folder."""
-    places = [folder / ".cache" / "huggingface" / "download"]
-    places += [above.parent / "blobs" for above in folder.parents if above.name == "snapshots"]
-    if unfinished := [path for place in places for path in place.rglob("*.incomplete")]:
-        log.warn(
-            "partial-download",
-            f"{len(unfinished)} files of this download are unfinished, so recordings may be "
-            "missing. Repeat the download.",
-        )
+    """Warn if a folder is, or lies in, a download from the Hub that lacks files."""
+    for root in (folder, *folder.parents):
+        cached = root.parent.name == "snapshots"
+        records = root.parents[1] if cached else root / ".cache" / "huggingface"
+        if missing := _unfinished(records, root, folder):
+            log.warn(
+                "partial-download",
+                f"{len(missing)} files of this download are not there ({some(missing, 3)}), so "
+                "recordings may be missing. Repeat the download, unless you left them out.",
+            )

@@ -25,6 +25,7 @@ from lamaudit.data.readers import (
     hdf5,
     holoassist,
     impact,
+    json_logs,
     lerobot,
     numpy_files,
     rlds,
@@ -75,6 +76,7 @@ _READERS: tuple[Reader, ...] = (
     step_tables,
 )
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z")
+_LOGS = (".json", ".jsonl", ".csv", ".npy", ".npz", ".pkl", ".pt")
 _SEARCH_DEPTH = 3
 _KNOWN = (
     "Known: a features file (.npz, .safetensors, .parquet), LeRobot, episodes in HDF5 or numpy "
@@ -173,7 +175,12 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
         warn_of_unread_lists(path, settings, log)
     if numpy_files.holds_episodes(path):
         return numpy_files.read(path, settings, log)
+    wants_actions = path.is_dir() and settings.action != ("none",)
+    if wants_actions and (logged := json_logs.read(path, settings, log)):
+        return logged
     footage = videos.read(settings.videos or path, settings, log)
+    if wants_actions and footage is not None:
+        _warn_of_unread_logs(path, len(footage.recordings), log)
     if footage is not None or (settings.segments is not None and settings.videos is None):
         return footage
     if settings.videos is not None:
@@ -188,6 +195,17 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
     if readable := [n for n in files if n.endswith((*array_files.SUFFIXES, ".csv"))]:
         raise InputError("is in no known format", f"Name a file in it: {some(readable)}.", path)
     raise InputError(f"is in no known format (it holds: {some(files) or 'no files'})", _KNOWN, path)
+
+
+def _warn_of_unread_logs(root: Path, recordings: int, log: ReadLog) -> None:
+    """Files that lie beside videos, about one for each, may hold their actions."""
+    logs = [name for name in relative_files(root, 6) if name.endswith(_LOGS)]
+    if len(logs) >= max(2, recordings / 4) or any("action" in name for name in logs):
+        log.warn(
+            "unread-logs",
+            f"No actions were read from {some(logs, 3)}. Actions must be numbers, in JSON, numpy "
+            "or HDF5 files that are named like their videos; --action names their column.",
+        )
 
 
 def _read_hub(repository: str, settings: DataSettings, log: ReadLog) -> Collection | None:

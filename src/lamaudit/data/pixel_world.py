@@ -15,6 +15,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import digest, random_stream
 from lamaudit.data.dataset import Image
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.recording import Collection, Recording
 
 VERSION = 1
@@ -114,4 +115,5 @@ def _recording(number: int, nuisance: float) -> Recording:
 def collection(nuisance: float) -> Collection:
     """The first ``RECORDINGS`` demonstrations, over a background of this strength."""
     recordings = {f"episode_{n:03d}": partial(_recording, n, nuisance) for n in range(RECORDINGS)}
-    return Collection("pixel world", recordings, ("top",), ("x", "y"), official=False)
+    layout = Layout(camera=("top",), action=("action",), action_offset=0)
+    return Collection("pixel world", recordings, layout, ("x", "y"), official=False)

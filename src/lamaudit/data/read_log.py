@@ -12,8 +12,12 @@ from lamaudit.core.notices import Notice
 
 @dataclass
 class ReadLog:
-    """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set."""
+    """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set.
 
+    ``used`` names the settings that a reader had a use for, where no fact of that name says so.
+    """
+
+    used: set[str] = field(default_factory=set)
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     facts: dict[str, str | int | float] = field(default_factory=dict)

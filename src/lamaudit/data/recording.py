@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Image
+from lamaudit.data.layout.description import Layout
 
 CLOCK_READING = 1e8
 """A frame number or a state above this is a time since 1970."""
@@ -35,7 +36,7 @@ class Track(Protocol):
         """A hash of the content."""
 
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
-        """The frames with these increasing numbers."""
+        """The (H, W, C) rows with these increasing numbers; a stack or alpha adds channels."""
 
 
 class Segment(NamedTuple):
@@ -61,7 +62,8 @@ class Recording:
         numbers: (T,) the increasing numbers that the data gives the frames, if it does.
         times: (T,) seconds from the first frame, where the frame rate varies.
         features: (T, D) observations that need no encoder.
-        actions: (T, A) or (T - 1, A).
+        actions: (T, A) or (T - 1, A), times ``steps_per_frame`` rows. A filler is NaN.
+        channel_order: ``bgr`` if the frames themselves show that red and blue are swapped.
         pose: (T, P) the robot's own state, which reveals idleness and absolute actions.
         segments: Annotations; without them, the recording is cut into windows.
         segment_fps: Segment times per second: 1 for seconds, None for this recording's frames.
@@ -75,6 +77,8 @@ class Recording:
     tracks: tuple[Track, ...] = ()
     features: Array | None = None
     actions: Array | None = None
+    steps_per_frame: int = 1
+    channel_order: str = "rgb"
     pose: Array | None = None
     segments: Sequence[Segment] | None = None
     segment_fps: float | None = 1.0
@@ -88,19 +92,13 @@ class Collection:
     """The recordings of a data set by name, each opened only if it is used.
 
     Attributes:
-        action_offset: The format's default for the setting of that name.
-        upside_down: Whether the format stores frames bottom row first.
-        channel_order: ``bgr`` if the format stores blue where red belongs.
         partly_timed: Whether only some recordings have a frame rate, so ``--fps`` is for the rest.
         official: Whether the splits are the makers', which the user cannot be asked to mend.
     """
 
     format: str
     recordings: Mapping[str, Callable[[], Recording]]
-    cameras: tuple[str, ...] = ()
+    layout: Layout = field(default_factory=Layout)
     action_names: tuple[str, ...] = ()
-    action_offset: int = 0
-    upside_down: bool = False
-    channel_order: str = "rgb"
     partly_timed: bool = False
     official: bool = True

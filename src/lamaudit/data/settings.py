@@ -49,7 +49,7 @@ class SignalSettings(Settings):
         ge=-1000,
         le=1000,
         description="The action that follows frame t is in row t + OFFSET. "
-        "Default: 1 for LIBERO and RoboTwin, else 0.",
+        "Default: that of a known layout, else 0 unless the motion says otherwise.",
     )
     relative_actions: bool = Field(
         default=False,
@@ -74,6 +74,11 @@ class SignalSettings(Settings):
         gt=0,
         description="Frames a second, where the data does not say or says it wrongly.",
     )
+    frame_stack: tuple[int, ...] = Field(
+        default=(),
+        description="How many frames a camera's row stacks, of which the newest is used; "
+        "negative if that comes first. One number, or one a camera. Default: seen in the frames.",
+    )
     orientation: Literal["auto", "stored", "flip", "rotate"] = Field(
         default="auto",
         description="Frames as stored, flipped top to bottom, or turned by 180 degrees; "
@@ -81,7 +86,8 @@ class SignalSettings(Settings):
     )
     channel_order: Literal["auto", "rgb", "bgr"] = Field(
         default="auto",
-        description="bgr swaps red and blue, for frames that OpenCV wrote; auto swaps RoboTwin's.",
+        description="bgr swaps red and blue, for frames that OpenCV wrote; auto swaps RoboTwin's "
+        "unless they are marked as RGB.",
     )
     videos: Path | None = Field(
         default=None,

@@ -3,11 +3,89 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.arrays import Array, Floats, Indices, Mask
+from lamaudit.core.notices import Notice
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.read_log import some
 from lamaudit.measures.fitting.ridge import BySplit
+
+_TINY, _PARKED, _SMOOTH, _VISIBLE = 0.02, 0.01, 0.6, 0.002
+_SAMPLE = 4000
+
+
+def jitter(dataset: Dataset) -> Mask:
+    """(A,) the dimensions of one step's action that hold only the noise of a parked joint.
+
+    Its whole range is tiny, beside its own level or beside the widest dimension. So may be that
+    of an action in small units, but such an action shows in the change of the features, or else
+    moves smoothly or seldom.
+    """
+    assert dataset.action is not None and dataset.features is not None
+    size = len(dataset.action_names) or dataset.action.shape[1]
+    steps = dataset.action.reshape(len(dataset.action), -1, size)
+    high, low = steps.max((0, 1)).astype(float), steps.min((0, 1)).astype(float)
+    span = high - low
+    parked = (span > 0) & (span < _PARKED * np.abs(low))
+    tiny = (span > 0) & (span < _TINY * span.max())
+    if not (parked | tiny).any():
+        return np.asarray(parked)
+    rows = np.arange(len(steps))[:: len(steps) // _SAMPLE + 1]
+    change = dataset.features[dataset.target[rows]].astype(float)
+    change -= dataset.features[dataset.source[rows]]
+    shown, share = _shown_in(change, steps[rows].mean(1, dtype=float))
+    noise = tiny & ~shown & _restless(steps, rows, dataset.following)
+    # A state may hold the joint's own jitter, which then shows, but is no part of the motion.
+    return np.asarray(noise | (parked & ~(shown & (share > _VISIBLE))))
+
+
+def _shown_in(change: Floats, action: Floats) -> tuple[Mask, Floats]:
+    """Whether (n, D) changes tell each of (n, A) actions, and its share of their variance."""
+    change, action, n = change - change.mean(0), action - action.mean(0), len(change)
+    action /= np.linalg.norm(action, axis=0).clip(1e-300)
+    share = ((change.T @ action) ** 2).sum(0) / max((change**2).sum(), 1e-300)
+    axes, sizes, _ = np.linalg.svd(change[:, :: change.shape[1] // 1024 + 1], full_matrices=False)
+    count = max(1, min(n // 4, int(np.sum(sizes > 1e-9 * sizes[0]))))
+    # On so many axes, chance alone explains count / n, give or take sqrt(2 count) / n.
+    explained = ((axes[:, :count].T @ action) ** 2).sum(0)
+    return n * explained > count + 6 * np.sqrt(2 * count) + 6, share
+
+
+def _restless(steps: Floats, rows: Indices, following: Indices) -> Mask:
+    """Which dimensions of (N, steps, A) change at most steps, and forget the step before."""
+    if steps.shape[1] > 1:
+        now, later = steps[rows, -2], steps[rows, -1]
+    else:
+        rows = rows[following[rows] >= 0]
+        now, later = steps[rows, 0], steps[following[rows], 0]
+    moves = later.astype(float) - now
+    spread = ((later - later.sum(0, dtype=float) / max(1, len(rows))) ** 2).sum(0)
+    # E (x - x')^2 = 2 var (1 - correlation)
+    forgets = (moves**2).sum(0) > 2 * spread * (1 - _SMOOTH)
+    return np.asarray(forgets & (2 * np.count_nonzero(moves, axis=0) > len(rows)))
+
+
+def probed_actions(dataset: Dataset) -> Floats | None:
+    """(N, A) the actions with 0 in place of ``jitter``, which leaves it out of every probe."""
+    if dataset.action is None or dataset.features is None or not (idle := jitter(dataset)).any():
+        return dataset.action
+    return np.where(np.resize(idle, dataset.action.shape[1]), 0, dataset.action)
+
+
+def with_jitter_named(dataset: Dataset) -> Dataset:
+    """The data set, with a warning if the probes leave out dimensions of its action."""
+    warned = any(notice.code == "action-jitter" for notice in dataset.warnings)
+    if warned or dataset.action is None or dataset.features is None:
+        return dataset
+    idle = jitter(dataset)
+    names = list(compress(dataset.action_names or map(str, range(len(idle))), idle))
+    message = (
+        f"{some(names, 30)} only jitter, as a parked joint does, and are left out of the probes."
+    )
+    return dataset.with_warnings(Notice("action-jitter", message)) if names else dataset
 
 
 class Actions:

@@ -12,7 +12,7 @@ import numpy as np
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.limits import check_limit
-from lamaudit.data.media.images import decode_image, to_rgb, white_level
+from lamaudit.data.media.images import decode_image, to_pixels, white_level
 
 _BLOCK_BYTES = 1 << 26
 COSTLY_BYTES = 1 << 23
@@ -62,7 +62,7 @@ class ArrayTrack:
                     continue
                 if white is None and array.dtype != np.uint8:
                     white = self._white(array, frame)
-                yield to_rgb(frame, where, white)
+                yield to_pixels(frame, where, white)
 
     def _white(self, array: Any, frame: Any) -> float:
         """One level for the whole track, so that a dark frame is not taken for 0..1."""

@@ -10,8 +10,10 @@ import numpy as np
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
+from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.stacks import newest_frame
 from lamaudit.data.media.video import VideoTrack
-from lamaudit.data.recording import Track
+from lamaudit.data.recording import Recording, Track
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,23 +41,34 @@ def sampled(track: Track, frames: Indices) -> Track:
 
 @dataclass(frozen=True, eq=False)
 class TrackFrames:
-    """``Frames`` over one track a camera and recording, as the settings of these names ask."""
+    """``Frames`` over the recordings' tracks, seen as the layout says."""
 
-    cameras: tuple[str, ...]
-    tracks: tuple[tuple[Track, ...], ...]
-    orientation: str = "stored"
-    channel_order: str = "rgb"
+    layout: Layout
+    recordings: tuple[Recording, ...]
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        return self.layout.camera
+
+    def is_swapped(self, recording: int) -> bool:
+        """Whether a recording stores blue where red belongs."""
+        own = self.recordings[recording].channel_order
+        return self.layout.channel_order.replace("auto", own) == "bgr"
 
     def length(self, recording: int) -> int:
-        return min(track.length for track in self.tracks[recording])
+        return min(track.length for track in self.recordings[recording].tracks)
 
     def fingerprint(self, recording: int) -> str:
-        seen_as = self.orientation + ("" if self.channel_order == "rgb" else " bgr")
-        return digest(seen_as, [track.fingerprint() for track in self.tracks[recording]])
+        seen_as = self.layout.orientation + (" bgr" if self.is_swapped(recording) else "")
+        if set(self.layout.frame_stack) != {1}:
+            seen_as += f" stacks {self.layout.frame_stack}"
+        return digest(seen_as, [track.fingerprint() for track in self.recordings[recording].tracks])
 
     def read(self, recording: int, numbers: Sequence[int]) -> Iterator[tuple[Image, ...]]:
         wanted = [int(number) for number in numbers]
-        axes = {"stored": [], "flip": [0], "rotate": [0, 1]}[self.orientation]
-        axes += [2] if self.channel_order == "bgr" else []
-        for images in zip(*(track.read(wanted) for track in self.tracks[recording]), strict=True):
-            yield tuple(np.ascontiguousarray(np.flip(image, tuple(axes))) for image in images)
+        axes = {"stored": (), "flip": (0,), "rotate": (0, 1)}[self.layout.orientation]
+        flipped = (*axes, 2) if self.is_swapped(recording) else axes
+        tracks = self.recordings[recording].tracks
+        for rows in zip(*(track.read(wanted) for track in tracks), strict=True):
+            images = map(newest_frame, rows, self.layout.frame_stack)
+            yield tuple(np.ascontiguousarray(np.flip(image, flipped)) for image in images)

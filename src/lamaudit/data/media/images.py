@@ -20,7 +20,8 @@ from lamaudit.data.limits import check_limit
 from lamaudit.data.recording import unreadable
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
-_CHANNELS = (1, 3, 4)
+_CHANNELS, _STACKED_COLOUR, _MOST_STACKED = (1, 3, 4), (6, 9, 12), 16
+_RGB_MARK = b"XPL-RGB1"
 
 
 def decode_image(content: bytes, where: object) -> Image:
@@ -30,13 +31,18 @@ def decode_image(content: bytes, where: object) -> Image:
         check_limit("pixels in one frame", image.width * image.height, where, "Scale it down.")
         upright = PIL.ImageOps.exif_transpose(image)
         if upright.mode.startswith("I"):
-            return to_rgb(np.array(upright).astype(np.uint16), where)
+            return to_pixels(np.array(upright).astype(np.uint16), where)
         return np.array(upright.convert("RGB"))
 
 
 def is_encoded_image(content: bytes) -> bool:
     """Whether these bytes begin like a JPEG, PNG or WebP file."""
     return content.startswith((b"\xff\xd8\xff", b"\x89PNG")) or content[8:12] == b"WEBP"
+
+
+def swapped_by_robotwin(content: bytes) -> bool:
+    """Whether a JPEG file of RoboTwin's lacks the comment that marks its colours as right."""
+    return content.startswith(b"\xff\xd8") and _RGB_MARK not in content
 
 
 def looks_like_frames(shape: Sequence[int]) -> bool:
@@ -47,6 +53,15 @@ def looks_like_frames(shape: Sequence[int]) -> bool:
     return last or (shape[1] in _CHANNELS and min(shape[2:]) > 4)
 
 
+def looks_like_stacks(shape: Sequence[int], is_bytes: bool) -> bool:
+    """Whether an array of this shape, time first, holds several images in each row."""
+    if len(shape) != 4:
+        return looks_like_frames(shape[1:])
+    channels = min(shape[1], shape[3])
+    fits = channels in _STACKED_COLOUR or (is_bytes and 0 < channels <= _MOST_STACKED)
+    return fits and min(shape[2], max(shape[1], shape[3])) > _MOST_STACKED
+
+
 def white_level(sample: Array) -> float:
     """The value of white in frames like these: floats come in 0..1 as well as in 0..255."""
     if sample.dtype.kind in "fb":
@@ -54,15 +69,19 @@ def white_level(sample: Array) -> float:
     return 65535.0 if sample.dtype == np.uint16 and sample.max(initial=0) > 255 else 255.0
 
 
-def to_rgb(frame: Array, where: object, white: float | None = None) -> Image:
-    """An array with channels first, last or absent, as an RGB frame."""
-    if frame.ndim == 2:
-        frame = frame[..., None]
-    if frame.ndim == 3 and frame.shape[2] not in _CHANNELS:
-        frame = np.moveaxis(frame, 0, 2)
-    if frame.ndim != 3 or frame.shape[2] not in _CHANNELS or frame.dtype.kind not in "fiub":
+def to_pixels(frame: Array, where: object, white: float | None = None) -> Image:
+    """(H, W, C) bytes, from an array with channels first, last or absent, or from several such.
+
+    Grey becomes RGB. All other channels are kept, since they may be a stack of frames.
+    """
+    if frame.ndim not in (2, 3, 4) or frame.dtype.kind not in "fiub" or not frame.size:
         remedy = "A frame is an array of numbers shaped (height, width, 3)."
         raise InputError(f"a frame has shape {frame.shape} and type {frame.dtype}", remedy, where)
+    frame = np.atleast_3d(frame)
+    if frame.shape[-1] not in _CHANNELS and frame.shape[-3] < frame.shape[-1]:
+        frame = np.moveaxis(frame, -3, -1)
+    if frame.ndim == 4:
+        frame = np.concatenate(frame, axis=2)
     if frame.dtype != np.uint8:
         scaled = frame.astype(np.float32) * (255 / (white or white_level(frame)))
         if not np.isfinite(scaled).all():
@@ -71,7 +90,7 @@ def to_rgb(frame: Array, where: object, white: float | None = None) -> Image:
             cause = f"a frame has values from {frame.min():g} to {frame.max():g}"
             raise InputError(cause, "Store frames in 0..255 or 0..1, not normalised.", where)
         frame = np.rint(scaled.clip(0, 255)).astype(np.uint8)
-    return np.ascontiguousarray(frame.repeat(3, 2) if frame.shape[2] == 1 else frame[..., :3])
+    return np.ascontiguousarray(frame.repeat(3, 2) if frame.shape[2] == 1 else frame)
 
 
 def difference(one: Image, other: Image) -> float:

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,50 +15,21 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.known import known_layout
 from lamaudit.data.media.frames import sampled
-from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.media.images import swapped_by_robotwin
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.array_layout import ArrayGroup
 from lamaudit.data.readers.buffers import BufferCutter
-from lamaudit.data.readers.footage import open_footage
+from lamaudit.data.readers.footage import find_footage, open_footage
 from lamaudit.data.readers.path_words import folder_splits, is_episode, is_signal, views_by_words
-from lamaudit.data.readers.signals import Signals, choose_signals, is_colour
+from lamaudit.data.readers.signals import choose_columns, is_colour, read_episode
 from lamaudit.data.readers.video_rows import rows_with_frames
 from lamaudit.data.readers.videos_beside import find_beside, join_beside
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
-
-
-@dataclass(frozen=True)
-class _Custom:
-    """How the makers of a set, known by the columns in ``sign``, use their files."""
-
-    name: str = ""
-    sign: tuple[str, ...] = ()
-    action: tuple[str, ...] = ()
-    pose: tuple[str, ...] = ()
-    camera: str = ""
-    fps: float | None = None
-    action_offset: int = 0
-    channel_order: str = "rgb"
-
-
-_AGIBOT = [f"{part}/position" for part in ("joint", "effector", "head", "waist")]
-_VECTOR = ("joint_action/vector",)
-_CUSTOMS = (
-    # A row holds the joints at its own frame, and OpenCV encoded the frames from RGB arrays.
-    _Custom("RoboTwin", _VECTOR, _VECTOR, _VECTOR, "head_camera", None, 1, "bgr"),
-    _Custom("CALVIN", ("rgb_static", "rel_actions"), ("rel_actions",), (), "rgb_static", 30.0),
-    _Custom("Procgen", ("obs", "ta"), ("ta",)),
-    _Custom(
-        "AgiBot World",
-        sign=("action/joint/position", "state/joint/position"),
-        action=(*(f"action/{part}" for part in _AGIBOT), "action/robot/velocity"),
-        pose=tuple(f"state/{part}" for part in _AGIBOT),
-        camera="head_color",
-    ),
-)
 
 
 class _Episode(NamedTuple):
@@ -133,7 +104,8 @@ def _with_cameras(groups: Mapping[str, ArrayGroup], root: Path) -> tuple[list[st
     for name, group in groups.items():
         keys = frozenset(group.columns)
         if not seen.get(keys):
-            seen[keys] = tuple(key for key, column in group.columns.items() if column.holds_frames)
+            held = [key for key, column in group.columns.items() if column.holds_frames]
+            seen[keys] = tuple(sorted(held, key=lambda key: group.columns[key].holds_stacks))
         kinds.setdefault(seen[keys], []).append(name)
     filmed = [cameras for cameras in kinds if cameras]
     shared = [name for name in next(iter(filmed), ()) if all(name in each for each in filmed)]
@@ -150,8 +122,12 @@ def read_groups(
     root: Path,
     settings: DataSettings,
     log: ReadLog,
+    known: Layout | None = None,
 ) -> Collection:
-    """The episodes in groups of arrays, which are named by their path below ``root``."""
+    """The episodes in groups of arrays, which are named by their path below ``root``.
+
+    ``known`` is their layout, if something other than their columns shows it.
+    """
     groups = _merge_folders(groups)
     inside, unfilmed = _with_cameras(groups, root)
     if unfilmed and not settings.observation:
@@ -167,19 +143,16 @@ def read_groups(
     widths = {
         name: math.prod(column.shape[1:])
         for name, column in sample.group.columns.items()
-        if name not in inside
+        if (name not in inside or name in settings.observation)
         and column.dtype.kind in "fiub"
         and 0 not in column.shape
         and (abs(column.shape[0] - sample.rows) <= 1 or re.search(r"(^|/)actions?(/|$)", name))
     }
-    custom = next((c for c in _CUSTOMS if set(c.sign) <= sample.group.columns.keys()), _Custom())
     cameras = sorted(filmed, key=lambda name: (-filmed[name], natural(name))) or inside
-    cameras = sorted(cameras, key=lambda name: not custom.camera or custom.camera not in name)
-    if not settings.action:
-        usual = tuple(name for name in custom.action if name in widths)
-        settings = settings.model_copy(update={"action": usual})
-    pose = [name for name in custom.pose if name in widths]
-    signals = choose_signals(cameras, list(widths), settings, log, root, usual_pose=pose)
+    known = known or known_layout(sample.group.columns)
+    layout = choose_columns(cameras, list(widths), settings, log, root, known)
+    layout = replace(layout, episode_column=settings.episode_column)
+    log.used.update(["episode_column", "videos"] if beside else ["episode_column"])
     if "compress_len" in sample.group.columns and settings.channel_order == "auto":
         log.warn(
             "channel-order",
@@ -189,21 +162,19 @@ def read_groups(
     splits, views = folder_splits(episodes), views_by_words(episodes)
 
     def recording(name: str) -> Recording:
-        fps = episodes[name].group.fps or custom.fps
-        if beside and signals.cameras:
-            found = _beside(episodes[name], beside[name], signals, settings.fps or fps, log)
+        fps = episodes[name].group.fps or layout.fps
+        if beside and layout.camera:
+            found = _beside(episodes[name], beside[name], layout, settings.fps or fps, log)
         else:
-            found = _inside(episodes[name], signals, fps)
+            found = _inside(episodes[name], layout, fps, log)
         split = episodes[name].group.split or splits.get(name, "")
         return replace(found, split=split, group=views[name][0] if views else "")
 
     return Collection(
-        format=f"{custom.name} {kind}".strip(),
+        format=f"{layout.name} {kind}".strip(),
         recordings={name: partial(recording, name) for name in episodes},
-        cameras=signals.cameras,
-        action_names=signals.action_names(widths),
-        action_offset=custom.action_offset,
-        channel_order=custom.channel_order if not beside else "rgb",
+        layout=layout,
+        action_names=layout.action_names(widths),
     )
 
 
@@ -212,11 +183,6 @@ def _episodes(
 ) -> dict[str, _Episode]:
     cutter, episodes = BufferCutter(cameras, settings.episode_column, log), {}
     for name, group in groups.items():
-        stacks = [c for c in group.columns.values() if looks_like_frames(c.shape[1:])]
-        if stacks and not cameras:
-            cause = f"has frames of shape {stacks[0].shape}, in which either axis may be time"
-            remedy = "Save one array an episode, or pass the episodes from Python."
-            raise InputError(cause, remedy, stacks[0].array)
         rows = _row_count(group, cameras)
         spans = cutter.spans(group, rows)
         for number, span in enumerate(spans):
@@ -230,10 +196,12 @@ def _footage(
 ) -> dict[str, dict[str, Path]]:
     """The videos beside the files. A few samples, for under half of the episodes, do not count."""
     files = {name: episode.group.path for name, episode in episodes.items()}
-    root = settings.videos or (root if root.is_dir() else root.parent)
-    found = find_beside(files, root)
+    footage = find_footage(settings.videos or (root if root.is_dir() else root.parent), depth=6)
+    found = find_beside(files, footage)
     if 2 * len(found) < len(episodes) and not all(each.is_whole for each in episodes.values()):
-        whole = find_beside({each.group_name: each.group.path for each in episodes.values()}, root)
+        whole = find_beside(
+            {each.group_name: each.group.path for each in episodes.values()}, footage
+        )
         found = {name: whole[e.group_name] for name, e in episodes.items() if e.group_name in whole}
     if 2 * len(found) < len(episodes) and not (found and settings.camera):
         if found:
@@ -243,20 +211,27 @@ def _footage(
             log.warn("missing-videos", f"{message} --camera uses those that there are.")
         return {}
     log.leave_out([name for name in episodes if name not in found], "video", "missing-videos")
+    claimed = {path for cameras in found.values() for path in cameras.values()}
+    if root.is_dir():
+        others = [name for name, path in footage.items() if path not in claimed]
+        log.leave_out(others, "actions or states beside them", "missing-labels")
     return {name: found[name] for name in episodes if name in found}
 
 
-def _inside(episode: _Episode, signals: Signals, fps: float | None) -> Recording:
+def _inside(episode: _Episode, layout: Layout, fps: float | None, log: ReadLog) -> Recording:
     _, group, first, end, rows = episode
     tracks = []
-    for name in signals.cameras:
+    for name in layout.camera:
         if name not in group.columns:
             raise unreadable(f"has no {name!r}", group.where)
         column = group.columns[name]
         if not episode.is_whole:
             episode.check(name, column.shape[0], slack=0)
         tracks.append(column.track(column.shape[0] if episode.is_whole else end - first, first))
-    found = signals.recording(group.where, episode.column, tracks, fps)
+    found = replace(read_episode(layout, episode.column, tracks, group.where, log), fps=fps)
+    if layout.channel_order == "auto" and tracks and found.length:
+        stored = group.columns[layout.camera[0]].values(slice(first, first + 1))[0]
+        found = replace(found, channel_order="bgr" if swapped_by_robotwin(bytes(stored)) else "rgb")
     steps = episode.cut(group.steps(rows))
     if steps is None or len(steps) != found.length:
         return found
@@ -265,24 +240,27 @@ def _inside(episode: _Episode, signals: Signals, fps: float | None) -> Recording
 
 
 def _beside(
-    episode: _Episode, paths: dict[str, Path], signals: Signals, fps: float | None, log: ReadLog
+    episode: _Episode, paths: dict[str, Path], layout: Layout, fps: float | None, log: ReadLog
 ) -> Recording:
     group = episode.group
-    if absent := [name for name in signals.cameras if name not in paths]:
+    if absent := [name for name in layout.camera if name not in paths]:
         raise unreadable(f"has no video from {absent[0]!r}", group.where)
-    films = [open_footage(paths[name]) for name in signals.cameras]
+    films = [open_footage(paths[name]) for name in layout.camera]
     if not episode.is_whole and all(film.length == episode.rows for film in films):
         rows = np.arange(episode.first, episode.end)
         shared = [sampled(film.tracks[0], rows) for film in films]
-        return signals.recording(group.where, episode.column, shared, fps or films[0].fps)
+        found = read_episode(layout, episode.column, shared, group.where, log)
+        return replace(found, fps=fps or films[0].fps)
+    if layout.steps_share_frames:
+        return _with_shared_frames(episode, films, layout, log)
     steps = episode.cut(group.steps(episode.rows))
     numbers = np.arange(episode.end - episode.first) if steps is None else steps - steps[0]
-    if not signals.pose and all(film.length == len(numbers) + 1 for film in films):
+    if not layout.pose and all(film.length == len(numbers) + 1 for film in films):
         # The last frame needs no action.
         numbers = np.append(numbers, numbers[-1] + 1)
     clocks = [c for c in group.named("time|timestamps?") if c.shape[0] == episode.rows]
     clock = episode.cut(clocks[0].values().ravel()) if clocks else None
-    places = (paths[name] for name in signals.cameras)
+    places = (paths[name] for name in layout.camera)
     joined = [
         join_beside(*each, numbers, clock, fps, log) for each in zip(films, places, strict=True)
     ]
@@ -296,5 +274,20 @@ def _beside(
             raise unreadable(f"{name} has {len(values)} rows, not {len(kept)}", group.where)
         return values[np.flatnonzero(kept[: len(values)])]
 
-    found = signals.recording(group.where, column, tracks, footage.fps)
-    return replace(found, numbers=match.numbers[kept])
+    found = read_episode(layout, column, tracks, group.where, log)
+    return replace(found, fps=footage.fps, numbers=match.numbers[kept])
+
+
+def _with_shared_frames(
+    episode: _Episode, films: list[Recording], layout: Layout, log: ReadLog
+) -> Recording:
+    """An episode whose videos keep the frames of rows 0, k, 2 k and so on, with every action."""
+    frames, tracks = films[0].length or 1, tuple(film.tracks[0] for film in films)
+    pace = math.ceil(episode.rows / frames)
+    if any(film.length != math.ceil(episode.rows / pace) for film in films):
+        cause = f"the lengths differ: {episode.rows} rows, {frames} frames"
+        raise unreadable(cause, episode.group.where)
+    of_rows = [sampled(track, np.arange(episode.rows) // pace) for track in tracks]
+    found = read_episode(layout, episode.column, of_rows, episode.group.where, log)
+    pose = None if found.pose is None else found.pose[::pace]
+    return replace(films[0], tracks=tracks, actions=found.actions, steps_per_frame=pace, pose=pose)

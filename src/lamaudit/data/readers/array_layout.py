@@ -14,7 +14,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack, StoredArray
-from lamaudit.data.media.images import is_encoded_image, looks_like_frames
+from lamaudit.data.media.images import is_encoded_image, looks_like_frames, looks_like_stacks
 from lamaudit.data.names import natural
 from lamaudit.data.readers.path_words import EPISODE, VIEW, is_episode, is_signal
 
@@ -38,7 +38,8 @@ class Column(NamedTuple):
     def values(self, rows: slice = slice(None)) -> Array:
         """These rows of it."""
         with self.array.opened() as array:
-            check_limit("action values", int(np.prod(self.shape)), self.array, "Choose another.")
+            size = len(range(self.shape[0])[rows]) * int(np.prod(self.shape[1:]))
+            check_limit("action values", size, self.array, "Choose another.")
             return np.asarray(array[rows])
 
     def track(self, length: int, first: int = 0) -> ArrayTrack:
@@ -47,12 +48,18 @@ class Column(NamedTuple):
         return ArrayTrack(self.array, length, first, bool(costly))
 
     @property
+    def holds_stacks(self) -> bool:
+        """Whether a row has too many channels or axes for one image, but may hold several."""
+        several = looks_like_stacks(self.shape, self.dtype == np.uint8)
+        return several and not looks_like_frames(self.shape)
+
+    @property
     def holds_frames(self) -> bool:
         """Whether a row is an image: pixels, or the bytes of a JPEG, PNG or WebP file."""
         is_bytes = self.dtype == np.uint8
         if len(self.shape) > 2:
             is_grey = len(self.shape) == 3 and is_bytes and min(self.shape[1:]) >= 16
-            return is_grey or looks_like_frames(self.shape)
+            return is_grey or looks_like_frames(self.shape) or self.holds_stacks
         if not self.shape[0] or not (self.dtype.kind in "SOV" or (is_bytes and self.shape[1:])):
             return False
         with self.array.opened() as array:
@@ -117,7 +124,8 @@ def has_signals(keys: Iterable[str]) -> bool:
 def _may_be_frames(key: str, column: Column) -> bool:
     """Like ``holds_frames``, but without reading: bytes count if their name speaks of pictures."""
     is_bytes = column.dtype.kind in "SOV" or (column.dtype == np.uint8 and len(column.shape) > 1)
-    return looks_like_frames(column.shape) or (is_bytes and bool(_PICTURES.search(key)))
+    is_pixels = looks_like_frames(column.shape) or column.holds_stacks
+    return is_pixels or (is_bytes and bool(_PICTURES.search(key)))
 
 
 def _by_name(key: str) -> _Split:

@@ -133,6 +133,9 @@ def _stated_starts(group: ArrayGroup, rows: int) -> Mask:
         starts[1:rows] |= np.diff(steps) <= 0
     for flags in _per_row(group, _FIRST_FLAG, rows):
         starts[: len(flags)] |= flags != 0
+    # V-D4RL keeps dm_env's kinds of step, of which 0 is the first.
+    for kinds in _per_row(group, "step_type", rows):
+        starts[: len(kinds)] |= kinds == 0
     return starts
 
 
@@ -161,7 +164,7 @@ def _indexed_edges(group: ArrayGroup, rows: int) -> Indices:
 
 
 def _end_flags(group: ArrayGroup, rows: int) -> Mask:
-    columns = [flags != 0 for flags in _per_row(group, _LAST_FLAG, rows)]
+    columns = [np.abs(flags) > 0 for flags in _per_row(group, _LAST_FLAG, rows)]
     columns += [flags == 0 for flags in _per_row(group, _GOES_ON_FLAG, rows)]
     ends = np.zeros(rows, bool)
     for flags in columns:

@@ -21,12 +21,13 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import writing
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.array_tracks import ArrayTrack
-from lamaudit.data.media.images import to_rgb, white_level
+from lamaudit.data.media.images import to_pixels, white_level
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.footage import open_footage
-from lamaudit.data.readers.signals import Signals, choose_signals
+from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import parse_split
@@ -73,7 +74,7 @@ def _spool(frames: Any, path: Path, where: str) -> Track:
         for frame in frames:
             array = _array(frame, where)
             white = max(white, white_level(array))
-            image = to_rgb(array, where, white)
+            image = to_pixels(array, where, white)
             shapes.add(image.shape)
             state.update(image.data)
             stream.write(image.data)
@@ -109,42 +110,39 @@ def _fields(episode: Any, number: int) -> dict[str, Any]:
     return {"id": f"episode_{number:06d}", **fields}
 
 
-def _signals(fields: dict[str, Any], settings: DataSettings, log: ReadLog) -> Signals:
+def _layout(fields: dict[str, Any], settings: DataSettings, log: ReadLog) -> Layout:
     if "features" in fields and not settings.observation:
         settings = settings.model_copy(update={"observation": ("features",)})
     numeric = [name for name in ("features", "actions", "state") if name in fields]
-    return choose_signals(list(fields["cameras"]), numeric, settings, log, "the episodes")
+    return choose_columns(list(fields["cameras"]), numeric, settings, log, "the episodes")
 
 
-def _recording(fields: dict[str, Any], signals: Signals, folder: Path, log: ReadLog) -> Recording:
+def _recording(fields: dict[str, Any], layout: Layout, folder: Path, log: ReadLog) -> Recording:
     where = f"episode {fields['id']}"
-    absent = [name for name in signals.cameras if name not in fields["cameras"]]
-    if absent := absent + [name for name in signals.numeric if name not in fields]:
+    absent = [name for name in layout.camera if name not in fields["cameras"]]
+    if absent := absent + [name for name in layout.numeric if name not in fields]:
         raise InputError(
             f"has no {absent[0]!r}, unlike the first", "Give all the same parts.", where
         )
-    if "actions" in fields and not signals.action:
+    if "actions" in fields and not layout.action:
         log.count("episodes_with_unused_actions")
     folder.mkdir()
     tracks: list[Track] = []
     filmed = Recording()
-    for place, camera in enumerate(signals.cameras):
+    for place, camera in enumerate(layout.camera):
         frames = fields["cameras"][camera]
         if isinstance(frames, str | os.PathLike):
             filmed = open_footage(Path(frames))
             tracks += filmed.tracks
         else:
             tracks += (_spool(frames, folder / str(place), where),)
-    recording = signals.recording(
-        where,
-        lambda name: _array(fields[name], where),
-        tracks,
-        float(fields["fps"]) if "fps" in fields else filmed.fps,
-        parse_split(str(fields.get("split", "")), where),
-        str(fields.get("group", "")),
-    )
     return replace(
-        recording, numbers=filmed.numbers, times=None if "fps" in fields else filmed.times
+        read_episode(layout, lambda name: _array(fields[name], where), tracks, where, log),
+        fps=float(fields["fps"]) if "fps" in fields else filmed.fps,
+        numbers=filmed.numbers,
+        times=None if "fps" in fields else filmed.times,
+        split=parse_split(str(fields.get("split", "")), where),
+        group=str(fields.get("group", "")),
     )
 
 
@@ -157,7 +155,7 @@ def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Colle
     atexit.register(shutil.rmtree, spool, ignore_errors=True)
     recordings: dict[str, Callable[[], Recording]] = {}
     folders: dict[str, Path] = {}
-    signals = None
+    layout = None
     for number, episode in enumerate(episodes):
         fields = _fields(episode, number)
         name = str(fields["id"])
@@ -165,7 +163,7 @@ def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Colle
             raise InputError(
                 f"two episodes have the id {name!r}", "Give each its own.", "the episodes"
             )
-        signals = signals or _signals(fields, settings, log)
+        layout = layout or _layout(fields, settings, log)
         recordings[name], folders[name] = Recording, spool / str(number)
         # The seeded subset is known only at the end, but one that falls out never comes back in.
         if settings.max_recordings and len(folders) > settings.max_recordings:
@@ -173,11 +171,11 @@ def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Colle
             shutil.rmtree(folders.pop((folders.keys() - kept).pop()), ignore_errors=True)
         if name in folders:
             try:
-                recordings[name] = partial(replace, _recording(fields, signals, folders[name], log))
+                recordings[name] = partial(replace, _recording(fields, layout, folders[name], log))
             except Unreadable as error:
                 if not settings.skip_unreadable:
                     raise
                 recordings[name] = partial(_raise, error)
-    if signals is None:
+    if layout is None:
         raise InputError("there are no episodes", "A generator can be gone through only once.")
-    return Collection("episodes", recordings, signals.cameras, official=False)
+    return Collection("episodes", recordings, layout, official=False)

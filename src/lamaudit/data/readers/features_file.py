@@ -16,27 +16,19 @@ from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
 from lamaudit.core.npy_file import write_npz
-from lamaudit.core.settings import flag
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import laid_out_as
+from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.names import subset
-from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
+from lamaudit.data.readers.signals import pick
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
 from lamaudit.data.transitions.splits import parse_split
 
-_FOR_FRAMES = (
-    "gap",
-    "stride",
-    "segments",
-    "camera",
-    "observation",
-    "action_offset",
-    "skip_frames",
-    "one_hot_actions",
-)
+_OF_THE_SOURCE = ("observation", "episode_column")
 _SPLIT_NOTES = (
     "identical-recordings",
     "unused-settings",
@@ -52,10 +44,11 @@ def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     log.facts["format"] = "features file"
     with laid_out_as("a file from lamaudit extract", path):
         encoder, action_names = _restore(file.notes, settings, log)
-    if unused := [flag(name) for name in _FOR_FRAMES if getattr(settings, name)]:
-        log.warn(
-            "unused-settings", f"A features file is already cut, so {some(unused)} did nothing."
-        )
+    # The flags of the extraction may be given again, as in a run's config.
+    stored = f"action, {log.facts.get('action', '')}".split(", ") if file.action is not None else []
+    pick("column", [name for name in settings.action if name != "none"], stored, path)
+    used = {"action", "action_size", *(_OF_THE_SOURCE if file.notes else ())}
+    review_settings(settings, used, "a features file, which is already cut", log)
     rows = _rows(file, settings, log)
     action = None if settings.action == ("none",) else file.action
     if action is not None:

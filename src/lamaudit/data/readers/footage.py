@@ -13,12 +13,16 @@ import numpy as np
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import check_content, walk
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.images import FolderTrack, image_names
 from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import VIDEO_SUFFIXES, NameIndex
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
+
+FOOTAGE = Layout(camera=("video",))
+"""The layout of videos that have nothing beside them."""
 
 
 def find_footage(root: Path, depth: int = 12) -> dict[str, Path]:
@@ -129,6 +133,7 @@ def join_footage(
     """
     footage = find_footage(settings.videos or root)
     index = NameIndex(footage)
+    log.used.add("videos")
     openers, used = {}, []
     for name, annotation in annotations.items():
         matches = (index.find(video, settings.videos or root) for video in video_names(name))
@@ -144,4 +149,4 @@ def join_footage(
         return annotations_alone(kind, annotations, log)
     absent = [name for name in annotations if name not in openers]
     log.leave_out(absent, "video", "missing-videos")
-    return Collection(kind, openers, cameras=("video",), partly_timed=is_mixed(used))
+    return Collection(kind, openers, FOOTAGE, partly_timed=is_mixed(used))

@@ -13,6 +13,7 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, require
 from lamaudit.data.files import check_content, decoding, each_readable, find, stamp
+from lamaudit.data.layout.known import LIBERO
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.readers.array_episodes import read_groups
@@ -179,6 +180,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         cause = f"holds files with different conventions: {some(kinds.values())}"
         raise InputError(cause, "Name one file, or a folder of files that are alike.", root)
     ((libero, upside_down),) = kinds
-    found = read_groups("LIBERO HDF5" if libero else "HDF5", groups, root, settings, log)
-    # LIBERO's builder stores the observation that follows the action of the same row.
-    return replace(found, action_offset=found.action_offset + libero, upside_down=upside_down)
+    found = read_groups("HDF5", groups, root, settings, log, LIBERO if libero else None)
+    return (
+        replace(found, layout=replace(found.layout, orientation="flip")) if upside_down else found
+    )

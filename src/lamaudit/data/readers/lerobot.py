@@ -14,6 +14,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import each_readable, laid_out_as, relative_files
 from lamaudit.data.hub import Remote
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.frames import sampled
 from lamaudit.data.media.images import image_names
 from lamaudit.data.names import subset
@@ -36,7 +37,7 @@ from lamaudit.data.readers.parquet import (
     read_columns,
     rows_by_value,
 )
-from lamaudit.data.readers.signals import Signals, choose_signals
+from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.readers.video_rows import RowTimes, match_rows, rows_with_frames
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
@@ -68,10 +69,10 @@ def read(
     places = _places(root, data, settings, log)
     remote.fetch(list(places.values())[:1])
     kinds = _kinds([root / name for name in places.values()], settings)
-    signals = _choose(root, info, kinds, videos, settings, log)
+    layout = _choose(root, info, kinds, videos, settings, log)
     cameras = {
         name: Camera(root, name, videos[name], declared, info["fps"])
-        for name in signals.cameras
+        for name in layout.camera
         if name in videos
     }
     present = [number for number in places if all(c.file(number) for c in cameras.values())]
@@ -88,7 +89,7 @@ def read(
     remote.fetch(
         [places[n] for n in used] + [str(c.file(n)) for c in cameras.values() for n in used]
     )
-    if len(cameras) < len(signals.cameras):
+    if len(cameras) < len(layout.camera):
         remote.fetch(image_names(names))
     splits = _splits(info.get("splits"), present)
 
@@ -96,7 +97,7 @@ def read(
 
     @lru_cache(maxsize=1)
     def table(name: str) -> tuple[Any, dict[Any, Indices]]:
-        wanted = ("episode_index", "frame_index", "timestamp", *signals.numeric)
+        wanted = ("episode_index", "frame_index", "timestamp", *layout.numeric)
         content = read_columns(root / name, wanted)
         if data.by_episode:
             return content, {numbered[name]: np.arange(len(content))}
@@ -125,17 +126,21 @@ def read(
             sampled(filmed[name], matches[name].frames[kept])
             if name in cameras
             else ParquetTrack(path, name, rows[kept], root)
-            for name in signals.cameras
+            for name in layout.camera
         ]
         column = partial(column_array, content.take(rows[kept]), where=where)
-        recording = signals.recording(where, column, tracks, info["fps"], splits.get(number, ""))
-        return replace(recording, numbers=_at_the_rate_of_rows(numbers[kept], times))
+        return replace(
+            read_episode(layout, column, tracks, where, log),
+            fps=info["fps"],
+            numbers=_at_the_rate_of_rows(numbers[kept], times),
+            split=splits.get(number, ""),
+        )
 
     return Collection(
         format=f"LeRobot {info.get('codebase_version', '')}".strip(),
         recordings={name: partial(episode, number) for name, number in numbers.items()},
-        cameras=signals.cameras,
-        action_names=_action_names(info, signals),
+        layout=layout,
+        action_names=_action_names(info, layout),
     )
 
 
@@ -174,7 +179,7 @@ def _choose(
     videos: dict[str, Files],
     settings: DataSettings,
     log: ReadLog,
-) -> Signals:
+) -> Layout:
     declared = [n for n, f in info["features"].items() if f.get("dtype") in ("video", "image")]
     stored = [*videos, *(name for name, kind in kinds.items() if kind == "image")]
     cameras = list(dict.fromkeys([name for name in declared if name in stored] + stored))
@@ -186,7 +191,7 @@ def _choose(
         log.warn("missing-camera", f"Declared, but without files: {some(absent)}.")
     numeric = [name for name, kind in kinds.items() if kind == "numbers"]
     depth = [name for name, feature in info["features"].items() if is_depth(feature)]
-    return choose_signals(cameras, numeric, settings, log, root, depth=depth)
+    return choose_columns(cameras, numeric, settings, log, root, depth=depth)
 
 
 def _ordered(
@@ -227,11 +232,11 @@ def _splits(declared: object, episodes: list[int]) -> dict[int, str]:
     return found if len(set(found.values())) > 1 else {}
 
 
-def _action_names(info: dict[str, Any], signals: Signals) -> tuple[str, ...]:
-    features = (info["features"].get(column, {}) for column in signals.action)
+def _action_names(info: dict[str, Any], layout: Layout) -> tuple[str, ...]:
+    features = (info["features"].get(column, {}) for column in layout.action)
     names = [
         name
-        for column, feature in zip(signals.action, features, strict=True)
+        for column, feature in zip(layout.action, features, strict=True)
         for name in declared_names(feature) or [column]
     ]
     repeated = len(set(names)) < len(names)

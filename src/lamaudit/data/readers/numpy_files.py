@@ -43,6 +43,10 @@ _PROBED_FILES = 32
 _UNPACKING = threading.Lock()  # Episodes are read side by side, and may share one large buffer.
 
 
+class _PickledFrames(InputError):
+    """Frames that were saved as Python objects."""
+
+
 @lru_cache(maxsize=2)
 def _unpacked(path: Path, _version: tuple[int, int]) -> dict[str, Array]:
     """The members of a file that have been read. A buffer is unpacked once for all its episodes."""
@@ -138,14 +142,18 @@ def _columns(path: Path) -> dict[str, Column]:
     frames = [name for name in pickled if _FRAME_WORD.search(name)]
     if frames and not _FEATURE_KEYS & headers.keys():
         remedy = "Save frames as one array of numbers, or of bytes: np.array(files, dtype=bytes)."
-        raise InputError(
-            f"{frames[0]!r} holds Python objects, which are never unpickled", remedy, path
-        )
+        cause = f"{frames[0]!r} holds Python objects, which are never unpickled"
+        raise _PickledFrames(cause, remedy, path)
     return {
         key: Column(_NumpyArray(path, key), shape, dtype, packed=bool(key))
         for key, (shape, _, dtype) in headers.items()
         if not dtype.hasobject
     }
+
+
+def _unnamed(columns: dict[str, Column]) -> Column | None:
+    """The one array of a file that only the file's name describes, as ``np.savez(f, a)`` writes."""
+    return next(iter(columns.values())) if columns.keys() in ({""}, {"arr_0"}) else None
 
 
 def _is_step(columns: dict[str, Column]) -> bool:
@@ -164,16 +172,13 @@ def holds_episodes(path: Path) -> bool:
             columns = _columns(file)
         except InputError as error:
             # Pickled frames are refused by name when the files are read.
-            pictures = pictures or "unpickled" in error.cause
+            pictures = pictures or isinstance(error, _PickledFrames)
             continue
         if not _FEATURE_KEYS & columns.keys():
-            if has_signals(key or f"{file.parent.name}/{file.stem}" for key in columns):
+            if has_signals([f"{file.parent.name}/{file.stem}"] if _unnamed(columns) else columns):
                 return True
-            timed = [column for column in columns.values() if column.shape]
-            stacked = any(looks_like_frames(column.shape[1:]) for column in timed)
-            pictures = (
-                pictures or stacked or _is_step(columns) or any(c.holds_frames for c in timed)
-            )
+            filmed = any(column.holds_frames for column in columns.values() if column.shape)
+            pictures = pictures or filmed or _is_step(columns)
     return pictures and not find_footage(path)
 
 
@@ -253,8 +258,8 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         elif stepped.isdisjoint(folder.parents):
             for path, columns in each_readable(files, _columns, settings.skip_unreadable, log):
                 stem = path.with_suffix("")
-                if "" in columns:
-                    loose[_key(name_of(stem))] = columns[""]
+                if column := _unnamed(columns):
+                    loose[_key(name_of(stem))] = column
                 elif not _FEATURE_KEYS & columns.keys():
                     groups |= {name_of(stem, n): each for n, each in _groups(path, columns)}
     for name, group in _groups(top, loose):

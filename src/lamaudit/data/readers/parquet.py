@@ -15,7 +15,7 @@ from lamaudit.core.errors import require
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, fingerprint
-from lamaudit.data.media.images import decode_image, to_rgb
+from lamaudit.data.media.images import decode_image, to_pixels
 from lamaudit.data.recording import unreadable
 
 
@@ -49,19 +49,24 @@ def column_kinds(path: Path) -> dict[str, str]:
         if encoded or (types.is_struct(inner) and inner.get_field_index("bytes") >= 0):
             kinds[field.name] = "other" if depth else "image"
         elif types.is_integer(inner) or types.is_floating(inner) or types.is_boolean(inner):
-            kinds[field.name] = "image" if depth == 3 else "numbers"
+            kinds[field.name] = "image" if depth in (3, 4) else "numbers"
         else:
             kinds[field.name] = "other"
     return kinds
 
 
 def column_array(table: Any, name: str, where: object) -> Array:
-    """A column as an array, with one more axis for each level of lists. A null number is NaN."""
+    """A column as an array, with one more axis for each level of lists. Nulls are NaN."""
     if name not in table.schema.names:
         raise unreadable(f"has no column {name!r}", where)
     values = table.column(name)
     values = values.combine_chunks() if hasattr(values, "combine_chunks") else values
     values = getattr(values, "storage", values)
+    null = values.is_null().to_numpy(zero_copy_only=False)
+    if hasattr(values, "value_lengths") and null.any() and not null.all():
+        filled = table.select([name]).take(np.where(null, null.argmin(), np.arange(len(null))))
+        rows = column_array(filled, name, where)
+        return np.where(null.reshape(-1, *[1] * (rows.ndim - 1)), np.nan, rows)
     shape = [len(values)]
     while hasattr(values, "value_lengths"):
         lengths = values.value_lengths().fill_null(-1).to_numpy()
@@ -106,7 +111,7 @@ class ParquetTrack:
         for number, cell in zip(numbers, self._cells(numbers), strict=True):
             where = f"{self.path}, column {self.column}, row {self.rows[number]}"
             if hasattr(cell.column(0), "value_lengths"):
-                yield to_rgb(column_array(cell, self.column, where)[0], where)
+                yield to_pixels(column_array(cell, self.column, where)[0], where)
             elif (link := self._link(cell)) is not None:
                 check_content(link)
                 yield decode_image(link.read_bytes(), link)

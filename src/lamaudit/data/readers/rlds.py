@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,11 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import decoding, each_readable, laid_out_as, read_json
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.images import decode_image
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.signals import Signals, choose_signals
+from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.readers.tfrecord import feature_values, read_example, record_offsets
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
@@ -72,7 +73,7 @@ def _blank(images: list[memoryview], where: str) -> bool:
 
 
 def _episode(
-    place: tuple[Path, int], split: str, signals: Signals, tensors: dict[str, Any], log: ReadLog
+    place: tuple[Path, int], split: str, layout: Layout, tensors: dict[str, Any], log: ReadLog
 ) -> Recording:
     example, where = read_example(*place), f"{place[0]}, byte {place[1]}"
 
@@ -90,7 +91,7 @@ def _episode(
 
     with decoding("RLDS", where):
         tracks = []
-        for name in signals.cameras:
+        for name in layout.camera:
             images = values(name)
             # Bridge fills in a camera that an episode lacks, and its has_image flags are not to
             # be trusted.
@@ -100,9 +101,9 @@ def _episode(
             content = hashlib.sha256(b"".join(images)).hexdigest()[:24]
             tracks.append(_RecordTrack(*place, name, len(images), content))
         # Copies of an episode must share a split.
-        numbers = [column(name) for name in signals.observation + signals.action]
+        numbers = [column(name) for name in layout.observation + layout.action]
         group = digest([track.content for track in tracks], numbers)
-        return signals.recording(where, column, tracks, split=split, group=group)
+        return replace(read_episode(layout, column, tracks, where, log), split=split, group=group)
 
 
 def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
@@ -116,7 +117,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
             if kind == "tensor" and about["dtype"] != "string" and _width(about) > 0
         }
     cameras = [key for key, kind, _ in leaves if kind == "image"]
-    signals = choose_signals(cameras, list(tensors), settings, log, root)
+    layout = choose_columns(cameras, list(tensors), settings, log, root, Layout())
     shards = {
         path: found for path in sorted(root.iterdir()) if (found := _SHARD.fullmatch(path.name))
     }
@@ -131,7 +132,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         found = shards[path]
         split = known_split(found["split"])
         for number, offset in enumerate(offsets):
-            opener = partial(_episode, (path, offset), split, signals, tensors, log)
+            opener = partial(_episode, (path, offset), split, layout, tensors, log)
             recordings[f"{found['split']}-{found['shard']}-{number:04d}"] = opener
     widths = {key: _width(tensor) for key, tensor in tensors.items()}
-    return Collection("RLDS", recordings, signals.cameras, signals.action_names(widths))
+    return Collection("RLDS", recordings, layout, layout.action_names(widths))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Mask
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.known import known_layout
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import CLOCK_READING, Recording, Track, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
@@ -25,6 +27,8 @@ _CLOCK = re.compile(
     r"|([./]|frame_|step_)(index|idx)$",
     re.IGNORECASE,
 )
+_FILLERS = (-(2.0**31), -(2.0**63))
+"""What NaN becomes in a column of whole numbers."""
 # Pairs of ways to write one motion.
 _TWO_FORMS = (
     ("joint", "cartesian|eef|ee_|tcp"),
@@ -44,6 +48,7 @@ def pick(kind: str, wanted: Sequence[str], known: Sequence[str], where: object) 
     for name in wanted:
         matches = (
             [full for full in known if full == name]
+            or [full for full in known if full == name.replace(".", "/")]
             or [full for full in known if _leaf(full) == name]
             or [full for full in known if name and name in full]
         )
@@ -114,97 +119,79 @@ def _one_motion(one: Array, other: Array) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class Signals:
-    """The columns in use. ``guessed`` tells whether the action was joined from parts by name."""
-
-    cameras: tuple[str, ...]
-    observation: tuple[str, ...]
-    action: tuple[str, ...]
-    pose: tuple[str, ...]
-    guessed: bool
-    log: ReadLog
-
-    @property
-    def numeric(self) -> tuple[str, ...]:
-        """Every column of numbers among them."""
-        return tuple(dict.fromkeys(self.observation + self.action + self.pose))
-
-    def action_names(self, widths: Mapping[str, int]) -> tuple[str, ...]:
-        """A name for each dimension of the action."""
-        return tuple(
-            f"{column}_{index}" if widths[column] > 1 else column
-            for column in self.action
-            for index in range(widths[column])
-        )
-
-    def recording(
-        self,
-        where: object,
-        column: Callable[[str], Array],
-        tracks: Sequence[Track],
-        fps: float | None = None,
-        split: str = "",
-        group: str = "",
-    ) -> Recording:
-        """One episode, from its tracks and a way to read its columns."""
-        values = {name: as_numbers(column(name)) for name in self.observation + self.action}
-        for name in set(self.pose) - set(values):
-            # The pose only feeds warnings, so a fault in it need not stop the audit.
-            with suppress(Unreadable):
-                values[name] = as_numbers(column(name))
-        lengths = {name: track.length for name, track in zip(self.cameras, tracks, strict=True)}
-        lengths.update({name: len(values[name]) for name in self.observation})
-        length = min(lengths.values())
-        # The last frame needs no action, and an action may be logged after it.
-        steps = {name: len(values[name]) for name in self.action}
-        if max(lengths.values()) > length or any(abs(n - length) > 1 for n in steps.values()):
-            found = ", ".join(f"{name} has {count}" for name, count in {**lengths, **steps}.items())
-            raise unreadable(f"the numbers of frames differ: {found}", where)
-
-        for one, other in permutations(self.action if self.guessed else (), 2):
-            if _one_motion(values[one][:200], values[other][:200]):
-                self.log.warn(
-                    "ambiguous-action",
-                    f"{one} and {other} seem to log one motion twice, yet both are in the action. "
-                    "Name its columns with --action.",
-                )
-
-        def joined(names: Sequence[str]) -> Array | None:
-            rows = min((len(values[name]) for name in names), default=0)
-            return np.concatenate([values[name][:rows] for name in names], 1) if names else None
-
-        pose = joined([name for name in self.pose if len(values.get(name, ())) == length])
-        if pose is not None and (clocks := _clocks(pose)).any():
-            self.log.facts["clocks_left_out_of_state"] = int(clocks.sum())
-            pose = pose[:, ~clocks]
-        return Recording(
-            length=length,
-            fps=fps,
-            tracks=tuple(tracks),
-            features=pose if self.observation == self.pose else joined(self.observation),
-            actions=joined(self.action),
-            pose=pose if pose is not None and pose.shape[1] else None,
-            split=split,
-            group=group,
-        )
+def _numbers(values: Array) -> Array:
+    """(T, D) floats, in which every filler is NaN."""
+    flat = as_numbers(values)
+    filled = np.isin(flat, _FILLERS)
+    return np.where(filled, np.nan, flat) if filled.any() else flat
 
 
-def choose_signals(
+def read_episode(
+    layout: Layout,
+    column: Callable[[str], Array],
+    tracks: Sequence[Track],
+    where: object,
+    log: ReadLog,
+) -> Recording:
+    """One episode, from a way to read its columns and a track for each camera."""
+    values = {name: _numbers(column(name)) for name in layout.observation + layout.action}
+    for name in set(layout.pose) - set(values):
+        # The pose only feeds warnings, so a fault in it need not stop the audit.
+        with suppress(Unreadable):
+            values[name] = _numbers(column(name))
+    lengths = {name: track.length for name, track in zip(layout.camera, tracks, strict=True)}
+    lengths.update({name: len(values[name]) for name in layout.observation})
+    length = min(lengths.values())
+    # The last frame needs no action, and an action may be logged after it.
+    steps = {name: len(values[name]) for name in layout.action}
+    if max(lengths.values()) > length or any(abs(n - length) > 1 for n in steps.values()):
+        found = ", ".join(f"{name} has {count}" for name, count in {**lengths, **steps}.items())
+        raise unreadable(f"the numbers of frames differ: {found}", where)
+
+    for one, other in permutations(layout.action if layout.action_guessed else (), 2):
+        if _one_motion(values[one][:200], values[other][:200]):
+            log.warn(
+                "ambiguous-action",
+                f"{one} and {other} seem to log one motion twice, yet both are in the action. "
+                "Name its columns with --action.",
+            )
+
+    def joined(names: Sequence[str]) -> Array | None:
+        rows = min((len(values[name]) for name in names), default=0)
+        return np.concatenate([values[name][:rows] for name in names], 1) if names else None
+
+    pose = joined([name for name in layout.pose if len(values.get(name, ())) == length])
+    if pose is not None and (clocks := _clocks(pose)).any():
+        log.facts["clocks_left_out_of_state"] = int(clocks.sum())
+        pose = pose[:, ~clocks]
+    return Recording(
+        length=length,
+        tracks=tuple(tracks),
+        features=pose if layout.observation == layout.pose else joined(layout.observation),
+        actions=joined(layout.action),
+        pose=pose if pose is not None and pose.shape[1] else None,
+    )
+
+
+def choose_columns(
     cameras: Sequence[str],
     numeric: Sequence[str],
     settings: DataSettings,
     log: ReadLog,
     where: object,
-    usual_action: Sequence[str] = (),
-    usual_pose: Sequence[str] = (),
+    known: Layout | None = None,
     depth: Sequence[str] = (),
-) -> Signals:
-    """What the settings ask for, else what the format's custom or the names make plain."""
+) -> Layout:
+    """What the settings ask for, else what the ``known`` layout or the names make plain."""
     if settings.camera and settings.observation:
         raise InputError("--camera and --observation exclude each other", "Give one of them.")
-    action = _choose_action(numeric, usual_action, settings, log, where)
-    pose = tuple(usual_pose) or _choose_pose(numeric)
+    known = known or known_layout([*cameras, *numeric])
+    usual = tuple(name for name in known.action if name in numeric)
+    action = () if settings.action == ("none",) else pick("column", settings.action, numeric, where)
+    if not settings.action:
+        action = usual or _choose_action(numeric, log)
+    pose = tuple(name for name in known.pose if name in numeric) or _choose_pose(numeric)
+    cameras = sorted(cameras, key=lambda name: not any(part in name for part in known.camera))
     observation = pick("column", settings.observation, numeric, where)
     chosen = () if observation else choose_cameras(cameras, settings, log, where, depth)
     if not chosen and not observation:
@@ -226,7 +213,8 @@ def choose_signals(
     for fact, names in (("observation", observation), ("action", action)):
         if names:
             log.facts[fact] = ", ".join(names)
-    return Signals(chosen, observation, action, pose, not (settings.action or usual_action), log)
+    found = replace(known, camera=chosen, observation=observation, action=action, pose=pose)
+    return replace(found, action_guessed=not (settings.action or usual))
 
 
 def _choose_pose(numeric: Sequence[str]) -> tuple[str, ...]:
@@ -237,22 +225,10 @@ def _choose_pose(numeric: Sequence[str]) -> tuple[str, ...]:
     return tuple([name for name in own if _leaf(name) == "state"] or own)
 
 
-def _choose_action(
-    numeric: Sequence[str],
-    usual: Sequence[str],
-    settings: DataSettings,
-    log: ReadLog,
-    where: object,
-) -> tuple[str, ...]:
-    if settings.action:
-        return (
-            () if settings.action == ("none",) else pick("column", settings.action, numeric, where)
-        )
+def _choose_action(numeric: Sequence[str], log: ReadLog) -> tuple[str, ...]:
     for word in ("action", "actions"):
         if named := [name for name in numeric if name.lower() == word]:
             return (named[0],)
-    if usual:
-        return tuple(usual)
     parts = [name for name in numeric if re.match(r"actions?(_dict)?[./_]", name)]
     nested = [name for name in numeric if _leaf(name) in ("action", "actions")]
     parts = parts or [name for name in nested if not re.search(r"obs|prev|last|next|info", name)]

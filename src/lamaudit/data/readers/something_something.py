@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.text import read_lines
 from lamaudit.data.files import laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
+from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.readers.published import choose, split_of
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 
-_FPS = 12.0
 _LEVELS = {"template": "template", "caption": "label", "none": ""}
 _ANSWER = re.compile(r"""[;,\s'"]*([0-9]+)(?:\.0+)?"?\s*[;,\t| ]\s*"?(.+?)"?""")
 
@@ -66,9 +66,17 @@ def read(folder: Path, settings: DataSettings, log: ReadLog) -> Collection:
         list(unlabelled), "a label (--annotation-level none keeps them)", "missing-labels"
     )
     annotations = {
-        name: Recording(fps=_FPS, label=labels[name], split=split)
+        name: Recording(label=labels[name], split=split)
         for name, split in split_of(lists).items()
         if name not in unlabelled
     }
-    root = folder.parent if folder.name == "labels" else folder
-    return join_footage("Something-Something v2", annotations, lambda n: [n], root, settings, log)
+
+    def annotate(name: str, path: Path) -> Recording:
+        if path.is_dir() and not (settings.fps or settings.gap):
+            cause = "does not say at what rate its frames were extracted"
+            remedy = "Give --fps: the videos run at 12 a second, but many recipes extract at 30."
+            raise InputError(cause, f"{remedy} Or give the gap in frames, with --gap.", path)
+        return with_annotation(annotations[name], partial(open_footage, path))
+
+    root, kind = folder.parent if folder.name == "labels" else folder, "Something-Something v2"
+    return join_footage(kind, annotations, lambda name: [name], root, settings, log, annotate)

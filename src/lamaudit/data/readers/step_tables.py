@@ -19,7 +19,7 @@ from lamaudit.data.readers.parquet import (
     read_columns,
     rows_by_value,
 )
-from lamaudit.data.readers.signals import choose_signals
+from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
 
@@ -42,11 +42,11 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     order = [name for name in _STEP if name in kinds][:1]
     cameras = [name for name, kind in kinds.items() if kind == "image"]
     numeric = [name for name, kind in kinds.items() if kind == "numbers"]
-    signals = choose_signals(cameras, numeric, settings, log, root)
+    layout = choose_columns(cameras, numeric, settings, log, root)
 
     @lru_cache(maxsize=1)
     def table(path: Path) -> Any:
-        return read_columns(path, (episode_column, *order, *signals.numeric))
+        return read_columns(path, (episode_column, *order, *layout.numeric))
 
     def episode(path: Path, name: str, rows: Indices) -> Recording:
         where = f"{path}, episode {name}"
@@ -57,10 +57,9 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
                 raise unreadable(f"repeats a value of {column}", where)
             rows = rows[np.argsort(steps)]
             numbers = None if column == "timestamp" or steps.dtype.kind == "O" else np.sort(steps)
-        tracks = [ParquetTrack(path, camera, rows, path.parent) for camera in signals.cameras]
-        taken = table(path).take(rows)
-        recording = signals.recording(where, partial(column_array, taken, where=where), tracks)
-        return replace(recording, numbers=numbers)
+        tracks = [ParquetTrack(path, camera, rows, path.parent) for camera in layout.camera]
+        values = partial(column_array, table(path).take(rows), where=where)
+        return replace(read_episode(layout, values, tracks, where, log), numbers=numbers)
 
     found = []
     for path in paths:
@@ -71,4 +70,4 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         name if unique else f"{path.stem}/{name}": partial(episode, path, name, rows)
         for path, name, rows in found
     }
-    return Collection("table of steps", recordings, signals.cameras)
+    return Collection("table of steps", recordings, layout)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.footage import find_footage, is_mixed, open_footage
+from lamaudit.data.readers.footage import FOOTAGE, find_footage, is_mixed, open_footage
 from lamaudit.data.readers.path_words import (
     EPISODE,
     Views,
@@ -92,4 +92,5 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     openers = {name: partial(recording, name) for name in groups}
     if not openers:
         return None
-    return Collection("videos", openers, ("video",), partly_timed=is_mixed(footage.values()))
+    log.used.add("videos")
+    return Collection("videos", openers, FOOTAGE, partly_timed=is_mixed(footage.values()))

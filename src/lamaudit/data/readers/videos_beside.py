@@ -13,8 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.data.media.video import VideoTrack
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import find_footage
-from lamaudit.data.readers.path_words import EPISODE
+from lamaudit.data.readers.path_words import EPISODE, is_episode
 from lamaudit.data.readers.video_rows import SLACK, Match, RowTimes, match_rows
 from lamaudit.data.recording import Recording, unreadable
 
@@ -27,8 +26,10 @@ def _identity(word: str) -> str | int:
     return int(found[1]) if found else int(word) if word.isdecimal() and len(word) < 19 else word
 
 
-def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str, Path]]:
-    """The footage under ``root`` for each episode, by camera. ``episodes`` gives each one's file.
+def find_beside(
+    episodes: Mapping[str, Path], footage: Mapping[str, Path]
+) -> dict[str, dict[str, Path]]:
+    """The named footage of each episode, by camera. ``episodes`` gives each one's file.
 
     Footage belongs to the episode whose name or number is in its path; among several, to the one
     with which it shares the most folders.
@@ -45,23 +46,28 @@ def find_beside(episodes: Mapping[str, Path], root: Path) -> dict[str, dict[str,
         file.is_dir() or [*file.parent.glob(f"*{file.suffix}")] == [file]
     )
     found: dict[str, dict[str, Path]] = {}
-    for video, path in find_footage(root, depth=6).items():
+    for video, path in footage.items():
         parts, claims = video.split("/"), []
         for place, part in enumerate(parts):
             # A file's name may go on with its camera: pick_cube_front.mp4.
             heads = [part[: gap.start()] for gap in re.finditer(r"[_.-]", part)]
             for word in (part, *heads):
                 for name in known.get(_identity(word), ()):
+                    # In 7/1.mp4, the 1 counts the cameras of episode 7.
+                    above = parts[place - 1] if place and part.isdecimal() else ""
+                    if is_episode(above) and above not in episodes[name].parts:
+                        continue
                     shared = len(set(parts) & set(episodes[name].parts))
                     claims.append((shared, word == part, -place, len(word), name, word))
         if not claims and alone and path.is_relative_to(file if file.is_dir() else file.parent):
             claims = [(0, False, 0, 0, name, "")]
         if claims:
-            *_, name, word = max(claims)
+            _, _, place, _, name, word = max(claims)
+            # A camera's number may be the episode's as well.
+            counted = [p for p in parts[1 - place :] if word and p.isdecimal()][-1:]
             rest = [p for p in parts if p not in (*episodes[name].parts, *words[name])]
             rest = [EPISODE.sub("", p) if EPISODE.search(p) else p for p in rest]
-            if word in rest:
-                rest.remove(word)
+            rest = [p for p in rest if p not in (word, *counted)] + counted
             rest = [re.sub(rf"^{re.escape(word)}[_.-]", "", p).strip("_.- ") for p in rest]
             camera = "/".join(part for part in rest if part.lower() not in _FILLER)
             found.setdefault(name, {})[camera or "video"] = path

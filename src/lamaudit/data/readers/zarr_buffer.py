@@ -8,7 +8,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,14 +19,15 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
 from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
+from lamaudit.data.layout.description import Layout
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack
 from lamaudit.data.media.frames import sampled
-from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.media.images import looks_like_frames, looks_like_stacks
 from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.signals import choose_signals
+from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
 
@@ -106,6 +107,10 @@ def _prepare_codecs(array: _ZarrArray) -> None:
         importlib.import_module("imagecodecs.numcodecs").register_codecs(verbose=False)
 
 
+def _is_bytes(description: dict[str, Any]) -> bool:
+    return description.get("dtype", description.get("data_type")) in ("|u1", "uint8")
+
+
 def _whole(store: Path, key: str, log: ReadLog) -> Array:
     with _checked(store, key, log).opened() as array:
         check_limit("action values", math.prod(array.shape), f"{store}/{key}", "Choose another.")
@@ -161,17 +166,25 @@ def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
     folder = settings.videos or store.parent / "videos"
     filmed = sorted((f"camera_{path.stem}" for path in (folder / "0").glob("*.mp4")), key=natural)
     cameras = [name for name, shape in shapes.items() if looks_like_frames(shape)]
+    cameras += [
+        name
+        for name, shape in shapes.items()
+        if name not in cameras and looks_like_stacks(shape, _is_bytes(described[f"data/{name}"]))
+    ]
     cameras += [name for name in filmed if name not in shapes]
     numeric = [name for name, shape in shapes.items() if 0 < len(shape) < 4]
     robots = sorted({name.partition("_")[0] for name in numeric if name.startswith("robot")})
     umi = [f"{robot}_{part}" for robot in robots for part in _UMI_ACTION]
-    usual = umi if set(umi) <= set(numeric) else ()
-    signals = choose_signals(cameras, numeric, settings, log, store, usual)
-    stored = [name for name in signals.cameras if name in shapes]
-    edges = _episode_edges(
-        store, {name: shapes[name][0] for name in (*stored, *signals.numeric)}, log
+    is_umi = umi and set(umi) <= set(numeric) and not {"action", "actions"} & set(numeric)
+    layout = choose_columns(
+        cameras, numeric, settings, log, store, Layout(action=tuple(umi)) if is_umi else None
     )
-    columns = {name: _whole(store, f"data/{name}", log) for name in signals.numeric}
+    log.used.update(["videos"] if filmed else ())
+    stored = [name for name in layout.camera if name in shapes]
+    edges = _episode_edges(
+        store, {name: shapes[name][0] for name in (*stored, *layout.numeric)}, log
+    )
+    columns = {name: _whole(store, f"data/{name}", log) for name in layout.numeric}
     arrays = {name: _checked(store, f"data/{name}", log) for name in stored}
     fps = settings.fps
     if fps is None and "timestamp" in numeric:
@@ -193,23 +206,22 @@ def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
 
     def episode(number: int) -> Recording:
         first, length = int(edges[number]), int(edges[number + 1] - edges[number])
-        videos = {n: video(n, number, length) for n in signals.cameras if n not in arrays}
+        videos = {n: video(n, number, length) for n in layout.camera if n not in arrays}
         kept = min((track.length for track in videos.values()), default=length)
         log.drop("rows past the end of their video", length - kept)
         tracks = [
             sampled(videos[name], np.arange(kept))
             if name in videos
             else ArrayTrack(arrays[name], kept, first, arrays[name].costly)
-            for name in signals.cameras
+            for name in layout.camera
         ]
         where = f"{store}, episode {number}"
-        return signals.recording(
-            where, lambda name: columns[name][first : first + kept], tracks, fps
-        )
+        rows = {name: values[first : first + kept] for name, values in columns.items()}
+        return replace(read_episode(layout, rows.__getitem__, tracks, where, log), fps=fps)
 
     return Collection(
         format="Diffusion Policy zarr",
         recordings={f"episode_{n:06d}": partial(episode, n) for n in range(len(edges) - 1)},
-        cameras=signals.cameras,
-        action_names=signals.action_names({n: math.prod(shapes[n][1:]) for n in signals.action}),
+        layout=layout,
+        action_names=layout.action_names({n: math.prod(shapes[n][1:]) for n in layout.action}),
     )

@@ -10,6 +10,11 @@ from lamaudit.core.arrays import Floats, Indices, Mask
 from lamaudit.core.errors import InputError
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.transitions.quaternions import (
+    find_quaternions,
+    quaternion_offsets,
+    same_rotation,
+)
 
 _SAMPLE = 5000
 _POSE_MISFIT = 0.25
@@ -24,17 +29,18 @@ def actions_over(actions: Floats, spans: Indices, steps: int) -> Floats:
     if np.all(end - start == steps):
         return np.asarray(actions[start[:, None] + np.arange(steps)])
     edges = start[:, None] + (end - start)[:, None] * np.arange(steps + 1) // steps
-    sums = np.concatenate([np.zeros((1, actions.shape[1])), actions.cumsum(0, dtype=float)])
+    # Rows outside the spans may hold fillers.
+    sums = np.pad(np.where(np.isfinite(actions), actions, 0), ((1, 0), (0, 0))).cumsum(0, float)
     means: Floats = np.diff(sums[edges], axis=1) / np.diff(edges)[..., None]
     return means.astype(actions.dtype)
 
 
 def discrete_choices(actions: Sequence[Floats]) -> Floats | None:
     """The values in these (T, A) arrays, if the action is one whole number out of a few."""
-    if any(values.shape[1] != 1 or (values % 1).any() for values in actions):
+    if not actions or any(values.shape[1] != 1 for values in actions):
         return None
-    choices = np.unique(np.concatenate(actions))
-    return choices if len(choices) <= MOST_CHOICES else None
+    choices = np.unique(np.concatenate([values[np.isfinite(values)] for values in actions]))
+    return choices if 0 < len(choices) <= MOST_CHOICES and not (choices % 1).any() else None
 
 
 def review_actions(
@@ -61,6 +67,10 @@ def review_actions(
     log.facts["constant_action_dimensions"] = int(np.sum(np.ptp(steps[train], axis=(0, 1)) == 0))
     partner = np.full(len(names), -1) if pose is None else _pose_partners(first, pose[train])
     matched = varying & (partner >= 0)
+    rotations = find_quaternions(steps[train].reshape(-1, len(names))) if relative else []
+    for block in rotations:
+        if pose is not None and (same := same_rotation(first[:, block], pose[train])) is not None:
+            partner[block], matched[block] = same, True
     by_pose = matched.any() and 2 * matched.sum() >= varying.sum()
     absolute = matched if by_pose else varying & _persistent(steps, train, dataset.following)
     if relative:
@@ -78,6 +88,9 @@ def review_actions(
         log.facts["actions_relative_to"] = "the pose" if by_pose else "the first action"
         log.warnings[:] = [w for w in log.warnings if w.code != "absolute-actions"]
         offsets = steps - origin[:, None]
+        for block in rotations:
+            offsets[..., block] = quaternion_offsets(steps[..., block], origin[:, block])
+            log.count("quaternions_in_the_action")
         for dimension in np.flatnonzero(matched if by_pose else np.ones(len(names))):
             if turn := _full_turn(np.column_stack([origin[:, dimension], steps[..., dimension]])):
                 offsets[..., dimension] = _wrapped(offsets[..., dimension], turn)

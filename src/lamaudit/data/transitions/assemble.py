@@ -127,7 +127,7 @@ def assemble(
     source, target = np.ascontiguousarray(ends.reshape(-1, 2).T)
     start, end = np.ascontiguousarray(rows.times.T, float)
     if frames is not None:
-        frames = replace(frames, tracks=tuple(frames.tracks[index] for index in rows.origin))
+        frames = replace(frames, recordings=tuple(frames.recordings[n] for n in rows.origin))
     action = None if payload.action is None else np.asarray(payload.action[rows.row])
     if action is not None:
         action = action.astype(action.dtype.newbyteorder("="), copy=False)

@@ -8,11 +8,13 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.settings import flag
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.settle import settle_layout
+from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.frames import TrackFrames
-from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.summary import idle_share
@@ -23,8 +25,8 @@ from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
 
 def build(name: str, collection: Collection, settings: DataSettings, log: ReadLog) -> Dataset:
     """The data set of a collection's transitions."""
-    offset = collection.action_offset if settings.action_offset is None else settings.action_offset
-    cuts = cut_all(name, collection, offset, settings, log)
+    collection = settle_layout(name, collection, settings)
+    layout, cuts = collection.layout, cut_all(name, collection, settings, log)
     parts = list(cuts.values())
     frames = np.concatenate([cut.frames for cut in parts])
     rows = TransitionRows(
@@ -41,7 +43,7 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     labels = [np.full(len(c.frames), "") if c.label is None else c.label for c in parts]
     label = np.concatenate(labels)
     cuts, names = _with_choices(cuts, collection.action_names, settings, log)
-    action = _actions(cuts, offset, log)
+    action = _actions(cuts, layout.action_offset or 0, log)
     if action is not None and len(names) != action.shape[2]:
         names = tuple(f"action_{index}" for index in range(action.shape[2]))
     payload = Payload(
@@ -53,29 +55,13 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     poses = [cut.pose for cut in parts if cut.pose is not None]
     alike = len(poses) == len(parts) and len({pose.shape[2] for pose in poses}) == 1
     pose = np.concatenate(poses) if alike else None
-    _record_facts(collection, parts, pose, log)
-    _warn_of_unused(collection, settings, log)
-    orientation = settings.orientation.replace(
-        "auto", "flip" if collection.upside_down else "stored"
-    )
-    tracks = tuple(cut.recording.tracks for cut in parts)
-    if orientation != "stored" and all(tracks):
-        log.facts["orientation"] = orientation
-    order = settings.channel_order.replace("auto", collection.channel_order)
-    if order != "rgb" and all(tracks):
-        log.facts["channel_order"] = order
-    if action is not None and offset:
-        log.facts["action_offset"] = offset
-    return assemble(
-        name,
-        rows,
-        payload,
-        settings,
-        log,
-        official=collection.official,
-        frames=TrackFrames(collection.cameras, tracks, orientation, order) if all(tracks) else None,
-        pose=None if pose is None else pose[:, 0],
-    )
+    footage = tuple(replace(cut.recording, actions=None) for cut in parts)
+    shown = TrackFrames(layout, footage) if all(each.tracks for each in footage) else None
+    _record_facts(collection, parts, pose, shown, log)
+    review_settings(settings, _used_settings(layout, settings, log), collection.format, log)
+    start = None if pose is None else pose[:, 0]
+    official = collection.official
+    return assemble(name, rows, payload, settings, log, official=official, frames=shown, pose=start)
 
 
 def _check_alike(what: str, arrays: dict[str, Array | None]) -> None:
@@ -123,7 +109,8 @@ def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
     first = next(iter(cuts.values())).recording
     if first.actions is None:
         return None
-    spans = np.concatenate([np.diff(cut.frames).ravel() for cut in cuts.values()])
+    rows = {key: (cut.frames + offset) * cut.recording.steps_per_frame for key, cut in cuts.items()}
+    spans = np.diff(np.concatenate(list(rows.values())))
     steps = int(spans.min()) if first.segments is None else 1
     check_limit("action values", len(spans) * steps * first.actions.shape[1], None, FEWER)
     if spans.max() > steps:
@@ -134,23 +121,36 @@ def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
         )
     return np.concatenate(
         [
-            actions_over(cut.recording.actions, cut.frames + offset, steps)
-            for cut in cuts.values()
+            actions_over(cut.recording.actions, rows[key], steps)
+            for key, cut in cuts.items()
             if cut.recording.actions is not None
         ]
     )
 
 
 def _record_facts(
-    collection: Collection, cuts: list[Cut], pose: Floats | None, log: ReadLog
+    collection: Collection,
+    cuts: list[Cut],
+    pose: Floats | None,
+    shown: TrackFrames | None,
+    log: ReadLog,
 ) -> None:
     def one_or_range(values: list[float]) -> str | float:
         low, high = min(values), max(values)
         return low if low == high else f"{low:g} to {high:g}"
 
+    layout = collection.layout
     facts: dict[str, str | int | float] = {"format": collection.format}
-    if collection.cameras:
-        facts["camera"] = ", ".join(collection.cameras)
+    if layout.camera or layout.observation:
+        facts["layout"] = layout.as_flags()
+    if layout.camera:
+        facts["camera"] = ", ".join(layout.camera)
+    if layout.action and layout.action_offset:
+        facts["action_offset"] = layout.action_offset
+    if shown and layout.orientation != "stored":
+        facts["orientation"] = layout.orientation
+    if shown and any(map(shown.is_swapped, range(len(cuts)))):
+        facts["channel_order"] = "bgr"
     if rates := [round(cut.recording.fps, 3) for cut in cuts if cut.recording.fps]:
         facts["fps"] = one_or_range(rates)
     if cuts[0].recording.length is not None:
@@ -165,14 +165,18 @@ def _record_facts(
     log.facts = {**facts, **log.facts}
 
 
-def _warn_of_unused(collection: Collection, settings: DataSettings, log: ReadLog) -> None:
-    facts = log.facts
-    used = {
-        **dict.fromkeys(("gap", "stride"), facts["cut_by"] == "windows"),
-        "skip_frames": "frames" in facts,
-        "camera": facts.get("camera", "video") != "video",
-        **{name: name in facts for name in ("observation", "annotation_level", "official_split")},
-        "nuisance": "nuisance" in facts,
+def _used_settings(layout: Layout, settings: DataSettings, log: ReadLog) -> set[str]:
+    """The settings that had a say in cutting these recordings."""
+    facts, by_windows = log.facts, log.facts["cut_by"] == "windows"
+    named = ("action", "observation", "annotation_level", "official_split", "nuisance", "revision")
+    groups = {
+        ("gap", "stride"): by_windows,
+        ("gap_seconds",): by_windows and not settings.gap,
+        ("segments", "segment_unit"): settings.segments is not None,
+        ("segment_fps", "segment_margin", "background", "overlaps"): not by_windows,
+        ("fps", "skip_frames", "skip_unreadable"): "frames" in facts,
+        ("camera",): facts.get("camera", "video") != "video",
+        ("frame_stack", "orientation", "channel_order"): bool(layout.camera),
+        ("action_offset", "one_hot_actions"): bool(layout.action),
     }
-    if unused := [flag(name) for name in used if getattr(settings, name) and not used[name]]:
-        log.warn("unused-settings", f"Without effect on {collection.format}: {some(unused)}.")
+    return {name for names, used in groups.items() if used for name in names} | facts.keys() & named

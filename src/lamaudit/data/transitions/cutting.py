@@ -46,11 +46,11 @@ class Cut:
 
 
 def cut_all(
-    name: str, collection: Collection, offset: int, settings: DataSettings, log: ReadLog
+    name: str, collection: Collection, settings: DataSettings, log: ReadLog
 ) -> dict[str, Cut]:
     """The recordings that give a transition, by name."""
     before = deepcopy(log)
-    cuts, longest = _cut_each(name, collection, offset, settings, log)
+    cuts, longest = _cut_each(name, collection, settings, log)
     gap_was_asked = settings.gap or settings.gap_seconds != DataSettings().gap_seconds
     if not cuts and longest > 1 and not gap_was_asked:
         vars(log).update(vars(before))
@@ -60,7 +60,7 @@ def cut_all(
             f"The default gap is longer than every recording (at most {longest} frames), so a gap "
             f"of {gap} was used. Choose one with --gap.",
         )
-        cuts, _ = _cut_each(name, collection, offset, settings.model_copy(update={"gap": gap}), log)
+        cuts, _ = _cut_each(name, collection, settings.model_copy(update={"gap": gap}), log)
     if cuts:
         return _without_blanks(cuts, settings, log)
     counts = ", ".join(f"{count} {reason}" for reason, count in log.dropped.items())
@@ -102,13 +102,13 @@ def _showing_progress(title: str, names: list[str]) -> Generator[str, None, None
 
 
 def _cut_each(
-    name: str, collection: Collection, offset: int, settings: DataSettings, log: ReadLog
+    name: str, collection: Collection, settings: DataSettings, log: ReadLog
 ) -> tuple[dict[str, Cut], int]:
     chosen = subset(collection.recordings, settings.max_recordings, settings.split_seed)
     log.drop("recordings past --max-recordings", len(collection.recordings) - len(chosen))
     cuts: dict[str, Cut] = {}
     skipped: list[str] = []
-    total = longest = 0
+    total, longest, offset = 0, 0, collection.layout.action_offset or 0
     without_fps = settings.model_copy(update={"fps": None})
     with closing(_showing_progress(f"Reading {name}", chosen)) as keys:
         for key in keys:
@@ -185,19 +185,20 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
         start, end, label = cut_segments(name, recording, timeline, settings, log)
     frames = np.stack([start, end], axis=1)
     if recording.actions is not None:
-        check_finite(recording.actions, "the action", f"recording {name}", Unreadable)
-        covered = (start + offset >= 0) & (end + offset <= len(recording.actions))
+        rows = (frames + offset) * recording.steps_per_frame
+        covered = (rows[:, 0] >= 0) & (rows[:, 1] <= len(recording.actions))
         if timeline.missing:
             covered &= timeline.is_whole(start + offset, end + offset)
         log.drop("transitions without actions", np.count_nonzero(~covered))
         frames, label = frames[covered], None if label is None else label[covered]
+        _refuse_used_fillers(name, recording.actions, rows[covered])
     features = pose = None
     if recording.features is not None:
         check_limit("numbers in one state", recording.features.shape[1], name, "Pool them first.")
         features = np.asarray(recording.features[frames])
         if not np.isfinite(features).all():
             check_finite(recording.features, "the observation", f"recording {name}", Unreadable)
-    if recording.pose is not None and np.isfinite(recording.pose).all():
+    if recording.pose is not None and np.isfinite(recording.pose[frames]).all():
         pose = recording.pose[frames]
     log.count("variable_rate_videos", recording.times is not None)
     segments = None if recording.segments is None else ()
@@ -206,6 +207,19 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
     )
     still = {stillness(track, frames) for track in recording.tracks if len(frames)}
     return Cut(light, frames, label, features, pose, still)
+
+
+def _refuse_used_fillers(name: str, actions: Floats, spans: Indices) -> None:
+    """A row without an action is an error only within one of these (n, 2) spans of rows."""
+    fillers = np.flatnonzero(~np.isfinite(actions).all(1))
+    before, within = fillers.searchsorted(spans).T
+    if len(used := fillers[before[before < within]]):
+        cause = f"the action is empty or holds NaN or infinity, first in row {used.min()} (from 0)"
+        remedy = (
+            "The least integer counts as NaN. A transition needs that row: mend it, or check "
+            "--action-offset and --skip-frames."
+        )
+        raise Unreadable(cause, remedy, f"recording {name}")
 
 
 def stillness(track: Track, frames: Indices) -> str:

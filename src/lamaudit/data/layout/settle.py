@@ -1,0 +1,47 @@
+"""Completing a reader's layout: by the user's word, and else from a sample of the recordings."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from lamaudit.core.errors import InputError
+from lamaudit.data.layout.action_offset import find_action_offset
+from lamaudit.data.layout.stacks import find_stack, newest_frame
+from lamaudit.data.names import subset
+from lamaudit.data.read_log import some
+from lamaudit.data.recording import Collection, Recording, Unreadable
+from lamaudit.data.settings import DataSettings
+
+_SAMPLE = 32
+
+
+def settle_layout(name: str, collection: Collection, settings: DataSettings) -> Collection:
+    """The collection with a layout that leaves nothing open."""
+    layout = collection.layout.overridden(settings)
+    names = subset(collection.recordings, settings.max_recordings, settings.split_seed)
+    sample: dict[str, Recording] = {}
+    for key in names[:: len(names) // _SAMPLE + 1]:
+        # It is opened again, and reported, when it is cut.
+        with suppress(Unreadable):
+            sample[key] = collection.recordings[key]()
+    filmed = [recording.tracks for recording in sample.values() if recording.tracks]
+    stacks = layout.frame_stack * (len(layout.camera) if len(layout.frame_stack) == 1 else 1)
+    if not stacks:
+        found = enumerate(layout.camera)
+        stacks = tuple(find_stack(camera, (each[n] for each in filmed)) for n, camera in found)
+    elif layout.camera and len(stacks) != len(layout.camera):
+        cause = (
+            f"--frame-stack has {len(stacks)} numbers, but the cameras are {some(layout.camera)}"
+        )
+        raise InputError(cause, "Give one number, or one a camera.")
+    for tracks in filmed[:1] if settings.frame_stack else ():
+        for track, stack in zip(tracks, stacks, strict=True):
+            for row in track.read(range(min(1, track.length))):
+                newest_frame(row, stack)
+    layout = replace(layout, frame_stack=stacks)
+    if layout.action_offset is None:
+        layout = replace(layout, action_offset=find_action_offset(name, [*sample.values()], layout))
+    opened = {key: partial(replace, recording) for key, recording in sample.items()}
+    return replace(collection, layout=layout, recordings={**collection.recordings, **opened})
