@@ -88,6 +88,29 @@ def test_robotwin(tmp_path):
     assert relative.action[0, ::2].tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("new_layout", [False, True])
+def test_robotwins_colours_go_by_each_files_mark(tmp_path, new_layout):
+    for e in range(3):
+        tinted = frames(e)
+        tinted[:, 26:, :, 0] = 120
+        marked = [encoded(frame, "jpeg", comment=b"XPL-RGB1") for frame in tinted]
+        files = np.array(marked if e % 2 else [encoded(f[..., ::-1], "jpeg") for f in tinted])
+        arrays = {"observation/head_camera/rgb": files, "joint_action/vector": steps(e)}
+        if new_layout:
+            arrays = {f"vision/cam_{name}/colors": files for name in ("head", "front")}
+            arrays["vision/cam_head/shape"] = [32, 96, 3]
+            for part in ("arm_joint_states", "ee_joint_states", "ee_poses"):
+                for side in ("left", "right"):
+                    arrays[f"state/{side}_{part}"] = steps(e)
+                    arrays[f"action/{side}_{part}"] = steps(e, 10)[1:]
+        write_hdf5(tmp_path / f"data/episode_{e:07d}.hdf5", arrays)
+    dataset = load(tmp_path, gap=4)
+    assert all_shown(dataset) == PAIRS and first_actions(dataset) == [a + 1 for a, _ in PAIRS]
+    assert len(dataset.action_names) == (8 if new_layout else 2)
+    assert "head" in dataset.facts["camera"]
+    assert [next(dataset.frames.read(e, [0]))[0][30, 50].argmax() for e in range(3)] == [0] * 3
+
+
 def test_red_and_blue_are_swapped_on_request(tmp_path):
     file = np.frombuffer(encoded(np.full((16, 16, 3), (0, 0, 255), np.uint8), "jpeg"), "u1")
     padded = np.tile(np.pad(file, (0, 9)), (3, 1))

@@ -183,6 +183,14 @@ def test_something_something(tmp_path):
     assert names_in(load(tmp_path, annotation_level="none"), "test") == ["4", "5"]
 
 
+def test_something_somethings_frame_folders_need_their_rate(tmp_path):
+    write_frames(tmp_path / "frames/1", 31)
+    write(tmp_path / "labels/train.json", [{"id": "1", "template": "Lifting [it]"}])
+    with pytest.raises(InputError, match="Give --fps"):
+        load(tmp_path)
+    assert shown(load(tmp_path, fps=30), "1") == shown(load(tmp_path, gap=30), "1") == [(0, 30)]
+
+
 def labelled(root, test, train=None):
     names = [f"P{person:02d}_cam01_P{person:02d}_tea" for person in range(8)]
     for name in names:

@@ -140,9 +140,18 @@ def test_a_partial_download_is_never_taken_for_the_whole(hub, tmp_path):
     assert "may be partial" in hub.inspect("lab/arm", offline="1")
 
 
-def test_an_unfinished_download_into_a_folder_is_warned_of(tmp_path):
-    write(write_lerobot_v2(tmp_path) / ".cache/huggingface/download/data/x.incomplete", "")
-    assert "partial-download" in codes(load(tmp_path, gap=4))
+@pytest.mark.parametrize("cached", [False, True])
+def test_an_unfinished_download_is_known_by_the_files_that_it_lacks(tmp_path, cached):
+    root = write_lerobot_v2(tmp_path / "snapshots/abc" if cached else tmp_path)
+    records = tmp_path if cached else root / ".cache/huggingface"
+    write(records / ("blobs/e1.f00d.incomplete" if cached else "download/x.e1.f00d.incomplete"), "")
+    assert "partial-download" in codes(load(root, gap=4))
+    write(records / ("blobs/e1" if cached else "download/a.metadata"), "abc\ne1\n1.5\n")
+    assert "partial-download" not in codes(load(root, gap=4))
+    write(records / "trees/abc.json", {"files": {"meta/info.json": {}, "data/late.bin": {}}})
+    assert "late.bin" in load(root, gap=4).warnings[0].message
+    write(root / "data/late.bin", "here")
+    assert "partial-download" not in codes(load(root, gap=4))
 
 
 def test_a_mistyped_path_is_no_hub_id(tmp_path, monkeypatch):

@@ -1,5 +1,8 @@
-"""Painted frames go in under random layouts, rates and gaps; the right pairs must come out."""
+"""Painted frames go in under random layouts, rates and gaps; the right pairs must come out,
+with the actions that caused them.
+"""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +28,17 @@ APART = 200
 
 @dataclass
 class Episode:
-    """``length`` steps at 10 a second, filmed ``pace`` times as fast. ``steps`` were logged."""
+    """``length`` steps at 10 a second, filmed ``pace`` times as fast. ``steps`` were logged.
+
+    The action that follows a frame holds that frame's number. No action follows the last frame,
+    whose row may hold a ``filler``.
+    """
 
     number: int
     length: int
     steps: np.ndarray
     pace: int
+    filler: float | None
 
     def painted(self, steps):
         return APART * self.number + self.pace * np.asarray(steps)
@@ -45,7 +53,23 @@ class Episode:
 
     @property
     def actions(self):
-        return np.stack([self.painted(self.steps), -self.steps], 1).astype(np.float32)
+        actions = np.stack([self.painted(self.steps), -self.steps], 1).astype(np.float32)
+        if self.filler is not None:
+            actions = actions.astype(np.result_type(self.filler))
+            actions[-1] = self.filler
+        return actions
+
+    def arrivals(self, placeholder):
+        """In each row, the action that led to its frame."""
+        return np.concatenate([np.full((1, 2), placeholder), self.actions[:-1]])
+
+    def stacks(self, rng):
+        """In each row, the last few frames."""
+        count, grey, first, newest_first = rng.integers(2, 5), *rng.integers(2, size=3)
+        frames = self.frames[..., :1] if grey else self.frames
+        ages = range(count) if newest_first else range(count - 1, -1, -1)
+        rows = np.concatenate([frames[(self.steps - age).clip(0)] for age in ages], axis=3)
+        return np.moveaxis(rows, 3, 1) if first else rows
 
     def rows(self, rng):
         order = rng.permutation(len(self.steps))
@@ -176,6 +200,54 @@ def replay_buffer(root, episodes, rng):
         write_video(root / f"videos/{each.number}/0.mp4", each.film, fps=10 * each.pace)
 
 
+def agents_replay(root, episodes, rng):
+    """Dreamer's, DrQ-v2's and TD-MPC2's episodes."""
+    camera, mark, placeholder = [
+        ("image", "is_first", 0),
+        ("observation", "discount", 0),
+        ("obs", "terminated", np.nan),
+    ][rng.integers(3)]
+    seed = rng.integers(99)
+    for each in episodes:
+        marks = {"is_first": each.steps == 0, "discount": np.ones(each.length)}
+        marks["terminated"] = np.where(each.steps == 0, np.nan, 0)
+        arrays = {camera: each.stacks(np.random.default_rng(seed)), mark: marks[mark]}
+        arrays |= {"action": each.arrivals(placeholder), "reward": np.zeros(each.length)}
+        write_arrays(root / f"20250101T000000_{each.number}_{each.length}.npz", arrays)
+
+
+def v_d4rl(root, episodes, rng):
+    kinds = np.concatenate([[0, *[1] * (each.length - 2), 2] for each in episodes]).astype(float)
+    arrays = {"observation": np.moveaxis(joined(episodes, "frames"), 3, 1), "step_type": kinds}
+    arrays |= {"action": np.concatenate([each.arrivals(0) for each in episodes])}
+    write_hdf5(root / "shard_1.hdf5", arrays | {"reward": 0 * kinds, "discount": kinds >= 0})
+
+
+def json_logs(root, episodes, rng):
+    file, video = [
+        ("clip_{}", "clip_{}"),
+        ("take{}/actions", "take{}/video"),
+        ("annotation/train/{}", "videos/train/{}/0"),
+        ("logs/run-{}b_actions", "videos/run-{}b"),
+    ][rng.integers(4)]
+    form = int(rng.integers(4))
+    for each in episodes:
+        columns = {"action": each.actions.tolist(), "timestamp": (each.steps / 10).tolist()}
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        content = [columns, rows, {"task": "a", "steps": rows}, "\n".join(map(json.dumps, rows))]
+        write(root / f"{file.format(each.number)}.json{'l' * (form == 3)}", content[form])
+        write_video(root / f"{video.format(each.number)}.mp4", each.film, fps=10 * each.pace)
+
+
+def a_file_a_column(root, episodes, rng):
+    lengths = np.array([each.length for each in episodes])
+    np.savez(root / "action.npz", joined(episodes, "actions"))
+    np.savez(root / "ep_len.npz", lengths)
+    np.savez(root / "ep_offset.npz", lengths.cumsum() - lengths)
+    for each in episodes:
+        write_video(root / f"pixels/ep_{each.number}.mp4", each.film)
+
+
 def frame_folders(root, episodes, rng):
     first, pattern = rng.choice([0, 1, 500]), rng.choice(["{}.png", "img_{:05d}_cam2.png"])
     for each in episodes:
@@ -195,6 +267,10 @@ WRITERS = [
     (a_file_a_step, True, False),
     (videos_beside, False, True),
     (replay_buffer, False, True),
+    (agents_replay, False, False),
+    (v_d4rl, False, False),
+    (json_logs, False, True),
+    (a_file_a_column, False, False),
     (frame_folders, True, False),
 ]
 
@@ -204,10 +280,12 @@ WRITERS = [
 def test_the_pairs_that_come_out_are_the_right_ones(tmp_path, writer, holes, faster, seed):
     rng = np.random.default_rng([seed, len(writer.__name__)])
     pace, episodes = int(rng.integers(1, 4)) if faster else 1, []
+    filler = [None, np.nan, np.iinfo(np.int64).min, np.int32(-(2**31))][seed]
     for number in range(rng.integers(2, 5)):
         length = int(rng.integers(12, 25))
         absent = rng.choice(np.arange(7, length - 1), rng.integers(3) * holes, replace=False)
-        episodes.append(Episode(number, length, np.setdiff1d(np.arange(length), absent), pace))
+        steps = np.setdiff1d(np.arange(length), absent)
+        episodes.append(Episode(number, length, steps, pace, filler))
     writer(tmp_path, episodes, rng)
     gap, stride = int(rng.integers(1, 6)), int(rng.integers(1, 6))
     dataset = load(tmp_path, gap=gap, stride=stride)

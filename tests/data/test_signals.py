@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support.recordings import all_shown, codes, load, numbered_frames, write_hdf5, write_video
 
 
@@ -85,3 +86,34 @@ def test_blank_recordings_are_left_out_and_frozen_ones_named(tmp_path):
     write_video(tmp_path / "a.mp4", [7] * 5, qp="0")
     frozen = load(tmp_path, gap=4)
     assert all_shown(frozen) == [(7, 7)] and "frozen-recordings" in codes(frozen)
+
+
+@pytest.mark.parametrize("state", ["the same order", "w first", None])
+def test_the_sign_of_a_quaternion_changes_no_relative_action(state):
+    rng = np.random.default_rng(0)
+    turns = Rotation.from_rotvec(rng.normal(0, 0.01, (8 * 42, 3)).cumsum(0))
+    turned = (turns * Rotation.from_rotvec([np.pi, 0, 0])).as_quat().reshape(8, 42, 4)
+    places = rng.normal(0, 0.01, (8, 42, 3)).cumsum(1)
+
+    def logged(order=(0, 1, 2, 3)):
+        return np.dstack([places, turned[..., order] * rng.choice([-1, 1], (8, 42, 1))])
+
+    actions, states = logged(), logged((3, 0, 1, 2) if state == "w first" else (0, 1, 2, 3))
+    episodes = [
+        {"frames": places[e, :-1], "actions": actions[e, 1:], "state": state and states[e, :-1]}
+        for e in range(8)
+    ]
+    poses = np.dstack([places, turned])
+    expected = poses[:, 1:41].reshape(8, 10, 4, 7) - poses[:, int(not state) : 40 : 4, None]
+    assert np.allclose(
+        load(episodes, gap=4, relative_actions=True).action, expected.reshape(80, -1)
+    )
+
+
+def test_a_gripper_beside_small_turns_is_no_quaternion():
+    rng = np.random.default_rng(0)
+    actions = np.dstack([rng.normal(0, 0.01, (8, 41, 3)), rng.choice([-1, 1], (8, 41))])
+    episodes = [(e, rng.normal(size=(41, 2)), actions[e]) for e in range(8)]
+    windows = actions[:, :40].reshape(80, 4, 4)
+    relative = load(episodes, gap=4, relative_actions=True).action
+    assert np.allclose(relative, (windows - windows[:, :1]).reshape(80, -1))

@@ -58,9 +58,9 @@ def all_shown(dataset):
     return [pair for name in dataset.recordings for pair in shown(dataset, name)]
 
 
-def encoded(frame, kind="png"):
+def encoded(frame, kind="png", **options):
     stream = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(frame)).save(stream, kind)
+    Image.fromarray(np.ascontiguousarray(frame)).save(stream, kind, **options)
     return stream.getvalue()
 
 

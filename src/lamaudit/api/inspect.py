@@ -14,6 +14,7 @@ from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.media.thumbnails import contact_sheet_png, is_contact_sheet
 from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.summary import describe, idle_share, pixel_changes
+from lamaudit.measures.targets import with_jitter_named
 from lamaudit.pairing.pairings import Pairings
 
 
@@ -54,7 +55,7 @@ def inspect(
     if contact_sheet is not None:
         _write_contact_sheet(dataset, Path(contact_sheet).expanduser())
     if dataset.features is not None:
-        dataset = with_near_copies_grouped(dataset, chosen)
+        dataset = with_jitter_named(with_near_copies_grouped(dataset, chosen))
     summary = describe(dataset)
     summary["test_names"] = dataset.recordings_in("test")
     if "idle_share" not in summary["facts"] and dataset.frames is not None:

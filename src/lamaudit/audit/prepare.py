@@ -17,6 +17,7 @@ from lamaudit.core.settings import Settings
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import one_thread
+from lamaudit.measures.targets import probed_actions, with_jitter_named
 from lamaudit.models.examples import anchor_targets
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.candidates import find_candidates
@@ -121,10 +122,10 @@ def prepare(dataset: Dataset, settings: StudySettings, store: Store) -> Prepared
         f"candidates/{digest(PAIRING_VERSION, table, times, swap)}",
         lambda: Entry({"candidates": find_candidates(dataset, settings)}),
     ).arrays["candidates"]
-    pairings = Pairings(dataset, settings, candidates)
+    pairings = Pairings(with_jitter_named(dataset), settings, candidates)
     _require_triples(pairings)
     split = (dataset.recording_split, dataset.state_recording)
     real = digest(table, split, pairings.starts(rule="pre"), pairings.starts(rule="post"))
     destroyed = digest(PAIRING_VERSION, real, candidates)
-    notes = (dataset.action, dataset.action_names, dataset.label, dataset.recording_group)
+    notes = (probed_actions(dataset), dataset.action_names, dataset.label, dataset.recording_group)
     return Prepared(pairings, settings, store, real, destroyed, digest(destroyed, times, notes))

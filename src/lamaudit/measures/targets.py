@@ -49,9 +49,10 @@ def _shown_in(change: Floats, action: Floats) -> tuple[Mask, Floats]:
     share = ((change.T @ action) ** 2).sum(0) / max((change**2).sum(), 1e-300)
     axes, sizes, _ = np.linalg.svd(change[:, :: change.shape[1] // 1024 + 1], full_matrices=False)
     count = max(1, min(n // 4, int(np.sum(sizes > 1e-9 * sizes[0]))))
-    # On so many axes, chance alone explains count / n, give or take sqrt(2 count) / n.
-    explained = ((axes[:, :count].T @ action) ** 2).sum(0)
-    return n * explained > count + 6 * np.sqrt(2 * count) + 6, share
+    explained = ((axes[:, :count].T @ action) ** 2).cumsum(0)
+    # On the first k axes, chance alone explains k / n, give or take sqrt(2 k) / n.
+    k = np.arange(1, count + 1)[:, None]
+    return np.asarray((n * explained > k + 6 * np.sqrt(2 * k) + 8).any(0)), share
 
 
 def _restless(steps: Floats, rows: Indices, following: Indices) -> Mask:

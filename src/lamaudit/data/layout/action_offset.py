@@ -116,9 +116,9 @@ def _motion(frames: Floats) -> Floats:
 def _fits(stretches: list[Stretch]) -> tuple[list[tuple[Floats, Floats]], int]:
     """How well a step explains each dimension of its own row's action, and of the next row's.
 
-    There is a pair of R^2 for each of three readings: the action is the step; the changes of the
-    two agree, which tells neighbouring rows of smooth actions apart; or a slowly changing action is a
-    target, whose change is the step. The number of steps comes with them.
+    There is a pair of R^2 for each reading: the action is the step; the changes of the two agree,
+    which tells neighbouring rows of smooth actions apart; or a slowly changing action is a target,
+    whose change is the step. The number of steps comes with them.
     """
     parts = [(s[:-1], s[1:], a[:-2], a[1:-1], a[2:]) for s, a in stretches if len(s) > 1]
     if len({part[0].shape[1] for part in parts}) != 1:

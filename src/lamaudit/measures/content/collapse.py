@@ -11,6 +11,7 @@ from lamaudit.measures.algebra.errors import CLAMP, norms
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples, at_most
+from lamaudit.measures.targets import probed_actions
 
 _RANK_ROWS = 1000
 _ACTION_AXES = 8
@@ -34,8 +35,8 @@ def effective_rank(rows: Floats) -> float:
 
 def _action_axes(dataset: Dataset, transitions: Indices) -> Floats | None:
     """(n, k) orthonormal: the leading components of the standardised actions, or of the labels."""
-    if dataset.action is not None:
-        columns = dataset.action[transitions].astype(np.float64)
+    if (action := probed_actions(dataset)) is not None:
+        columns = action[transitions].astype(np.float64)
         varies = np.ptp(columns, axis=0) > 0
         columns = columns[:, varies] / columns[:, varies].std(axis=0)
     elif dataset.label is not None:

@@ -17,7 +17,7 @@ from lamaudit.measures.content.steps import HELD_OUT, Steps
 from lamaudit.measures.fitting.ridge import Fit, JointRidge, Ridge, clearly_positive
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.targets import Actions, Labels, Target
+from lamaudit.measures.targets import Actions, Labels, Target, probed_actions
 
 PROBE_UNITS = {"action_r2": "R\N{SUPERSCRIPT TWO}", "balanced_accuracy": "balanced accuracy"}
 """The paper's score of a probe of actions, and the score of a probe of labels, in words."""
@@ -73,8 +73,8 @@ class ProbeData:
         self._of_codes: WeakKeyDictionary[Codes, CodeProbes] = WeakKeyDictionary()
         targets: list[Target] = []
         if all(len(part) for part in chosen.values()):
-            if dataset.action is not None:
-                actions = {split: dataset.action[part] for split, part in chosen.items()}
+            if (action := probed_actions(dataset)) is not None:
+                actions = {split: action[part] for split, part in chosen.items()}
                 targets = [Actions(actions, dataset.action_names, each) for each in (False, True)]
             elif dataset.label is not None:
                 targets = [Labels({split: dataset.label[part] for split, part in chosen.items()})]

@@ -1,0 +1,99 @@
+"""Videos with logs of actions beside them."""
+
+import json
+
+import numpy as np
+import pytest
+from support.recordings import all_shown, codes, load, write, write_video
+
+from lamaudit.core.errors import InputError
+
+
+def ctrl_world(root, episode, **columns):
+    write(root / f"annotation/train/{episode}.json", {"texts": ["a"], "video_length": 5, **columns})
+    for camera in range(3):
+        write_video(root / f"videos/train/{episode}/{camera}.mp4", 5, 100 * episode + 1000 * camera)
+
+
+def test_ctrl_worlds_frames_carry_all_three_of_their_rows(tmp_path):
+    for e, count in enumerate((13, 14, 15)):
+        rows = 100.0 * e + np.arange(count)
+        hand = {"cartesian_position": np.tile(rows, (6, 1)).T.tolist()}
+        hand["gripper_position"] = (-rows).tolist()
+        columns = {f"{kind}.{k}": hand[k] for kind in ("action", "observation.state") for k in hand}
+        columns |= {"action.joint_velocity": np.ones((count, 7)).tolist()}
+        ctrl_world(tmp_path, e, states=np.ones((5, 7)).tolist(), **columns)
+    write_video(tmp_path / "videos/train/7/1.mp4", 5, 700)
+    dataset = load(tmp_path, gap=2, camera="1")
+    assert all_shown(dataset)[:4] == [(1000, 1002), (1002, 1004), (1100, 1102), (1102, 1104)]
+    assert dataset.action[3].reshape(6, 7)[:, 0].tolist() == [*range(106, 112)]
+    assert dataset.action[3, 6] == -106 and "missing-labels" in codes(dataset)
+
+
+def test_ctrl_worlds_poses_are_the_action_where_it_has_no_commands(tmp_path):
+    for e in range(2):
+        ctrl_world(tmp_path, e, states=[[100 * e + frame] * 7 for frame in range(5)])
+    assert load(tmp_path, gap=4).action[:, ::7].tolist() == [[1, 2, 3, 4], [101, 102, 103, 104]]
+
+
+def test_vpt(tmp_path):
+    def row(dx=0.0, keys=(), buttons=(), new=(), hotbar=0):
+        mouse = {"dx": dx, "dy": -dx, "buttons": buttons, "newButtons": new}
+        keyboard = {"keys": [f"key.keyboard.{key}" for key in keys]}
+        return json.dumps({"mouse": mouse, "keyboard": keyboard, "hotbar": hotbar, "tick": 3})
+
+    rows = [row(buttons=[0], new=[0]), row(20, ["w", "f3"], [0, 1]), row(buttons=[0], new=[0])]
+    for name in ("cheeky-setter-02e4-20220421-092639", "lovely-angora-f153-20220421-101500"):
+        write(tmp_path / f"{name}.jsonl", "\n".join([*rows, row(hotbar=2)]))
+        write_video(tmp_path / f"{name}.mp4", 5, fps=20)
+    dataset = load(tmp_path, gap=1)
+    pressed = [
+        {name: value for name, value in zip(dataset.action_names, action, strict=True) if value}
+        for action in dataset.action[:4].tolist()
+    ]
+    turning = {"camera_0": -3, "camera_1": 3, "key_w": 1, "use": 1}
+    assert pressed == [{}, turning, {"attack": 1}, {"key_3": 1}]
+    assert all_shown(dataset) == [(0, 1), (1, 2), (2, 3), (3, 4)] * 2
+
+
+def clips(root, content):
+    for e in range(3):
+        write_video(root / f"clip{e}.mp4", 3, 100 * e)
+        write(root / f"clip{e}.json", content)
+    return root
+
+
+def test_a_column_of_any_name_is_read_when_asked_for(tmp_path):
+    clips(tmp_path, [{"pad": {"x": 1, "y": 2}}, {"pad": {"x": 3, "y": 4}}, {"pad": None}])
+    assert "unread-logs" in codes(load(tmp_path, gap=2))
+    assert "unread-logs" not in codes(load(tmp_path, gap=2, action="none"))
+    assert load(tmp_path, gap=2, action=("pad.y", "pad/x")).action.tolist() == [[2, 1, 4, 3]] * 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"action": "pouring", "fps": 10},
+        {"actions": [{"start": 0.0, "end": 0.2, "label": "pouring"}]},
+        {"action": {"mean": [0, 1, 2], "std": [1, 1, 1]}},
+        "{ not JSON",
+    ],
+)
+def test_other_json_files_leave_the_videos_as_they_are(tmp_path, content):
+    dataset = load(clips(tmp_path, content), gap=2)
+    assert dataset.action is None and all_shown(dataset) == [(0, 2), (100, 102), (200, 202)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"action": [[1, 2], [3], [4, 5]]}, "not the same count of numbers"),
+        ({"action": [1] * 9}, "9 rows, 3 frames"),
+        ('{"action": [1, 2', "not valid JSON"),
+    ],
+)
+def test_a_bad_log_is_named_or_left_out(tmp_path, content, message):
+    write(clips(tmp_path, {"action": [1, 2, 3]}) / "clip1.json", content)
+    with pytest.raises(InputError, match=f"clip1.*{message}"):
+        load(tmp_path, gap=2)
+    assert load(tmp_path, gap=2, skip_unreadable=True).recordings == ("clip0", "clip2")
