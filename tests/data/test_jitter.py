@@ -44,11 +44,18 @@ def test_only_jitter_is_left_out(real, gap):
     assert np.flatnonzero(jitter(dataset)).tolist() == [4, 5]
 
 
+def test_jitter_is_known_in_relative_actions_too():
+    paths = [np.c_[states, actions[:, 4]] for _, states, actions in walk(["parked"])]
+    episodes = [{"frames": path[:-1], "state": path[:-1], "actions": path[1:]} for path in paths]
+    assert np.flatnonzero(jitter(load(episodes, gap=2, relative_actions=True))).tolist() == [4]
+
+
 def test_an_exact_model_explains_the_whole_action(tmp_path):
     episodes = walk(["parked", "parked at zero"])
     results = lamaudit.score(episodes, model=lambda a, b: b - a, gap=1, out=tmp_path)
     (message,) = (notice.message for notice in results.warnings if notice.code == "action-jitter")
     assert ": action_4, action_5 only jitter" in message
-    (row,) = (row for row in results.rows if row.measure == "action_r2_standardised_code")
-    assert row.value > 0.999
+    name = "action_r2_standardised_code"
+    fits = [row.value for row in results.rows if (row.measure, row.objective) == (name, "given")]
+    assert fits == [pytest.approx(1, abs=1e-3)]
     assert "action-jitter" in {w["code"] for w in lamaudit.inspect(episodes, gap=1)["warnings"]}

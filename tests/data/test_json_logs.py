@@ -56,6 +56,30 @@ def test_vpt(tmp_path):
     assert all_shown(dataset) == [(0, 1), (1, 2), (2, 3), (3, 4)] * 2
 
 
+@pytest.mark.parametrize("clock", ["frame", "timestamp"])
+def test_a_row_that_a_log_lacks_does_not_shift_the_later_ones(tmp_path, clock):
+    rows = [
+        {clock: n if clock == "frame" else n / 10, "action": n + 0.5} for n in range(9) if n != 3
+    ]
+    write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)))
+    write_video(tmp_path / "a.mp4", 9)
+    dataset = load(tmp_path, gap=2)
+    assert all_shown(dataset) == [(0, 2), (4, 6), (6, 8)]
+    assert dataset.action[:, 0].tolist() == [0.5, 4.5, 6.5]
+
+
+def test_steps_may_be_keyed_by_their_numbers(tmp_path):
+    clips(
+        tmp_path, {"biome": "plains", "actions": {str(n): {"ws": n, "ad": 0.5} for n in (2, 0, 1)}}
+    )
+    assert load(tmp_path, gap=2).action.tolist() == [[0, 0.5, 1, 0.5]] * 3
+
+
+def test_a_list_with_a_class_for_each_video_is_no_log(tmp_path):
+    write(clips(tmp_path, {}) / "labels.json", [{"clip": n, "action": 7} for n in range(3)])
+    assert load(tmp_path, gap=2).action is None
+
+
 def clips(root, content):
     for e in range(3):
         write_video(root / f"clip{e}.mp4", 3, 100 * e)
@@ -76,6 +100,7 @@ def test_a_column_of_any_name_is_read_when_asked_for(tmp_path):
         {"action": "pouring", "fps": 10},
         {"actions": [{"start": 0.0, "end": 0.2, "label": "pouring"}]},
         {"action": {"mean": [0, 1, 2], "std": [1, 1, 1]}},
+        {"actions": [["pour", "stir"], ["cut"]]},
         "{ not JSON",
     ],
 )

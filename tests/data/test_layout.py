@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 from support.recordings import (
     all_shown,
     chain,
+    encoded,
     load,
     numbered_frames,
     saved,
@@ -127,6 +128,12 @@ def test_a_stack_shows_its_newest_frame(tmp_path, route, rows):
         source = tmp_path
         write_table(source / "a.parquet", {"episode_id": [0] * 9, "obs": rows.tolist()})
     assert all_shown(load(source, gap=4)) == [(100, 104), (104, 108)]
+
+
+def test_a_stack_that_was_saved_as_rgba_pictures(tmp_path):
+    files = [encoded(row) for row in np.moveaxis(stacked(4)[..., 0], 1, 3)]
+    write_table(tmp_path / "a.parquet", {"episode_id": [0] * 9, "image": files})
+    assert all_shown(load(tmp_path, gap=8)) == [(100, 108)]
 
 
 def test_alpha_is_told_from_a_stack_or_else_asked_about():

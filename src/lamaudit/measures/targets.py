@@ -34,11 +34,11 @@ def jitter(dataset: Dataset) -> Mask:
     if not (parked | tiny).any():
         return np.asarray(parked)
     rows = np.arange(len(steps))[:: len(steps) // _SAMPLE + 1]
-    change = dataset.features[dataset.target[rows]].astype(float)
-    change -= dataset.features[dataset.source[rows]]
+    source, target = (dataset.features[end].astype(float) for end in dataset.pairs(rows).T)
+    # A state may hold the parked joint itself, whose jitter is no part of the motion.
+    change = (target - source) * (np.ptp(source, axis=0) >= _PARKED * np.abs(source[0]))
     shown, share = _shown_in(change, steps[rows].mean(1, dtype=float))
     noise = tiny & ~shown & _restless(steps, rows, dataset.following)
-    # A state may hold the joint's own jitter, which then shows, but is no part of the motion.
     return np.asarray(noise | (parked & ~(shown & (share > _VISIBLE))))
 
 

@@ -25,14 +25,14 @@ _RGB_MARK = b"XPL-RGB1"
 
 
 def decode_image(content: bytes, where: object) -> Image:
-    """An encoded image, turned as its EXIF tag says."""
+    """An encoded image, turned as its EXIF tag says. RGBA stays so, since it may be a stack."""
     formats = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
     with decoding("an image", where), PIL.Image.open(io.BytesIO(content), formats=formats) as image:
         check_limit("pixels in one frame", image.width * image.height, where, "Scale it down.")
         upright = PIL.ImageOps.exif_transpose(image)
         if upright.mode.startswith("I"):
             return to_pixels(np.array(upright).astype(np.uint16), where)
-        return np.array(upright.convert("RGB"))
+        return np.array(upright if upright.mode == "RGBA" else upright.convert("RGB"))
 
 
 def is_encoded_image(content: bytes) -> bool:
@@ -126,4 +126,4 @@ class FolderTrack:
         paths = self._paths()
         for number in numbers:
             check_content(paths[number])
-            yield decode_image(paths[number].read_bytes(), paths[number])
+            yield decode_image(paths[number].read_bytes(), paths[number])[..., :3]

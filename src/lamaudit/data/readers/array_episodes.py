@@ -27,7 +27,7 @@ from lamaudit.data.readers.footage import find_footage, open_footage
 from lamaudit.data.readers.path_words import folder_splits, is_episode, is_signal, views_by_words
 from lamaudit.data.readers.signals import choose_columns, is_colour, read_episode
 from lamaudit.data.readers.video_rows import rows_with_frames
-from lamaudit.data.readers.videos_beside import find_beside, join_beside
+from lamaudit.data.readers.videos_beside import find_beside, join_beside, row_numbers
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
 
@@ -254,12 +254,13 @@ def _beside(
     if layout.steps_share_frames:
         return _with_shared_frames(episode, films, layout, log)
     steps = episode.cut(group.steps(episode.rows))
-    numbers = np.arange(episode.end - episode.first) if steps is None else steps - steps[0]
-    if not layout.pose and all(film.length == len(numbers) + 1 for film in films):
+    clocks = [c for c in group.named("t|time|timestamps?") if c.shape[0] == episode.rows]
+    clock = episode.cut(clocks[0].values().ravel()) if clocks else None
+    numbers = row_numbers(episode.end - episode.first, steps, clock, films[0].length or 0)
+    one_more = all(film.length == len(numbers) + 1 == numbers[-1] + 2 for film in films)
+    if one_more and not layout.pose:
         # The last frame needs no action.
         numbers = np.append(numbers, numbers[-1] + 1)
-    clocks = [c for c in group.named("time|timestamps?") if c.shape[0] == episode.rows]
-    clock = episode.cut(clocks[0].values().ravel()) if clocks else None
     places = (paths[name] for name in layout.camera)
     joined = [
         join_beside(*each, numbers, clock, fps, log) for each in zip(films, places, strict=True)

@@ -18,7 +18,7 @@ from lamaudit.data.media.images import is_encoded_image, looks_like_frames, look
 from lamaudit.data.names import natural
 from lamaudit.data.readers.path_words import EPISODE, VIEW, is_episode, is_signal
 
-_COUNTER = "(time|time_)?steps?|(step|frame)_(idx|index|id)"
+_COUNTER = "(time|time_)?steps?|frame|(step|frame)_(idx|index|id|num|number)"
 _ACTION = re.compile(r"(^|[/_])act(ions?)?($|[/_0-9])", re.IGNORECASE)
 _OBSERVATION = re.compile(r"(^|[/_])(obs|observations?)($|[/_0-9])", re.IGNORECASE)
 _PICTURES = re.compile("rgb|image|img|frames|pixels|jpe?g|png|cam", re.IGNORECASE)

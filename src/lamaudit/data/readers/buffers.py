@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -26,6 +27,8 @@ _LAST_FLAG = (
     f"|{_EACH}(ends?|dones?)|end_of_episode"
 )
 _GOES_ON_FLAG = "not_dones?|continues?"
+_MARKS = (_ENDS, _STARTS, _LENGTHS, _BOUNDS, _OWNER, _FIRST_FLAG, _LAST_FLAG, _GOES_ON_FLAG)
+_MARK = re.compile(f"(^|[./])({'|'.join(_MARKS)}|step_type)$", re.IGNORECASE)
 _FLAGS_LOOKED_AT = 24
 
 
@@ -54,6 +57,9 @@ class BufferCutter:
             if starts.sum() == 2:
                 self._warn_of_other_flags(group, rows)
         cuts = np.flatnonzero(starts).tolist()
+        if len(cuts) > 2:
+            marks = [self._marker] if self._marker else filter(_MARK.search, group.columns)
+            self._log.facts["episodes_cut_by"] = ", ".join(marks) or "a counter of steps"
         return [span for span in pairwise(cuts) if not unused[span[0]]] or [(0, rows)]
 
     def _marked(self, group: ArrayGroup, rows: int) -> ArrayGroup:

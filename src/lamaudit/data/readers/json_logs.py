@@ -21,15 +21,18 @@ from lamaudit.data.read_log import ReadLog
 from lamaudit.data.readers.array_episodes import read_groups
 from lamaudit.data.readers.array_layout import ArrayGroup, Column, find_episodes, plausible_rate
 from lamaudit.data.readers.footage import find_footage
+from lamaudit.data.readers.path_words import views_by_words
 from lamaudit.data.readers.videos_beside import find_beside
-from lamaudit.data.recording import Collection, unreadable
+from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 
 _ACTION = re.compile(r"(^|[/_.-])act(ions?)?($|[/_.-])", re.IGNORECASE)
-_TELLING_KEYS = r"[^\"]{0,40}actions?(?:[._/][^\"]{0,40})?|keyboard|video_length"
+_TELLING_KEYS = (r"actions?([./_][\w./]*)?", '"act', "keyboard", "video_length")
 _NO_STEPS = re.compile(r"(^|[/_])(mean|std|min|max|q[0-9]+|(start|end)(_time|_frame)?)$")
 """Keys of statistics and of segments, whose lists do not run over steps."""
+_STEPS = re.compile("^(steps|frames|data|timesteps|transitions)/")
 _ROLE = re.compile(r"[_.-](actions?|log|labels?|annotations?)$", re.IGNORECASE)
+_MEND = "Mend it, leave it out with --skip-unreadable, or read the videos alone: --action none."
 _VPT_KEYS = (
     *("w", "s", "a", "d", "space", "left.shift", "left.control", "e", "q", "f", "escape"),
     *"123456789",
@@ -70,25 +73,33 @@ class _LogArray:
 
 def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
     """The columns of numbers in objects of lists, and in lists of objects with one step each."""
-    if isinstance(node, list) and any(isinstance(row, dict) for row in node):
-        rows = [row or {} for row in node]
-        names = dict.fromkeys(name for row in rows for name in row)
-        node = {name: [row.get(name) for row in rows] for name in names}
+    if isinstance(node, dict) and node and node.keys() == set(map(str, range(len(node)))):
+        node = [node[str(step)] for step in range(len(node))]
+    if isinstance(node, list) and all(isinstance(row, dict | None) for row in node):
+        names = dict.fromkeys(name for row in node for name in row or ())
+        node = {name: [(row or {}).get(name) for row in node] for name in names}
     if isinstance(node, dict):
         for name, inner in node.items():
-            yield from _columns(inner, f"{key}/{name}".lstrip("/"), path)
-    elif _NO_STEPS.search(key):
-        return
-    elif isinstance(node, list) and (present := [row for row in node if row not in (None, [])]):
-        try:
-            blank = np.full(np.shape(present[0]), np.nan)
-            values = np.array([blank if row in (None, []) else row for row in node])
-            yield key, values if values.dtype.kind in "fiub" else values.astype(float)
-        except (TypeError, ValueError):
-            if _ACTION.search(key) and not any(isinstance(row, str) for row in present[:1]):
-                raise unreadable(
-                    f"{key!r} is not the same count of numbers in each row", path
-                ) from None
+            yield from _columns(inner, f"{key}/{name.strip()}".lstrip("/"), path)
+    elif isinstance(node, list) and not _NO_STEPS.search(key):
+        name = key or "action"
+        if (values := _numbers(node, name, path)) is not None:
+            yield name, values
+
+
+def _numbers(rows: list[Any], key: str, path: Path) -> Array | None:
+    """Rows of numbers as an array, with NaN for empty ones; None if they hold something else."""
+    blank = None
+    try:
+        first = next(row for row in rows if row not in (None, []))
+        blank = np.full_like(np.array(first, float), np.nan)
+        values = np.array([blank if row in (None, []) else row for row in rows])
+        return values if values.dtype.kind in "fiub" else values.astype(float)
+    except (StopIteration, TypeError, ValueError) as error:
+        if blank is not None and _ACTION.search(key):
+            cause = f"{key!r} is not the same count of numbers in each row"
+            raise Unreadable(cause, _MEND, path) from error
+    return None
 
 
 def _vpt_steps(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -118,38 +129,26 @@ def _parsed(path: Path, _version: tuple[int, int]) -> _Log:
     try:
         content = read_json(path)
     except InputError as error:
-        raise unreadable(error.cause, error.where) from error
-    with laid_out_as("a log of steps", path):
-        if isinstance(content, list) and len(content) == 1:
-            (content,) = content
-        if isinstance(content, dict):
-            # The steps may lie in a list beside the episode's own facts.
-            columns = {
-                re.sub("^(steps|frames|data)/", "", k): v for k, v in _columns(content, "", path)
-            }
-            poses = {"video_length", "states"} <= content.keys() and not any(
-                map(_ACTION.search, columns)
-            )
-            return _Log(
-                columns, plausible_rate(content.get("fps")), CTRL_WORLD_POSES if poses else None
-            )
-        if content and isinstance(content[0], dict) and {"keyboard", "mouse"} <= content[0].keys():
+        raise Unreadable(error.cause, _MEND, error.where) from error
+    first = content[0] if isinstance(content, list) and content else None
+    if isinstance(first, dict) and {"keyboard", "mouse"} <= first.keys():
+        with laid_out_as("VPT's log", path):
             return _Log(dict(_columns(list(_vpt_steps(content)), "", path)), None, _VPT)
-        named = any(isinstance(row, dict) for row in content)
-        return _Log(dict(_columns(content, "" if named else "action", path)), None, None)
+    # The steps may lie in a list, beside facts about the episode.
+    columns = {_STEPS.sub("", key): values for key, values in _columns(content, "", path)}
+    facts = content if isinstance(content, dict) else {}
+    poses = {"video_length", "states"} <= facts.keys() and not any(map(_ACTION.search, columns))
+    return _Log(columns, plausible_rate(facts.get("fps")), CTRL_WORLD_POSES if poses else None)
 
 
 def _may_be_log(path: Path, root: Path, settings: DataSettings) -> bool:
     """Whether a file's name or keys speak of actions. Other JSON files are never parsed."""
     asked = (re.escape(re.split("[./]", name)[-1]) for name in settings.action)
-    keys = re.compile(
-        f'"(?:[^"]{{0,40}}[./])?(?:{"|".join((_TELLING_KEYS, *asked))})"\\s*:'.encode(), re.I
-    )
+    keys = "|".join((*_TELLING_KEYS, *asked))
     # Without its zero bytes, UTF-16 spells the keys in the same way.
-    return bool(
-        _ACTION.search(path.relative_to(root).as_posix())
-        or keys.search(path.read_bytes().replace(b"\0", b""))
-    )
+    text = path.read_bytes().replace(b"\0", b"").lower()
+    named = _ACTION.search(path.relative_to(root).as_posix())
+    return bool(named or re.search(rf'({keys.lower()})\s*"\s*:'.encode(), text))
 
 
 def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
@@ -159,19 +158,23 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
         return _parsed(path, stamp(path))
 
     paths = [path for path in find(root, "*.json*", 6) if path.suffix in (".json", ".jsonl")]
-    logs = [path for path in paths if _may_be_log(path, root, settings)]
+    footage = find_footage(settings.videos or root, depth=6) if paths else {}
+    logs = [path for path in paths if footage and _may_be_log(path, root, settings)]
     groups, layout = {}, None
-    for path, content in each_readable(logs, parsed, settings.skip_unreadable, log):
-        if content.layout or settings.action or any(map(_ACTION.search, content.columns)):
-            layout = layout or content.layout
+    for path, found in each_readable(logs, parsed, settings.skip_unreadable, log):
+        if found.layout or settings.action or any(map(_ACTION.search, found.columns)):
+            layout = layout or found.layout
             stem = _ROLE.sub("", path.relative_to(root).with_suffix("").as_posix())
             columns = {
-                k: Column(_LogArray(path, k), v.shape, v.dtype) for k, v in content.columns.items()
+                key: Column(_LogArray(path, key), values.shape, values.dtype)
+                for key, values in found.columns.items()
             }
-            episodes = {"": columns} if content.layout else find_episodes(columns)
-            for name, found in episodes.items() if columns else ():
-                groups[f"{stem}/{name}".rstrip("/")] = ArrayGroup(path, name, found, content.fps)
-    files = {name: group.path for name, group in groups.items()}
-    if not files or not find_beside(files, find_footage(settings.videos or root, depth=6)):
+            for name, episode in find_episodes(columns).items() if columns else ():
+                groups[f"{stem}/{name}".rstrip("/")] = ArrayGroup(path, name, episode, found.fps)
+    # One list beside many unrelated videos has a row for each video, not for each step.
+    lone = len(groups) == 1 < len(footage) and not (layout or views_by_words(footage))
+    if not groups or (lone and not settings.action):
+        return None
+    if not find_beside({name: group.path for name, group in groups.items()}, footage):
         return None
     return read_groups("JSON logs", groups, root, settings, log, layout)

@@ -74,6 +74,17 @@ def find_beside(
     return found
 
 
+def row_numbers(rows: int, steps: Indices | None, clock: Array | None, frames: int) -> Indices:
+    """The rows' numbers from 0: by their counter, or by a clock whose gaps explain extra frames."""
+    if steps is not None:
+        return np.asarray(steps - steps[0])
+    if clock is not None and 2 < rows < frames and (ticks := np.diff(clock)).min() > 0:
+        advance = np.rint(ticks / np.median(ticks)).clip(1).astype(np.int64)
+        if advance.sum() + 1 == frames:
+            return np.append(0, advance.cumsum())
+    return np.arange(rows)
+
+
 def join_beside(
     footage: Recording,
     path: Path,
@@ -94,6 +105,9 @@ def join_beside(
         )
         if np.count_nonzero(frames >= 0) == count:
             return replace(footage, fps=fps), Match(frames, numbers)
+    if rows < numbers[-1] + 1 <= count <= numbers[-1] + 2 and count - rows <= SLACK + 1:
+        # The video has the frames of the rows that are missing.
+        return replace(footage, fps=fps or footage.fps), Match(numbers, numbers)
     if abs(count - rows) <= SLACK:
         frames = np.where(np.arange(rows) < count, np.arange(rows), -1)
         log.drop("video frames without a row", max(0, count - rows))
