@@ -75,6 +75,14 @@ def test_steps_may_be_keyed_by_their_numbers(tmp_path):
     assert load(tmp_path, gap=2).action.tolist() == [[0, 0.5, 1, 0.5]] * 3
 
 
+def test_an_empty_log_is_named_and_a_suffix_may_have_any_case(tmp_path):
+    write_video(tmp_path / "a.mp4", 2)
+    write(tmp_path / "a.JSONL", "")
+    assert "unread-logs" in codes(load(tmp_path, gap=1))
+    write(tmp_path / "a.JSONL", '{"action": 0.5}\n{"action": null}')
+    assert load(tmp_path, gap=1).action.tolist() == [[0.5]]
+
+
 def test_a_list_with_a_class_for_each_video_is_no_log(tmp_path):
     write(clips(tmp_path, {}) / "labels.json", [{"clip": n, "action": 7} for n in range(3)])
     assert load(tmp_path, gap=2).action is None
@@ -113,6 +121,7 @@ def test_other_json_files_leave_the_videos_as_they_are(tmp_path, content):
     ("content", "message"),
     [
         ({"action": [[1, 2], [3], [4, 5]]}, "not the same count of numbers"),
+        ({"action": ["n/a", 1, 2]}, "not the same count of numbers"),
         ({"action": [1] * 9}, "9 rows, 3 frames"),
         ('{"action": [1, 2', "not valid JSON"),
     ],

@@ -90,7 +90,8 @@ def read_json(path: Path) -> Any:
     """A JSON file; for ``.jsonl``, the list of its lines' values."""
     check_annotation(path)
     text = read_text(path)
-    pieces = text.split("\n") if path.suffix == ".jsonl" else [text]
+    by_line = path.suffix.lower() == ".jsonl"
+    pieces = text.split("\n") if by_line else [text]
     values = []
     for before, piece in enumerate(pieces):
         try:
@@ -101,7 +102,7 @@ def read_json(path: Path) -> Any:
             raise InputError(
                 cause, "Mend it, or download it again.", f"{path}, line {line}"
             ) from None
-    return values if path.suffix == ".jsonl" else values[0]
+    return values if by_line else values[0]
 
 
 def walk(root: Path, depth: int = 12) -> Iterator[tuple[Path, list[str]]]:

@@ -180,7 +180,7 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
         return logged
     footage = videos.read(settings.videos or path, settings, log)
     if wants_actions and footage is not None:
-        _warn_of_unread_logs(path, len(footage.recordings), log)
+        _warn_of_unread_logs(path, footage, settings, log)
     if footage is not None or (settings.segments is not None and settings.videos is None):
         return footage
     if settings.videos is not None:
@@ -197,10 +197,16 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
     raise InputError(f"is in no known format (it holds: {some(files) or 'no files'})", _KNOWN, path)
 
 
-def _warn_of_unread_logs(root: Path, recordings: int, log: ReadLog) -> None:
-    """Files that lie beside videos, about one for each, may hold their actions."""
-    logs = [name for name in relative_files(root, 6) if name.endswith(_LOGS)]
-    if len(logs) >= max(2, recordings / 4) or any("action" in name for name in logs):
+def _warn_of_unread_logs(
+    root: Path, read: Collection, settings: DataSettings, log: ReadLog
+) -> None:
+    """Files that are named like the videos, or are about as many, may hold their actions."""
+    table = settings.segments and settings.segments.name
+    logs = [
+        n for n in relative_files(root, 6) if n.lower().endswith(_LOGS) and Path(n).name != table
+    ]
+    telling = any("action" in name or name.rpartition(".")[0] in read.recordings for name in logs)
+    if telling or len(logs) >= max(4, len(read.recordings) / 4):
         log.warn(
             "unread-logs",
             f"No actions were read from {some(logs, 3)}. Actions must be numbers, in JSON, numpy "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -26,6 +26,7 @@ from lamaudit.data.readers.videos_beside import find_beside
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 
+_SUFFIXES = (".json", ".jsonl")
 _ACTION = re.compile(r"(^|[/_.-])act(ions?)?($|[/_.-])", re.IGNORECASE)
 _TELLING_KEYS = (r"actions?([./_][\w./]*)?", '"act', "keyboard", "video_length")
 _NO_STEPS = re.compile(r"(^|[/_])(mean|std|min|max|q[0-9]+|(start|end)(_time|_frame)?)$")
@@ -89,17 +90,22 @@ def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
 
 def _numbers(rows: list[Any], key: str, path: Path) -> Array | None:
     """Rows of numbers as an array, with NaN for empty ones; None if they hold something else."""
-    blank = None
+    present = [row for row in rows if row not in (None, [])]
+    # One end may be spoilt, as by "n/a", which must not make the column pass for text.
+    for row in present[:1] + present[-1:]:
+        with suppress(TypeError, ValueError):
+            blank = np.full_like(np.array(row, float), np.nan)
+            break
+    else:
+        return None
     try:
-        first = next(row for row in rows if row not in (None, []))
-        blank = np.full_like(np.array(first, float), np.nan)
         values = np.array([blank if row in (None, []) else row for row in rows])
         return values if values.dtype.kind in "fiub" else values.astype(float)
-    except (StopIteration, TypeError, ValueError) as error:
-        if blank is not None and _ACTION.search(key):
-            cause = f"{key!r} is not the same count of numbers in each row"
-            raise Unreadable(cause, _MEND, path) from error
-    return None
+    except (TypeError, ValueError) as error:
+        if not _ACTION.search(key):
+            return None
+        cause = f"{key!r} is not the same count of numbers in each row"
+        raise Unreadable(cause, _MEND, path) from error
 
 
 def _vpt_steps(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -157,7 +163,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     def parsed(path: Path) -> _Log:
         return _parsed(path, stamp(path))
 
-    paths = [path for path in find(root, "*.json*", 6) if path.suffix in (".json", ".jsonl")]
+    paths = [path for path in find(root, "*.[jJ]*", 6) if path.suffix.lower() in _SUFFIXES]
     footage = find_footage(settings.videos or root, depth=6) if paths else {}
     logs = [path for path in paths if footage and _may_be_log(path, root, settings)]
     groups, layout = {}, None
