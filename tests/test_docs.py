@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import lamaudit
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
 
 ROOT = Path(__file__).resolve().parents[1]

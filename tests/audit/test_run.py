@@ -14,7 +14,7 @@ from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.index import Index
 from lamaudit.core.store import Store
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.sources.reference import reference_cells, weights_key

@@ -10,7 +10,7 @@ from support.recordings import chain, codes, load, saved, write_table
 
 from lamaudit.core.errors import InputError
 from lamaudit.data import large_arrays, limits
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.transitions.chains import find_following
 
 

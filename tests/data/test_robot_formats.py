@@ -10,7 +10,7 @@ import zarr
 from support.recordings import codes, load, numbered_frames, shown, write, write_video
 
 from lamaudit.core.errors import InputError
-from lamaudit.data.readers.tfrecord import feature_values
+from lamaudit.data.containers.tfrecord import feature_values
 
 BRIDGE = "rlds_bridge/bridge_dataset/1.0.0"
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.recordings import chain, codes, load, saved, write
 
 from lamaudit.core.errors import InputError
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.features_file import write_features
 from lamaudit.data.settings import SplitSettings
 from lamaudit.data.transitions.splits import assign_splits, require_auditable
 

@@ -14,7 +14,7 @@ from lamaudit.audit.comparison import step_in_name
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.report.audit.comparison import choice
 from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html

@@ -27,7 +27,7 @@ from support.usercode import load_object
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "seeds": 1}

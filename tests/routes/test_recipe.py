@@ -23,7 +23,7 @@ from support.own_models import (
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")

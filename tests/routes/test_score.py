@@ -6,7 +6,7 @@ from support.own_models import bent, value, warning_codes, world
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")

@@ -8,7 +8,7 @@ from support.own_models import value, world
 from support.usercode import load_object
 
 import lamaudit
-from lamaudit.data.readers.features_file import write_features
+from lamaudit.data.formats.features_file import write_features
 
 pytestmark = [pytest.mark.system, pytest.mark.usefixtures("no_rendering")]
 EXAMPLES = Path(__file__).parents[2] / "examples"

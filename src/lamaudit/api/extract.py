@@ -11,8 +11,8 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.files import partial_name, writing
 from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.load import Source, load_dataset
-from lamaudit.data.readers.features_file import write_features
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import ExtractSettings
 

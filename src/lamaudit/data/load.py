@@ -9,34 +9,36 @@ from typing import Any, Protocol, TypeAlias
 
 from lamaudit.core.errors import InputError
 from lamaudit.data import pixel_world
-from lamaudit.data.dataset import Dataset
-from lamaudit.data.files import check_content, relative_files, subfolders
-from lamaudit.data.hub import hub_id, open_snapshot, warn_if_unfinished
-from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers import (
-    agibot,
-    array_files,
+from lamaudit.data.annotations import (
     assembly101,
     captaincook4d,
     cholect50,
     epic_kitchens,
-    episodes,
     frame_labels,
-    hdf5,
     holoassist,
     impact,
+    segments_table,
+    something_something,
+)
+from lamaudit.data.annotations.published import warn_of_unread_lists
+from lamaudit.data.containers import array_files
+from lamaudit.data.dataset import Dataset
+from lamaudit.data.files import check_content, relative_files, subfolders
+from lamaudit.data.formats import (
+    agibot,
+    episodes,
+    hdf5,
     json_logs,
     lerobot,
     numpy_files,
     rlds,
-    segments_table,
-    something_something,
     step_tables,
     videos,
     zarr_buffer,
 )
-from lamaudit.data.readers.features_file import read_features
-from lamaudit.data.readers.published import warn_of_unread_lists
+from lamaudit.data.formats.features_file import read_features
+from lamaudit.data.hub import hub_id, open_snapshot, warn_if_unfinished
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection
 from lamaudit.data.settings import PIXEL_WORLD, DataSettings
 from lamaudit.data.transitions.build import build

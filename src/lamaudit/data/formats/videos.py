@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lamaudit.data.names import natural
-from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.footage import FOOTAGE, find_footage, is_mixed, open_footage
-from lamaudit.data.readers.path_words import (
+from lamaudit.data.layout.columns import is_colour, pick
+from lamaudit.data.layout.footage import FOOTAGE, find_footage, is_mixed, open_footage
+from lamaudit.data.layout.path_words import (
     EPISODE,
     Views,
     are_views,
@@ -19,7 +18,8 @@ from lamaudit.data.readers.path_words import (
     is_episode,
     views_by_words,
 )
-from lamaudit.data.readers.signals import is_colour, pick
+from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 

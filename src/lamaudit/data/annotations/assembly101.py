@@ -8,12 +8,12 @@ from pathlib import Path
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import parse_number, read_table
 from lamaudit.core.text import read_lines
+from lamaudit.data.annotations.published import choose, match_splits
+from lamaudit.data.annotations.segment_times import frame_numbers
 from lamaudit.data.files import check_annotation, find
+from lamaudit.data.layout.columns import choose_cameras
+from lamaudit.data.layout.footage import find_footage, join_footage
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import find_footage, join_footage
-from lamaudit.data.readers.published import choose, match_splits
-from lamaudit.data.readers.segment_times import frame_numbers
-from lamaudit.data.readers.signals import choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split

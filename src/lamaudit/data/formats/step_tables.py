@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.arrays import Indices
-from lamaudit.data.files import find
-from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.parquet import (
+from lamaudit.data.containers.parquet import (
     ParquetTrack,
     column_array,
     column_kinds,
     read_columns,
     rows_by_value,
 )
-from lamaudit.data.readers.signals import choose_columns, read_episode
+from lamaudit.data.files import find
+from lamaudit.data.layout.columns import choose_columns, read_episode
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
 

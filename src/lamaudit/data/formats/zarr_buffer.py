@@ -19,6 +19,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
 from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
+from lamaudit.data.layout.columns import choose_columns, read_episode
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack
@@ -27,7 +28,6 @@ from lamaudit.data.media.images import looks_like_frames, looks_like_stacks
 from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
 

@@ -21,13 +21,13 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import writing
+from lamaudit.data.layout.columns import choose_columns, read_episode
 from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.footage import open_footage
 from lamaudit.data.media.array_tracks import ArrayTrack
 from lamaudit.data.media.images import to_pixels, white_level
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import open_footage
-from lamaudit.data.readers.signals import choose_columns, read_episode
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import parse_split

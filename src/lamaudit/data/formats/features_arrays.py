@@ -13,11 +13,11 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import refuse_newer
+from lamaudit.data.containers.array_files import read_arrays
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import check_finite
+from lamaudit.data.layout.columns import as_numbers
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.array_files import read_arrays
-from lamaudit.data.readers.signals import as_numbers
 
 FORMAT = 1
 _REQUIRED = ("pre", "post", "recording")

@@ -19,20 +19,20 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, file_digest
 from lamaudit.core.npy_file import npy_header
+from lamaudit.data.containers.array_files import read_member
 from lamaudit.data.files import check_content, decoding, each_readable, find, fingerprint, stamp
-from lamaudit.data.media.images import looks_like_frames
-from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.array_episodes import read_groups
-from lamaudit.data.readers.array_files import read_member
-from lamaudit.data.readers.array_layout import (
+from lamaudit.data.layout.array_episodes import read_groups
+from lamaudit.data.layout.array_groups import (
     ArrayGroup,
     Column,
     find_episodes,
     has_signals,
     plausible_rate,
 )
-from lamaudit.data.readers.footage import find_footage
-from lamaudit.data.readers.path_words import EPISODE, is_signal
+from lamaudit.data.layout.footage import find_footage
+from lamaudit.data.layout.path_words import EPISODE, is_signal
+from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 

@@ -15,19 +15,19 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.data.layout.array_groups import ArrayGroup
+from lamaudit.data.layout.buffers import BufferCutter
+from lamaudit.data.layout.columns import choose_columns, is_colour, read_episode
 from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.footage import find_footage, open_footage
 from lamaudit.data.layout.known import known_layout
+from lamaudit.data.layout.path_words import folder_splits, is_episode, is_signal, views_by_words
+from lamaudit.data.layout.video_rows import rows_with_frames
+from lamaudit.data.layout.videos_beside import find_beside, join_beside, row_numbers
 from lamaudit.data.media.frames import sampled
 from lamaudit.data.media.images import swapped_by_robotwin
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.array_layout import ArrayGroup
-from lamaudit.data.readers.buffers import BufferCutter
-from lamaudit.data.readers.footage import find_footage, open_footage
-from lamaudit.data.readers.path_words import folder_splits, is_episode, is_signal, views_by_words
-from lamaudit.data.readers.signals import choose_columns, is_colour, read_episode
-from lamaudit.data.readers.video_rows import rows_with_frames
-from lamaudit.data.readers.videos_beside import find_beside, join_beside, row_numbers
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
 

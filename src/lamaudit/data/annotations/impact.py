@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lamaudit.data.annotations.published import choose, execution, read_bundles
 from lamaudit.data.files import find, laid_out_as, read_json
+from lamaudit.data.layout.columns import choose_cameras
+from lamaudit.data.layout.footage import join_footage
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
-from lamaudit.data.readers.published import choose, execution, read_bundles
-from lamaudit.data.readers.signals import choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 

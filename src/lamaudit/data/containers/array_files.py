@@ -17,10 +17,10 @@ from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.npy_file import npy_header, offset_in_archive
 from lamaudit.core.tensor_file import BFLOAT16, read_layout
 from lamaudit.data import large_arrays
+from lamaudit.data.containers.parquet import column_array, open_parquet
 from lamaudit.data.files import check_content, decoding
 from lamaudit.data.large_arrays import allocate
 from lamaudit.data.limits import check_limit
-from lamaudit.data.readers.parquet import column_array, open_parquet
 from lamaudit.data.recording import Unreadable
 
 SUFFIXES = (".npz", ".safetensors", ".parquet")

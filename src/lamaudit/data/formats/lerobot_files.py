@@ -16,11 +16,11 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.data.containers.parquet import open_parquet
 from lamaudit.data.files import find, laid_out_as, read_json
+from lamaudit.data.layout.video_rows import SLACK
 from lamaudit.data.media.video import VideoIndex, VideoTrack, video_index
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.parquet import open_parquet
-from lamaudit.data.readers.video_rows import SLACK
 from lamaudit.data.recording import Unreadable
 
 DATA_TEMPLATES = (

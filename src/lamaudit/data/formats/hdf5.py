@@ -12,19 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, require
+from lamaudit.data.annotations.published import choose, match_splits
 from lamaudit.data.files import check_content, decoding, each_readable, find, stamp
-from lamaudit.data.layout.known import LIBERO
-from lamaudit.data.names import natural
-from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.array_episodes import read_groups
-from lamaudit.data.readers.array_layout import (
+from lamaudit.data.layout.array_episodes import read_groups
+from lamaudit.data.layout.array_groups import (
     ArrayGroup,
     Column,
     find_episodes,
     has_signals,
     plausible_rate,
 )
-from lamaudit.data.readers.published import choose, match_splits
+from lamaudit.data.layout.known import LIBERO
+from lamaudit.data.names import natural
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 

@@ -18,11 +18,11 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.npy_file import write_npz
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import laid_out_as
+from lamaudit.data.formats.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
+from lamaudit.data.layout.columns import pick
 from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
-from lamaudit.data.readers.signals import pick
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back

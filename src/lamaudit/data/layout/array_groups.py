@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
+from lamaudit.data.layout.path_words import EPISODE, VIEW, is_episode, is_signal
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack, StoredArray
 from lamaudit.data.media.images import is_encoded_image, looks_like_frames, looks_like_stacks
 from lamaudit.data.names import natural
-from lamaudit.data.readers.path_words import EPISODE, VIEW, is_episode, is_signal
 
 _COUNTER = "(time|time_)?steps?|frame|(step|frame)_(idx|index|id|num|number)"
 _ACTION = re.compile(r"(^|[/_])act(ions?)?($|[/_0-9])", re.IGNORECASE)

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lamaudit.data.annotations.published import choose
 from lamaudit.data.files import find, laid_out_as, read_json
+from lamaudit.data.layout.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
-from lamaudit.data.readers.published import choose
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import label_runs

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
+from lamaudit.data.annotations.published import choose
 from lamaudit.data.files import laid_out_as, read_json
+from lamaudit.data.formats import hdf5, videos
+from lamaudit.data.layout.footage import with_annotation
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers import hdf5, videos
-from lamaudit.data.readers.footage import with_annotation
-from lamaudit.data.readers.published import choose
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 

@@ -15,14 +15,14 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import each_readable, find, fingerprint, laid_out_as, read_json, stamp
+from lamaudit.data.layout.array_episodes import read_groups
+from lamaudit.data.layout.array_groups import ArrayGroup, Column, find_episodes, plausible_rate
 from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.known import CTRL_WORLD_POSES
+from lamaudit.data.layout.path_words import views_by_words
+from lamaudit.data.layout.videos_beside import find_beside
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.array_episodes import read_groups
-from lamaudit.data.readers.array_layout import ArrayGroup, Column, find_episodes, plausible_rate
-from lamaudit.data.readers.footage import find_footage
-from lamaudit.data.readers.path_words import views_by_words
-from lamaudit.data.readers.videos_beside import find_beside
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 

@@ -9,10 +9,10 @@ from typing import Any
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import column_key
 from lamaudit.core.text import read_lines
+from lamaudit.data.annotations.published import choose, match_splits, split_of
 from lamaudit.data.files import decoding, find, laid_out_as, read_json
+from lamaudit.data.layout.footage import join_footage
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
-from lamaudit.data.readers.published import choose, match_splits, split_of
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 

@@ -17,14 +17,14 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
+from lamaudit.data.containers.tfrecord import feature_values, read_example, record_offsets
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import decoding, each_readable, laid_out_as, read_json
+from lamaudit.data.layout.columns import choose_columns, read_episode
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.images import decode_image
 from lamaudit.data.names import natural
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.signals import choose_columns, read_episode
-from lamaudit.data.readers.tfrecord import feature_values, read_example, record_offsets
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split

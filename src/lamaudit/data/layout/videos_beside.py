@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
+from lamaudit.data.layout.path_words import EPISODE, is_episode
+from lamaudit.data.layout.video_rows import SLACK, Match, RowTimes, match_rows
 from lamaudit.data.media.video import VideoTrack
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.path_words import EPISODE, is_episode
-from lamaudit.data.readers.video_rows import SLACK, Match, RowTimes, match_rows
 from lamaudit.data.recording import Recording, unreadable
 
 _FILLER = ("", "video", "videos", "observations", "recordings", "mp4", "data")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.tables import Table, read_table
+from lamaudit.data.annotations.segment_times import END, START, read_times
 from lamaudit.data.files import check_annotation
+from lamaudit.data.layout.footage import annotations_alone, with_annotation
 from lamaudit.data.names import NameIndex, folded
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.footage import annotations_alone, with_annotation
-from lamaudit.data.readers.segment_times import END, START, read_times
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import parse_split

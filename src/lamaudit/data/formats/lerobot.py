@@ -12,14 +12,15 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.data.containers.parquet import (
+    ParquetTrack,
+    column_array,
+    column_kinds,
+    read_columns,
+    rows_by_value,
+)
 from lamaudit.data.files import each_readable, laid_out_as, relative_files
-from lamaudit.data.hub import Remote
-from lamaudit.data.layout.description import Layout
-from lamaudit.data.media.frames import sampled
-from lamaudit.data.media.images import image_names
-from lamaudit.data.names import subset
-from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.readers.lerobot_layout import (
+from lamaudit.data.formats.lerobot_files import (
     DATA_TEMPLATES,
     VIDEO_TEMPLATES,
     Camera,
@@ -30,15 +31,14 @@ from lamaudit.data.readers.lerobot_layout import (
     read_episodes,
     read_info,
 )
-from lamaudit.data.readers.parquet import (
-    ParquetTrack,
-    column_array,
-    column_kinds,
-    read_columns,
-    rows_by_value,
-)
-from lamaudit.data.readers.signals import choose_columns, read_episode
-from lamaudit.data.readers.video_rows import RowTimes, match_rows, rows_with_frames
+from lamaudit.data.hub import Remote
+from lamaudit.data.layout.columns import choose_columns, read_episode
+from lamaudit.data.layout.description import Layout
+from lamaudit.data.layout.video_rows import RowTimes, match_rows, rows_with_frames
+from lamaudit.data.media.frames import sampled
+from lamaudit.data.media.images import image_names
+from lamaudit.data.names import subset
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split

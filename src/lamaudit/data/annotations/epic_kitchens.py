@@ -12,10 +12,10 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import read_table
+from lamaudit.data.annotations.segment_times import frame_numbers, read_times
 from lamaudit.data.files import check_annotation
+from lamaudit.data.layout.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
-from lamaudit.data.readers.segment_times import frame_numbers, read_times
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 

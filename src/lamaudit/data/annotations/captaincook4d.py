@@ -6,10 +6,10 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.tables import read_table
+from lamaudit.data.annotations.published import choose, match_splits
 from lamaudit.data.files import check_annotation, laid_out_as, read_json
+from lamaudit.data.layout.footage import join_footage
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage
-from lamaudit.data.readers.published import choose, match_splits
 from lamaudit.data.recording import Collection, Recording, Segment
 from lamaudit.data.settings import DataSettings
 

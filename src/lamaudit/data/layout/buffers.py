@@ -10,10 +10,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices, Mask
 from lamaudit.core.errors import InputError
+from lamaudit.data.layout.array_groups import ArrayGroup, Column
+from lamaudit.data.layout.columns import pick
 from lamaudit.data.media.images import difference
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.array_layout import ArrayGroup, Column
-from lamaudit.data.readers.signals import pick
 
 _EACH = "(episodes?|eps?|traj|trajectory|demo)_"
 _ENDS = f"({_EACH})?(ends|end_(idx|index|indices))|{_EACH}end"

@@ -10,12 +10,12 @@ import numpy as np
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.text import clean, read_text
+from lamaudit.data.annotations.published import choose, execution, read_bundles
 from lamaudit.data.files import check_annotation, check_content, decoding, find
+from lamaudit.data.layout.columns import as_numbers, choose_cameras
+from lamaudit.data.layout.footage import join_footage, open_footage, with_annotation
+from lamaudit.data.layout.path_words import views_by_words
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
-from lamaudit.data.readers.path_words import views_by_words
-from lamaudit.data.readers.published import choose, execution, read_bundles
-from lamaudit.data.readers.signals import as_numbers, choose_cameras
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import label_runs

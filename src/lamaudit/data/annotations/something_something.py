@@ -8,10 +8,10 @@ from pathlib import Path
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.text import read_lines
+from lamaudit.data.annotations.published import choose, split_of
 from lamaudit.data.files import laid_out_as, read_json
+from lamaudit.data.layout.footage import join_footage, open_footage, with_annotation
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.readers.footage import join_footage, open_footage, with_annotation
-from lamaudit.data.readers.published import choose, split_of
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
 

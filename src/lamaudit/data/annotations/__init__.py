@@ -1,0 +1,1 @@
+"""Published annotations of video, and the user's own table of segments."""
