@@ -68,6 +68,21 @@ def test_a_row_that_a_log_lacks_does_not_shift_the_later_ones(tmp_path, clock):
     assert dataset.action[:, 0].tolist() == [0.5, 4.5, 6.5]
 
 
+def test_a_log_may_lack_its_first_rows(tmp_path):
+    write(tmp_path / "a.json", [{"frame": n, "action": n + 0.5} for n in range(2, 9)])
+    write_video(tmp_path / "a.mp4", 9)
+    dataset = load(tmp_path, gap=3)
+    assert all_shown(dataset) == [(2, 5), (5, 8)] and dataset.action[:, 0].tolist() == [2.5, 5.5]
+
+
+@pytest.mark.parametrize("stated", ["in the log", "by the flag"])
+def test_a_log_that_is_faster_than_its_video_gives_each_frame_all_its_rows(tmp_path, stated):
+    write(tmp_path / "a.json", {"action": list(range(18)), "fps": 20 * (stated == "in the log")})
+    write_video(tmp_path / "a.mp4", 9)
+    dataset = load(tmp_path, gap_seconds=0.4, fps=20 if stated == "by the flag" else None)
+    assert all_shown(dataset) == [(0, 4), (4, 8)] and dataset.action[1].tolist() == [*range(8, 16)]
+
+
 def test_steps_may_be_keyed_by_their_numbers(tmp_path):
     clips(
         tmp_path, {"biome": "plains", "actions": {str(n): {"ws": n, "ad": 0.5} for n in (2, 0, 1)}}

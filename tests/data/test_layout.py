@@ -80,6 +80,14 @@ def test_a_controller_that_reacts_to_the_last_step_is_not_taken_for_its_cause():
     assert "action_offset" not in load(episodes, gap=1).facts
 
 
+def test_a_replay_buffer_may_hold_smooth_commands_that_lead_the_motion(tmp_path):
+    actions, places = walks(smoothness=0.9, delay=1)
+    for e, late in enumerate(np.pad(actions[:, :40], ((0, 0), (1, 0), (0, 0)))):
+        arrays = {"observation": places[e], "action": late, "reward": [0] * 41}
+        write_arrays(tmp_path / f"{e}.npz", arrays | {"discount": [1] * 41})
+    assert np.array_equal(load(tmp_path, gap=1).action, actions[:, :40].reshape(-1, 2))
+
+
 def test_a_replay_buffer_whose_motion_denies_its_layout_is_refused(tmp_path):
     actions, places = walks()
     for e in range(12):

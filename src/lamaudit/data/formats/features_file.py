@@ -45,7 +45,8 @@ def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     with laid_out_as("a file from lamaudit extract", path):
         encoder, action_names = _restore(file.notes, settings, log)
     # The flags of the extraction may be given again, as in a run's config.
-    stored = f"action, {log.facts.get('action', '')}".split(", ") if file.action is not None else []
+    sources = {"action", *str(log.facts.get("action", "action")).split(", ")}
+    stored = [] if file.action is None else sorted(sources)
     pick("column", [name for name in settings.action if name != "none"], stored, path)
     used = {"action", "action_size", *(_OF_THE_SOURCE if file.notes else ())}
     review_settings(settings, used, "a features file, which is already cut", log)

@@ -40,7 +40,8 @@ def find_action_offset(name: str, recordings: Sequence[Recording], layout: Layou
     offset = int(4 * placeholders > 3 * len(acted))
     for stretches in _evidence(acted, layout):
         fits, steps = _fits(stretches)
-        for own, later in fits:
+        # Motion that lags its command can fail the finer readings under a true offset of 1.
+        for own, later in fits[:1] if offset else fits:
             if _contradict(offset, own, later, steps):
                 opening = "episodes open with a placeholder for an action, yet " if offset else ""
                 raise InputError(
@@ -60,7 +61,7 @@ def _contradict(offset: int, own: Floats, later: Floats, steps: int) -> bool:
     """Whether the (A,) fits of a step to its own and the next row clearly deny this offset."""
     if offset:
         # Motion lags its command, so the row before the right one often fits somewhat better.
-        return bool(np.mean(own - later) > 0.5)
+        return bool(np.mean(own - later) > 0.75)
     beyond_chance = np.max(later - own) > 0.15 + 2 / np.sqrt(steps)
     return bool(beyond_chance and later.mean() > max(2 * own.mean(), own.mean() + 0.1))
 
@@ -81,7 +82,7 @@ def _evidence(acted: list[tuple[Recording, Floats]], layout: Layout) -> Iterator
         states = recording.pose if recording.features is None else recording.features
         if states is not None:
             span = rows(recording, actions, _STATE_ROWS)
-            columns = slice(None, None, -(-states.shape[1] // _WIDEST))
+            columns = slice(None, None, states.shape[1] // _WIDEST + 1)
             stretches.append((np.diff(states[span, columns].astype(float), axis=0), actions[span]))
     yield stretches
     stretches = []
@@ -89,9 +90,8 @@ def _evidence(acted: list[tuple[Recording, Floats]], layout: Layout) -> Iterator
         if recording.tracks and len(span := rows(recording, actions, _FRAMES)) > 2:
             # Damage is left for extraction to report.
             with suppress(InputError):
-                shown = (
-                    newest_frame(f, layout.frame_stack[0]) for f in recording.tracks[0].read(span)
-                )
+                stored = recording.tracks[0].read(span)
+                shown = (newest_frame(row, layout.frame_stack[0]) for row in stored)
                 small = [PIL.Image.fromarray(frame).resize((_SIDE, _SIDE), _BOX) for frame in shown]
                 stretches.append((_motion(np.array(small, float)), actions[span]))
     yield stretches

@@ -22,7 +22,7 @@ from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.footage import find_footage, open_footage
 from lamaudit.data.layout.known import known_layout
 from lamaudit.data.layout.path_words import folder_splits, is_episode, is_signal, views_by_words
-from lamaudit.data.layout.video_rows import rows_with_frames
+from lamaudit.data.layout.video_rows import SLACK, rows_with_frames
 from lamaudit.data.layout.videos_beside import find_beside, join_beside, row_numbers
 from lamaudit.data.media.frames import sampled
 from lamaudit.data.media.images import swapped_by_robotwin
@@ -265,6 +265,10 @@ def _beside(
     joined = [
         join_beside(*each, numbers, clock, fps, log) for each in zip(films, places, strict=True)
     ]
+    pace = _rows_a_frame(len(numbers), films)
+    if pace and len(numbers) - SLACK > (films[0].length or 0) and numbers[-1] < len(numbers):
+        # The clocks agree that the rows are faster, so no pair may be one frame twice.
+        return _with_shared_frames(episode, films, layout, log)
     kept = rows_with_frames([match for _, match in joined], len(numbers), log)
     tracks: list[Track] = [sampled(seen.tracks[0], match.frames[kept]) for seen, match in joined]
     footage, match = joined[0]
@@ -279,16 +283,21 @@ def _beside(
     return replace(found, fps=footage.fps, numbers=match.numbers[kept])
 
 
+def _rows_a_frame(rows: int, films: list[Recording]) -> int:
+    """The k for which the videos have as many frames as there are rows 0, k, 2 k...; else 0."""
+    pace = max(1, math.ceil(rows / (films[0].length or 1)))
+    return pace if all(film.length == math.ceil(rows / pace) for film in films) else 0
+
+
 def _with_shared_frames(
     episode: _Episode, films: list[Recording], layout: Layout, log: ReadLog
 ) -> Recording:
     """An episode whose videos keep the frames of rows 0, k, 2 k and so on, with every action."""
-    frames, tracks = films[0].length or 1, tuple(film.tracks[0] for film in films)
-    pace = math.ceil(episode.rows / frames)
-    if any(film.length != math.ceil(episode.rows / pace) for film in films):
-        cause = f"the lengths differ: {episode.rows} rows, {frames} frames"
+    rows, tracks = episode.end - episode.first, tuple(film.tracks[0] for film in films)
+    if not (pace := _rows_a_frame(rows, films)):
+        cause = f"the lengths differ: {rows} rows, {films[0].length} frames"
         raise unreadable(cause, episode.group.where)
-    of_rows = [sampled(track, np.arange(episode.rows) // pace) for track in tracks]
+    of_rows = [sampled(track, np.arange(rows) // pace) for track in tracks]
     found = read_episode(layout, episode.column, of_rows, episode.group.where, log)
     pose = None if found.pose is None else found.pose[::pace]
     return replace(films[0], tracks=tracks, actions=found.actions, steps_per_frame=pace, pose=pose)

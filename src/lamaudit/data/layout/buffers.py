@@ -27,8 +27,6 @@ _LAST_FLAG = (
     f"|{_EACH}(ends?|dones?)|end_of_episode"
 )
 _GOES_ON_FLAG = "not_dones?|continues?"
-_MARKS = (_ENDS, _STARTS, _LENGTHS, _BOUNDS, _OWNER, _FIRST_FLAG, _LAST_FLAG, _GOES_ON_FLAG)
-_MARK = re.compile(f"(^|[./])({'|'.join(_MARKS)}|step_type)$", re.IGNORECASE)
 _FLAGS_LOOKED_AT = 24
 
 
@@ -48,7 +46,9 @@ class BufferCutter:
             return [(0, rows)]
         group = self._marked(group, rows) if self._marker else group
         starts, unused = _stated_starts(group, rows), np.zeros(rows, bool)
+        marks = "|".join((_BOUNDS, _ENDS, _STARTS, _LENGTHS, _OWNER, _FIRST_FLAG, "step_type"))
         if starts.sum() == 2 and (self._marker or not group.is_episode):
+            marks = f"{_LAST_FLAG}|{_GOES_ON_FLAG}"
             flagged = np.flatnonzero(_end_flags(group, rows))
             side = self._side(group, rows, flagged)
             starts[flagged] |= side != "last"
@@ -58,8 +58,8 @@ class BufferCutter:
                 self._warn_of_other_flags(group, rows)
         cuts = np.flatnonzero(starts).tolist()
         if len(cuts) > 2:
-            marks = [self._marker] if self._marker else filter(_MARK.search, group.columns)
-            self._log.facts["episodes_cut_by"] = ", ".join(marks) or "a counter of steps"
+            names = (key for key in group.columns if re.search(f"(^|[./])({marks})$", key, re.I))
+            self._log.facts["episodes_cut_by"] = self._marker or ", ".join(names) or "a counter"
         return [span for span in pairwise(cuts) if not unused[span[0]]] or [(0, rows)]
 
     def _marked(self, group: ArrayGroup, rows: int) -> ArrayGroup:

@@ -75,9 +75,10 @@ def find_beside(
 
 
 def row_numbers(rows: int, steps: Indices | None, clock: Array | None, frames: int) -> Indices:
-    """The rows' numbers from 0: by their counter, or by a clock whose gaps explain extra frames."""
+    """The rows' frame numbers: by their counter, or by a clock whose gaps explain extra frames."""
     if steps is not None:
-        return np.asarray(steps - steps[0])
+        # A counter that starts late, and ends with the video, lacks its first rows.
+        return steps if steps[0] > 1 and steps[-1] + 1 == frames else steps - steps[0]
     if clock is not None and 2 < rows < frames and (ticks := np.diff(clock)).min() > 0:
         advance = np.rint(ticks / np.median(ticks)).clip(1).astype(np.int64)
         if advance.sum() + 1 == frames:

@@ -153,13 +153,15 @@ def _review_lost_segments(kept: int, where: object, log: ReadLog) -> None:
 def _with_rates(name: str, recording: Recording, settings: DataSettings, log: ReadLog) -> Recording:
     """The recording at the rates that the settings give."""
     if settings.fps is not None:
-        if recording.fps and abs(recording.fps / settings.fps - 1) > 0.01:
+        # Where several rows share a frame, the setting is the rate of the rows.
+        fps = settings.fps / recording.steps_per_frame
+        if recording.fps and abs(recording.fps / fps - 1) > 0.01:
             log.warn(
                 "frame-rate-replaced",
                 f"--fps {settings.fps:g} replaces the rate that the data gives, such as "
                 f"{recording.fps:.4g} a second for {name}. Leave it out unless that is wrong.",
             )
-        recording = replace(recording, fps=settings.fps, times=None)
+        recording = replace(recording, fps=fps, times=None)
     if settings.segment_fps is not None and recording.segment_fps != 1:
         recording = replace(recording, segment_fps=settings.segment_fps)
     return recording
