@@ -21,11 +21,12 @@ STAGES = {
     "with_near_copies_grouped": "finding near-copies",
     "observations": "decoding frames",
     "prepare": "pairing",
-    "run_tasks": "training, encoding and scoring",
+    "identify": "trying the models",
+    "measure": "training, encoding and scoring",
     "run_jobs": "other jobs",
     "conclude": "findings",
     "compare_models": "findings",
-    "add_pictures": "pictures",
+    "pictures": "pictures",
     "publish": "report",
 }
 """The stage that each of lamaudit's functions belongs to. The outermost one on the stack counts."""

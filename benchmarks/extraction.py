@@ -64,10 +64,10 @@ def measure(data, **given):
     with tempfile.TemporaryDirectory() as cache, mock.patch.object(encoding, "loaded", load_timed):
         settings = resolve(ExtractSettings, {**given, "cache_dir": cache, "workers": 1})
         with watches["open"].running():
-            dataset = load_dataset(data, settings)
+            dataset = load_dataset(data, settings.reading)
         for run in ("cold", "cached"):
             with watches[run].running():
-                with_features(dataset, settings, settings)
+                with_features(dataset, settings.features, settings.execution)
     return len(dataset.state_frame), {name: watch.seconds for name, watch in watches.items()}
 
 
@@ -77,7 +77,7 @@ class StandIn:
 
     seconds_a_frame: float
     label = identity = "stand-in"
-    clip_length, files, cached_as = 1, (), ("stand-in", None)
+    clip_length, files, cached_as = 1, (), "stand-in"
 
     def load(self, device):
         def encode(clips):
@@ -96,12 +96,12 @@ def stand_in_seconds(dataset, milliseconds, threads):
         (watch := Stopwatch()).running(),
     ):
         settings = resolve(ExtractSettings, {"cache_dir": cache, "workers": 1, "device": "cpu"})
-        with_features(dataset, settings, settings)
+        with_features(dataset, settings.features, settings.execution)
     return watch.seconds[0]
 
 
 def show_overlap(data, speeds, **given):
-    dataset, cores = load_dataset(data, resolve(ExtractSettings, given)), available_cpus()
+    dataset, cores = load_dataset(data, resolve(ExtractSettings, given).reading), available_cpus()
     frames = len(dataset.state_frame) * len(dataset.frames.cameras)
     stand_in_seconds(dataset, 0, cores)  # Reads the videos' indices.
     print(f"{frames} frames, {cores} cores; target: a ratio of at most {OVERLAP_TARGET}")

@@ -14,8 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets
+from lamaudit.api.datasets import read_datasets
 from lamaudit.api.publish import publish
+from lamaudit.audit.flow import Audit, Part, run_audit
+from lamaudit.audit.prepare import encoded_datasets, prepare
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.folder import open_run_folder
 from lamaudit.sources.reference import ReferenceModels
@@ -52,12 +54,14 @@ def audit(folder, block):
         return value
 
     datasets = timed(read_datasets([folder / "walks.npz"], settings))
-    with open_run_folder(folder / "run", settings) as run:
-        prepared = timed(prepare_datasets(datasets, settings, run.store))
-        audited = (prepared, lambda _: ReferenceModels(settings), "run", "A benchmark.")
-        timed(audit_each(*audited))
+    with open_run_folder(folder / "run") as run:
+        (dataset,) = encoded_datasets(datasets[0], settings, on_frames=False)
+        timed(prepare(dataset, settings, run.store))
+        part = Part(dataset, ReferenceModels(settings), settings, is_encoded=True)
+        audit = Audit("run", "A benchmark.", [part])
+        timed(run_audit(audit, run.store))
         # With every cell stored, what is left is the scaling, the bootstrap and the findings.
-        timed(publish(timed(audit_each(*audited)), run.path))
+        timed(publish(timed(run_audit(audit, run.store)), run.path))
     scores = sum(path.stat().st_size for path in (folder / "run/store/scores").iterdir())
     print(json.dumps([np.diff(marks).tolist(), peak_bytes(), scores]))
 

@@ -96,21 +96,21 @@ def time_ours(tables, runs, settings, cpu_time):
         f"{state} {objective} {number}": (state, replace(run, objective=objective))
         for (state, objective), (number, run) in product(ARMS, enumerate(runs))
     }
-    full, brief = TrainingSettings(steps=settings.steps), TrainingSettings(steps=1)
+    full, brief = TrainingSettings(steps=settings.training.steps), TrainingSettings(steps=1)
     specs = {key: StackSpec("additive", s, run.objective, full) for key, (s, run) in cells.items()}
     widths = {state: table.shape[1] for state, table in tables.items()}
-    works, operations, device = [], 0, devices(settings)[0]
+    works, operations, device = [], 0, devices(settings.execution)[0]
     for keys in split_into_stacks(specs, widths, settings):
         spec = specs[keys[0]]
         stack = [cells[key][1] for key in keys], tables[spec.state]
         one_step = partial(train, replace(spec, settings=brief), *stack)
         with FlopCounterMode(display=False) as counter:
             one_step()
-        operations += settings.steps * counter.get_total_flops()
+        operations += settings.training.steps * counter.get_total_flops()
         cost = training_seconds([specs[key] for key in keys], widths[spec.state], device, True)
-        work = partial(train, spec, *stack, cuda_graphs=settings.cuda_graphs)
+        work = partial(train, spec, *stack, cuda_graphs=settings.reference.cuda_graphs)
         works.append((cost, one_step, work))
-    return in_workers(works, settings, cpu_time), operations
+    return in_workers(works, settings.execution, cpu_time), operations
 
 
 def main():
@@ -128,7 +128,8 @@ def main():
     clock = time.process_time if asked.cpu_time else time.time
     if asked.cpu_time:
         torch.set_num_threads(1)
-    execution = AuditSettings(device=asked.device, steps=asked.steps, cuda_graphs=asked.cuda_graphs)
+    settings = AuditSettings(device=asked.device, steps=asked.steps, cuda_graphs=asked.cuda_graphs)
+    execution = settings.execution
     device, rate = devices(execution)[0], product_rate(execution, asked.cpu_time)
     print(f"Matrix products on {', '.join(devices(execution))}: {rate / 1e9:.0f} GFLOP/s")
     print("| Width | Plain loop | lamaudit | Speed-up | Share of the matrix-product rate |")
@@ -146,7 +147,7 @@ def main():
         }
         time_plain(tables, runs[:1], 3, device)
         plain = time_plain(tables, runs, asked.steps, device, clock)
-        ours, operations = time_ours(tables, runs, execution, asked.cpu_time)
+        ours, operations = time_ours(tables, runs, settings, asked.cpu_time)
         share = operations / ours / rate
         print(f"| {width} | {plain:.1f} s | {ours:.1f} s | {plain / ours:.2f} | {share:.0%} |")
 

@@ -83,11 +83,13 @@ def test_repeating_its_command_trains_nothing(name):
     assert all(before.values())
     Path(name, "results.csv").unlink()
     command = stored_report(name)["provenance"]["command"]
+    if name == "plan":
+        command = command.replace(" --device cpu", "")
     if name == "policy":
         command = command.replace("--checkpoint", "--keep-epoch").replace(
             "--weights", "--checkpoint"
         )
-    assert main(shlex.split(command)[1:]) == 0
+    assert main([*shlex.split(command)[1:], *["--resume"] * (name in ("recipe", "policy"))]) == 0
     assert {part: written(name, part) for part in COSTLY[name]} == before
     assert_stored_results(name, lamaudit.report(name))
     if name == "recipe":

@@ -67,7 +67,7 @@ def plan():
         bend = bends.get((cell.objective, cell.trained_on), 1.5)
         codes = target - source + bend * torch.sin(source * target + cell.seed)
         np.save(planned.folder / cell.codes[""], codes.numpy())
-    return lamaudit.collect("out", **CPU)
+    return lamaudit.collect("out", workers=1)
 
 
 def policy():

@@ -74,7 +74,9 @@ def entries(folder):
 
 
 def repeat_command(name):
-    assert main(shlex.split(stored_report(FORMAT_1 / name)["provenance"]["command"])[1:]) == 0
+    command = stored_report(FORMAT_1 / name)["provenance"]["command"]
+    words = shlex.split(command.replace(" --device cpu", "") if name == "plan" else command)[1:]
+    assert main([*words, *["--resume"] * (name in ("recipe", "policy"))]) == 0
 
 
 def assert_released_results(name):

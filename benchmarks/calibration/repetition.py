@@ -62,17 +62,19 @@ class Repetition:
         rng = random_stream("calibration", world.name, number)
         self.dataset = world.change(_split_anew(_some_recordings(dataset, rng), number), rng)
         self.settings = StudySettings(**{**SIZES, **world.settings, **settings})
-        self.pairings = Pairings(self.dataset, self.settings)
-        self._seeds = range(self.settings.seeds * number, self.settings.seeds * (number + 1))
+        self.pairings = Pairings(self.dataset, self.settings.pairing)
+        self._seeds = range(
+            self.settings.design.seeds * number, self.settings.design.seeds * (number + 1)
+        )
         self._samples = cache(self._draw_samples)
         self._measure, self._on_features = cache(self._build), cache(self._score_features)
         self._scores = cache(self._score)
 
     def _draw_samples(self, seed: int) -> Samples:
-        return Samples(self.pairings, seed, limit=self.settings.max_triples)
+        return Samples(self.pairings, seed, limit=self.settings.scoring.max_triples)
 
     def _build(self, spec: MeasureSpec, seed: int) -> tuple[Measure, Indices]:
-        measure = spec.build(self._samples(seed), self.settings)
+        measure = spec.build(self._samples(seed), self.settings.scoring)
         return measure, distinct_pairs([measure.pairs()])
 
     def _score_features(self, spec: MeasureSpec) -> Scores:
@@ -121,5 +123,8 @@ class Repetition:
         asked = [QUESTIONS[name] for name in questions or case.truths]
         specs = [COLLAPSE, *(spec for question in asked for spec in question.measures)]
         cells = self._cells(case, list(dict.fromkeys(specs)))
-        evidence, subject = Evidence(cells, self.pairings, self.settings), Subject.of(cells[-1].key)
+        evidence, subject = (
+            Evidence(cells, self.pairings, self.settings.scoring),
+            Subject.of(cells[-1].key),
+        )
         return {each.name: next(iter(answer(each, subject, evidence))) for each in asked}

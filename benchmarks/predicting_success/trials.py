@@ -7,7 +7,8 @@ import numpy as np
 from safetensors.torch import load_file, save
 
 import lamaudit
-from lamaudit.api.audits import encoded_datasets, read_datasets
+from lamaudit.api.datasets import read_datasets
+from lamaudit.audit.prepare import encoded_datasets
 from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.features.frame_store import FrameStore
@@ -31,8 +32,10 @@ def _write(path, content):
 def _training_data(setting, recordings):
     """By pairing: the training recordings of ``score``'s own split, in memory."""
     settings = ScoreSettings(**setting.reading, **_ONE_CORE)
-    (dataset,) = encoded_datasets(read_datasets([recordings], settings), settings, on_frames=True)
-    pixels, pairings = lamaudit.Pixels((setting.side,) * 2), Pairings(dataset, settings)
+    (dataset,) = encoded_datasets(
+        read_datasets([recordings], settings)[0], settings, on_frames=True
+    )
+    pixels, pairings = lamaudit.Pixels((setting.side,) * 2), Pairings(dataset, settings.pairing)
     frames = FrameStore(dataset, pixels.size)[np.arange(len(dataset.state_frame))]
     found = {}
     for pairing in ("real", "destroyed"):

@@ -84,7 +84,7 @@ def test_a_copy_without_its_dotfiles_is_still_ours(tmp_path, finished):
     shutil.copytree(tmp_path / "first", tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     with command(["run"], tmp_path / "copy") as run:
         run.will_train(6)
-        assert run.store.intact(KEY) and run.provenance["planned_seeds"] == (2 if finished else 6)
+        assert run.store.intact(KEY) and run.provenance["planned_seeds"] == 2
 
 
 def test_files_that_only_look_like_ours_are_the_users(tmp_path):
@@ -139,7 +139,9 @@ def test_wherever_a_report_is_interrupted_it_is_whole_or_marked(tmp_path, monkey
     [("lapa", {}, 0.6), ("univla", {}, 1), (print, {}, 1), ("lapa", {"gap_seconds": 2}, 2)],
 )
 def test_an_adapter_takes_the_gap_that_it_was_trained_at(tmp_path, model, given, seconds):
-    assert at_trained_gap([model], ScoreSettings(**given), tmp_path)[0].gap_seconds == seconds
+    assert (
+        at_trained_gap([model], ScoreSettings(**given), tmp_path)[0].reading.gap_seconds == seconds
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,13 +155,13 @@ def test_an_adapter_takes_the_gap_that_it_was_trained_at(tmp_path, model, given,
 )
 def test_an_adapter_takes_its_gap_in_frames(tmp_path, model, given, frames, flags):
     settings, added = at_trained_gap([model], ScoreSettings(**given), tmp_path)
-    assert (settings.gap, added) == (frames, flags)
+    assert (settings.reading.gap, added) == (frames, flags)
 
 
 def test_a_folder_keeps_the_gap_that_it_was_made_with(tmp_path):
     def gap(folder):
         settings, flags = at_trained_gap(["lapa"], ScoreSettings(), folder)
-        return settings.gap_seconds, flags
+        return settings.reading.gap_seconds, flags
 
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format_1/score", old := tmp_path / "old")
     assert gap(old) == (1, ["--gap-seconds", "1.0"])

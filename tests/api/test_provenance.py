@@ -5,7 +5,7 @@ import pytest
 from pydantic import Field
 
 from lamaudit.api.provenance import config_text, provenance
-from lamaudit.cli.options import add_settings, given_settings
+from lamaudit.cli.options import add_settings
 from lamaudit.core.settings import Settings, resolve
 
 
@@ -36,7 +36,7 @@ def test_the_command_gives_the_same_settings(chosen, presets):
     assert words[:3] == ["lamaudit", "run", "my data; x"]
     parser = argparse.ArgumentParser()
     add_settings(parser, Example)
-    given = given_settings(parser.parse_args(words[3:]), Example)
+    given = vars(parser.parse_args(words[3:]))
     del given["config"]
     assert resolve(Example, given, presets=PRESETS) == settings
 

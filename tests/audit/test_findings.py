@@ -8,11 +8,10 @@ import pytest
 import torch
 from scipy import stats
 
-from lamaudit.api.audits import audit_each
 from lamaudit.audit.cells import design_cells
-from lamaudit.audit.prepare import prepare
+from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.settings import AuditSettings
-from lamaudit.audit.source import CellGroup, CodeSource
+from lamaudit.audit.source import CellGroup, CodeSource, Models
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Row, ScoredCell
@@ -64,7 +63,7 @@ class ByHand(CodeSource):
     def __init__(self, codes, lost, collapsed):
         self.codes, self.lost, self.collapsed = codes, lost, collapsed
 
-    def groups(self, data):
+    def resolve(self, data):
         def encode(request):
             for cell in request.cells:
                 pairs = request.pairs(cell)
@@ -72,13 +71,13 @@ class ByHand(CodeSource):
                 code = along(WORLD.nuisance) if cell.family == "collapsed" else code
                 yield cell, {"": Codes(pairs, code(pairs, cell))}
 
-        cells = design_cells(data.settings, "by-hand", "", "post")
+        cells = design_cells(data.settings.design, "by-hand", "", "post")
         cells = [replace(cell, family="collapsed") for cell in cells if self.collapsed] + cells
         groups = [CellGroup({cell: cell.label for cell in cells}, encode)]
         if self.lost:
             lost = replace(cells[-1], family=self.lost, objective="algebra")
             groups.insert(0, CellGroup({lost: "lost"}, "It failed."))
-        return groups
+        return Models(groups)
 
 
 @pytest.fixture
@@ -86,7 +85,6 @@ def audit(tmp_path_factory):
     def run(baseline, real, twin, dataset=WORLD.dataset, lost=None, collapsed=False, **chosen):
         quick = {"bootstrap_draws": 200, "horizons": (), "workers": 1}
         settings = AuditSettings(**{"questions": QUESTIONS, **quick, **chosen})
-        data = prepare(dataset, settings, Store(tmp_path_factory.mktemp("store")))
         codes = {
             ("untrained", ""): noisy(30),
             ("unconstrained", "real"): baseline,
@@ -94,7 +92,8 @@ def audit(tmp_path_factory):
             ("algebra", "real"): real,
             ("algebra", "destroyed"): twin,
         }
-        return audit_each([data], lambda _: ByHand(codes, lost, collapsed), "run", "")
+        part = Part(dataset, ByHand(codes, lost, collapsed), settings, is_encoded=True)
+        return run_audit(Audit("run", "", [part]), Store(tmp_path_factory.mktemp("store")))
 
     return run
 

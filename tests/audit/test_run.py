@@ -112,7 +112,7 @@ def test_a_cell_s_identity_holds_what_affects_it_and_no_more(tmp_path):
     def key(objective="algebra", trained_on="real", **changes):
         settings = AuditSettings(**changes)
         cell = Cell("additive", "learned", objective, trained_on, "post", 0, 0)
-        return weights_key(prepare(DATASET, settings, Store(tmp_path)), cell, settings)
+        return weights_key(prepare(DATASET, settings, Store(tmp_path)), cell, settings.training)
 
     assert key() == key(seeds=9, workers=2, repair_margin=3, swap_nearest=5, max_triples=50)
     assert len({key(), key(steps=9), key(algebra_weight=1), key(trained_on="destroyed")}) == 4

@@ -33,12 +33,21 @@ def test_help(command, capsys):
     for example in examples:
         assert callable(_parse(shlex.split(example)).execute)
     assert set(_HELP[command].common.split()) <= flags(short) <= flags(whole)
-    assert not set(_HELP[command].ignored.split()) & flags(whole)
 
 
-def test_a_flag_that_is_ignored_is_unlisted_and_still_accepted(capsys):
-    assert "seeds" not in flags(shown(capsys, "score", "--help-all"))
-    assert _parse(["score", "data", "--model", "m", "--out", "o", "--seeds", "3"]).seeds == "3"
+@pytest.mark.parametrize(
+    "words",
+    ["score d --model m --out o --seeds 3", "plan d --out o --pictures", "collect d --device cpu"],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(words, capsys):
+    assert main(words.split()) == 2
+    assert "unrecognized arguments" in capsys.readouterr().err
+
+
+def test_run_lists_the_flags_of_every_kind_of_run(capsys):
+    assert {"families", "sweep", "image-size", "resume"} <= flags(
+        shown(capsys, "run", "--help-all")
+    )
     assert len(flags(shown(capsys, "run", "--help-all"))) > 80
 
 

@@ -9,6 +9,7 @@ from support.footage import Footage, noise, windows
 
 from lamaudit.core import progress
 from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.core.tracebacks import error_text
 from lamaudit.features import extract, shards
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings
@@ -122,7 +123,7 @@ def test_frames_are_not_held_after_their_clips(encode, own):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.features[-1].tolist() == [247, 248]
-    assert peak < 25 * 256 * 256 * 3
+    assert peak < (25 + 4) * 256 * 256 * 3  # Four of the 250 are kept to try the encoder on.
 
 
 def test_own_encoder_sees_clips_in_time_order(encode, own):
@@ -141,8 +142,8 @@ def test_new_weights_or_source_of_an_own_encoder_are_noticed(encode, own, tmp_pa
         np.save(tmp_path / "scale.npy", scale)
         encoder = own(
             "import numpy, pathlib\n"
-            "scale = numpy.load(pathlib.Path(__file__).with_name('scale.npy'))\n"
-            f"encode = lambda frames: numpy.ones((len(frames), 1)) * scale + {offset}"
+            "scale = lambda: numpy.load(pathlib.Path(__file__).with_name('scale.npy'))\n"
+            f"encode = lambda frames: numpy.ones((len(frames), 1)) * scale() + {offset}"
         )
         found.append(encode(dataset, encoder)[0].features[0, 0])
     assert found == [1, 2, 7]
@@ -179,8 +180,9 @@ def test_a_faulty_encoder_is_bad_input(encode, own, source, message):
 
 
 def test_an_encoder_that_raises_shows_its_traceback(encode, own):
-    with pytest.raises(LamauditError, match=r'(?s)ZeroDivisionError.*own\.py", line 2'):
+    with pytest.raises(LamauditError, match="ZeroDivisionError") as caught:
         encode(windows(noise(1), 4), own("encode = lambda frames: 1 / 0"))
+    assert 'own.py", line 2' in error_text(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -220,13 +222,13 @@ def test_an_encoder_edited_while_it_waits_is_refused(encode, own):
 
 def test_an_own_encoder_is_known_by_its_output_where_no_file_tells(encode, own, monkeypatch):
     encoder = own("import os\nencode = lambda frames: frames[:, 0, 0] * float(os.environ['GAIN'])")
-    footage, found = noise(2), []
+    footage, found = noise(8), []
     for gain in "121":
         monkeypatch.setenv("GAIN", gain)
         footage.reads.clear()
         found.append(encode(windows(footage, 4), encoder)[0].features)
     assert np.array_equal(2 * found[0], found[1]) and np.array_equal(found[0], found[2])
-    assert {recording for recording, _ in footage.reads} == {0}  # Only to try it.
+    assert {recording for recording, _ in footage.reads} == {0, 2, 4, 6}  # Only to try it.
 
 
 def test_a_file_that_an_own_encoder_needs_only_for_later_frames_counts(encode, own, tmp_path):

@@ -19,7 +19,7 @@ class FirstPixel:
     """Encodes a frame as its first pixel, five frames at a time."""
 
     label = identity = "first"
-    clip_length, files, cached_as = 1, (), ("first", None)
+    clip_length, files, cached_as = 1, (), "first"
 
     def __init__(self, before_batch=lambda: None):
         self.batches, self.before_batch = [], before_batch

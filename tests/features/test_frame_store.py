@@ -45,11 +45,6 @@ def test_a_cropped_frame_is_its_centre_and_has_its_own_cache(tmp_path, size, kep
     assert cropped != stretched
 
 
-def test_pixels_without_a_crop_hash_as_in_the_first_release():
-    pixels = pickle.loads(pickle.dumps(Pixels((8, 8))))
-    assert list(vars(pixels)) == ["size", "layout", "scale", "cameras"] and pixels.fit == "stretch"
-
-
 def test_states_out_of_frame_order_and_truncated_files(tmp_path):
     footage = noise(1)
     dataset = replace(windows(footage, 4), state_frame=np.array([8, 0, 8, 3]))

@@ -11,12 +11,12 @@ import lamaudit
 from lamaudit.data.worlds import simulate
 from lamaudit.features.encoders.network import Network, freeze
 from lamaudit.features.encoders.preprocessing import Preprocessing
-from lamaudit.features.precision import same_features
 from lamaudit.jobs.devices import confined_to
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.models.encode import encode
 from lamaudit.models.observations import observations
 from lamaudit.policy.training import seeded
+from lamaudit.usercode.behaviour import same_numbers
 
 GPU = "cuda:0"
 
@@ -46,7 +46,7 @@ def test_an_encoder_gives_the_cpu_s_features():
         model = freeze(network, Preprocessing(32, 32, "bicubic"), 1, "grid", "float32", device)
         return model.encode(model.stage(clips))
 
-    assert same_features(features("cpu"), features(GPU))
+    assert same_numbers(features("cpu"), features(GPU))
 
 
 @pytest.mark.cuda
@@ -64,7 +64,7 @@ def test_a_model_of_frames_gives_the_cpu_s_codes():
         found = encode(model, lambda states: observe(states, device), pairs, 7, device)
         return found[""].values
 
-    assert same_features(np.asarray(codes("cpu")), np.asarray(codes(GPU)))
+    assert same_numbers(np.asarray(codes("cpu")), np.asarray(codes(GPU)))
 
 
 @pytest.mark.cuda

@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 from support.jobs import Bench, until
 
-from lamaudit.api.audits import each_part
+from lamaudit.audit.flow import each_part
 from lamaudit.core.errors import Unfinished
 from lamaudit.core.results import Results
 from lamaudit.core.store import Store

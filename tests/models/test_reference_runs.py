@@ -136,7 +136,7 @@ def test_the_penalty_keeps_the_state_from_collapsing():
 def stack_sizes(**given):
     settings = AuditSettings(device="cpu", **given)
     specs = {
-        str(number): StackSpec(cell.family, cell.state, cell.objective, settings)
+        str(number): StackSpec(cell.family, cell.state, cell.objective, settings.training)
         for number, cell in enumerate(reference_cells(settings, "post"))
     }
     stacks = reference_stacks.split_into_stacks(specs, {"learned": 384, "fixed": 64}, settings)
@@ -190,7 +190,7 @@ def test_the_time_estimate_is_for_the_device_in_use(on_a_gpu):
         for how in [("cpu", True), ("cuda", False), ("cuda", True)]
     )
     assert graphed < plain < cpu / 20
-    assert reference_stacks.time_in_words(40, AuditSettings()) == "about 40 s on 1 GPU"
+    assert reference_stacks.time_in_words(40, AuditSettings().execution) == "about 40 s on 1 GPU"
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_checkpoints_are_arms_known_by_content_and_a_bad_one_fails_alone(tmp_pat
         assert len(list(tmp_path.glob("run/store/targets/*"))) == stored
     results = read_results(tmp_path / "run")
     assert set(success(results)) == {"m/a.txt", "few-labels"}
-    assert set(results.failures) == {"Codes of m/broken.txt", "Codes of m/nan.txt, reach"}
+    assert set(results.failures) == {"Codes of m/broken.txt", "Codes of m/nan.txt"}
 
 
 def test_a_model_of_features_with_context_gets_both(tmp_path, unrendered):

@@ -1,8 +1,7 @@
-"""The user's benchmark is known by the files that it uses, in whichever process."""
+"""The user's benchmark carries the folder's identity for it, in whichever process."""
 
 import cloudpickle
 
-from lamaudit.core.store import Store
 from lamaudit.policy.benchmarks.own import OwnBenchmark
 
 BENCHMARK = """
@@ -16,14 +15,10 @@ class Reaching:
 """
 
 
-def test_a_file_that_only_the_simulator_reads_changes_the_fingerprint(tmp_path):
+def test_its_fingerprint_holds_the_identity_in_a_worker_too(tmp_path):
     (tmp_path / "mine.py").write_text(BENCHMARK)
-    fingerprints = []
-    for friction in "112":
-        (tmp_path / "friction.json").write_text(friction)
-        benchmark = OwnBenchmark.of(f"{tmp_path}/mine.py:Reaching")
-        benchmark.identify(Store(tmp_path / "store"))
-        fingerprints.append(benchmark.fingerprint("reach"))
-        sent = cloudpickle.loads(cloudpickle.dumps(benchmark))
-        assert sent.simulator("reach").step(0) == friction
-    assert fingerprints[0] == fingerprints[1] != fingerprints[2]
+    (tmp_path / "friction.json").write_text("1")
+    benchmark = OwnBenchmark.of(f"{tmp_path}/mine.py:Reaching").known_as("first")
+    sent = cloudpickle.loads(cloudpickle.dumps(benchmark))
+    assert sent.fingerprint("reach") == "never changes first"
+    assert sent.simulator("reach").step(0) == "1"

@@ -175,7 +175,8 @@ def failed(model):
 def test_slips_in_declaring_context_are_named():
     assert failed(surprise) == []
     assert failed(with_context(1, lambda a, b, earlier: b - a)) == ["reads-context"]
-    assert failed(with_context(1, lambda a, b: b - a)) == ["reads-context"]
+    with pytest.raises(lamaudit.InputError, match="takes no third argument"):
+        lamaudit.check(with_context(1, lambda a, b: b - a))
     assert failed(with_context("a name of the user's own", lambda a, b: b - a)) == []
     with pytest.raises(lamaudit.InputError, match="declares no context"):
         lamaudit.check(lambda a, b, context: b - a)

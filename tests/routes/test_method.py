@@ -4,7 +4,7 @@ import pytest
 
 import lamaudit
 from lamaudit.cli.main import main
-from lamaudit.models.pixel.designs import DESIGNS, pixel_settings
+from lamaudit.models.pixel.designs import DESIGNS
 from lamaudit.sources.method import MethodRecipe
 
 SMALL = {"max_recordings": 12, "image_size": 8, "seeds": 1, "steps": 3, "workers": 1}
@@ -12,7 +12,7 @@ SMALL = {"max_recordings": 12, "image_size": 8, "seeds": 1, "steps": 3, "workers
 
 @pytest.mark.parametrize("method", DESIGNS)
 def test_each_design_passes_the_checks_of_a_recipe(method):
-    recipe = MethodRecipe(method, lamaudit.Pixels((8, 8)), repr(pixel_settings(method, {})))
+    recipe = MethodRecipe(method, lamaudit.Pixels((8, 8)))
     objective = "algebra" if DESIGNS[method].objective == "algebra" else "unconstrained"
     checks = lamaudit.check(recipe, objectives=objective, recipe_args={"hidden_width": 8})
     assert [check.message for check in checks if not check.passed or check.is_note] == []

@@ -296,7 +296,7 @@ def test_a_plan_that_is_out_survives_new_measures(tmp_path):
         collect(plan)
 
     whole = lamaudit.plan(
-        world(), questions=plan.settings.questions, **{**settings, "out": tmp_path / "whole"}
+        world(), questions=plan.settings.design.questions, **{**settings, "out": tmp_path / "whole"}
     )
     for made in (plan, whole):
         for cell in made.cells.values():

@@ -22,12 +22,13 @@ from support.own_models import (
 
 import lamaudit
 from lamaudit.cli.main import main
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, Unfinished
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "certificate", "seeds": 1, "workers": 1}
+AGAIN = {**CHEAP, "resume": True}
 
 LOGGED = """
 import pathlib, torch
@@ -122,25 +123,62 @@ def test_a_recipe_sees_training_recordings_alone_and_destroyed_where_the_arm_say
     assert np.array_equal(batch["c"], dataset.features[twin.states["c"][:5]])
 
 
-def test_nothing_trains_again_until_the_recipe_is_edited(tmp_path):
+def test_nothing_trains_again_under_resume(tmp_path):
     spec, out = recipe_file(tmp_path, LOGGED), tmp_path / "out"
     first = lamaudit.run(world(), recipe=spec, out=out, **CHEAP)
     assert trainings(tmp_path) == 2
-    assert lamaudit.run(world(), recipe=spec, out=out, **CHEAP).rows == first.rows
+    assert lamaudit.run(world(), recipe=spec, out=out, **AGAIN).rows == first.rows
     calls = (tmp_path / "calls").read_text()
-    lamaudit.run(world(), recipe=spec, out=out, max_triples=20, **CHEAP)
+    lamaudit.run(world(), recipe=spec, out=out, max_triples=20, **AGAIN)
     assert (tmp_path / "calls").read_text() == calls
 
     # New pairs come from the stored weights, and give what a new training gives.
-    longer = lamaudit.run(world(), recipe=spec, out=out, horizons=[4], **CHEAP)
+    longer = lamaudit.run(world(), recipe=spec, out=out, horizons=[4], **AGAIN)
     assert trainings(tmp_path) == 2
     anew = lamaudit.run(world(), recipe=spec, out=tmp_path / "new", horizons=[4], **CHEAP)
     assert numbers(longer) == pytest.approx(numbers(anew), rel=1e-3, abs=1e-5)
 
     for file in first.datasets[0]["weights"].values():
         assert set(safetensors.torch.load_file(out / file)) == {"layer.weight", "layer.bias"}
-    lamaudit.run(world(), recipe=recipe_file(tmp_path, LOGGED + "# edited\n"), out=out, **CHEAP)
+
+
+def contents(folder):
+    return {path: (path.stat().st_mtime_ns, path.is_file()) for path in folder.rglob("*")}
+
+
+def test_stored_cells_need_resume_or_fresh_and_a_refusal_changes_nothing(tmp_path):
+    spec, out = recipe_file(tmp_path, LOGGED), tmp_path / "out"
+    lamaudit.run(world(), recipe=spec, out=out, **CHEAP)
+    before = contents(out)
+    with pytest.raises(InputError, match=r"holds \d cells of mine.py:train.*--resume.*--fresh"):
+        lamaudit.run(world(), recipe=spec, out=out, **CHEAP)
+    recipe_file(tmp_path, LOGGED + "# edited\n")
+    with pytest.raises(InputError, match="has changed"):
+        lamaudit.run(world(), recipe=spec, out=out, **AGAIN)
+    assert contents(out) == before and trainings(tmp_path) == 2
+    recipe_file(tmp_path, LOGGED)
+    for count in (4, 6):
+        results = lamaudit.run(world(), recipe=spec, out=out, fresh=True, **CHEAP)
+        assert trainings(tmp_path) == count
+    assert "fresh" not in results.provenance["command"] + (out / "config.toml").read_text()
+    lamaudit.run(world(), recipe=spec, out=out, **AGAIN)
     assert trainings(tmp_path) == 6
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_shards_that_start_together_share_their_cells(tmp_path, fresh):
+    def shard(share):
+        settings = {**CHEAP, "seeds": 3, "shard": share, "fresh": fresh}
+        return lamaudit.run(world(), recipe=spec, out=tmp_path / "out", **settings)
+
+    spec = recipe_file(tmp_path, LOGGED)
+    for rounds in range(1, 2 + fresh):
+        with pytest.raises(Unfinished):
+            shard("1/2")
+        assert not shard("2/2").failures and trainings(tmp_path) == 6 * rounds
+    if not fresh:
+        with pytest.raises(InputError, match="--resume"):
+            shard("1/2")
 
 
 def test_weights_that_do_not_make_the_model_are_not_trusted(tmp_path):
@@ -149,13 +187,15 @@ def test_weights_that_do_not_make_the_model_are_not_trusted(tmp_path):
     )
     spec = recipe_file(tmp_path, text)
     lamaudit.run(world(), recipe=spec, out=tmp_path / "out", **CHEAP)
-    lamaudit.run(world(), recipe=spec, out=tmp_path / "out", horizons=[4], **CHEAP)
+    lamaudit.run(world(), recipe=spec, out=tmp_path / "out", horizons=[4], **AGAIN)
     assert trainings(tmp_path) == 4
 
 
-def test_a_callable_with_another_closure_is_another_recipe(tmp_path):
+def test_fresh_sees_what_no_file_shows(tmp_path):
     verdicts = [
-        lamaudit.run(world(), recipe=bent_recipe(amounts), out=tmp_path, **CHEAP).verdicts
+        lamaudit.run(
+            world(), recipe=bent_recipe(amounts), out=tmp_path, fresh=True, **CHEAP
+        ).verdicts
         for amounts in (REFUTED, SURVIVES)
     ]
     # Without the constrained model on real pairings, a certificate cannot survive.
@@ -203,14 +243,15 @@ def test_global_generators_are_seeded_for_each_cell_and_then_restored(tmp_path):
 
 def test_no_cell_inherits_a_model_that_the_file_holds(tmp_path):
     text = """
-    calls = []
+    import torch
+    frozen, trained = torch.nn.Linear(8, 4), torch.nn.Linear(8, 4)
     def train(data, objective, seed):
-        calls.append(seed)
-        assert len(calls) == 1
-        return lambda a, b: b - a
+        trained.bias.data += objective == "algebra"
+        return lambda a, b: frozen(b) - trained(a)
     """
-    spec = recipe_file(tmp_path, text)
-    assert not lamaudit.run(world(), recipe=spec, out=tmp_path / "o", **CHEAP).failures
+    results = lamaudit.run(world(), recipe=recipe_file(tmp_path, text), out=tmp_path / "o", **CHEAP)
+    ((cell, reason),) = results.failures.items()
+    assert "algebra" in cell and "changes a network outside it" in reason
 
 
 def test_checkpoints_are_variants_and_the_last_decides(tmp_path):
@@ -271,7 +312,7 @@ def test_checkpoints_that_cannot_be_told_apart_fail_the_cell(tmp_path, yields, m
 
     # The second call must not take up what the first stored on its way.
     for _ in range(2):
-        results = lamaudit.run(world(), recipe=recipe, out=tmp_path, checkpoints=[2, 5], **CHEAP)
+        results = lamaudit.run(world(), recipe=recipe, out=tmp_path, checkpoints=[2, 5], **AGAIN)
         assert len(results.failures) == 4
         assert all(message in reason for reason in results.failures.values())
         assert not [row for row in results.rows if row.seed]
@@ -288,7 +329,7 @@ def test_a_repair_is_scored_with_its_reconstruction(tmp_path):
     assert value(results, "reconstruction", **key) == pytest.approx(0.25, rel=1e-4)
 
 
-def test_a_helper_that_only_training_imports_counts_and_chdir_moves_nothing(tmp_path, monkeypatch):
+def test_fresh_runs_an_edited_helper_and_chdir_moves_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
     for folder in ("scripts", "src"):
@@ -303,9 +344,9 @@ def test_a_helper_that_only_training_imports_counts_and_chdir_moves_nothing(tmp_
         return lambda a, b: (b - a) ** POWER
     """
     spec, errors = recipe_file(tmp_path / "scripts", text), []
-    for power in (1, 1, 3):
+    for power, choice in ((1, "resume"), (1, "resume"), (3, "fresh")):
         (tmp_path / "src/bending.py").write_text(f"POWER = {power}")
-        results = lamaudit.run(world(), recipe=spec, out="out", **CHEAP)
+        results = lamaudit.run(world(), recipe=spec, out="out", **CHEAP, **{choice: True})
         errors.append(value(results, "additivity", objective="unconstrained", scored_on="real"))
     assert errors[0] == errors[1] < 1e-6 < errors[2] and trainings(tmp_path / "scripts") == 4
     assert (tmp_path / "out/results.csv").is_file() and not (tmp_path / "scripts/out").exists()

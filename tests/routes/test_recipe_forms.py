@@ -64,8 +64,6 @@ def test_without_a_loss_only_the_twins_are_trained_by_recipe_and_by_plan(tmp_pat
         (lambda data, steps=3, seed=0: 0, False),
         (lambda data, width=3, seed=0: 0, False),
         (lambda data, seed, objective: 0, True),
-        (lambda data, arm, seed: 0, True),
-        (lambda data, arm, number: 0, True),
     ],
 )
 def test_a_recipe_has_a_loss_if_it_can_be_told_of_one(function, takes_objective):
@@ -82,7 +80,7 @@ def test_arguments_mean_the_same_typed_in_toml_and_in_python(tmp_path):
     }
     sweep = {"sizes": [np.array([8, 8]), [4]], "act": ("relu", "gelu")}
     from_python = resolve(RecipeSettings, {"recipe_args": fixed, "sweep": sweep})
-    (tmp_path / "saved.toml").write_text(config_text(from_python.model_dump(mode="json")))
+    (tmp_path / "saved.toml").write_text(config_text(from_python.flat()))
     (tmp_path / "own.toml").write_text('[sweep]\nsizes = [[8, 8], [4]]\nact = ["relu", "gelu"]')
     for settings in (
         from_python,

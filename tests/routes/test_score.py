@@ -97,7 +97,8 @@ def test_checkpoints_are_compared_on_the_named_recordings_and_encoded_once(tmp_p
     assert "training-overlap-unknown" not in warning_codes(first)
     (tmp_path / "broken").write_text("0.5")
     score()
-    assert score()[1] == 3 * 4 < score(horizons=[4])[1] < encoded / 2
+    checked = score()[1]
+    assert 3 * 200 < checked <= 3 * 260 and 0 < score(horizons=[4])[1] - checked < encoded / 2
     (tmp_path / "late").write_text("1")
     assert value(score()[0], "additivity", variant="checkpoint=late", **GIVEN) == early
 
@@ -113,6 +114,51 @@ def test_weights_that_no_hash_of_files_sees_are_noticed(tmp_path, monkeypatch):
         results = lamaudit.score(world(), model=spec, out=tmp_path / "out", **CHEAP)
         errors.append(value(results, "additivity", **GIVEN))
     assert errors[1] < 1e-6 < 0.1 < errors[0]
+
+
+NEWEST = """
+import pathlib, torch
+def newest():
+    return torch.load(max(pathlib.Path(__file__).parent.glob("*.pt")))
+def load():
+    threshold, gain = newest()
+    def model(source, target):
+        step = target - source
+        return {"step": step, "ids": (step[:, :1] > threshold).long()}
+    model.predict, model.codebook_size = lambda source, code: source + gain * code, 2
+    return model
+"""
+
+
+@pytest.mark.parametrize(
+    ("newer", "measure"), [((0.0, 1.0), "own_decoder_gain"), ((1.0, 0.2), "code_perplexity")]
+)
+def test_a_newer_checkpoint_that_changes_only_the_decoder_or_the_ids_counts(
+    tmp_path, newer, measure
+):
+    def scored(out):
+        spec = f"{tmp_path / 'mine.py'}:load"
+        results = lamaudit.score(world(), model=spec, out=tmp_path / out, **CHEAP)
+        return value(results, measure, objective="given")
+
+    (tmp_path / "mine.py").write_text(NEWEST)
+    torch.save((0.0, 0.2), tmp_path / "1.pt")
+    before = scored("same")
+    torch.save(newer, tmp_path / "2.pt")
+    assert before != scored("same") == scored("new")
+
+
+def test_a_worker_that_imports_other_weights_than_the_caller_has_stores_nothing(tmp_path):
+    text = (
+        f"gain = float(open({str(tmp_path / 'gain')!r}).read())\nmodel = lambda a, b: gain * b - a"
+    )
+    (tmp_path / "mine.py").write_text(text)
+    (tmp_path / "gain").write_text("1")
+    lamaudit.check(spec := f"{tmp_path / 'mine.py'}:model")
+    (tmp_path / "gain").write_text("2")
+    results = lamaudit.score(world(), model=spec, out=tmp_path / "o", **{**CHEAP, "workers": 2})
+    (reason,) = results.failures.values()
+    assert "other numbers in a worker" in reason and not (tmp_path / "o/store/codes").exists()
 
 
 def test_rotations_are_scored_by_their_product(tmp_path):

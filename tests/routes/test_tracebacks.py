@@ -22,7 +22,7 @@ def model(source, target):
     return slip()
 
 def late(source, target):
-    return slip() if len(source) > 10 else target - source
+    return slip() if len(source) > 300 else target - source
 
 def builder():
     slip()

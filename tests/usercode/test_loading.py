@@ -1,12 +1,17 @@
+import importlib
+import os
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support.usercode import load_object
 
 from lamaudit.core.errors import InputError
-from lamaudit.usercode.loading import absolute_spec
-from lamaudit.usercode.released import spec_identity
+from lamaudit.jobs.job import Job
+from lamaudit.jobs.pickling import JobPickler
+from lamaudit.usercode.user_code import UserCode
 
 
 def test_dataclasses_and_late_sibling_imports_work(write):
@@ -24,8 +29,10 @@ def test_dataclasses_and_late_sibling_imports_work(write):
         "if __name__ == '__main__':\n"
         "    raise SystemExit\n",
     )
-    model = load_object("my code/a-model.py:Model")()
-    assert pickle.loads(pickle.dumps(model))(2) == 7
+    code = UserCode.of("my code/a-model.py:Model")
+    with code.running():
+        model = code.load()()
+        assert pickle.loads(pickle.dumps(model))(2) == 7
 
 
 def test_files_and_siblings_of_one_name_stay_apart(write):
@@ -42,12 +49,11 @@ def test_relative_imports_inside_a_package(write):
     write("repo/own_package/nets/model.py", "from ..layers import WIDTH")
     spec = "repo/own_package/nets/model.py:WIDTH"
     assert load_object(spec) == 5
-    assert "layers.py" in [file.name for file in spec_identity(spec)[1]]
 
 
 def test_the_first_releases_digest_follows_imports_and_nothing_else(write):
     def source_digest(spec):
-        return spec_identity(spec)[0]
+        return UserCode.of(spec).stored_identity(Path("no-folder"))
 
     write("a/deep.py", "import shallow")
     write("a/shallow.py", "import deep, json")
@@ -62,9 +68,91 @@ def test_the_first_releases_digest_follows_imports_and_nothing_else(write):
 
 def test_an_absolute_spec_works_from_another_folder(write, monkeypatch):
     write("c:d/model.py", "class Holder:\n    value = 4")
-    spec = absolute_spec("c:d/model.py:Holder.value")
+    code = UserCode.of("c:d/model.py:Holder.value")
     monkeypatch.chdir("/")
-    assert load_object(spec) == 4
+    assert code.load() == 4
+
+
+def called(spec):
+    code = UserCode.of(spec)
+    with code.running():
+        return code.load()()
+
+
+COUNTED = "print(__name__, file=open('imports', 'a'))\n"
+
+
+def imports():
+    return sorted(Path("imports").read_text().split())
+
+
+@pytest.mark.parametrize("held", ["", "registers", "first"])
+def test_a_file_and_its_helpers_are_imported_once(write, held):
+    write("registers.py", COUNTED)
+    write("first.py", f"{COUNTED}import registers\nwork = other = lambda: 1")
+    write("sub/second.py", f"{COUNTED}import registers, first\nwork = lambda: 2")
+    if held:
+        sys.path.insert(0, str(Path.cwd()))
+        importlib.import_module(held)
+    specs = ["first.py:work", "sub/second.py:work", "first.py:other"] * 2
+    assert list(map(called, specs)) == [1, 2, 1] * 2
+    assert imports() == ["first", "registers", "second"]
+
+
+def test_a_helper_in_a_folder_that_two_files_add_is_imported_once(write):
+    write("src/registers.py", COUNTED)
+    for name in ("one", "two"):
+        write(f"{name}/a.py", "import sys\nsys.path.append('src')\nimport registers\nwork = int")
+        assert called(f"{name}/a.py:work") == 0
+    assert imports() == ["registers"] and "registers" not in sys.modules
+
+
+def test_an_edited_file_runs_anew_and_its_helpers_only_if_one_was_edited(write):
+    write("helper.py", f"{COUNTED}VALUE = 1")
+    for factor in (1, 2):
+        write("mine.py", f"from helper import VALUE\nwork = lambda: {factor} * VALUE")
+        assert called("mine.py:work") == factor and imports() == ["helper"]
+    before = Path("helper.py").stat().st_mtime_ns
+    write("helper.py", f"{COUNTED}VALUE = 3")
+    os.utime("helper.py", ns=(before + 1, before + 1))  # Python's bytecode would pass for current.
+    assert called("mine.py:work") == 6
+
+
+@pytest.mark.parametrize("package", ["nets.py", "nets/__init__.py", "nets/core.py"])
+def test_two_wrappers_in_one_folder_each_get_their_own_repository(write, package):
+    module = package.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    for value, name in enumerate(("one", "two")):
+        write(f"{name}_repo/{package}", f"VALUE = {value}")
+        lines = f"import sys\nsys.path.insert(0, '{name}_repo')\ndef work():\n    import {module}"
+        write(f"{name}.py", f"{lines}\n    return {module}.VALUE")
+    before = list(sys.path)
+    assert [called(f"{name}.py:work") for name in ("one", "two") * 2] == [0, 1] * 2
+    assert sys.path == before
+
+
+def test_the_callers_module_of_the_same_name_is_not_used_and_comes_back(write):
+    write("shadowed.py", "VALUE = 'caller'")
+    write("project/shadowed.py", "VALUE = 'own'")
+    write("project/mine.py", "import shadowed\nwork = lambda: shadowed.VALUE")
+    sys.path.insert(0, str(Path.cwd()))
+    held = importlib.import_module("shadowed")
+    assert called("project/mine.py:work") == "own" and sys.modules["shadowed"] is held
+
+
+def test_the_code_keeps_its_working_folder_and_the_caller_its_own(write, tmp_path):
+    write("inner/c", "found")
+    write("code.py", "import os\nos.chdir('inner')\nwork = lambda: open('c').read()")
+    assert called("code.py:work") == called("code.py:work") == "found" and Path.cwd() == tmp_path
+
+
+def test_an_object_reaches_a_worker_as_it_is_and_not_as_its_file_is_now(write, tmp_path):
+    write("held.py", "import lamaudit\ndef work():\n    return lamaudit and 'as imported'")
+    sys.path.insert(0, str(tmp_path))
+    job = Job(("key",), "label", importlib.import_module("held").work)
+    write("held.py", "def work():\n    return 'edited since'")
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).work())"
+    sent = JobPickler(tmp_path).dumps(job)
+    assert subprocess.check_output([sys.executable, "-c", script], input=sent) == b"as imported\n"
 
 
 @pytest.mark.parametrize(

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from lamaudit.core.folder import is_from_first_release
+from lamaudit.core import upgrade
 from lamaudit.core.progress import say
-from lamaudit.core.results_io import stored_report
 from lamaudit.models.adapters.load import ADAPTERS
 from lamaudit.sources.settings import ScoreSettings
 
-_USUAL_SECONDS = ScoreSettings.model_fields["gap_seconds"].default
+_USUAL_SECONDS = ScoreSettings.offered()["gap_seconds"].default
 
 
 def _made_at_usual_gap(folder: Path) -> bool:
-    stored = stored_report(folder).get("provenance", {}).get("settings")
-    if stored is None:
-        return is_from_first_release(folder) and (folder / "store/codes").is_dir()
+    stored = upgrade.score_settings(folder) or {}
     in_frames = stored.get("gap") or stored.get("gaps")
     return not in_frames and stored.get("gap_seconds") == _USUAL_SECONDS
 
@@ -37,9 +34,9 @@ def at_trained_gap(
     """
     known = [name for name, adapter in ADAPTERS.items() if adapter.gap or adapter.gap_seconds]
     name = next((one for one in models if isinstance(one, str) and one in known), None)
-    if name is None or settings.gap or settings.gaps or settings.segments:
+    if name is None or settings.reading.gap or settings.gaps or settings.reading.segments:
         return settings, []
-    if "gap_seconds" not in settings.model_fields_set:
+    if "gap_seconds" not in settings.chosen():
         frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
         gap = f"{frames} frames" if frames else f"{seconds:g} s"
         trained = f"{name}'s released model was trained at a gap of {gap}"
@@ -48,6 +45,6 @@ def at_trained_gap(
         else:
             say(f"{trained}, which is used here. Choose another with --gap-seconds or --gap.")
             own = {"gap": frames} if frames else {"gap_seconds": seconds}
-            return settings.model_copy(update=own), []
-    is_usual = settings.gap_seconds == _USUAL_SECONDS
+            return settings.changed(**own), []
+    is_usual = settings.reading.gap_seconds == _USUAL_SECONDS
     return settings, ["--gap-seconds", str(_USUAL_SECONDS)] if is_usual else []

@@ -59,8 +59,8 @@ def _tried(
                 return list(checks(trial))
         except InputError as error:
             errors.append(error)
-    # The error that is not about the width, if there is one, is the one to show.
-    shown = next((each for each in errors if "shapes cannot" not in each.cause), errors[0])
+    # A wrong width makes torch raise a RuntimeError. Any other error is the one to show.
+    shown = next((one for one in errors if type(one.__cause__) is not RuntimeError), errors[0])
     hint = "" if known else f" Feature sizes tried: {widths}; set yours with --feature-size."
     raise InputError(shown.cause, shown.remedy + hint, shown.where) from shown.__cause__
 
@@ -68,14 +68,14 @@ def _tried(
 def _checks(trained: Trained, settings: CheckSettings, device: str) -> list[Check]:
     code, label = trained.source, trained.label
     if not isinstance(code, str) and trained.checkpoint is None and _is_recipe(code.load()):
-        own = fixed_arguments(settings.recipe_args)
+        own = fixed_arguments(settings.arguments.recipe_args)
         recipe = UserRecipe.of(code, [own])
         objective = settings.objectives[0] if recipe.takes_objective else "unconstrained"
         if "steps" not in recipe.takes:
             say(f"{label} has no `steps` parameter, so it trains in full, several times.")
         of_recipe = partial(recipe_checks, recipe, own=own, objective=objective, device=device)
         return _tried(of_recipe, label, recipe.pixels, None, settings)
-    if settings.recipe_args:
+    if settings.arguments.recipe_args:
         raise InputError("is a model, and --recipe-args is for a recipe", "Leave it out.", label)
     with trying(label, "loading it"):
         model, where = trained.load(device)
@@ -99,9 +99,9 @@ def check(target: str | Any, *, config: str | Path | None = None, **settings: An
         InputError: It cannot be loaded, it raises, or what it returns is no batch of codes.
     """
     chosen = resolve(CheckSettings, settings, config)
-    trained, *others = trained_models(target, chosen)
+    trained, *others = trained_models(target, chosen.loading)
     if others:
         raise InputError("several checkpoints were given", "Check one at a time.")
     device = devices(resolve(ExecutionSettings, {"device": chosen.device}))[0]
-    with confined_to(device), trained.watched():
+    with confined_to(device), trained.running():
         return _checks(trained, chosen, device)

@@ -5,19 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.audits import audit_each
 from lamaudit.api.command import command
-from lamaudit.audit.prepare import prepare
+from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
-from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.sources import trained
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.source import ReturnedFiles
 from lamaudit.sources.settings import CollectSettings
 
 _SUBJECT = "This audits {name}, from the codes of runs that were trained outside lamaudit."
+_PLAN_PROVENANCE = ("identity", "command", "settings")
 _OWN_SAMPLER = (
     "Training drew its own starts and gaps under the same swap; the errors are scored on the "
     "plan's windows."
@@ -35,25 +34,25 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
         settings: Any flag of ``lamaudit collect``, such as ``composition="rotation"``.
     """
     chosen, plan = resolve(CollectSettings, settings, config), Plan(folder)
-    family = chosen.family(plan.settings.family("your model"))
-    if plan.settings.models and chosen.name:
+    family = chosen.naming.family(plan.settings.naming.family("your model"))
+    if plan.settings.models and chosen.naming.name:
         raise InputError("has named its models, so --name does not apply", "Leave it out.", folder)
-    execution = {
-        name: getattr(chosen, name) for name in (*ExecutionSettings.model_fields, "pictures")
-    }
-    planned = plan.settings.model_copy(update={**execution, "questions": tuple(plan.questions)})
+    planned = plan.settings.changed(
+        execution=chosen.execution.changed(device="cpu"),  # Scoring needs no GPU.
+        report=chosen.report,
+        questions=tuple(plan.questions),
+    )
     kind, subject = "collect", _SUBJECT.format(name=family)
     if planned.queries_only:
         kind, subject = "score", trained.subject(planned.models or [family])
     with command(["collect", folder], folder, chosen) as run:
-        source = ReturnedFiles(plan, family, chosen)
-        data = prepare(plan.dataset, planned, run.store)
+        audit = Audit(
+            kind,
+            subject,
+            [Part(plan.dataset, ReturnedFiles(plan, family, chosen), planned, is_encoded=True)],
+            departures=[_OWN_SAMPLER] if planned.own_sampler else [],
+            provenance={"plan": {key: plan.record[key] for key in _PLAN_PROVENANCE}},
+        )
         if not planned.queries_only:
-            run.will_train(planned.seeds)
-        run.provenance["plan"] = {
-            key: plan.record[key] for key in ("identity", "command", "settings")
-        }
-        results = audit_each([data], lambda _: source, kind, subject)
-        if planned.own_sampler:
-            results.provenance["departures"].append(_OWN_SAMPLER)
-        return run.publish(results)
+            run.will_train(planned.design.seeds)
+        return run.publish(run_audit(audit, run.store))

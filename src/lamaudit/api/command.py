@@ -6,34 +6,77 @@ import itertools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from lamaudit.api.covariance_weight import record_weight
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
+from lamaudit.core import upgrade
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import read_record, write_record, writing
 from lamaudit.core.folder import open_run_folder
 from lamaudit.core.formatting import counted
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
-from lamaudit.core.results import Results
+from lamaudit.core.results import Results, Role
 from lamaudit.core.results_io import REPORT_FILE, ROWS_FILE, stored_report
 from lamaudit.core.settings import Settings
 from lamaudit.core.store import Store
-from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.models.settings import COVARIANCE_WEIGHT
 from lamaudit.stats import FULL_SEEDS
 
-_SEEDS_FILE = "store/.seeds.json"
-_SEEDS_FORMAT = 1
+S = TypeVar("S", bound=Settings)
+
+_RECORD = "store/folder.json"
+_FORMAT = 1
 _REPLACED = "replaced"
+
+
+@dataclass(frozen=True)
+class FolderRecord:
+    """What a run folder keeps from its first command.
+
+    Attributes:
+        commands: The commands whose results it holds. ``collect`` counts as ``plan``.
+        planned_seeds: The seeds that were asked for before any result was seen.
+        covariance_weight: That of its first training.
+    """
+
+    commands: list[str]
+    planned_seeds: int | None
+    covariance_weight: float | None
+
+    @classmethod
+    def of(cls, folder: Path) -> FolderRecord:
+        # In this order, because another shard may write the record, and then weights, meanwhile.
+        implied = upgrade.folder_record(folder)
+        stored = read_record(folder / _RECORD, _FORMAT) or implied
+        return cls(**{name: stored[name] for name in implied})
+
+
+def with_folders_weight(settings: S, out: str | Path) -> tuple[S, list[Notice]]:
+    """The settings at the covariance weight of the folder ``out``, unless the user chose one.
+
+    Otherwise a repeat would train every learned state again, and report on other models.
+
+    Returns:
+        The settings, and a notice if that changed them.
+    """
+    weight = FolderRecord.of(Path(out).expanduser()).covariance_weight
+    if "covariance_weight" in settings.chosen() or weight in (None, COVARIANCE_WEIGHT):
+        return settings, []
+    message = (
+        f"This folder was made with --covariance-weight {weight:g}, and keeps it. To train the "
+        f"learned states again at the default, give --covariance-weight {COVARIANCE_WEIGHT:g}."
+    )
+    say(message)
+    return settings.changed(covariance_weight=weight), [Notice("covariance-weight-kept", message)]
 
 
 def _seed_warnings(results: Results, seeds: int, planned: int) -> Iterator[Notice]:
     """Too few seeds behind the verdicts, or a number that was changed after the first look."""
-    trained = (found for found in results.findings if found.key.get("objective") != "given")
+    trained = (found for found in results.findings if found.role is not Role.GIVEN)
     used = min((found.seeds for found in trained if found.primary and found.seeds), default=seeds)
     if used < FULL_SEEDS:
         yield Notice(
@@ -47,26 +90,6 @@ def _seed_warnings(results: Results, seeds: int, planned: int) -> Iterator[Notic
             f"This folder was planned with {counted(planned, 'seed')} and now reports {seeds}. "
             "Choosing the number after seeing results inflates false positives: report both.",
         )
-
-
-def _command_name(provenance: Mapping[str, Any]) -> str | None:
-    """The command that a record of provenance names. ``collect`` carries on from ``plan``."""
-    name = next(iter(str(provenance.get("command", "")).split()[1:]), None)
-    return "plan" if name == "collect" else name
-
-
-def _refuse_another_commands_folder(folder: Path, name: str | None) -> None:
-    seeds = read_record(folder / _SEEDS_FILE, _SEEDS_FORMAT) or {}
-    owners = [
-        _command_name(stored_report(folder).get("provenance", {})),
-        seeds.get("command"),
-        "plan" if (folder / "plan.json").is_file() else None,
-    ]
-    # The first release let commands share a folder, so there may be several.
-    if any(owners) and name not in owners:
-        owner = next(filter(None, owners))
-        cause = f"holds the results of another command, `lamaudit {owner}`, which would be replaced"
-        raise InputError(cause, "Give --out a new or empty folder.", folder)
 
 
 def _keep_other_results(folder: Path, results: Results) -> None:
@@ -92,42 +115,47 @@ class Command:
     """A command that has its run folder open.
 
     Attributes:
-        provenance: What it takes to repeat it. Entries may be added until ``publish``.
+        provenance: What it takes to repeat it.
         warnings: Notices that ``publish`` adds to the results.
     """
 
     folder: Path
     store: Store
     provenance: dict[str, Any]
-    _settings: Settings | None
+    _record: FolderRecord
     _named: Path
     warnings: list[Notice] = field(default_factory=list)
     _seeds: int | None = None
 
+    def _write_record(self) -> None:
+        write_record(self.folder / _RECORD, _FORMAT, asdict(self._record))
+
     def will_train(self, seeds: int) -> None:
         """Record the seeds and the covariance weight before any result, if the folder is new."""
-        record_weight(self.folder, self._settings)
-        record = read_record(self.folder / _SEEDS_FILE, _SEEDS_FORMAT)
-        if record is None:
-            # A copy without its dotfiles still has the number in its report.
-            planned = stored_report(self.folder).get("provenance", {}).get("planned_seeds", seeds)
-            record = {"planned": planned, "command": _command_name(self.provenance)}
-            write_record(self.folder / _SEEDS_FILE, _SEEDS_FORMAT, record)
-        self._seeds, self.provenance["planned_seeds"] = seeds, int(record["planned"])
+        weight, planned = self._record.covariance_weight, self._record.planned_seeds or seeds
+        if weight is None:
+            weight = self.provenance.get("settings", {}).get("covariance_weight", COVARIANCE_WEIGHT)
+        self._record = replace(self._record, planned_seeds=planned, covariance_weight=weight)
+        self._seeds, self.provenance["planned_seeds"] = seeds, planned
+        self._write_record()
 
     def publish(self, results: Results) -> Results:
-        """Write the results and their report, and return them as stored."""
+        """Write the results, with the command's provenance, and their report.
+
+        Returns:
+            The results as they were stored.
+        """
+        warnings = [*results.warnings, *self.warnings]
         if self._seeds is not None:
-            results.warnings += _seed_warnings(
-                results, self._seeds, self.provenance["planned_seeds"]
-            )
-        results.warnings += self.warnings
-        results.provenance |= self.provenance
+            warnings += _seed_warnings(results, self._seeds, self.provenance["planned_seeds"])
+        results = replace(
+            results, warnings=warnings, provenance=results.provenance | self.provenance
+        )
         _keep_other_results(self.folder, results)
         stored = publish(results, self.folder)
-        if self._named.absolute() == self.folder:
-            stored.folder = self._named
-        return stored
+        return (
+            replace(stored, folder=self._named) if self._named.absolute() == self.folder else stored
+        )
 
 
 @contextmanager
@@ -142,8 +170,15 @@ def command(
     Raises:
         InputError: The folder holds the user's own files, or the work of another command.
     """
-    record, named = provenance(words, settings, presets), Path(out).expanduser()
-    sharded = isinstance(settings, ExecutionSettings) and settings.shard is not None
+    name, named = "plan" if words[0] == "collect" else str(words[0]), Path(out).expanduser()
+    sharded = settings is not None and settings.flat().get("shard") is not None
     with open_run_folder(out, sharded) as folder:
-        _refuse_another_commands_folder(named, _command_name(record))
-        yield Command(folder.path, folder.store, record, settings, named)
+        record = FolderRecord.of(folder.path)
+        if name not in (commands := record.commands or [name]):
+            other = f"`lamaudit {commands[0]}`"
+            cause = f"holds the results of another command, {other}, which would be replaced"
+            raise InputError(cause, "Give --out a new or empty folder.", named)
+        made = provenance(words, settings, presets)
+        run = Command(folder.path, folder.store, made, replace(record, commands=commands), named)
+        yield run
+        run._write_record()

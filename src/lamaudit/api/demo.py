@@ -6,22 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets
 from lamaudit.api.command import command
-from lamaudit.audit.prepare import Prepared, prepare
+from lamaudit.api.datasets import read_datasets
+from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.settings import AuditSettings, DemoSettings
-from lamaudit.audit.source import CodeSource
-from lamaudit.core.results import Results, with_primaries
+from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
 from lamaudit.data.settings import PIXEL_WORLD
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.references import exact_potentials
 from lamaudit.questions import ABOUT_THE_CODE, QUESTIONS
-from lamaudit.sources.demo_models import demo_models
-from lamaudit.sources.model_list import named_models
+from lamaudit.sources.demo_models import DemoModels
 from lamaudit.sources.reference import ReferenceModels
 from lamaudit.sources.settings import ScoreSettings
-from lamaudit.sources.trained import TrainedModels
 
 _SUBJECT = (
     "This audits small models in three simulated worlds whose truth is known. In 'shuffled' every "
@@ -47,13 +44,6 @@ _CLOCK = {
 _CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts on each triple."
 
 
-def _as_asked(results: Results, worlds: list[Prepared]) -> None:
-    """Keep each world's own questions, and no ranking: the models were chosen to differ."""
-    asked = {(data.dataset.name, name) for data in worlds for name in data.settings.questions}
-    kept = [one for one in results.findings if (one.key["dataset"], one.question) in asked]
-    results.findings, results.comparison = with_primaries(kept), None
-
-
 def demo(
     *, out: str | Path = "runs/demo", config: str | Path | None = None, **settings: Any
 ) -> Results:
@@ -65,25 +55,22 @@ def demo(
     """
     chosen = resolve(DemoSettings, settings, config)
     shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
-    plain, repaired = (
-        resolve(AuditSettings, {**_SMALL, **own, **chosen.model_dump()}) for own in ({}, _CLOCK)
-    )
-    scoring = resolve(ScoreSettings, _PIXELS | chosen.model_dump(exclude={"steps"}))
-    sources: dict[str, CodeSource] = {
-        "shuffled": ReferenceModels(plain, potentials=exact_potentials(shuffled)),
-        "clock": ReferenceModels(repaired),
-    }
+    given = chosen.flat()
+    plain, repaired = (resolve(AuditSettings, {**_SMALL, **own, **given}) for own in ({}, _CLOCK))
+    scoring = resolve(ScoreSettings, _PIXELS | chosen.execution.flat())
+    with_exact_codes = ReferenceModels(plain, potentials=exact_potentials(shuffled))
+    (pixels,) = read_datasets([PIXEL_WORLD], scoring)
+    parts = [
+        Part(replace(shuffled.dataset, name="shuffled"), with_exact_codes, plain, is_encoded=True),
+        Part(
+            replace(clock.dataset, name="clock"),
+            ReferenceModels(repaired),
+            repaired,
+            is_encoded=True,
+        ),
+        Part(pixels, DemoModels(chosen.steps, scoring), scoring),
+    ]
+    audit = Audit("demo", _SUBJECT, parts, [_CLOCK_DEPARTURE], is_illustration=True)
     with command(["demo", "--out", out], out, chosen) as run:
-        (pixels,) = prepare_datasets(read_datasets([PIXEL_WORLD], scoring), scoring, run.store)
-        worlds = [
-            prepare(replace(shuffled.dataset, name="shuffled"), plain, run.store),
-            prepare(replace(clock.dataset, name="clock"), repaired, run.store),
-            pixels,
-        ]
         run.will_train(chosen.seeds)
-        models = named_models(demo_models(pixels, chosen), scoring)
-        sources[pixels.name] = TrainedModels(models, scoring)
-        results = audit_each(worlds, lambda data: sources[data.name], "demo", _SUBJECT)
-        _as_asked(results, worlds)
-        results.provenance["departures"].append(_CLOCK_DEPARTURE)
-        return run.publish(results)
+        return run.publish(run_audit(audit, run.store))

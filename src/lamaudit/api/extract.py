@@ -72,10 +72,12 @@ def extract(
         The data set, with its ``features``.
     """
     chosen, path = resolve(ExtractSettings, settings, config), Path(out).expanduser()
-    if len(set(chosen.encoder)) > 1:
+    if len(set(chosen.features.encoder)) > 1:
         cause = "a features file holds the features of one encoder"
         raise InputError(cause, "Run extract once for each --encoder.")
     _check_destination(path)
-    (dataset,) = with_features(load_dataset(data, chosen), chosen, chosen)
+    (dataset,) = with_features(
+        load_dataset(data, chosen.reading), chosen.features, chosen.execution
+    )
     _write(dataset, path, chosen.overwrite)
     return dataset

@@ -51,18 +51,18 @@ def inspect(
         ``pairing`` tells what the successor swap keeps, and ``dropped`` includes the rest.
     """
     chosen = resolve(AuditSettings, settings, config, PRESETS)
-    dataset = load_dataset(data, chosen)
+    dataset = load_dataset(data, chosen.reading)
     if contact_sheet is not None:
         _write_contact_sheet(dataset, Path(contact_sheet).expanduser())
     if dataset.features is not None:
-        dataset = with_jitter_named(with_near_copies_grouped(dataset, chosen))
+        dataset = with_jitter_named(with_near_copies_grouped(dataset, chosen.reading))
     summary = describe(dataset)
     summary["test_names"] = dataset.recordings_in("test")
     if "idle_share" not in summary["facts"] and dataset.frames is not None:
         summary["facts"]["idle_share"] = idle_share(pixel_changes(dataset))
         summary["facts"]["idle_measured_on"] = "a sample of frames"
     if dataset.features is not None:
-        pairings = Pairings(dataset, chosen)
+        pairings = Pairings(dataset, chosen.pairing)
         summary["dropped"].update(pairings.dropped())
         summary["pairing"] = {
             "triple_rule": pairings.rule,

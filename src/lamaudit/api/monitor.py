@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from lamaudit.api.audits import encoded_datasets, read_datasets
+from lamaudit.api.datasets import read_datasets
+from lamaudit.audit.prepare import encoded_datasets
+from lamaudit.audit.scoring import MeasureSet
 from lamaudit.core.errors import InputError
 from lamaudit.core.file_rows import Rows
 from lamaudit.core.hashing import random_stream
@@ -19,20 +21,21 @@ from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.jobs.settings import devices
-from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.measures.references import constant_code
 from lamaudit.measures.samples import Samples
 from lamaudit.models.observations import Observations, observations
-from lamaudit.models.preserving import modules_behind, preserved
+from lamaudit.models.preserving import preserved
 from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import select
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import PairEncoder, device_of
 from lamaudit.sources.settings import OWN_PRESETS, MonitorSettings
+from lamaudit.usercode.behaviour import modules_behind
 from lamaudit.usercode.user_code import seeded
 
 _SHARE_FOR_PENALTIES = 0.2
@@ -89,18 +92,20 @@ class Monitor:
         self._settings = chosen = resolve(MonitorSettings, settings, config, OWN_PRESETS)
         with seeded(0):
             (read,) = read_datasets([data], chosen)
-            (dataset,) = encoded_datasets([read], chosen, on_frames=True)
-        self._has_features = read.features is not None or bool(chosen.encoder)
+            (dataset,) = encoded_datasets(read, chosen, on_frames=True)
+        self._has_features = read.features is not None or bool(chosen.features.encoder)
         self.training_recordings = frozenset(dataset.recordings_in("train"))
         self._dataset = _without_test_split(dataset)
-        samples = Samples(Pairings(self._dataset, chosen), limit=chosen.max_triples)
+        samples = Samples(Pairings(self._dataset, chosen.pairing), limit=chosen.scoring.max_triples)
         if not len(samples.starts("test")):
             remedy = "Use longer recordings, or a shorter gap."
             raise InputError("has no usable triple in its validation split", remedy, dataset.name)
-        asked = {measure for name in chosen.questions for measure in QUESTIONS[name].measures}
+        asked = {
+            measure for name in chosen.design.questions for measure in QUESTIONS[name].measures
+        }
         specs = dict.fromkeys(one.measure for one in HEADLINES.values() if one.measure in asked)
-        self._measures = [spec.build(samples, chosen) for spec in (*specs, COLLAPSE)]
-        self._pairs = distinct_pairs(measure.pairs() for measure in self._measures)
+        self._measures = MeasureSet((*specs, COLLAPSE), samples, chosen.scoring)
+        self._pairs = self._measures.pairs
         self._inputs: dict[tuple[Pixels | None, int], Observations] = {}
         self._names: list[str] = []
 
@@ -113,16 +118,18 @@ class Monitor:
                 self._dataset.name,
             )
         if key not in self._inputs:
-            cache = self._settings.cache_dir
+            cache = self._settings.features.cache_dir
             self._inputs[key] = observations(self._dataset, pixels, cache, context)[0]
         return self._inputs[key]
 
     def _codes(self, model: Model) -> tuple[Codes, dict[str, float]]:
         """The first code level, encoded where the model's weights are, and its true widths."""
         settings, modules = self._settings, modules_behind(model)
-        device = devices(settings)[0] if settings.device != "auto" else "cpu"
+        device = devices(settings.execution)[0] if settings.execution.device != "auto" else "cpu"
         device = device_of(modules[0], device) if modules else device
-        encoder = PairEncoder(model, self._observations(model), device, settings.encode_batch)
+        encoder = PairEncoder(
+            model, self._observations(model), device, settings.encoding.encode_batch
+        )
         # The generator that is put back after encoding is that of the current GPU.
         current = torch.cuda.device(device) if device.startswith("cuda") else nullcontext()
         parts = []
@@ -135,7 +142,7 @@ class Monitor:
         return select(parts, self._pairs)[""], widths
 
     def _numbers(self, codes: Codes) -> dict[str, float]:
-        rows = (row for measure in self._measures for row in measure.score(codes).rows)
+        rows = self._measures.take({"": codes})[0][""].rows
         # Some loggers refuse the brackets of a name like probe_linear[gripper].
         return {row.measure.replace("[", "_").rstrip("]"): row.value for row in rows}
 

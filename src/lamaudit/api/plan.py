@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from lamaudit.api.audits import prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
+from lamaudit.api.datasets import read_datasets, source_words
+from lamaudit.audit.prepare import encoded_datasets, prepare
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
 from lamaudit.data.settings import PIXEL_WORLD
@@ -38,15 +39,16 @@ def plan(
         settings: Any flag of ``lamaudit plan``, such as ``questions="certificate"``.
     """
     chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
-    chosen.family("")  # Refuses a --name that the report has another use for.
+    chosen.naming.family("")  # Refuses a --name that the report has another use for.
     for name in chosen.models:
         require_usable_name(name)
     datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]
     with command(words, out, chosen, OWN_PRESETS) as run:
-        (prepared,) = prepare_datasets(datasets, chosen, run.store, on_frames=True)
+        (dataset,) = encoded_datasets(datasets[0], chosen, on_frames=True)
+        prepared = prepare(dataset, chosen, run.store)
         made = run.provenance
         origin = {"source": _located(data), "command": made["command"], "made": made["versions"]}
-        paths = {name: getattr(chosen, name) for name in ("videos", "segments")}
+        paths = {name: getattr(chosen.reading, name) for name in ("videos", "segments")}
         located = {name: path.absolute() for name, path in paths.items() if path}
-        write_plan(prepared, chosen.model_copy(update=located), run.folder, origin)
+        write_plan(prepared, chosen.changed(**located), run.folder, origin)
     return Plan(run.folder, None if origin["source"] else datasets[0])

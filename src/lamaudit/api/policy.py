@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lamaudit.api.command import command
-from lamaudit.api.covariance_weight import with_folders_weight
+from lamaudit.api.command import command, with_folders_weight
 from lamaudit.core.errors import InputError
 from lamaudit.core.progress import say
 from lamaudit.core.results import Results
@@ -18,6 +17,7 @@ from lamaudit.policy.cost import describe_cost
 from lamaudit.policy.settings import BENCHMARK_PRESETS, LABEL_ARMS, SMALL_PRESETS, PolicySettings
 from lamaudit.sources.model_list import listed_checkpoints, model_words, named_models
 from lamaudit.sources.reference_stacks import require_room
+from lamaudit.usercode.resuming import refuse_fresh
 
 if TYPE_CHECKING:
     from lamaudit.policy.benchmarks.protocol import Benchmark
@@ -43,6 +43,8 @@ def policy(
     **settings: Any,
 ) -> Results:
     """Run the downstream policy study, and write its report. Repeating the call resumes it.
+
+    With a benchmark of your own, that takes ``resume=True``; ``fresh=True`` does all of it anew.
 
     Args:
         benchmark: ``pixel-world``, ``metaworld``, ``libero-goal``, ``libero-spatial``,
@@ -78,6 +80,13 @@ def policy(
     cost = describe_cost(typed, count_tasks(benchmark, chosen), len(models), chosen)
     if chosen.cost_only:
         return Results("policy", cost)
+    stored = (
+        benchmark.cells(chosen.resuming, chosen) if isinstance(benchmark, OwnBenchmark) else None
+    )
+    if stored:
+        stored.decide(folder_path)  # Refuses before anything is written.
+    else:
+        refuse_fresh(chosen.resuming)
     say(cost)
 
     from lamaudit.policy.results import gather_results
@@ -91,9 +100,8 @@ def policy(
     study = design_study(loaded, chosen, models)
     words = ["policy", typed, *(model_words(model) if has_model else ()), "--out", out]
     with command(words, out, chosen, presets) as run:
-        if isinstance(loaded, OwnBenchmark):
-            loaded.identify(run.store)
-            study = design_study(loaded, chosen, models)
+        if stored and isinstance(loaded, OwnBenchmark):
+            study = design_study(loaded.known_as(stored.identity(run.folder)), chosen, models)
         run.will_train(chosen.seeds)
         run.warnings += notices
         return run.publish(gather_results(study, run.store, run_stages(study, models, run.store)))

@@ -21,7 +21,7 @@ from lamaudit.core.settings import Settings, flag
 
 _PACKAGES = ("torch", "numpy", "scipy", "matplotlib", "transformers", "av", "mujoco")
 # These say which part of the work one invocation does. Whoever repeats a study wants all of it.
-_PARTIAL_RUNS = {"shard", "detach"}
+_PARTIAL_RUNS = {"shard", "detach", "resume", "fresh"}
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -40,13 +40,13 @@ def _flag_words(name: str, value: Any) -> list[str]:
 def _flags(
     settings: Settings, values: Mapping[str, Any], preset: Mapping[str, Any] | None
 ) -> list[str]:
-    words = []
+    words, chosen, fields = [], settings.chosen(), settings.offered()
     for name, value in values.items():
-        if name not in settings.model_fields_set or value is None:
+        if name not in chosen or value is None:
             continue
-        default = (preset or {}).get(name, type(settings).model_fields[name].default)
+        default = (preset or {}).get(name, fields[name].default)
         # Without the presets, a value equal to the default may still have overridden a preset.
-        implied = preset is not None or "preset" not in settings.model_fields_set
+        implied = preset is not None or "preset" not in chosen
         if implied and _as_list(value) == _as_list(default):
             continue
         if value == []:  # No flag can say "none of them".
@@ -91,7 +91,7 @@ def provenance(
     """
     words, record = ["lamaudit", *map(str, command_words)], {}
     if settings is not None:
-        values = settings.model_dump(mode="json", exclude=_PARTIAL_RUNS)
+        values = {name: one for name, one in settings.flat().items() if name not in _PARTIAL_RUNS}
         preset = None if presets is None else presets[values.get("preset", "default")]
         words += _flags(settings, values, preset)
         record["settings"] = values

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets, source_words
-from lamaudit.api.command import command
-from lamaudit.api.covariance_weight import with_folders_weight
+from lamaudit.api.command import command, with_folders_weight
+from lamaudit.api.datasets import read_datasets, source_words
+from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
@@ -19,13 +18,15 @@ from lamaudit.core.results import Results
 from lamaudit.core.settings import Settings, flag, resolve
 from lamaudit.data.load import Source
 from lamaudit.models.pixel.designs import PixelSettings, design_named
-from lamaudit.sources.learning_rates import tuned_reference_models
-from lamaudit.sources.method import method_code
+from lamaudit.sources.learning_rates import TunedModels
+from lamaudit.sources.method import method_recipe
 from lamaudit.sources.recipe import RecipeModels, own_arguments
-from lamaudit.sources.reference import ReferenceModels
-from lamaudit.sources.settings import OWN_PRESETS, MethodSettings, RecipeSettings, RunFlags
+from lamaudit.sources.settings import OWN_PRESETS, MethodSettings, RecipeSettings
 from lamaudit.sources.user_recipe import UserRecipe
+from lamaudit.usercode.resuming import OwnCells, refuse_fresh
 from lamaudit.usercode.user_code import UserCode
+
+S = TypeVar("S", bound=Settings)
 
 _SUBJECT = (
     "This audits lamaudit's reference models, trained on your data. "
@@ -37,81 +38,78 @@ _METHOD_SUBJECT = (
     "data. It is not the published {title}."
 )
 
-Presets = Mapping[str, Mapping[str, Any]]
-
 
 def _run_reference(data: Sequence[Source], out: str | Path, settings: AuditSettings) -> Results:
+    refuse_fresh(settings.resuming)
     notices: list[Notice] = []
-    if "learned" in settings.states:
+    if "learned" in settings.reference.states:
         settings, notices = with_folders_weight(settings, out)
-    ReferenceModels(settings).check_sizes()
-    datasets = read_datasets(data, settings)
+    models = TunedModels(settings)
+    models.check_sizes()
+    parts = [Part(dataset, models, settings) for dataset in read_datasets(data, settings)]
     with command(["run", *source_words(data), "--out", out], out, settings, PRESETS) as run:
-        prepared = prepare_datasets(datasets, settings, run.store)
-        run.will_train(settings.seeds)
-        run.warnings += notices
-        models = partial(tuned_reference_models, settings=settings)
-        return run.publish(audit_each(prepared, models, "run", _SUBJECT))
+        run.will_train(settings.design.seeds)
+        return run.publish(run_audit(Audit("run", _SUBJECT, parts, warnings=notices), run.store))
 
 
 def _without_algebraic_loss(settings: RecipeSettings, label: str) -> RecipeSettings:
-    if settings.has_algebraic_loss and "objectives" in settings.model_fields_set:
+    design = settings.design
+    if design.has_algebraic_loss and "objectives" in design.chosen():
         remedy = "Give it a parameter named objective, or leave out --objectives."
-        raise InputError(f"cannot be told to train on {settings.objectives[0]}", remedy, label)
-    chosen = {name: getattr(settings, name) for name in settings.model_fields_set}
-    return resolve(RecipeSettings, {**chosen, "objectives": "unconstrained"})
+        raise InputError(f"cannot be told to train on {design.objectives[0]}", remedy, label)
+    chosen = {name: getattr(design, name) for name in design.chosen()}
+    return settings.changed(design=resolve(type(design), chosen | {"objectives": "unconstrained"}))
 
 
 def _run_recipe(
     data: Sequence[Source],
-    code: UserCode,
-    named: Sequence[object],
-    subject: str,
     out: str | Path,
     settings: RecipeSettings,
-    presets: Presets = OWN_PRESETS,
+    presets: Mapping[str, Mapping[str, Any]],
+    code: UserCode,
+    identity_in: Callable[[Path], str],
+    named: Sequence[object],
+    subject: str,
 ) -> Results:
-    """Audit a recipe. ``named`` is its flag and value, and ``subject`` may hold ``{name}``."""
+    """Audit a recipe, be it the user's or a ``--method``.
+
+    Args:
+        identity_in: Gives what stands for the recipe in the keys of an open run folder.
+        named: Its flag and that flag's value.
+        subject: What is audited. It may hold ``{name}``.
+    """
     recipe = UserRecipe.of(code, list(own_arguments(settings).values()))
     if not recipe.takes_objective:
-        settings = _without_algebraic_loss(settings, recipe.code.label)
-    family = settings.family(recipe.code.label)
-    for notice in recipe.unused(dict(settings)):
+        settings = _without_algebraic_loss(settings, code.label)
+    family = settings.naming.family(code.label)
+    for notice in recipe.unused(settings.recipe_options()):
         say(f"Warning: {notice.message}")
     datasets = read_datasets(data, settings)
     with command(["run", *source_words(data), *named, "--out", out], out, settings, presets) as run:
-        prepared = prepare_datasets(datasets, settings, run.store, recipe.pixels is not None)
-        run.will_train(settings.seeds)
-        recipe = replace(recipe, code=recipe.code.identified(run.store))
-        source = RecipeModels(recipe, family, settings)
-        run.provenance["recipe"] = recipe.code.identity
-        results = audit_each(prepared, lambda _: source, "run", subject.format(name=family))
-        return run.publish(results)
+        models = RecipeModels(recipe, identity_in(run.folder), family, settings)
+        run.will_train(settings.design.seeds)
+        parts = [Part(dataset, models, settings) for dataset in datasets]
+        provenance = {"recipe": models.identity}
+        audit = Audit("run", subject.format(name=family), parts, provenance=provenance)
+        return run.publish(run_audit(audit, run.store))
 
 
-def _run_method(
-    data: Sequence[Source],
-    method: str,
-    out: str | Path,
+def _settings(
+    kind: type[S],
     given: Mapping[str, Any],
     config: str | Path | None,
-) -> Results:
-    design = design_named(method)
-    presets = {name: {**one, "objectives": design.objective} for name, one in OWN_PRESETS.items()}
-    settings = resolve(MethodSettings, given, config, presets)
-    code, subject = method_code(method, settings), _METHOD_SUBJECT.format(title=design.title)
-    return _run_recipe(data, code, ["--method", method], subject, out, settings, presets)
-
-
-def _refuse_unfit(given: Mapping[str, Any], fitting: type[Settings]) -> None:
-    """Refuse a flag that is for another kind of run."""
-    for name in sorted(given.keys() & RunFlags.model_fields.keys() - fitting.model_fields.keys()):
+    presets: Mapping[str, Mapping[str, Any]],
+) -> S:
+    """The settings of one kind of run. A flag that is for another kind is refused as that."""
+    of_method = MethodSettings.offered()
+    for name in sorted(given.keys() & {*AuditSettings.offered(), *of_method} - {*kind.offered()}):
         cause, remedy = "is for the reference models, not a recipe", "Leave it out."
-        if name in MethodSettings.model_fields:
-            cause = "needs --recipe" if name in RecipeSettings.model_fields else "needs --method"
-        elif fitting is MethodSettings and name in PixelSettings.model_fields:
+        if name in of_method:
+            cause = "needs --recipe" if name in RecipeSettings.offered() else "needs --method"
+        elif kind is MethodSettings and name in PixelSettings.model_fields:
             remedy = f"With --method, write --recipe-args {name}={given[name]}."
         raise InputError(f"{flag(name)} {cause}", remedy)
+    return resolve(kind, given, config, presets)
 
 
 def run(
@@ -126,6 +124,7 @@ def run(
 
     It trains {unconstrained, constrained} x {real, destroyed pairings} for each seed; a recipe
     with no algebraic loss trains once on each pairing. A repeated call trains only what is missing.
+    With a recipe, that takes ``resume=True``; ``fresh=True`` trains everything anew.
 
     Args:
         data: Features files, folders of recordings, Hub ids, or iterables of episodes.
@@ -137,14 +136,22 @@ def run(
         config: A TOML file of settings.
         settings: Any flag of ``lamaudit run``, such as ``seeds=6`` or ``preset="paper"``.
     """
+    if method is not None and recipe is not None:
+        raise InputError("--method and --recipe cannot both be given", "Leave one out.")
     if method is not None:
-        if recipe is not None:
-            raise InputError("--method and --recipe cannot both be given", "Leave one out.")
-        _refuse_unfit(settings, MethodSettings)
-        return _run_method(data, method, out, settings, config)
-    _refuse_unfit(settings, AuditSettings if recipe is None else RecipeSettings)
+        design = design_named(method)
+        presets = {key: {**one, "objectives": design.objective} for key, one in OWN_PRESETS.items()}
+        of_method = _settings(MethodSettings, settings, config, presets)
+        refuse_fresh(of_method.resuming)
+        ours, subject = method_recipe(method, of_method), _METHOD_SUBJECT.format(title=design.title)
+        code, named = replace(UserCode.of(ours), label=method), ["--method", method]
+        return _run_recipe(data, out, of_method, presets, code, ours.identity, named, subject)
     if recipe is None:
-        return _run_reference(data, out, resolve(AuditSettings, settings, config, PRESETS))
-    chosen, code = resolve(RecipeSettings, settings, config, OWN_PRESETS), UserCode.of(recipe)
-    named = ["--recipe", recipe if code.spec else "FILE.py:NAME"]
-    return _run_recipe(data, code, named, _RECIPE_SUBJECT, out, chosen)
+        return _run_reference(data, out, _settings(AuditSettings, settings, config, PRESETS))
+    chosen, code = _settings(RecipeSettings, settings, config, OWN_PRESETS), UserCode.of(recipe)
+    stored = OwnCells(code, ["witness"], chosen.resuming, chosen.execution)
+    stored.decide(Path(out).expanduser())  # Refuses before anything is read or written.
+    named = ["--recipe", str(recipe) if code.file else "FILE.py:NAME"]
+    return _run_recipe(
+        data, out, chosen, OWN_PRESETS, code, stored.identity, named, _RECIPE_SUBJECT
+    )

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lamaudit.api.adapter_gap import at_trained_gap
-from lamaudit.api.audits import audit_each, prepare_datasets, read_datasets, source_words
 from lamaudit.api.command import command
+from lamaudit.api.datasets import read_datasets, source_words
+from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, variant_text
 from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
-from lamaudit.jobs.settings import trial_device
 from lamaudit.models.protocol import Model
 from lamaudit.sources.model_list import listed_checkpoints, listed_models, model_words, named_models
 from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
-from lamaudit.sources.trained import TrainedModels, all_take_frames, subject
+from lamaudit.sources.trained import TrainedModels, subject
 
 
 def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:
@@ -35,7 +34,7 @@ def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:
         raise refusal
     datasets = {}
     for gap in dict.fromkeys(settings.gaps):
-        (dataset,) = read_datasets([data], settings.model_copy(update={"gap": gap}))
+        (dataset,) = read_datasets([data], settings.changed(gap=gap))
         if dataset.facts.get("cut_by") != "windows" or dataset.facts["format"] == "features file":
             raise refusal
         datasets[variant_text(gap=gap)] = dataset
@@ -68,26 +67,12 @@ def score(
     chosen, gap_flags = at_trained_gap([one for _, one in listed_models(model)], chosen, out)
     models = named_models(model, chosen)
     source = TrainedModels(models, chosen)
-    datasets = _by_gap(data, chosen)
-    on_frames = all_take_frames(models, trial_device(chosen))
+    parts = [Part(one, source, chosen, variant) for variant, one in _by_gap(data, chosen).items()]
+    warnings = []
+    if source.compare_by and sum(map(len, models.values())) == 1:
+        message = "There is one model, so --compare-by did nothing."
+        warnings.append(Notice("unused-settings", message))
+    audit = Audit("score", subject(list(models)), parts, warnings=warnings)
     words = ["score", *source_words([data]), *model_words(model), "--out", out, *gap_flags]
     with command(words, out, chosen, OWN_PRESETS) as run:
-        prepared = [
-            replace(one, variant=variant)
-            for variant, dataset in datasets.items()
-            for one in prepare_datasets([dataset], chosen, run.store, on_frames)
-        ]
-        results = audit_each(prepared, lambda _: source, "score", subject(list(models)))
-        if {"seeds", "realisations"} & settings.keys():
-            message = "Nothing is trained, so --seeds and --realisations did nothing."
-            results.warnings.append(Notice("unused-settings", message))
-        if chosen.compare_by and sum(map(len, models.values())) == 1:
-            message = "There is one model, so --compare-by did nothing."
-            results.warnings.append(Notice("unused-settings", message))
-        identities = run.provenance["model"] = {}
-        for name, checkpoints in models.items():
-            for one in checkpoints:
-                parts = (name if len(models) > 1 else "", one.variant)
-                label = ", ".join(filter(None, parts)) or name
-                identities[label] = source.identities.get(one, one.identity)
-        return run.publish(results)
+        return run.publish(run_audit(audit, run.store))

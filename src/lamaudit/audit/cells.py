@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from lamaudit.audit.settings import DesignSettings
-from lamaudit.core.results import Row, variant_parts, variant_text
+from lamaudit.core.results import Role, Row, variant_parts, variant_text
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS
@@ -20,8 +20,7 @@ class Cell:
     """One model on a data set: mostly, one training run.
 
     Attributes:
-        objective: That of its training; or ``untrained``, ``given`` for a model that came trained,
-            or ``reference`` for a code built by hand.
+        objective: That of its training, or else the value of its ``Role``.
         seed: None where nothing is trained.
         realisation: The destroyed pairing that it is scored on, and trained on if it is destroyed.
         variant: Names what sets it apart from the others of its arm: ``changes``, or ``step``.
@@ -41,6 +40,10 @@ class Cell:
     changes: tuple[tuple[str, Any], ...] = ()
     step: int | None = None
     point_of_sweep: bool = False
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.objective)
 
     @property
     def key(self) -> Row:
@@ -68,7 +71,7 @@ class Cell:
     @property
     def gets_verdicts(self) -> bool:
         """Whether findings are made about it, and not only with its help."""
-        return not self.point_of_sweep and self.objective not in ("untrained", "reference")
+        return not self.point_of_sweep and self.role in (Role.TRAINED, Role.GIVEN)
 
     def varied(self, variant: str, **changes: Any) -> Cell:
         """The same cell under other training settings."""
@@ -76,7 +79,7 @@ class Cell:
 
     def at_checkpoints(self, steps: Sequence[int]) -> list[Cell]:
         """A training run's cell at each of these steps, in order; with none, the cell itself."""
-        if not steps or self.objective == "untrained":
+        if not steps or self.role is Role.UNTRAINED:
             return [self]
         own = variant_parts(self.variant)
         return [

@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import ComparedModel, Comparison, ScoredCell, variant_parts
+from lamaudit.core.results import ComparedModel, Comparison, Role, ScoredCell, variant_parts
 from lamaudit.measures.content.action_content import TRANSFER_SHARE
 from lamaudit.measures.content.code_only_probes import FEW_LABELS
 from lamaudit.measures.content.copying import CUT_COPYING, STATE_SHARE
@@ -46,11 +47,11 @@ def step_in_name(name: str) -> int | None:
 
 def compared_cells(cells: Sequence[Cell]) -> dict[str, Cell]:
     """The models that came trained, by their names in the comparison; none if there is only one."""
-    given = [cell for cell in cells if cell.objective == "given"]
+    given = [cell for cell in cells if cell.role is Role.GIVEN]
     several_families = len({cell.family for cell in given}) > 1
 
     def name(cell: Cell) -> str:
-        checkpoint = cell.variant.removeprefix("checkpoint=")
+        checkpoint = variant_parts(cell.variant).get("checkpoint", cell.variant)
         return "/".join(filter(None, (cell.family * several_families, checkpoint)))
 
     return {name(cell): cell for cell in given} if len(given) > 1 else {}
@@ -138,16 +139,14 @@ def _ranked(
 
 
 def compare_models(
-    planned: Mapping[str, Cell], cells: Sequence[ScoredCell], scorer: Scorer, by: str | None
+    planned: Mapping[str, Cell], evidence: Evidence, data: Prepared, by: str | None
 ) -> Comparison | None:
     """Rank the models on their first code level; None if no model has the measure.
 
     Args:
-        planned: As ``compared_cells`` gives them. One that is not among ``cells`` has failed.
+        planned: As ``compared_cells`` gives them. One that is not in ``evidence`` has failed.
         by: The name of a headline number; None for the default.
     """
-    data = scorer.data
-    evidence = Evidence([one for one in cells if one.primary_level], data.pairings, data.settings)
     by_key = {cell.key._replace(level="")[:-1]: cell for cell in evidence.cells}
     keys = {name: data.columns(cell.key)[:-1] for name, cell in planned.items()}
     scored = {name: by_key[key] for name, key in keys.items() if key in by_key}

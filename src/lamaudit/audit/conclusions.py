@@ -1,22 +1,27 @@
-"""From scored cells to rows, findings and warnings, and from several data sets to one result."""
+"""From scored cells to rows, findings, warnings and the pick, on one data set."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells
+from lamaudit.audit.pictures import pictures
+from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
-from lamaudit.audit.source import qualify
+from lamaudit.audit.source import CodeSource, Models
 from lamaudit.core.hashing import digest
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import (
+    Comparison,
     Finding,
-    Results,
+    Role,
+    Row,
     ScoredCell,
-    every_comparison,
-    joined_comparisons,
     with_primaries,
 )
 from lamaudit.data.near_copies import STRADDLING
@@ -28,6 +33,7 @@ from lamaudit.questions.question import BASELINE, Evidence, Question
 from lamaudit.questions.warnings import audit_warnings
 
 _NO_ALGEBRAIC_LOSS = "It is about the effect of an algebraic loss, and this model has none."
+_STRADDLING = "Near-copies of one episode lie in different splits, which flatters this."
 
 
 def _without_level(subject: Subject) -> Subject:
@@ -69,7 +75,7 @@ def _compared_arms(
     needed = [key for question in questions for key in question.arms(objective)]
     needed += [(objective.baseline, "real")] if BASELINE in needed else []
     arms = [index.own(subject)]
-    if subject.objective != "given":
+    if Role.of(subject.objective) is not Role.GIVEN:
         arms += [index.baseline(subject, pairing, name) for name, pairing in needed if pairing]
     return list(dict.fromkeys(arms))
 
@@ -99,7 +105,6 @@ def _findings(
     lead: Subject | None,
     evidence: Evidence,
     scorer: Scorer,
-    asked: Sequence[Question],
     how_to_add_pairs: str,
 ) -> Iterator[Finding]:
     """Every question's findings, those about ``lead`` first.
@@ -107,7 +112,7 @@ def _findings(
     Where the lead's cells are missing, no other subject stands in.
     """
     data, subjects = scorer.data, _subjects(judged, evidence)
-    without_loss = not (data.settings.has_algebraic_loss or evidence.is_of_given_models)
+    without_loss = not (data.settings.design.has_algebraic_loss or evidence.is_of_given_models)
     key = {"dataset": data.dataset.name, "encoder": data.dataset.encoder}
     whose = data.name
     if lead and (without_loss or objective_named(lead.objective).constrained):
@@ -125,7 +130,7 @@ def _findings(
             reason = "No seed has all the cells that it compares; see the failed or missing cells."
             if len(complete) < len(answerable):
                 reason = f"The codes lack pairs that it needs. {how_to_add_pairs}"
-            if question not in asked:
+            if question.name not in data.settings.design.questions:
                 reason = "It was left out of --questions."
             summary = f"The {question.name} question was not tested."
             note = question.obstacle(evidence) or reason
@@ -135,11 +140,11 @@ def _findings(
         yield from found
 
 
-def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
-    """Warn of runs that should differ and gave the very same residuals on every test triple."""
+def _identical_runs(cells: Sequence[ScoredCell]) -> Iterator[tuple[Notice, str]]:
+    """A warning and a caveat for runs that should differ, and gave the very same residuals."""
     alike = defaultdict(list)
     for cell in cells:
-        if cell.key.objective != "reference":
+        if cell.key.role is not Role.REFERENCE:
             items = cell.scores.items
             alike[digest(items["additivity.real"], items["reversibility.real"])].append(cell.key)
     pairs = [
@@ -147,7 +152,7 @@ def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
         for keys in alike.values()
         for one in keys
         for other in keys
-        if one.objective != "untrained"
+        if one.role is not Role.UNTRAINED
     ]
     arms = [
         [" on ".join(filter(None, (key.objective, key.trained_on))) for key in pair]
@@ -161,25 +166,25 @@ def _note_identical_runs(results: Results, cells: Sequence[ScoredCell]) -> None:
             "If it has no algebraic loss, say so with --objectives unconstrained."
         )
         caveat = "Runs that should differ gave identical codes: check how each was trained."
-        qualify(results, Notice("identical-arms", message), caveat)
+        yield Notice("identical-arms", message), caveat
     if any(one.seed != other.seed for one, other in pairs):
         message = (
             "Different seeds gave identical codes, so the intervals over seeds do not show how "
             "training varies. Read the verdicts as conditional on these runs."
         )
         caveat = "Seeds gave identical codes, so this is conditional on these runs."
-        qualify(results, Notice("identical-seeds", message), caveat)
+        yield Notice("identical-seeds", message), caveat
 
 
 def _design_warnings(
     planned: Sequence[Cell], evidence: Evidence, scorer: Scorer, how_to_add_pairs: str
 ) -> Iterator[Notice]:
     data = scorer.data
-    anchored = any(OBJECTIVES[name].anchored for name in data.settings.objectives)
+    anchored = any(OBJECTIVES[name].anchored for name in data.settings.design.objectives)
     if anchored and data.anchors is None and not evidence.is_of_given_models:
         message = f"{data.name} has no actions or labels to anchor to, so those arms are left out."
         yield Notice("no-anchoring", message)
-    if len({cell.step for cell in planned if cell.objective != "given"} - {None}) > 1:
+    if len({cell.step for cell in planned if cell.role is not Role.GIVEN} - {None}) > 1:
         yield Notice(
             "several-checkpoints",
             "Each checkpoint has its own verdicts, and the last one's are primary. To pick "
@@ -193,70 +198,84 @@ def _design_warnings(
         )
 
 
-def conclude(
-    scored: Sequence[ScoredCell],
-    planned: Sequence[Cell],
-    scorer: Scorer,
-    asked: Sequence[Question],
-    how_to_add_pairs: str = "",
-) -> Results:
-    """One data set's part of a report; ``combine`` makes the whole.
+@dataclass(frozen=True, eq=False)
+class Conclusions:
+    """One data set's part of a report. The fields are those of ``Results`` and ``Models``."""
 
-    A question that was not asked is still answered where its measures and arms happen to exist.
+    data: Prepared
+    rows: Sequence[Row]
+    findings: Sequence[Finding]
+    warnings: Sequence[Notice]
+    facts: dict[str, Any]
+    failures: Mapping[str, str]
+    comparison: Comparison | None
+    identities: Mapping[str, str]
 
-    Args:
-        planned: The source's cells, scored or not. Their order decides the primary subject.
-        how_to_add_pairs: The source's advice on codes that lack a measure's pairs.
-    """
-    data = scorer.data
-    judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
-    first_levels = [cell for cell in scored if cell.primary_level]
-    evidence = Evidence(first_levels, data.pairings, data.settings)
-    lead, passed_over = _lead(judged, evidence)
+    @property
+    def leads_with_degenerate_code(self) -> bool:
+        primaries = (found for found in with_primaries(self.findings) if found.primary)
+        return any("degenerate" in found.details for found in primaries)
+
+
+def _facts(scorer: Scorer, models: Models, failures: Mapping[str, str]) -> dict[str, Any]:
+    """What was read, split and dropped, and where the trained weights are."""
+    data, store = scorer.data, scorer.data.store
     facts = describe(data.dataset)
     facts["dropped"] |= data.pairings.dropped()
     facts["facts"] |= {
         "triple rule": data.pairings.rule,
         "test triples scored": len(scorer.samples().starts("test")),
+        **models.facts,
     }
-    results = Results(
-        "run",
-        "",
-        rows=[row for cell in scored for row in cell.rows()],
-        findings=list(_findings(judged, lead, evidence, scorer, asked, how_to_add_pairs)),
-        warnings=[
-            *filter(None, [passed_over]),
-            *audit_warnings(data.name, evidence),
-            *_design_warnings(planned, evidence, scorer, how_to_add_pairs),
-        ],
-        datasets=[facts],
+    if models.weights is not None:
+        facts["weights"] = {
+            cell.label: store.path(key).relative_to(store.root.parent).as_posix()
+            for cell, key in models.weights.items()
+            if store.has(key) and data.label(cell.label) not in failures
+        }
+    return facts
+
+
+def conclude(
+    scored: Sequence[ScoredCell],
+    failures: Mapping[str, str],
+    models: Models,
+    source: CodeSource,
+    scorer: Scorer,
+) -> Conclusions:
+    """Answer the questions, and rank the models that came trained.
+
+    A question that was not asked is still answered where its measures and arms happen to exist.
+    The order of the cells decides the primary subject, unless one of them is the best.
+    """
+    data, planned, advice = scorer.data, models.cells, source.how_to_add_pairs
+    first_levels = [cell for cell in scored if cell.primary_level]
+    evidence = Evidence(first_levels, data.pairings, data.settings.scoring)
+    compared = compared_cells(planned)
+    comparison = compare_models(compared, evidence, data, source.compare_by) if compared else None
+    if comparison and (best := comparison["best"]) is not None:
+        planned.sort(key=lambda cell: cell != compared[best])
+    judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
+    lead, passed_over = _lead(judged, evidence)
+    identical = dict(_identical_runs(evidence.cells))
+    warnings = [
+        *filter(None, [passed_over]),
+        *audit_warnings(data.name, evidence),
+        *_design_warnings(planned, evidence, scorer, advice),
+        *identical,
+        *([NO_COMPARISON] if compared and not comparison else []),
+        *models.warnings,
+    ]
+    straddling = [_STRADDLING for notice in warnings if notice.code == STRADDLING][:1]
+    caveats = " ".join([*identical.values(), *straddling, *models.caveats])
+    findings = [
+        found if found.estimate is None else replace(found, note=f"{found.note} {caveats}".strip())
+        for found in _findings(judged, lead, evidence, scorer, advice)
+    ]
+    facts = _facts(scorer, models, failures)
+    if data.settings.report.pictures:
+        facts |= pictures(findings, source.with_frames(data), scorer.samples(), scored)
+    rows = [*(row for cell in scored for row in cell.rows()), *models.rows]
+    return Conclusions(
+        data, rows, findings, warnings, facts, failures, comparison, models.identities
     )
-    _note_identical_runs(results, evidence.cells)
-    if any(notice.code == STRADDLING for notice in results.warnings):
-        qualify(
-            results,
-            None,
-            "Near-copies of one episode lie in different splits, which flatters this.",
-        )
-    return results
-
-
-def _leads_with_degenerate_code(part: Results) -> bool:
-    primaries = (found for found in with_primaries(part.findings) if found.primary)
-    return any("degenerate" in found.details for found in primaries)
-
-
-def combine(parts: Sequence[Results], kind: str, subject: str) -> Results:
-    """One report from each data set's part. The first that is not degenerate is primary."""
-    whole = Results(kind, subject)
-    for part in sorted(parts, key=_leads_with_degenerate_code):
-        whole.findings += part.findings
-    for part in parts:
-        whole.rows += part.rows
-        whole.warnings += [notice for notice in part.warnings if notice not in whole.warnings]
-        whole.datasets += part.datasets
-        whole.failures |= part.failures
-    whole.comparison = joined_comparisons(every_comparison(*(part.comparison for part in parts)))
-    whole.findings.sort(key=lambda finding: list(QUESTIONS).index(finding.question))
-    whole.findings = with_primaries(whole.findings)
-    return whole

@@ -1,60 +1,175 @@
-"""The audit: the one path from a code source to results, for every route."""
+"""The audit: what a command declares, and the one function that runs it in stages.
+
+resolve    the features, the pairings and the cells         ``prepare``, ``CodeSource.resolve``
+train, encode and measure   whatever the store lacks        ``jobs.measure``
+conclude   findings, warnings and the pick                  ``conclusions``
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
-from lamaudit.audit.comparison import (
-    NO_COMPARISON,
-    compare_models,
-    compared_cells,
-    require_measurable,
-)
-from lamaudit.audit.conclusions import conclude
+from lamaudit.audit.comparison import require_measurable
+from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
-from lamaudit.audit.jobs import announce, data_tasks, group_tasks, run_tasks
-from lamaudit.audit.pictures import add_pictures
-from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure
+from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare
 from lamaudit.audit.scoring import Scorer, measures_for
+from lamaudit.audit.settings import StudySettings
 from lamaudit.audit.source import CodeSource
-from lamaudit.core.results import Results
-from lamaudit.questions.question import Question
+from lamaudit.core.errors import Unfinished
+from lamaudit.core.notices import Notice
+from lamaudit.core.results import Results, every_comparison, joined_comparisons, with_primaries
+from lamaudit.core.store import Store
+from lamaudit.data.dataset import Dataset
+from lamaudit.questions import QUESTIONS
 
 
-def audit(data: Prepared, source: CodeSource, questions: Sequence[Question]) -> Results:
-    """Score a source's cells on one data set, and answer the questions.
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some models on one data set. Each of several ``--encoder`` makes a part of its own of it.
 
-    Only what the store lacks is trained, encoded or scored. A cell that fails is listed in
-    ``failures``, and the others are used.
+    Attributes:
+        settings: They name the questions, too.
+        variant: What sets it apart from other parts on a data set of its name, such as its gap.
+        is_encoded: The data set has its features and its final splits already.
+    """
 
-    Args:
-        data: The data set with its pairings, the audit's settings and its store.
-        source: Yields the cells, and their codes.
-        questions: They decide which measures are taken.
+    dataset: Dataset
+    models: CodeSource
+    settings: StudySettings
+    variant: str = ""
+    is_encoded: bool = False
+
+    def datasets(self) -> list[Dataset]:
+        """The data set under each encoder."""
+        if self.is_encoded:
+            return [self.dataset]
+        # Asking loads the models, which a data set with features does not call for.
+        on_frames = self.dataset.features is None and self.models.reads_frames
+        return encoded_datasets(self.dataset, self.settings, on_frames)
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """All that a command wants done.
+
+    Attributes:
+        kind: As in ``Results``. A ``score`` trains nothing, so it departs from no protocol.
+        subject: What is audited, in a sentence or two.
+        departures: Where it departs from the paper, beyond what the settings show.
+        warnings: Those that the command has for the reader.
+        provenance: What identifies its models.
+        is_illustration: Its models were chosen for their outcome. They are not ranked, and only
+            the questions that a part asks are reported for it.
+    """
+
+    kind: str
+    subject: str
+    parts: Sequence[Part]
+    departures: Sequence[str] = ()
+    warnings: Sequence[Notice] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    is_illustration: bool = False
+
+
+def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
+    models, design = source.resolve(data), data.settings.design
+    questions = [QUESTIONS[name] for name in design.questions]
+    scorer = Scorer(data, measures_for(questions, design.objectives, models.cells))
+    if source.compare_by:
+        require_measurable(source.compare_by, scorer)
+
+    tasks = group_tasks(models.groups, scorer)
+    announce(tasks, source, scorer)
+    tasks += group_tasks(hand_built_groups(data, models.groups), scorer)
+    tasks += data_tasks(models.cells, scorer)
+    scored, failures = measure(tasks, data, f"Auditing {data.name}")
+
+    return conclude(scored, failures, models, source, scorer)
+
+
+def _attempt(work: Callable[[], Conclusions]) -> Conclusions | Unfinished:
+    try:
+        return work()
+    except Unfinished as error:
+        return error
+
+
+def each_part(parts: Iterable[Callable[[], Conclusions]]) -> list[Conclusions]:
+    """Do the work of every part. A shard or a detached run does its share of all of them."""
+    attempts = [(work, _attempt(work)) for work in parts]
+    # Other shards may have ended the earlier parts meanwhile, and the last to end must report.
+    look_again = bool(attempts) and not isinstance(attempts[-1][1], Unfinished)
+    outcomes = [
+        _attempt(work) if look_again and isinstance(outcome, Unfinished) else outcome
+        for work, outcome in attempts
+    ]
+    if unfinished := [outcome for outcome in outcomes if isinstance(outcome, Unfinished)]:
+        raise max(unfinished, key=lambda error: error.exit_status)
+    return [outcome for outcome in outcomes if not isinstance(outcome, Unfinished)]
+
+
+def _warnings(parts: Sequence[Conclusions]) -> list[Notice]:
+    """Each warning once. One that holds at some variants only names its own."""
+    common = set.intersection(*(set(part.warnings) for part in parts))
+    named = (
+        replace(notice, message=f"At {part.data.variant}: {notice.message}")
+        if part.data.variant and notice not in common
+        else notice
+        for part in parts
+        for notice in part.warnings
+    )
+    return list(dict.fromkeys(named))
+
+
+def _provenance(audit: Audit, parts: Sequence[Conclusions]) -> dict[str, Any]:
+    record = dict(audit.provenance)
+    if identities := {name: one for part in parts for name, one in part.identities.items()}:
+        record["model"] = identities
+    if audit.kind != "score":
+        rules = {part.data.pairings.rule for part in parts}
+        record["departures"] = [*parts[0].data.settings.departures(rules), *audit.departures]
+    return record
+
+
+def _results(audit: Audit, parts: Sequence[Conclusions]) -> Results:
+    """One report from all parts. The first whose leading code is not degenerate is primary."""
+    findings = [
+        finding
+        for part in sorted(parts, key=lambda part: part.leads_with_degenerate_code)
+        for finding in part.findings
+        if not audit.is_illustration or finding.question in part.data.settings.design.questions
+    ]
+    findings.sort(key=lambda finding: list(QUESTIONS).index(finding.question))
+    comparisons = every_comparison(*(part.comparison for part in parts))
+    return Results(
+        audit.kind,
+        audit.subject,
+        rows=[row for part in parts for row in part.rows],
+        findings=with_primaries(findings),
+        warnings=[*_warnings(parts), *audit.warnings],
+        datasets=[part.facts for part in parts],
+        failures={cell: why for part in parts for cell, why in part.failures.items()},
+        provenance=_provenance(audit, parts),
+        comparison=None if audit.is_illustration else joined_comparisons(comparisons),
+    )
+
+
+def run_audit(audit: Audit, store: Store) -> Results:
+    """Train, encode and measure what ``store`` lacks, and answer the audit's questions.
+
+    A cell that fails is listed in ``failures``, and the others are used.
 
     Raises:
         Unfinished: A detached or sharded run has left work to others.
     """
-    groups = source.groups(data)
-    cells = [cell for group in groups for cell in group.models]
-    scorer = Scorer(data, measures_for(questions, data.settings.objectives, cells))
-    compared = compared_cells(cells)
-    if by := source.compare_by():
-        require_measurable(by, scorer)
-
-    of_models = group_tasks(groups, scorer)
-    announce(of_models, source, scorer)
-    of_references = group_tasks(hand_built_groups(data, groups), scorer) + data_tasks(cells, scorer)
-    scored, failures = run_tasks(of_models + of_references, data, f"Auditing {data.name}")
-
-    comparison = compare_models(compared, scored, scorer, by) if compared else None
-    if comparison and (best := comparison["best"]) is not None:
-        cells.sort(key=lambda cell: cell != compared[best])  # Its verdicts become the primary ones.
-    results = conclude(scored, cells, scorer, questions, source.how_to_add_pairs)
-    results.failures, results.comparison = failures, comparison
-    if compared and not comparison:
-        results.warnings.append(NO_COMPARISON)
-    source.add_notes(data, results)
-    if data.settings.pictures:
-        add_pictures(results, source.with_frames(data), scorer.samples(), scored)
-    return results
+    resolved = [
+        (prepare(dataset, part.settings, store, part.variant), part.models)
+        for part in audit.parts
+        for dataset in part.datasets()
+    ]
+    return _results(audit, each_part(partial(_audit_part, *each) for each in resolved))

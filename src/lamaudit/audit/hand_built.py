@@ -10,7 +10,7 @@ from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.source import CellGroup, Request
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import variant_text
+from lamaudit.core.results import Role, variant_text
 from lamaudit.measures import references
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.samples import Samples
@@ -30,7 +30,7 @@ def hand_built(
         build: Gives its codes for (P, 2) state pairs.
         identity: Whatever decides them, apart from the data and the names.
     """
-    cell = Cell(family, "", "reference", "", data.pairings.rule, None, 0, variant)
+    cell = Cell(family, "", Role.REFERENCE.value, "", data.pairings.rule, None, 0, variant)
 
     def encode(request: Request) -> Iterator[tuple[Cell, Levels]]:
         yield cell, {"": build(request.pairs(cell))}
@@ -51,7 +51,7 @@ def hand_built_groups(data: Prepared, models: Sequence[CellGroup]) -> list[CellG
         build = partial(
             references.quantised_difference_code,
             features,
-            training=Samples(data.pairings, limit=data.settings.max_triples).steps("train"),
+            training=Samples(data.pairings, limit=data.settings.scoring.max_triples).steps("train"),
             tokens=tokens,
             codebook_size=size,
         )

@@ -9,11 +9,11 @@ from functools import cache, partial
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import MeasureSet, Scorer, read_scores, scores_entry
-from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request, require_room
+from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request, require_disk_for_codes
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.formatting import counted, size_in_bytes
 from lamaudit.core.progress import say
-from lamaudit.core.results import Row, ScoredCell, Scores
+from lamaudit.core.results import Role, Row, ScoredCell, Scores
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.measures.algebra.destruction import destruction
@@ -107,7 +107,7 @@ def _data_task(columns: Row, store_key: str, score: Callable[[], Scores]) -> Tas
 
 def data_tasks(cells: Sequence[Cell], scorer: Scorer) -> list[Task]:
     """What the data gives with no model: its frozen features, and each swap that a cell uses."""
-    features, rule = Row(family=FEATURES, objective="reference"), scorer.data.pairings.rule
+    features, rule = Row(family=FEATURES, objective=Role.REFERENCE.value), scorer.data.pairings.rule
     key = scorer.key(FEATURES, 0, rule)
     tasks = [_data_task(features, key, lambda: scorer.measure_set().on_features())]
     for draw in dict.fromkeys((cell.realisation, cell.triple_rule) for cell in cells):
@@ -132,17 +132,17 @@ def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
     elif jobs:
         pairs = len(scorer.measure_set().pairs)
         jobs |= {task.training.keys: task.training.cost for task in left if task.training}
-        cost = source.describe_cost(data, sum(jobs.values()), pairs)
+        cost = source.describe_cost(sum(jobs.values()), pairs)
         disk = sum(task.disk(pairs) for task in left if task.disk)
         room = f" The codes need about {size_in_bytes(disk)} of disk." if disk else ""
         say(f"{heading}, {len(left):,} to do; {cost}.{room}")
-        require_room(disk, data.store.root)
+        require_disk_for_codes(disk, data.store.root)
 
 
-def run_tasks(
+def measure(
     tasks: Sequence[Task], data: Prepared, title: str, *, prerequisite: bool = False
 ) -> tuple[list[ScoredCell], dict[str, str]]:
-    """Run the jobs whose scores are not stored, and read all the scores.
+    """Train, encode and measure whatever the store lacks, and read all the scores.
 
     Args:
         prerequisite: As for ``run_jobs``.
@@ -152,7 +152,7 @@ def run_tasks(
     """
     jobs = [task.job for task in tasks if isinstance(task.job, Job)]
     jobs += [t.training for t in tasks if t.training and not data.store.intact(t.store_key)]
-    failed = run_jobs(jobs, data.store, data.settings, title, prerequisite=prerequisite)
+    failed = run_jobs(jobs, data.store, data.settings.execution, title, prerequisite=prerequisite)
     scored, failures = [], {}
     for task in tasks:
         if reason := task.job if isinstance(task.job, str) else failed.get(task.store_key):

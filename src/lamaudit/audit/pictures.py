@@ -13,7 +13,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.formatting import number, percent
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.index import Subject
-from lamaudit.core.results import Results, ScoredCell
+from lamaudit.core.results import Finding, ScoredCell
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.media.thumbnails import joined, thumbnail, thumbnails
 from lamaudit.measures.codes import PREDICTIONS
@@ -110,25 +110,25 @@ def _predictions(dataset: Dataset, pictured: Mapping[str, ScoredCell]) -> list[_
     return rows[:_DECODERS_SHOWN]
 
 
-def _pictured(results: Results, scored: Sequence[ScoredCell]) -> dict[str, ScoredCell]:
+def _pictured(findings: Sequence[Finding], scored: Sequence[ScoredCell]) -> dict[str, ScoredCell]:
     """By name, the first seed on real pairings of each subject, in the order of the findings."""
     real = [cell for cell in scored if cell.primary_level and cell.key.trained_on != "destroyed"]
     first = {Subject.of(cell.key): cell for cell in reversed(real)}
     return {
         finding.subject + (f", seed {cell.key.seed}" if cell.key.seed else ""): cell
-        for finding in results.findings
+        for finding in findings
         if (cell := first.pop(Subject.of(finding), None))
     }
 
 
-def add_pictures(
-    results: Results, dataset: Dataset, samples: Samples, scored: Sequence[ScoredCell]
-) -> None:
-    """Put rows of captioned pictures with the data set's facts, if it has frames."""
+def pictures(
+    findings: Sequence[Finding], dataset: Dataset, samples: Samples, scored: Sequence[ScoredCell]
+) -> dict[str, object]:
+    """Rows of captioned pictures, to go with the data set's facts; none if it has no frames."""
     if dataset.frames is None:
-        return
-    pictured = _pictured(results, scored)
-    first = results.datasets[0]["pictured_model"] = next(iter(pictured), "")
+        return {}
+    pictured = _pictured(findings, scored)
+    first = next(iter(pictured), "")
     kinds = {"swap": _swaps(samples), "predictions": _predictions(dataset, pictured)}
     kinds |= _of_code(dataset, pictured[first]) if pictured else {}
     tiles = (tile for rows in kinds.values() for _, row in rows for tile in row)
@@ -141,8 +141,9 @@ def add_pictures(
         )
         return {"jpeg": base64.b64encode(stream.getvalue()).decode(), "caption": tile.caption}
 
-    results.datasets[0]["pictures"] = {
+    shown = {
         kind: [{"label": label, "tiles": list(map(stored, row))} for label, row in rows]
         for kind, rows in kinds.items()
         if rows
     }
+    return {"pictured_model": first, "pictures": shown}

@@ -5,33 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.settings import StudySettings
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import Row
-from lamaudit.core.settings import Settings
+from lamaudit.core.notices import Notice
+from lamaudit.core.progress import say
+from lamaudit.core.results import Role, Row
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.near_copies import with_near_copies_grouped
+from lamaudit.features.extract import with_features
 from lamaudit.jobs.devices import one_thread
 from lamaudit.measures.targets import probed_actions, with_jitter_named
 from lamaudit.models.examples import anchor_targets
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.candidates import find_candidates
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.pairing.settings import PairingSettings
 
 PAIRING_VERSION = 1
 FEWEST_TRIPLES = 10
 
 
-def values_of(settings: Settings, *groups: type[Settings]) -> dict[str, Any]:
-    """The values of some groups of settings, for a hash."""
-    names = {name for group in groups for name in group.model_fields}
-    return settings.model_dump(mode="json", include=names)
+_PIXEL_SPACE = (
+    "Step sizes are matched, and the references built, in the `pixels` space (frames reduced to "
+    "16 x 16). Choose other features with --encoder."
+)
 
 
 def cached(store: Store, key: str, make: Callable[[], Entry]) -> Entry:
@@ -85,7 +86,7 @@ class Prepared:
 
     def columns(self, cell: Row) -> Row:
         """A cell's key columns, with those that name this data set."""
-        variants = [cell.variant, self.variant][:: -1 if cell.objective == "reference" else 1]
+        variants = [cell.variant, self.variant][:: -1 if cell.role is Role.REFERENCE else 1]
         variant = ",".join(filter(None, variants))
         return cell._replace(
             dataset=self.dataset.name, encoder=self.dataset.encoder, variant=variant
@@ -111,21 +112,37 @@ def _require_triples(pairings: Pairings) -> None:
             )
 
 
-def prepare(dataset: Dataset, settings: StudySettings, store: Store) -> Prepared:
+def encoded_datasets(dataset: Dataset, settings: StudySettings, on_frames: bool) -> list[Dataset]:
+    """The data set under each encoder, with its final splits.
+
+    Args:
+        on_frames: The models read frames. They need no encoder, so none is downloaded for them.
+    """
+    encoders = settings.features
+    if on_frames and dataset.features is None and not encoders.encoder:
+        say(_PIXEL_SPACE)
+        dataset = dataset.with_warnings(Notice("pixel-space", _PIXEL_SPACE))
+        encoders = encoders.changed(encoder=("pixels",))
+    encoded = with_features(dataset, encoders, settings.execution)
+    return [with_near_copies_grouped(one, settings.reading) for one in encoded]
+
+
+def prepare(dataset: Dataset, settings: StudySettings, store: Store, variant: str = "") -> Prepared:
     """Find the impostors of a data set with features, and check that it has enough triples."""
     table = digest(dataset.features, dataset.source, dataset.target, dataset.following)
     times = digest(dataset.start, dataset.end, dataset.recordings, dataset.state_recording)
-    swap = values_of(settings, PairingSettings)
+    swap = settings.pairing.flat()
     del swap["triple_rule"]
     candidates = cached(
         store,
         f"candidates/{digest(PAIRING_VERSION, table, times, swap)}",
-        lambda: Entry({"candidates": find_candidates(dataset, settings)}),
+        lambda: Entry({"candidates": find_candidates(dataset, settings.pairing)}),
     ).arrays["candidates"]
-    pairings = Pairings(with_jitter_named(dataset), settings, candidates)
+    pairings = Pairings(with_jitter_named(dataset), settings.pairing, candidates)
     _require_triples(pairings)
     split = (dataset.recording_split, dataset.state_recording)
     real = digest(table, split, pairings.starts(rule="pre"), pairings.starts(rule="post"))
     destroyed = digest(PAIRING_VERSION, real, candidates)
     notes = (probed_actions(dataset), dataset.action_names, dataset.label, dataset.recording_group)
-    return Prepared(pairings, settings, store, real, destroyed, digest(destroyed, times, notes))
+    annotated = digest(destroyed, times, notes)
+    return Prepared(pairings, settings, store, real, destroyed, annotated, variant)

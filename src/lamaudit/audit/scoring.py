@@ -23,6 +23,7 @@ from lamaudit.measures.content.examples import EXAMPLES
 from lamaudit.measures.content.responses import RESPONSES
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
+from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
@@ -59,11 +60,13 @@ class Scorer:
 
     def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
         """The triples and transitions to score, by default under the data's own triple rule."""
-        return Samples(self.data.pairings, realisation, rule, self.data.settings.max_triples)
+        return Samples(
+            self.data.pairings, realisation, rule, self.data.settings.scoring.max_triples
+        )
 
     def key(self, model: str, realisation: int, rule: TripleRule) -> str:
         """The store key of a cell's scores, given a hash of what decides its codes."""
-        settings = self.data.settings
+        settings = self.data.settings.scoring
         measures = {
             measure.name: [getattr(settings, name) for name in measure.settings]
             for measure in self.measures
@@ -73,15 +76,18 @@ class Scorer:
 
     def measure_set(self, realisation: int = 0, rule: TripleRule | None = None) -> MeasureSet:
         """The measures, built for one destroyed pairing and triple rule."""
-        return MeasureSet(self, self.samples(realisation, rule))
+        return MeasureSet(
+            self.measures, self.samples(realisation, rule), self.data.settings.scoring
+        )
 
 
 class MeasureSet:
     """The measures for one destroyed pairing and triple rule, and the pairs that they need."""
 
-    def __init__(self, scorer: Scorer, samples: Samples) -> None:
-        settings = scorer.data.settings
-        self._measures = {spec: spec.build(samples, settings) for spec in scorer.measures}
+    def __init__(
+        self, measures: Iterable[MeasureSpec], samples: Samples, settings: ScoringSettings
+    ) -> None:
+        self._measures = {spec: spec.build(samples, settings) for spec in measures}
 
     @cached_property
     def pairs(self) -> Indices:
@@ -103,9 +109,14 @@ class MeasureSet:
         return scores
 
     def score(self, levels: Levels) -> Entry:
-        """A model's scores as the store keeps them: its first level in full, the others in brief.
+        """The result of ``take``, as the store keeps it."""
+        return scores_entry(*self.take(levels))
 
-        A measure whose pairs the codes lack is skipped, and named in the entry.
+    def take(self, levels: Levels) -> tuple[dict[str, Scores], list[str]]:
+        """Measure a model's first code level in full, and the others in brief.
+
+        Returns:
+            The scores by level, and the measures skipped since the codes lack their pairs.
         """
         first = next(iter(levels.values()))
         usable = {spec: measure for spec, measure in self._measures.items() if spec.applies(first)}
@@ -117,7 +128,7 @@ class MeasureSet:
             for spec, measure in usable.items():
                 if spec not in skipped and (codes is first or spec.every_level):
                     scored[level].extend(measure.score(codes))
-        return scores_entry(scored, [spec.name for spec in skipped])
+        return scored, [spec.name for spec in skipped]
 
 
 def scores_entry(levels: Mapping[str, Scores], skipped: Sequence[str] = ()) -> Entry:

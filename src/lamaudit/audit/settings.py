@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
@@ -16,6 +17,7 @@ from lamaudit.models.settings import Family, State, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
 from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS, QuestionName
 from lamaudit.stats import FULL_SEEDS
+from lamaudit.usercode.settings import ResumeSettings
 
 
 class DesignSettings(Settings):
@@ -113,42 +115,71 @@ class PictureSettings(Settings):
     )
 
 
-class StudySettings(
-    DesignSettings,
-    DataSettings,
-    EncoderSettings,
-    PairingSettings,
-    ScoringSettings,
-    PictureSettings,
-    ExecutionSettings,
-):
+class StudySettings(Settings):
     """What every audit has, whoever trains its models."""
 
+    design: DesignSettings
+    reading: DataSettings
+    features: EncoderSettings
+    pairing: PairingSettings
+    scoring: ScoringSettings
+    report: PictureSettings
+    execution: ExecutionSettings
 
-class AuditSettings(StudySettings, ReferenceSettings, TrainingSettings):
-    """An audit that lamaudit trains."""
+    def departures(self, triple_rules: Collection[str]) -> list[str]:
+        """Where an audit under these settings and rules departs from the paper, in sentences."""
+        found = [
+            "A verdict rests on one interval that holds the variance of seeds and of test "
+            "recordings.",
+            "Impostors keep a stated distance from the true successor and the source's "
+            "predecessor.",
+        ]
+        if "post" in triple_rules:
+            found.append("Triples are (pre_i, post_i, post_i+1), the paper's second rule.")
+        if self.pairing.swap == "uniform":
+            found.append("Impostors are drawn uniformly, without matching the step's size.")
+        if not self.design.realisations:
+            found.append(
+                "Each seed has a destroyed pairing of its own, where the paper crosses 3 x 3."
+            )
+        return found
+
+
+class AuditSettings(StudySettings):
+    """An audit of the reference models."""
+
+    reference: ReferenceSettings
+    training: TrainingSettings
+    resuming: ResumeSettings
 
     @model_validator(mode="after")
-    def _reference_models_are_constrained(self) -> AuditSettings:
-        if not self.has_algebraic_loss:
+    def _groups_fit(self) -> AuditSettings:
+        if not self.design.has_algebraic_loss:
             raise ValueError("--objectives unconstrained is for a --recipe or a plan")
-        return self
-
-    @model_validator(mode="after")
-    def _one_way_to_a_rate(self) -> AuditSettings:
-        if self.learning_rates and self.learning_rate != TrainingSettings().learning_rate:
+        usual = TrainingSettings().learning_rate
+        if self.reference.learning_rates and self.training.learning_rate != usual:
             raise ValueError(
                 "--learning-rate has no effect beside --learning-rates, which --preset paper "
                 "sets; give your rate to --learning-rates"
             )
         return self
 
+    def departures(self, triple_rules: Collection[str]) -> list[str]:
+        found, training = super().departures(triple_rules), self.training
+        if (training.steps, training.batch) != (3000, 256):
+            found.append(
+                f"Training takes {training.steps:,} steps of batch {training.batch}, "
+                "where the paper takes 3,000 of 256."
+            )
+        return found + (training.penalty_departures() if "learned" in self.reference.states else [])
 
-class DemoSettings(ExecutionSettings):
+
+class DemoSettings(Settings):
     """The demo."""
 
     seeds: int = Field(FULL_SEEDS, ge=1, le=1000, description="Paired seeds.")
     steps: int = Field(1000, ge=1, description="Optimiser steps for each cell.")
+    execution: ExecutionSettings
 
 
 PRESETS: dict[str, dict[str, Any]] = {

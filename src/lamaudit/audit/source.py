@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lamaudit.audit.cells import Cell
@@ -12,7 +12,7 @@ from lamaudit.audit.prepare import Prepared
 from lamaudit.core.arrays import Indices
 from lamaudit.core.memory import require_disk
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Results
+from lamaudit.core.results import Row
 from lamaudit.core.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.job import Job
@@ -57,8 +57,8 @@ class CellGroup:
         codebook: (tokens, entries a token), if its models are known to have a quantiser.
         disk: Where that is known beforehand, the bytes that are still to be stored for a cell
             with so many pairs.
-        training: A job for a GPU that stores what ``encode`` reads, and the key of that. The
-            encoding and scoring then run on a CPU, while the GPU trains the next group.
+        training: The job that trains its weights on a GPU, and their store key. ``encode`` then
+            runs on a CPU, while the GPU trains the next group.
     """
 
     models: Mapping[Cell, str]
@@ -67,6 +67,32 @@ class CellGroup:
     codebook: tuple[int, int] | None = None
     disk: Callable[[int], int] | None = None
     training: tuple[Job, str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """A source's cells on one data set, and what the report must say of them.
+
+    Attributes:
+        groups: Every cell. The first constrained one that is not degenerate is primary.
+        caveats: Sentences to stand beside each verdict.
+        rows: Numbers that were measured in choosing the cells.
+        facts: What was chosen, by its name in the report.
+        identities: A hash of each model that came trained, by its name.
+        weights: The store key under which a cell's weights are kept for the user.
+    """
+
+    groups: Sequence[CellGroup]
+    warnings: Sequence[Notice] = ()
+    caveats: Sequence[str] = ()
+    rows: Sequence[Row] = ()
+    facts: Mapping[str, object] = field(default_factory=dict)
+    identities: Mapping[str, str] = field(default_factory=dict)
+    weights: Mapping[Cell, str] | None = None
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for group in self.groups for cell in group.models]
 
 
 class CodeSource(ABC):
@@ -78,15 +104,21 @@ class CodeSource(ABC):
 
     how_to_add_pairs = ""
 
+    @property
     def compare_by(self) -> str | None:
         """The measure that the user chose to rank several trained models by, if any."""
         return None
 
-    @abstractmethod
-    def groups(self, data: Prepared) -> Sequence[CellGroup]:
-        """Every cell to score. The first constrained one that is not degenerate is primary."""
+    @property
+    def reads_frames(self) -> bool:
+        """Whether its models all take frames, so that no encoder need be downloaded for them."""
+        return False
 
-    def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
+    @abstractmethod
+    def resolve(self, data: Prepared) -> Models:
+        """Decide on the cells and their keys. This may load models, and try them."""
+
+    def describe_cost(self, seconds: float, pairs: int) -> str:
         """The work that is left, in words, given its groups' cost and the pairs of one cell."""
         return (
             f"about {pairs:,} pairs to encode for each (fewer with --questions, --max-triples and "
@@ -97,23 +129,11 @@ class CodeSource(ABC):
         """The data set with its frames, where they can be had, for the report's pictures."""
         return data.dataset
 
-    def add_notes(self, data: Prepared, results: Results) -> None:  # noqa: B027
-        """Add to the results what only this source knows, such as its own warnings."""
 
-
-def require_room(needed: int, folder: Path) -> None:
+def require_disk_for_codes(needed: int, folder: Path) -> None:
     """Refuse to encode if the disk that holds ``folder`` has no room for the codes."""
     remedy = (
         "Put --out on a larger disk, or encode fewer pairs with --max-triples, "
         "--succession-transitions or --questions."
     )
     require_disk(needed, folder, "storing the codes", remedy)
-
-
-def qualify(results: Results, notice: Notice | None, caveat: str) -> None:
-    """Put ``caveat`` beside each verdict, and add the warning that explains it, if it is new."""
-    results.warnings += [notice] if notice else []
-    results.findings = [
-        found if found.estimate is None else replace(found, note=f"{found.note} {caveat}".strip())
-        for found in results.findings
-    ]

@@ -11,18 +11,22 @@ from typing import Any
 
 import lamaudit
 from lamaudit.cli import printing, summary
-from lamaudit.cli.options import add_settings, given_settings
+from lamaudit.cli.options import add_settings
 from lamaudit.core.settings import Settings
 
 Execute = Callable[[Namespace], int]
 
 
 def _calling(
-    parser: ArgumentParser, kind: type[Settings], call: Callable[[Namespace, dict[str, Any]], int]
+    parser: ArgumentParser,
+    kinds: type[Settings] | tuple[type[Settings], ...],
+    call: Callable[[Namespace, dict[str, Any]], int],
 ) -> Execute:
-    """Add the flags of ``kind``. ``call`` gets the arguments, and the settings among them."""
-    add_settings(parser, kind)
-    return lambda arguments: call(arguments, given_settings(arguments, kind))
+    """Add the flags of ``kinds``. ``call`` gets the arguments, and the settings among them."""
+    names = add_settings(parser, *(kinds if isinstance(kinds, tuple) else [kinds]))
+    return lambda given: call(
+        given, {name: one for name, one in vars(given).items() if name in names}
+    )
 
 
 def _add_out(parser: ArgumentParser, what: str = "The folder for the results.") -> None:
@@ -46,9 +50,6 @@ def inspect(parser: ArgumentParser) -> Execute:
     from lamaudit.data.settings import DataSettings
     from lamaudit.pairing.settings import PairingSettings
 
-    class Flags(DataSettings, PairingSettings):
-        """The settings of ``run`` that change what is read."""
-
     def call(given: Namespace, settings: dict[str, Any]) -> int:
         found = lamaudit.inspect(given.data, contact_sheet=given.contact_sheet, **settings)
         return printing.print_inspection(found, given.json)
@@ -60,7 +61,7 @@ def inspect(parser: ArgumentParser) -> Execute:
         metavar="FILE.png",
         help="Write a few frames as they are read, to check the camera, orientation and colours.",
     )
-    return _calling(parser, Flags, call)
+    return _calling(parser, (DataSettings, PairingSettings), call)
 
 
 def extract(parser: ArgumentParser) -> Execute:
@@ -78,8 +79,9 @@ def extract(parser: ArgumentParser) -> Execute:
 
 def run(parser: ArgumentParser) -> Execute:
     """Run the audit, on the reference models, a published design or your recipe."""
+    from lamaudit.audit.settings import AuditSettings
     from lamaudit.models.pixel.designs import DESIGNS
-    from lamaudit.sources.settings import RunFlags
+    from lamaudit.sources.settings import MethodSettings
 
     def call(given: Namespace, settings: dict[str, Any]) -> int:
         whose = {"recipe": given.recipe, "method": given.method}
@@ -99,7 +101,7 @@ def run(parser: ArgumentParser) -> Execute:
         metavar="NAME",
         help=f"Audit a small pixel model in a published design: {', '.join(DESIGNS)}.",
     )
-    return _calling(parser, RunFlags, call)
+    return _calling(parser, (AuditSettings, MethodSettings), call)
 
 
 def score(parser: ArgumentParser) -> Execute:

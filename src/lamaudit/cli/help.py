@@ -17,13 +17,11 @@ class _Help(NamedTuple):
     Attributes:
         examples: Three command lines, without the leading ``lamaudit``.
         common: The flags that most runs need, which ``--help`` shows beside the required ones.
-        ignored: Flags that have no effect on the command. They are accepted, and never listed.
     """
 
     description: str
     examples: tuple[str, str, str]
     common: str = ""
-    ignored: str = ""
 
 
 _HELP = {
@@ -56,14 +54,14 @@ _HELP = {
     "run": _Help(
         "Train models on real and on destroyed pairings of your data, and report what they "
         "learned. With --recipe it trains your model; without, lamaudit's reference models. "
-        "Repeating a command resumes it.",
+        "Repeating a command resumes it; with a recipe, add --resume or --fresh.",
         (
             "run recordings/ --gap 10 --out runs/reference",
             "run features.npz --recipe train.py:train --out runs/mine",
             "run features.npz --preset paper --executor slurm --gpus 1 --out runs/all",
         ),
-        "recipe method recipe-args sweep objectives preset seeds questions steps gap camera "
-        "max-recordings encoder pictures device workers config",
+        "recipe resume fresh method recipe-args sweep objectives preset seeds questions steps "
+        "gap camera max-recordings encoder pictures device workers config",
     ),
     "score": _Help(
         "Say what the codes of trained models carry, and which model to pick. Nothing is trained.",
@@ -74,7 +72,6 @@ _HELP = {
         ),
         "checkpoint compare-by checkout held-out test-recordings gap camera max-recordings "
         "encoder pictures device config",
-        "seeds realisations action-margin succession-margin",
     ),
     "check": _Help(
         "Try a model or a recipe on tiny data, and say what would spoil an audit.",
@@ -95,7 +92,6 @@ _HELP = {
         ),
         "seeds questions objectives steps existing queries-only models own-sampler gap camera "
         "config",
-        "pictures",
     ),
     "collect": _Help(
         "Finish a plan's audit from the files of codes that have come back. Repeat it as more "
@@ -106,7 +102,6 @@ _HELP = {
             "collect plans/full --composition rotation",
         ),
         "name compare-by composition codebook-size pictures workers",
-        "device gpus",
     ),
     "seeds": _Help(
         "Compare the arms in any table of scores, paired by seed, and say how many seeds would "
@@ -169,7 +164,7 @@ def help_text(parser: argparse.ArgumentParser, name: str, *, everything: bool) -
             required = action.required or not flag
             if required:
                 needed.append(f"{flag and '--'}{flag} {action.metavar or flag.upper()}".strip())
-            if required or flag in common or (everything and flag not in text.ignored.split()):
+            if required or flag in common or everything:
                 into._add_action(action)
     shown.usage = " ".join([parser.prog, *needed, "[flags]"])
     return shown.format_help()

@@ -61,5 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lamaudit: {error_text(error)}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        print("lamaudit: interrupted. Repeat the command to resume.", file=sys.stderr)
+        print(
+            "lamaudit: interrupted. Repeat the command to resume.",
+            file=sys.stderr,
+        )
         return 130

@@ -5,7 +5,11 @@ from __future__ import annotations
 import argparse
 import inspect
 import typing
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
+
+from pydantic.fields import FieldInfo
 
 from lamaudit.core.settings import Settings, flag, takes_many
 
@@ -16,38 +20,38 @@ def _choices(annotation: Any) -> list[str]:
     return [choice for inner in typing.get_args(annotation) for choice in _choices(inner)]
 
 
-def add_settings(parser: argparse.ArgumentParser, kind: type[Settings]) -> None:
-    """Add ``--config`` and one flag a field, grouped by the class that declares the field."""
-    parser.add_argument("--config", metavar="FILE.toml", help="Read settings from a TOML file.")
-    seen: set[str] = set()
+def _sections(kind: type[Settings]) -> Iterator[tuple[str, str]]:
+    """The name of each field, with the title of the class that declares it."""
+    groups = kind.groups()
     for owner in kind.__mro__:
-        declared = inspect.get_annotations(owner)
-        names = [name for name in declared if name in kind.model_fields and name not in seen]
-        if not names:
-            continue
-        seen.update(names)
-        group = parser.add_argument_group((owner.__doc__ or "").split("\n")[0].rstrip("."))
-        for name in names:
-            field = kind.model_fields[name]
-            text, default = field.description or "", field.default
-            choices = _choices(field.annotation)
-            text += f" Choices: {', '.join(choices)}." if choices else ""
-            if choices and default == tuple(choices):
-                text += " Default: all."
-            elif default not in (None, (), "") and not isinstance(default, bool):
-                shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
-                text += f" Default: {shown}."
-            options: dict[str, Any] = {"default": argparse.SUPPRESS}
-            if field.annotation is bool:
-                options["action"] = argparse.BooleanOptionalAction
-            else:
-                options["metavar"] = name.rpartition("_")[2].upper()
-                if takes_many(field.annotation):
-                    options.update(nargs="+", action="extend")
-            group.add_argument(flag(name), help=text.replace("%", "%%"), **options)
+        title = (owner.__doc__ or "").split("\n")[0].rstrip(".")
+        for name in inspect.get_annotations(owner):
+            yield from _sections(groups[name]) if name in groups else [(name, title)]
 
 
-def given_settings(arguments: argparse.Namespace, kind: type[Settings]) -> dict[str, Any]:
-    """The keyword arguments for an API function: ``config``, and the flags that were typed."""
-    typed = {name: value for name, value in vars(arguments).items() if name in kind.model_fields}
-    return {"config": arguments.config, **typed}
+def _flag_options(name: str, field: FieldInfo) -> dict[str, Any]:
+    text, default, choices = field.description or "", field.default, _choices(field.annotation)
+    text += f" Choices: {', '.join(choices)}." if choices else ""
+    if choices and default == tuple(choices):
+        text += " Default: all."
+    elif default not in (None, (), "") and not isinstance(default, bool):
+        shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+        text += f" Default: {shown}."
+    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": text.replace("%", "%%")}
+    if field.annotation is bool:
+        return options | {"action": argparse.BooleanOptionalAction}
+    several = {"nargs": "+", "action": "extend"} if takes_many(field.annotation) else {}
+    return options | {"metavar": name.rpartition("_")[2].upper()} | several
+
+
+def add_settings(parser: argparse.ArgumentParser, *kinds: type[Settings]) -> set[str]:
+    """Add ``--config`` and a flag for each setting of any of ``kinds``. Returns their names."""
+    parser.add_argument("--config", metavar="FILE.toml", help="Read settings from a TOML file.")
+    section, added = cache(parser.add_argument_group), {"config"}
+    for kind in kinds:
+        fields = kind.offered()
+        for name, title in _sections(kind):
+            if name in fields and name not in added:
+                added.add(name)
+                section(title).add_argument(flag(name), **_flag_options(name, fields[name]))
+    return added

@@ -18,7 +18,7 @@ from lamaudit.core.results_io import stored_report
 from lamaudit.core.store import Store
 
 FORMAT = 1
-# Counts changes to what a command does by default. They need no other format.
+# Raise it when a default changes, so that `upgrade` can tell which one a folder was made with.
 _REVISION = 2
 MARKER = ".lamaudit.json"
 _LOCK = "store/.run.lock"
@@ -87,12 +87,6 @@ def _has_our_work(folder: Path) -> bool:
     files = store.root.glob(f"[a-z]*/{'[0-9a-f]' * 24}.safetensors")
     keys = (f"{file.parent.name}/{file.stem}" for file in files if file.parent.name.isalpha())
     return bool(stored_report(folder)) or any(map(store.has, keys))
-
-
-def is_from_first_release(folder: Path) -> bool:
-    """Whether the first release made this run folder, as far as its marker says."""
-    marker = read_record(folder / MARKER, FORMAT)
-    return marker is not None and "revision" not in marker
 
 
 def read_run_folder(path: str | Path) -> RunFolder:

@@ -20,7 +20,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
 from lamaudit.core.tables import Table, read_table
-from lamaudit.core.upgrade_results import upgrade_report
+from lamaudit.core.upgrade import upgrade_report
 
 FORMAT = 1
 ROWS_FILE = "results.csv"

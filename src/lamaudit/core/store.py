@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,19 +41,6 @@ def _json_value(value: object) -> object:
     raise TypeError(f"an entry's meta cannot hold a {type(value).__name__}")
 
 
-_before_writing: list[Callable[[], None]] = []
-
-
-@contextmanager
-def before_each_write(action: Callable[[], None]) -> Iterator[None]:
-    """Inside the block, call ``action`` before any entry is stored. If it raises, none is."""
-    _before_writing.append(action)
-    try:
-        yield
-    finally:
-        _before_writing.remove(action)
-
-
 class Store:
     """A folder of entries under keys such as ``weights/<digest>``; processes may share it."""
 
@@ -68,8 +55,6 @@ class Store:
 
     def write(self, key: str, entry: Entry) -> None:
         """Store an entry. Equal entries give equal bytes."""
-        for action in tuple(_before_writing):
-            action()
         arrays = {name: np.asarray(array) for name, array in entry.arrays.items()}
         meta = json.dumps(entry.meta, default=_json_value)
         notes = {"format": str(FORMAT), "checksum": digest(meta, arrays), "meta": meta}

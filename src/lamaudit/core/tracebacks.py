@@ -9,6 +9,7 @@ from traceback import FrameSummary, StackSummary, TracebackException
 from lamaudit.core.errors import LamauditError
 
 _PACKAGE = Path(__file__).parents[1]
+_STANDARD = sysconfig.get_path("stdlib")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -16,12 +17,16 @@ def _is_ours(frame: FrameSummary) -> bool:
     return Path(frame.filename).is_relative_to(_PACKAGE)
 
 
+def is_users_file(path: Path) -> bool:
+    """Whether a file lies outside Python, installed packages and lamaudit."""
+    ours_or_standard = path.is_relative_to(_PACKAGE) or path.is_relative_to(_STANDARD)
+    return not (ours_or_standard or _INSTALLED & set(path.parts))
+
+
 def _is_users(frame: FrameSummary) -> bool:
-    path = Path(frame.filename)
     # A dataclass's generated methods are in "<string>".
     generated = frame.filename.startswith(("<frozen ", "<string>"))
-    standard = generated or path.is_relative_to(sysconfig.get_path("stdlib"))
-    return not (_is_ours(frame) or standard or _INSTALLED & set(path.parts))
+    return not generated and is_users_file(Path(frame.filename))
 
 
 def _from_users_code(stack: StackSummary) -> StackSummary:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -19,13 +18,11 @@ from lamaudit.data.dataset import Frames
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.protocol import Encoder, Loaded
 from lamaudit.features.feeding import Clip, feed
-from lamaudit.features.precision import same_features
 from lamaudit.features.shards import Shard, already_encoded, require_one_width
 from lamaudit.jobs.devices import available_cpus
 from lamaudit.jobs.settings import ExecutionSettings, devices
 
 Features = dict[Clip, Floats]
-_BAD_INPUT = "\nbad input: "
 
 
 def file_stamps(encoder: Encoder) -> str:
@@ -43,11 +40,16 @@ def loaded(encoder: Encoder, stamps: str, device: str) -> Loaded:
     return encoder.load(device)
 
 
-def failure(reason: str) -> LamauditError:
-    """The error behind a job's reason for failing, which is all that comes back from a worker."""
-    _, marked, rest = reason.rpartition(_BAD_INPUT)
-    parts = rest.partition("\n")[0]  # A traceback may follow.
-    return InputError(*json.loads(parts)) if marked else LamauditError(f"extraction: {reason}")
+def _refusal_key(shard: str) -> str:
+    return f"refusals/{digest(shard)}"
+
+
+def failure(store: Store, failures: Mapping[str, str]) -> LamauditError:
+    """The error behind the first failed shard. Bad input comes back from a worker in the store."""
+    shard, reason = next(iter(failures.items()))
+    if not store.intact(key := _refusal_key(shard)):
+        return LamauditError(f"extraction: {reason}")
+    return InputError(**store.read(key).meta)
 
 
 def spare_cores(execution: ExecutionSettings, device: str) -> int:
@@ -70,33 +72,25 @@ class Extraction:
     def __call__(
         self, store: Store, keys: tuple[str, ...], device: str
     ) -> Iterator[tuple[str, Entry]]:
+        for key in keys:
+            store.path(_refusal_key(key)).unlink(missing_ok=True)
         try:
             yield from self._entries(store, [self.shards[key] for key in keys], device)
         except InputError as error:
-            parts = json.dumps([error.cause, error.remedy, error.where])
-            raise LamauditError(f"{error}{_BAD_INPUT}{parts}") from error
+            refusal = Entry(
+                meta={"cause": error.cause, "remedy": error.remedy, "where": error.where}
+            )
+            store.write(_refusal_key(next(key for key in keys if not store.has(key))), refusal)
+            raise
 
     def _clips(self, shard: Shard) -> list[Clip]:
         return list(map(tuple, self.clips.numbers(slice(shard.start, shard.stop)).tolist()))
 
-    def _cached(self, store: Store, shards: list[Shard], device: str) -> dict[Shard, Features]:
-        """The features that need no encoding, as from another gap or from the first release."""
-        name, former = self.encoder.cached_as
-        known = {one: already_encoded(store, one, set(self._clips(one)), name) for one in shards}
-        if former is not None:
-            lacking = {one: set(self._clips(one)) - known[one].keys() for one in shards}
-            old = {one: already_encoded(store, one, lacking[one], former) for one in shards}
-            samples = {one: sorted({min(rows), max(rows)}) for one, rows in old.items() if rows}
-            for shard, again in self._encoded(samples, device):
-                then = np.stack([old[shard][clip] for clip in again])
-                if same_features(np.stack(list(again.values())), then):
-                    known[shard].update(old[shard])
-        return known
-
     def _entries(
         self, store: Store, shards: list[Shard], device: str
     ) -> Iterator[tuple[str, Entry]]:
-        known = self._cached(store, shards, device)
+        name = self.encoder.cached_as  # Another gap may have left some of the clips under it.
+        known = {one: already_encoded(store, one, set(self._clips(one)), name) for one in shards}
         missing = {one: sorted(set(self._clips(one)) - known[one].keys()) for one in shards}
         complete = [(shard, Features()) for shard in shards if not missing[shard]]
         wanted = {shard: clips for shard, clips in missing.items() if clips}

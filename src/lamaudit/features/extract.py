@@ -22,12 +22,12 @@ from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded,
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.features.shards import Shard, assemble, plan_shards
 from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.settings import ExecutionSettings, devices, trial_device
+from lamaudit.jobs.settings import ExecutionSettings, devices
 
 # Enough jobs to keep workers evenly busy, and few enough that each is worth a task on a cluster.
 _JOBS = 64
 _MOST_STATES_IN_A_JOB = 8192
-_TRIAL_FRAMES = 3
+_TRIAL_RECORDINGS = _TRIAL_FRAMES = 4
 
 
 def unused_flags(settings: EncoderSettings, encoders: Sequence[Encoder]) -> list[Notice]:
@@ -92,7 +92,7 @@ def _encoded(
 ) -> Dataset:
     assert dataset.frames is not None
     clips = Clips.of(dataset, encoder.clip_length, stride)
-    shards = plan_shards(dataset, clips, encoder.cached_as[0])
+    shards = plan_shards(dataset, clips, encoder.cached_as)
     cached = all(store.has(shard.key) for shard in shards)  # Finding the devices imports torch.
     jobs = [
         Job(
@@ -109,7 +109,7 @@ def _encoded(
     finally:
         loaded.cache_clear()
     if failures:
-        raise failure(next(iter(failures.values())))
+        raise failure(store, failures)
     return replace(
         dataset.with_warnings(*clips.notices(encoder.label)),
         features=assemble(store, shards, encoder.label),
@@ -121,12 +121,14 @@ def _encoded(
 def _trial(dataset: Dataset, execution: ExecutionSettings) -> EncoderTrial:
     def frames() -> Array:
         assert dataset.frames is not None
-        recording = int(dataset.state_recording[0])
-        numbers = np.unique(dataset.state_frame[dataset.state_recording == recording])
-        read = dataset.frames.read(recording, numbers[:_TRIAL_FRAMES].tolist())
-        return np.stack([views[0] for views in read])
+        found, recordings = [], np.unique(dataset.state_recording)
+        for recording in recordings[:: -(-len(recordings) // _TRIAL_RECORDINGS)].tolist():
+            numbers = np.unique(dataset.state_frame[dataset.state_recording == recording])
+            spread = numbers[:: -(-len(numbers) // _TRIAL_FRAMES)].tolist()
+            found += [views[0] for views in dataset.frames.read(recording, spread)]
+        return np.stack([frame for frame in found if frame.shape == found[0].shape])
 
-    return EncoderTrial(frames, lambda: trial_device(execution))
+    return EncoderTrial(frames, execution)
 
 
 def with_features(

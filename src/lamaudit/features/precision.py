@@ -1,4 +1,4 @@
-"""Float32 that is float32. By default PyTorch lets cuDNN round a convolution's inputs to TF32."""
+"""Turning off TF32, to which PyTorch lets cuDNN round a convolution's inputs by default."""
 
 from __future__ import annotations
 
@@ -6,14 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
-
-from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import digest
 from lamaudit.jobs.devices import set_backend_flag
-
-# Two float32 implementations of an encoder differ by about 2e-6, and TF32 rounds at 5e-4.
-_ROUNDING = 2e-5
 
 
 @contextmanager
@@ -34,14 +28,6 @@ def without_tf32() -> Iterator[None]:
         yield
 
 
-def same_features(first: Floats, second: Floats) -> bool:
-    """Whether two (n, D) tables differ by float32's rounding at most, row by row."""
-    if first.shape != second.shape:
-        return False
-    errors, sizes = (np.linalg.norm(rows, axis=1) for rows in (first - second, first))
-    return bool(np.all(errors <= _ROUNDING * sizes))
-
-
-def cache_names(identity: str, precision: str) -> tuple[str, str | None]:
-    """A network's ``cached_as``. Under its identity alone, the first release allowed TF32."""
-    return (digest(identity, "IEEE"), identity) if precision == "float32" else (identity, None)
+def cache_name(identity: str, precision: str) -> str:
+    """A network's ``cached_as``. In float32 it says that TF32 was off."""
+    return digest(identity, "IEEE") if precision == "float32" else identity

@@ -54,9 +54,12 @@ class EncoderSettings(Settings):
     )
 
 
-class ExtractSettings(DataSettings, EncoderSettings, ExecutionSettings):
+class ExtractSettings(Settings):
     """Output."""
 
+    reading: DataSettings
+    features: EncoderSettings
+    execution: ExecutionSettings
     overwrite: bool = Field(
         False, description="Replace a different file that an earlier extraction wrote."
     )

@@ -12,10 +12,12 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import psutil
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import StorageError, atomic_path
+from lamaudit.core.tracebacks import is_users_file
 from lamaudit.jobs.job import Job
 
 _SHARED_FROM_BYTES = 1 << 20
@@ -26,15 +28,17 @@ def _mapped(path: Path) -> Array:
     return np.asarray(np.load(path, mmap_mode="c"))
 
 
-def _unimportable_module(name: str) -> ModuleType | None:
-    """A module, if it was loaded from a file that no import would find."""
-    module = sys.modules.get(name)
-    if name == "__main__" or not str(getattr(module, "__file__", "")).endswith(".py"):
-        return None
-    package = name.partition(".")[0]
+def _is_only_in_this_process(module: ModuleType) -> bool:
+    """Whether a worker would import something else: no import finds its file, or that changed."""
+    file = Path(str(vars(module).get("__file__")))
+    if module.__name__ == "__main__" or file.suffix != ".py" or not is_users_file(file):
+        return False
+    if not file.exists() or file.stat().st_mtime > psutil.Process().create_time():
+        return True
+    package = module.__name__.partition(".")[0]
     # Last first: the path finder answers for most, and import hooks may act on being asked.
     finders = (finder for finder in reversed(sys.meta_path) if hasattr(finder, "find_spec"))
-    return None if any(finder.find_spec(package, None) for finder in finders) else module
+    return not any(finder.find_spec(package, None) for finder in finders)
 
 
 class JobPickler:
@@ -55,17 +59,22 @@ class JobPickler:
 
     def dumps(self, job: Job) -> bytes:
         """The bytes that ``unpickle_job`` turns back into the job."""
-        save, registrations, checked = self._save, ExitStack(), set()
+        save, registrations, checked = (
+            self._save,
+            ExitStack(),
+            cloudpickle.list_registry_pickle_by_value(),
+        )
 
         class SharingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             def reducer_override(self, value: Any) -> Any:
                 plain = type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biuf"
                 if plain and value.nbytes >= _SHARED_FROM_BYTES:
                     return _mapped, (save(value),)
-                if isinstance(value, FunctionType | type) and value.__module__ not in checked:
-                    checked.add(name := value.__module__)
-                    registered = name in cloudpickle.list_registry_pickle_by_value()
-                    if not registered and (module := _unimportable_module(name)):
+                is_defined = isinstance(value, FunctionType | type)
+                module = sys.modules.get(value.__module__) if is_defined else value
+                if isinstance(module, ModuleType) and module.__name__ not in checked:
+                    checked.add(module.__name__)
+                    if _is_only_in_this_process(module):
                         cloudpickle.register_pickle_by_value(module)
                         registrations.callback(cloudpickle.unregister_pickle_by_value, module)
                 return super().reducer_override(value)

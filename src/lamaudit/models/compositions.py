@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.measures.codes import Codes
 
@@ -98,4 +99,15 @@ def composed(levels: Mapping[str, Codes], composition: Composition) -> dict[str,
         if codes.values.shape == shape
         else codes
         for name, codes in levels.items()
+    }
+
+
+def composed_sample(composition: Composition, codes: Floats) -> dict[str, Floats]:
+    """What a composition of the user's own makes of (n, ...) codes, by which to know it again."""
+    if composition.name != OWN:
+        return {}
+    rows = np.array(codes, np.float64)
+    return {
+        "composed": composition.compose(rows, rows[::-1].copy()),
+        "inverted": composition.invert(rows),
     }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lamaudit.core import upgrade
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Dataset
@@ -101,5 +102,5 @@ def observations(
 
     store = FrameStore(dataset, pixels.size, cache_dir, crop=pixels.fit == "crop")
     store.fill()
-    identity = digest(frames_digest(dataset), vars(pixels), *earlier)
+    identity = digest(frames_digest(dataset), upgrade.for_key(vars(pixels)), *earlier)
     return Observations(store, pixels, timeline), identity

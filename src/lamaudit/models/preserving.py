@@ -2,36 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from lamaudit.models.encode import evaluating
-
-_WRAPPERS_FOLLOWED = 3
-
-
-def modules_behind(model: object, depth: int = _WRAPPERS_FOLLOWED) -> list[nn.Module]:
-    """The model if it is a module; else the modules that the function or object refers to."""
-    if isinstance(model, nn.Module):
-        return [model]
-    if not depth or inspect.isclass(model) or inspect.ismodule(model):
-        return []
-    if inspect.ismethod(model):
-        held = [model.__self__]
-    elif isinstance(model, partial):
-        held = [model.func, *model.args, *model.keywords.values()]
-    elif inspect.isfunction(model):
-        used = inspect.getclosurevars(model)
-        held = [*used.nonlocals.values(), *used.globals.values(), *(model.__defaults__ or ())]
-    else:
-        held = list(getattr(model, "__dict__", {}).values())
-    found = (module for each in held for module in modules_behind(each, depth - 1))
-    return list({id(module): module for module in found}.values())
 
 
 @contextmanager

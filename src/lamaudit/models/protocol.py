@@ -13,11 +13,6 @@ from lamaudit.core.errors import InputError, unknown_name
 if TYPE_CHECKING:
     from torch import Tensor
 
-UNUSED_CONTEXT = (
-    "Its attribute `context` has no effect, since its call takes no third argument. To get the "
-    "earlier frames, make the call (source, target, context)."
-)
-
 
 @dataclass(frozen=True)
 class Pixels:
@@ -49,9 +44,6 @@ class Pixels:
         for name, kind in get_type_hints(Pixels).items():
             if name != "size" and getattr(self, name) not in get_args(kind):
                 raise unknown_name(f"pixel {name}", str(getattr(self, name)), get_args(kind))
-        if self.fit == "stretch":
-            # The instance's own attributes enter store keys, and the first release had no `fit`.
-            object.__delattr__(self, "fit")
 
 
 def pixels_of(owner: object) -> Pixels | None:
@@ -89,10 +81,15 @@ def accepts(function: Any, arguments: int) -> bool:
 
 
 def context_of(model: object) -> int:
-    """How many frames of context a model is given: those it declares, if its call takes them."""
-    frames = declared_context(model)
-    if frames:
-        return frames if accepts(model, 3) else 0
+    """How many frames of context a model is given. Its call must agree with what it declares."""
+    if frames := declared_context(model):
+        if not accepts(model, 3):
+            raise InputError(
+                f"the model has the attribute context = {frames}, and takes no third argument",
+                "To get the earlier frames, make its call (source, target, context). If the "
+                "attribute means something else, rename it.",
+            )
+        return frames
     if not accepts(model, 2) and accepts(model, 3):
         raise InputError(
             "the model takes a third argument, and declares no context",

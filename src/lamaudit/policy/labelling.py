@@ -20,7 +20,7 @@ from lamaudit.jobs.settings import trial_device
 from lamaudit.measures.fitting.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
-from lamaudit.sources.trained import Encoding, all_take_frames, tried
+from lamaudit.sources.trained import KnownModel, all_take_frames, identify
 from lamaudit.sources.trained_loading import Trained
 
 WIDEST_TARGET = 64
@@ -82,8 +82,8 @@ def cloning_targets(codes: Floats) -> Floats:
     return np.asarray((along / (_SDS_IN_RANGE * along[:, 0].std())).clip(-1, 1), np.float32)
 
 
-def _label(encoding: Encoding, pairs: Indices, store: Store, device: str) -> Entry:
-    with encoding.trained.watched():
+def _label(encoding: KnownModel, pairs: Indices, store: Store, device: str) -> Entry:
+    with encoding.trained.running():
         first_level = next(iter(encoding.codes(store, pairs, device).values()))
     return Entry({"targets": cloning_targets(first_level.flat(pairs[:, 0], pairs[:, 1]))})
 
@@ -99,7 +99,7 @@ def try_models(
     """
     settings = study.settings.as_for_score()
     by_name = {name: [one] for name, one in models.items()}
-    on_frames = all_take_frames(by_name, trial_device(settings))
+    on_frames = all_take_frames(by_name, trial_device(settings.execution))
     ready, errors = {}, {}
     for task in study.tasks:
         dataset = _with_frames(study, store, task)
@@ -108,7 +108,7 @@ def try_models(
         pairs = np.stack([dataset.source, dataset.target], axis=1)
         for name, trained in models.items():
             try:
-                encoding, _ = tried(trained, dataset, store, settings)
+                encoding = identify(trained, dataset, store, settings)
                 identity = digest(encoding.identity, pairs)
                 ready[name, task] = identity, partial(_label, encoding, pairs)
             except InputError as error:

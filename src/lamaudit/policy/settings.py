@@ -16,6 +16,7 @@ from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.settings import MAX_SIZE, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
 from lamaudit.sources.settings import EncodingSettings, ScoreSettings
+from lamaudit.usercode.settings import ResumeSettings
 
 CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-destroyed")
 STANDARD_ARMS = ("random-init", "no-images", *CROSSED_ARMS, "repair", "anchor", "algebra+anchor")
@@ -125,6 +126,7 @@ class PolicySettings(
 ):
     """The study."""
 
+    resuming: ResumeSettings
     preset: Literal["quick", "default", "paper"] = Field(
         "default", description="The size of the study. LIBERO's presets follow its own protocol."
     )

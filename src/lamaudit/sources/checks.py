@@ -11,7 +11,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices, to_array
 from lamaudit.core.hashing import digest
-from lamaudit.models.protocol import UNUSED_CONTEXT, context_of, declared_context
+from lamaudit.models.protocol import context_of
 from lamaudit.models.stored_codes import Levels, agree, select
 from lamaudit.sources.encoding import PairEncoder, device_of, weights_of
 from lamaudit.sources.trial_data import Trial
@@ -59,8 +59,6 @@ def _reads_context(encoder: PairEncoder, pairs: Indices) -> Check:
     from lamaudit.models.encode import code_levels, evaluating, model_inputs
 
     model, inputs = encoder.model, encoder.observations
-    if not context_of(model):
-        return Check("reads-context", False, UNUSED_CONTEXT)
     observe = partial(inputs, device=encoder.device)
     source, target, context = model_inputs(model, observe, pairs, inputs.timeline)
 
@@ -151,7 +149,7 @@ def model_checks(encoder: PairEncoder, trial: Trial) -> Iterator[Check]:
             f"The code stays the same under another {name}: the model ignores it, or its "
             "quantiser gives these inputs one code (try real ones with --data).",
         )
-    if declared_context(encoder.model):
+    if context_of(encoder.model):
         yield _reads_context(encoder, pairs)
 
 

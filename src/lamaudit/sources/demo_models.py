@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.settings import DemoSettings
+from lamaudit.audit.source import CodeSource, Models
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.store import Entry, Store
@@ -18,7 +18,9 @@ from lamaudit.models.protocol import Pixels
 from lamaudit.models.training_data import TrainingData
 from lamaudit.sources.encoding import training_states, weights_of
 from lamaudit.sources.method import PIXEL_VERSION
-from lamaudit.sources.settings import ScheduleSettings
+from lamaudit.sources.model_list import named_models
+from lamaudit.sources.settings import ScheduleSettings, ScoreSettings
+from lamaudit.sources.trained import TrainedModels
 
 if TYPE_CHECKING:
     from lamaudit.models.pixel.model import PixelModel
@@ -60,18 +62,25 @@ class _Training:
         return model
 
 
-def demo_models(data: Prepared, settings: DemoSettings) -> dict[str, PixelModel]:
-    """Both models by name, trained on the real pairings unless the store has their weights."""
-    frames, frames_hash = observations(data.dataset, _PIXELS)
-    cell = Cell("", "", "unconstrained", "real", data.pairings.rule, 0, 0, "")
-    _, states = training_states(data.pairings, cell, ScheduleSettings())
-    trainings = {name: _Training(TrainingData(frames, states), _MODELS[name]) for name in _MODELS}
-    keys = {
-        name: f"weights/{digest(PIXEL_VERSION, design, settings.steps, frames_hash, states)}"
-        for name, design in _MODELS.items()
-    }
-    jobs = [one.job(name, keys[name], settings.steps) for name, one in trainings.items()]
-    failures = run_jobs(jobs, data.store, settings, "Training two pixel models", prerequisite=True)
-    if failures:
-        raise LamauditError(f"A pixel model failed to train: {next(iter(failures.values()))}")
-    return {name: one.restored(data.store.read(keys[name])) for name, one in trainings.items()}
+@dataclass(frozen=True, eq=False)
+class DemoModels(CodeSource):
+    """Both models, trained for ``steps`` on the real pairings unless their weights are stored."""
+
+    steps: int
+    settings: ScoreSettings
+
+    def resolve(self, data: Prepared) -> Models:
+        frames, frames_hash = observations(data.dataset, _PIXELS)
+        cell = Cell("", "", "unconstrained", "real", data.pairings.rule, 0, 0, "")
+        _, states = training_states(data.pairings, cell, ScheduleSettings())
+        runs = {name: _Training(TrainingData(frames, states), _MODELS[name]) for name in _MODELS}
+        keys = {
+            name: f"weights/{digest(PIXEL_VERSION, design, self.steps, frames_hash, states)}"
+            for name, design in _MODELS.items()
+        }
+        jobs = [one.job(name, keys[name], self.steps) for name, one in runs.items()]
+        title, execution = "Training two pixel models", self.settings.execution
+        if failures := run_jobs(jobs, data.store, execution, title, prerequisite=True):
+            raise LamauditError(f"A pixel model failed to train: {next(iter(failures.values()))}")
+        models = {name: one.restored(data.store.read(keys[name])) for name, one in runs.items()}
+        return TrainedModels(named_models(models, self.settings), self.settings).resolve(data)

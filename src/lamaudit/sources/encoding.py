@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from lamaudit.audit.cells import Cell
-from lamaudit.audit.source import require_room
+from lamaudit.audit.source import require_disk_for_codes
 from lamaudit.core.arrays import Array, Indices, to_array
 from lamaudit.core.file_rows import FileRows
 from lamaudit.core.formatting import size_in_bytes
 from lamaudit.core.hashing import digest
 from lamaudit.core.progress import say
 from lamaudit.core.store import Entry, MissingEntry, Store
+from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
 from lamaudit.models.examples import TrainingExamples, training_examples
@@ -38,6 +39,7 @@ from lamaudit.models.stored_codes import (
 from lamaudit.pairing.negatives import Negatives
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.sources.settings import ScheduleSettings
+from lamaudit.usercode.behaviour import same_numbers
 from lamaudit.usercode.user_code import seeded
 
 ENCODING_VERSION = 1
@@ -47,6 +49,7 @@ RESPONSES_VERSION = 1
 """Raise it when the same model comes to give other responses."""
 
 FINGERPRINT_PAIRS = 4
+_PAIRS_COMPARED = 256
 _FEATURE_BATCH, _FRAME_BATCH = 1024, 32
 _BATCHES_IN_AN_ENTRY = 16
 _BLOCK_BYTES = 1 << 26
@@ -105,6 +108,10 @@ class PairEncoder:
     @property
     def batch(self) -> int:
         return self.chosen_batch or (_FRAME_BATCH if self.observations.pixels else _FEATURE_BATCH)
+
+    def pairs_at_once(self, pair_bytes: int) -> int:
+        """The batch, lowered for wide codes of so many bytes unless the user chose it."""
+        return self.chosen_batch or min(self.batch, max(1, _BLOCK_BYTES // pair_bytes))
 
     @property
     def composition(self) -> Composition:
@@ -210,6 +217,18 @@ class CodeCache:
         """Those of the (P, 2) ``pairs`` whose codes are stored."""
         return holding(list(map(entry_levels, self._entries())), pairs)
 
+    def came_from(self, encoder: PairEncoder) -> bool:
+        """Whether a model gives the stored codes for some hundreds of the stored pairs."""
+        parts = list(map(entry_levels, self._entries()))
+        if not parts:
+            return False
+        held = distinct_pairs(next(iter(part.values())).pairs for part in parts)
+        pairs = held[:: -(-len(held) // _PAIRS_COMPARED)]
+        then, now = to_arrays(select(parts, pairs)), to_arrays(encoder(pairs))
+        return then.keys() == now.keys() and all(
+            same_numbers(np.asarray(then[name]), np.asarray(now[name])) for name in now
+        )
+
     def stored(self, pairs: Indices) -> Levels | None:
         """The codes, if all are stored and they can be scored without the model."""
         entries = self._entries()
@@ -232,10 +251,10 @@ class CodeCache:
         missing, pair_bytes = lacking(parts, pairs), bytes_a_pair(parts[0])
         if (needed := copies * pair_bytes * len(missing)) > _BYTES_WORTH_SAYING:
             say(f"Encoding {len(missing):,} pairs, which needs {size_in_bytes(needed)} of disk.")
-        require_room(needed, self._folder)
-        fitting = max(1, _BLOCK_BYTES // pair_bytes)
-        encoder = replace(encoder, chosen_batch=encoder.chosen_batch or min(encoder.batch, fitting))
-        size = encoder.batch * int(np.clip(fitting // encoder.batch, 1, _BATCHES_IN_AN_ENTRY))
+        require_disk_for_codes(needed, self._folder)
+        encoder = replace(encoder, chosen_batch=encoder.pairs_at_once(pair_bytes))
+        batches = _BLOCK_BYTES // (pair_bytes * encoder.batch)
+        size = encoder.batch * int(np.clip(batches, 1, _BATCHES_IN_AN_ENTRY))
         if self._couples is not None and self._lacks_responses():
             self._store.write(self._responses, Entry(encoder.responses(self._couples)))
         for first in range(0, len(missing), size):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lamaudit.core import upgrade
+from lamaudit.core.hashing import digest
 from lamaudit.models.pixel.designs import design_named, pixel_settings
 from lamaudit.models.protocol import Pixels
 from lamaudit.sources.recipe import own_arguments
 from lamaudit.sources.settings import MethodSettings
-from lamaudit.sources.user_recipe import OPTIONS
-from lamaudit.usercode.user_code import UserCode, parameters
+from lamaudit.usercode.user_code import parameters
 
 if TYPE_CHECKING:
     from lamaudit.models.pixel.model import PixelModel
@@ -23,12 +25,16 @@ PIXEL_VERSION = 1
 
 @dataclass(frozen=True)
 class MethodRecipe:
-    """The recipe of one design. Its fields are its identity, so a new default retrains it."""
+    """The recipe of one design."""
 
     method: str
     pixels: Pixels
-    defaults: str
-    version: int = PIXEL_VERSION
+
+    def identity(self, folder: Path) -> str:
+        """What stands for it in the keys of a run folder. A new default gives another."""
+        defaults = pixel_settings(self.method, {}).model_dump_json()
+        parts = self.method, self.pixels.size[0], defaults, PIXEL_VERSION
+        return upgrade.method_identity(folder, *parts) or digest(*parts)
 
     def __call__(
         self,
@@ -57,13 +63,14 @@ class MethodRecipe:
         return train(data, self.method, seed, objective, on_checkpoint, device, **changes)
 
 
-def method_code(method: str, settings: MethodSettings) -> UserCode:
+def method_recipe(method: str, settings: MethodSettings) -> MethodRecipe:
     """The recipe of a design, once every setting of the audit is known to suit it."""
-    for objective in settings.objectives:
+    for objective in settings.design.objectives:
         design_named(method).require_own(objective)
     pixels = Pixels((settings.image_size, settings.image_size))
-    recipe = MethodRecipe(method, pixels, pixel_settings(method, {}).model_dump_json())
-    flags = {name: getattr(settings, name) for name in OPTIONS if name in parameters(recipe)}
+    recipe = MethodRecipe(method, pixels)
+    given, taken = settings.recipe_options(), parameters(recipe)
+    flags = {name: value for name, value in given.items() if name in taken and value is not None}
     for own in own_arguments(settings).values():
-        pixel_settings(method, {name: one for name, one in flags.items() if one is not None} | own)
-    return replace(UserCode.of(recipe), label=method)
+        pixel_settings(method, flags | own)
+    return recipe

@@ -92,9 +92,9 @@ def named_models(model: object, settings: ScoreSettings) -> dict[str, list[Train
     """
     listed = listed_models(model)
     names = [name for name, _ in listed if name]
-    if settings.name and (names or len(listed) > 1):
+    if settings.naming.name and (names or len(listed) > 1):
         raise InputError("--name is for one model", "Name each, as in --model NAME=FILE.py:OBJECT.")
-    checkpoints = _checkpoints_by_model(settings.checkpoint, names)
+    checkpoints = _checkpoints_by_model(settings.loading.checkpoint, names)
     if None in checkpoints and all(name and name in checkpoints for name, _ in listed):
         cause = "belongs to no model, since each has checkpoints under its name"
         raise InputError(cause, "Give it as NAME=PATH.", checkpoints[None][0])
@@ -106,9 +106,9 @@ def named_models(model: object, settings: ScoreSettings) -> dict[str, list[Train
         }
         if any(is_adapter) and not adapter:
             own |= {"checkout": None, "image_size": None}
-        trained = trained_models(one, settings.model_copy(update=own), settings.cache_dir)
+        trained = trained_models(one, settings.loading.changed(**own), settings.features.cache_dir)
         if name is None:
-            label = settings.family(trained[0].label)
+            label = settings.naming.family(trained[0].label)
             numbered = (label if number == 1 else f"{label}-{number}" for number in count(1))
             name = next(each for each in numbered if each not in (*names, *found))
         found[name] = trained

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +13,12 @@ from typing import Any
 from lamaudit.audit.cells import Cell, design_cells
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import SCORING_VERSION
-from lamaudit.audit.source import CellGroup, CodeSource, Request
+from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Results, variant_text
+from lamaudit.core.results import Role, variant_text
 from lamaudit.core.store import Entry, Store
 from lamaudit.models.compositions import OWN
 from lamaudit.models.objectives import objective_named
@@ -38,7 +38,7 @@ from lamaudit.sources.encoding import (
 )
 from lamaudit.sources.recipe_arguments import fixed_arguments, swept_arguments
 from lamaudit.sources.settings import RecipeSettings
-from lamaudit.sources.user_recipe import OPTIONS, UserRecipe
+from lamaudit.sources.user_recipe import UserRecipe
 
 _ASKED_BY = digest(SCORING_VERSION, list(QUESTIONS))
 """Tells codes that this version of lamaudit asked for from those of an earlier one."""
@@ -55,8 +55,9 @@ _SEVERAL_SETTINGS = (
 
 def own_arguments(settings: RecipeSettings) -> dict[str, dict[str, Any]]:
     """The recipe's own arguments at each setting of the sweep, by the setting's variant."""
-    fixed, swept = fixed_arguments(settings.recipe_args), swept_arguments(settings.sweep)
-    flagged = {name for name in OPTIONS if getattr(settings, name) is not None}
+    fixed = fixed_arguments(settings.arguments.recipe_args)
+    swept = swept_arguments(settings.arguments.sweep)
+    flagged = {name for name, value in settings.recipe_options().items() if value is not None}
     if twice := (fixed.keys() & swept[0].keys()) | (flagged & {*fixed, *swept[0]}):
         remedy = "Give it once: by its flag, in --recipe-args or in --sweep."
         raise InputError(f"the recipe's {min(twice)} is given twice", remedy)
@@ -94,7 +95,7 @@ class _Training:
     def _arguments(self) -> tuple[object, str, int]:
         from lamaudit.models.training_data import TrainingData
 
-        transition, states = training_states(self.pairings, self.cell, self.settings)
+        transition, states = training_states(self.pairings, self.cell, self.settings.schedule)
         anchors = None if self.anchors is None else self.anchors[transition]
         objective = objective_named(self.cell.objective).name
         assert self.cell.seed is not None
@@ -103,7 +104,7 @@ class _Training:
 
     def _encoder(self, model: object, device: str) -> PairEncoder:
         where = device_of(model, self.recipe.device(device))
-        return PairEncoder(model, self.observations, where, self.settings.encode_batch)
+        return PairEncoder(model, self.observations, where, self.settings.encoding.encode_batch)
 
     def _keep(self, cell: Cell, encoder: PairEncoder, request: Request) -> Levels:
         """Store a new model's weights, a fingerprint by which to know it again, and its codes."""
@@ -208,6 +209,10 @@ class _Training:
             yield cell, levels
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
+        with self.recipe.code.running():
+            yield from self._codes(request)
+
+    def _codes(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         store, wanted = request.store, set(request.cells)
         # What was stored at a checkpoint counts only once its run has ended as it should.
         ended = f"ended/{digest(list(self.models.values()))}"
@@ -225,53 +230,56 @@ class _Training:
 
 @dataclass(frozen=True, eq=False)
 class RecipeModels(CodeSource):
-    """The models that a recipe trains. ``family`` is their name in the results."""
+    """The models that a recipe trains.
+
+    Attributes:
+        identity: What stands for the recipe in the keys of its cells.
+        family: Their name in the results.
+    """
 
     recipe: UserRecipe
+    identity: str
     family: str
     settings: RecipeSettings
 
     how_to_add_pairs = (
         "An earlier version of lamaudit trained these models, and they cannot be rebuilt from "
-        "stored weights. Give --out a new folder to train them again."
+        "stored weights. Train them again with --fresh."
     )
 
-    def groups(self, data: Prepared) -> list[CellGroup]:
+    @property
+    def reads_frames(self) -> bool:
+        return self.recipe.pixels is not None
+
+    def _warnings(self, cells: Sequence[Cell]) -> Iterator[Notice]:
+        yield from self.recipe.unused(self.settings.recipe_options())
+        if self.recipe.untrained({}) is None and any(one.role is Role.UNTRAINED for one in cells):
+            yield Notice("no-untrained-model", _NO_UNTRAINED_MODEL)
+        if self.settings.arguments.sweep:
+            yield Notice("several-settings", _SEVERAL_SETTINGS)
+
+    def resolve(self, data: Prepared) -> Models:
         recipe, settings, pairings = self.recipe, self.settings, data.pairings
         inputs, inputs_hash = observations(
-            data.dataset, recipe.pixels, settings.cache_dir, recipe.context
+            data.dataset, recipe.pixels, settings.features.cache_dir, recipe.context
         )
-        cells, groups = data.trainable(design_cells(settings, self.family, "", pairings.rule)), []
+        cells = data.trainable(design_cells(settings.design, self.family, "", pairings.rule))
+        groups, checkpoints = [], settings.schedule.checkpoints
         for (variant, own), planned in product(own_arguments(settings).items(), cells):
-            cell = replace(planned, variant=variant)
-            trained = recipe.options(dict(settings), own, settings.checkpoints)
-            options = recipe.untrained(trained) if cell.objective == "untrained" else trained
+            cell, is_untrained = replace(planned, variant=variant), planned.role is Role.UNTRAINED
+            trained = recipe.options(settings.recipe_options(), own, checkpoints)
+            options = recipe.untrained(trained) if is_untrained else trained
             if options is None:
                 continue
             anchors = data.anchors if objective_named(cell.objective).anchored else None
             # Exactly what the recipe receives, so that nothing else makes it train again.
-            given = (inputs_hash, training_states(pairings, cell, settings), anchors)
-            call = (given, cell.objective, cell.seed, options)
-            run = digest(ENCODING_VERSION, recipe.code.identity, call)
-            models = {at: digest(run, at.step) for at in cell.at_checkpoints(settings.checkpoints)}
+            given = (inputs_hash, training_states(pairings, cell, settings.schedule), anchors)
+            run = digest(
+                ENCODING_VERSION, self.identity, (given, cell.objective, cell.seed, options)
+            )
+            models = {at: digest(run, at.step) for at in cell.at_checkpoints(checkpoints)}
             encode = _Training(recipe, cell, options, models, inputs, anchors, pairings, settings)
             last_first = dict(reversed(models.items()))
-            cost = 1 if cell.objective == "untrained" else 10
-            groups.append(CellGroup(last_first, recipe.code.watching(encode), cost))
-        return groups
-
-    def add_notes(self, data: Prepared, results: Results) -> None:
-        results.warnings += self.recipe.unused(dict(self.settings))
-        cells = design_cells(self.settings, self.family, "", data.pairings.rule)
-        if self.recipe.untrained({}) is None and any(c.objective == "untrained" for c in cells):
-            results.warnings.append(Notice("no-untrained-model", _NO_UNTRAINED_MODEL))
-        if self.settings.sweep:
-            results.warnings.append(Notice("several-settings", _SEVERAL_SETTINGS))
-        store = data.store
-        results.datasets[0]["weights"] = {
-            cell.label: store.path(key).relative_to(store.root.parent).as_posix()
-            for group in self.groups(data)
-            for cell, identity in group.models.items()
-            if store.has(key := f"weights/{identity}")
-            and data.label(cell.label) not in results.failures
-        }
+            groups.append(CellGroup(last_first, encode, cost=1 if is_untrained else 10))
+        weights = {cell: f"weights/{one}" for group in groups for cell, one in group.models.items()}
+        return Models(groups, list(self._warnings(cells)), weights=weights)

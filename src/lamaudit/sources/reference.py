@@ -9,13 +9,14 @@ from itertools import product
 
 from lamaudit.audit.cells import Cell, design_cells
 from lamaudit.audit.hand_built import hand_built
-from lamaudit.audit.prepare import Prepared, cached, values_of
+from lamaudit.audit.prepare import Prepared, cached
 from lamaudit.audit.settings import AuditSettings
-from lamaudit.audit.source import CellGroup, CodeSource, Request
+from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
+from lamaudit.core import upgrade
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.formatting import counted
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import variant_text
+from lamaudit.core.results import Role, variant_text
 from lamaudit.core.store import Entry, Store
 from lamaudit.jobs.devices import one_thread
 from lamaudit.jobs.job import Job
@@ -41,9 +42,9 @@ _REPAIR_SWEEP = tuple(product((0.03, 0.1, 0.3, 1.0), (0.1, 0.3, 1.0)))
 
 
 def _repair_variants(settings: AuditSettings, state: str, rule: TripleRule) -> Iterator[Cell]:
-    design = settings.model_copy(update={"objectives": ("repair",), "questions": ("succession",)})
-    for cell in design_cells(design, settings.families[0], state, rule):
-        if cell.objective == "untrained":
+    design = settings.design.changed(objectives=("repair",), questions=("succession",))
+    for cell in design_cells(design, settings.reference.families[0], state, rule):
+        if cell.role is Role.UNTRAINED:
             continue
         yield cell.varied(variant_text(hinge="triple"), repair_hinge="triple")
         if cell.trained_on == "real":
@@ -56,23 +57,28 @@ def _repair_variants(settings: AuditSettings, state: str, rule: TripleRule) -> I
 
 def reference_cells(settings: AuditSettings, rule: TripleRule) -> list[Cell]:
     """The reference models' grid. It varies one factor at a time around the first family."""
-    main = next(name for name in settings.objectives if OBJECTIVES[name].constrained)
-    basic = settings.model_copy(update={"objectives": (main,)})
-    first, *others = dict.fromkeys(settings.families)
+    design, grid = settings.design, settings.reference
+    main = next(name for name in design.objectives if OBJECTIVES[name].constrained)
+    basic = design.changed(objectives=(main,))
+    first, *others = dict.fromkeys(grid.families)
     cells = []
-    for state in dict.fromkeys(settings.states):
-        cells += design_cells(settings, first, state, rule)
+    for state in dict.fromkeys(grid.states):
+        cells += design_cells(design, first, state, rule)
         for family in others:
             cells += design_cells(basic, family, state, rule)
-        if settings.both_triple_rules:
+        if grid.both_triple_rules:
             cells += design_cells(basic, first, state, "pre" if rule == "post" else "post")
-        if settings.both_covariance_weights and state == "learned" and settings.covariance_weight:
+        if (
+            grid.both_covariance_weights
+            and state == "learned"
+            and settings.training.covariance_weight
+        ):
             cells += [
                 cell.varied(variant_text(covariance_weight=0), covariance_weight=0.0)
                 for cell in design_cells(basic, first, state, rule)
-                if cell.objective != "untrained"
+                if cell.role is Role.TRAINED
             ]
-        if settings.repair_sweep:
+        if grid.repair_sweep:
             cells += _repair_variants(settings, state, rule)
     return cells
 
@@ -92,23 +98,22 @@ def _scaled_inputs(data: Prepared, state: str, width: int) -> Floats:
 
 def weights_key(data: Prepared, cell: Cell, settings: TrainingSettings) -> str:
     """The store key of a cell's weights: a hash of what decides them, and of nothing else."""
-    objective, values = objective_named(cell.objective), values_of(settings, TrainingSettings)
+    objective, values = objective_named(cell.objective), settings.flat()
     used = ["hidden_width", "state_width", "code_width", *objective.settings]
     inputs: object = data.real
     if cell.family == "quantised":
         used += ["code_tokens", "codebook_size"]
-    if cell.objective != "untrained":
+    if cell.role is Role.TRAINED:
         used += ["steps", "batch", "learning_rate", "weight_decay"]
         inputs = (inputs, cell.triple_rule)
-        # At 0 the weight is left out, so that the first release's weights keep their keys.
-        if cell.state == "learned" and settings.covariance_weight:
+        if cell.state == "learned":
             used.append("covariance_weight")
     if objective.reads_negatives or cell.trained_on == "destroyed":
         inputs = (inputs, data.destroyed, cell.realisation)
     if objective.anchored:
         inputs = (inputs, data.dataset.action, data.dataset.label)
     arm = (cell.family, cell.state, cell.objective, cell.trained_on, cell.seed)
-    chosen = {name: values[name] for name in used}
+    chosen = upgrade.for_key({name: values[name] for name in used})
     return f"weights/{digest(TRAINING_VERSION, inputs, arm, chosen)}"
 
 
@@ -212,15 +217,16 @@ class ReferenceModels(CodeSource):
     learning_rates: Mapping[tuple[str, str], float] = field(default_factory=dict)
     potentials: Mapping[str, Floats] = field(default_factory=dict)
 
-    def groups(self, data: Prepared) -> list[CellGroup]:
+    def resolve(self, data: Prepared) -> Models:
         cells = data.trainable(reference_cells(self.settings, data.pairings.rule))
-        return self.stacks(data, cells) + [
+        exact = [
             hand_built(data, f"{name}-difference", partial(difference_code, table), identity=table)
             for name, table in self.potentials.items()
         ]
+        return Models(self.stacks(data, cells) + exact)
 
     def _spec_of(self, cell: Cell) -> StackSpec:
-        values = values_of(self.settings, TrainingSettings)
+        values = self.settings.training.flat()
         if rate := self.learning_rates.get((cell.family, cell.state)):
             values["learning_rate"] = rate
         settings = TrainingSettings(**{**values, **dict(cell.changes)})
@@ -229,13 +235,14 @@ class ReferenceModels(CodeSource):
     def check_sizes(self) -> None:
         """Refuse settings that cannot fit in memory whatever the data, before any is read."""
         specs = {self._spec_of(cell) for cell in reference_cells(self.settings, "post")}
-        require_room(specs, 1, self.settings)
+        require_room(specs, 1, self.settings.execution)
 
     def stacks(self, data: Prepared, cells: Sequence[Cell]) -> list[CellGroup]:
         """The cells, in groups that can train together as one stacked model."""
-        chosen, device = self.settings, devices(self.settings)[0]
+        chosen, device = self.settings.reference, devices(self.settings.execution)[0]
+        width = self.settings.training.state_width
         inputs: dict[str, Floats] = {
-            state: _scaled_inputs(data, state, chosen.state_width) for state in chosen.states
+            state: _scaled_inputs(data, state, width) for state in chosen.states
         }
         widths = {state: table.shape[1] for state, table in inputs.items()}
         keys: dict[Cell, str] = {}
@@ -246,7 +253,7 @@ class ReferenceModels(CodeSource):
             specs.setdefault(keys[cell], spec)
 
         groups = []
-        for stack in split_into_stacks(specs, widths, chosen):
+        for stack in split_into_stacks(specs, widths, self.settings):
             first, own_specs = specs[stack[0]], {key: specs[key] for key in stack}
             weights = {cell: key for cell, key in keys.items() if key in own_specs}
             anchors = data.anchors if objective_named(first.objective).anchored else None
@@ -255,11 +262,11 @@ class ReferenceModels(CodeSource):
             )
             untrained = [specs[key] for key in stack if not data.store.has(key)]
             seconds = training_seconds(untrained, widths[first.state], device, chosen.cuda_graphs)
-            if spare := spare_workers(chosen):
+            if spare := spare_workers(self.settings.execution):
                 groups += _scored_apart(encode, seconds, spare)
             else:
                 groups.append(CellGroup(weights, encode, seconds + len(weights) * _SCORING_SECONDS))
         return groups
 
-    def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
-        return time_in_words(seconds, self.settings)
+    def describe_cost(self, seconds: float, pairs: int) -> str:
+        return time_in_words(seconds, self.settings.execution)

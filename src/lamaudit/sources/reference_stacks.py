@@ -68,7 +68,7 @@ def split_into_stacks(
     Returns:
         The keys of each stack.
     """
-    on_cpu = devices(settings)[0] == "cpu"
+    on_cpu = devices(settings.execution)[0] == "cpu"
     alike: dict[object, list[str]] = defaultdict(list)
     for key, spec in specs.items():
         shared = replace(spec, settings=spec.settings.model_copy(update=_OWN_TO_A_CELL))
@@ -82,8 +82,10 @@ def split_into_stacks(
         largest = max(training_bytes(spec, input_widths[state]) for spec in members)
         reads_triples = objective_named(members[0].objective).reads_triples
         usual = _CPU_STACK[state, reads_triples] if on_cpu else _GPU_STACK
-        size = min(len(keys), settings.stack or max(1, min(usual, int(_STACK_BYTES // largest))))
-        require_room(members, input_widths[state], settings, size)
+        size = min(
+            len(keys), settings.reference.stack or max(1, min(usual, int(_STACK_BYTES // largest)))
+        )
+        require_room(members, input_widths[state], settings.execution, size)
         stacks += [keys[first : first + size] for first in range(0, len(keys), size)]
     return stacks
 

@@ -7,14 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from lamaudit.audit.settings import AuditSettings, PictureSettings, StudySettings
+from lamaudit.audit.settings import PictureSettings, StudySettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import Settings, flag
 from lamaudit.data.settings import DataSettings
 from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.objectives import Treatment
 from lamaudit.models.settings import MAX_SIZE
 from lamaudit.sources.recipe_arguments import as_typed, fixed_arguments, swept_arguments
+from lamaudit.usercode.settings import ResumeSettings
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},
@@ -41,7 +43,7 @@ class NameSettings(Settings):
         return self.name or otherwise + (" model" if otherwise in references.FAMILIES else "")
 
 
-class QuerySettings(Settings):
+class QuerySettings(ScoringSettings):
     """How many pairs your model encodes."""
 
     max_triples: int = Field(
@@ -61,17 +63,12 @@ class EncodingSettings(Settings):
     )
 
 
-class CheckpointSettings(Settings):
-    """Checkpoints of your model."""
+class ScheduleSettings(Settings):
+    """Training your model."""
 
     checkpoints: tuple[PositiveInt, ...] = Field(
         (), description="Score every arm of your model at these steps; the last one decides."
     )
-
-
-class ScheduleSettings(CheckpointSettings):
-    """Training your model."""
-
     steps: int | None = Field(None, ge=1, description="The steps that every arm trains for.")
     repair_negatives: Literal["redrawn", "matched"] = Field(
         "redrawn", description="Negatives with no true pair left, or that share (a, b)."
@@ -136,30 +133,33 @@ class SweepSettings(ArgumentSettings):
         return typed
 
 
-class OwnSettings(NameSettings, QuerySettings, StudySettings):
+class OwnSettings(StudySettings):
     """What every audit of the user's model has."""
 
+    naming: NameSettings
+    scoring: QuerySettings
 
-class RecipeSettings(ScheduleSettings, RecipeOptions, SweepSettings, EncodingSettings, OwnSettings):
-    """``lamaudit run --recipe``."""
+
+class RecipeSettings(OwnSettings):
+    """An audit of a recipe."""
+
+    schedule: ScheduleSettings
+    options: RecipeOptions
+    arguments: SweepSettings
+    encoding: EncodingSettings
+    resuming: ResumeSettings
+
+    def recipe_options(self) -> dict[str, Any]:
+        """The value of each setting that a recipe may have a parameter for; None if not given."""
+        return {"steps": self.schedule.steps, **dict(self.options)}
 
 
-class ImageSettings(Settings):
+class MethodSettings(RecipeSettings):
     """The pixel model of --method."""
 
     image_size: int = Field(
         32, ge=8, le=1024, multiple_of=4, description="The side of its frames, a multiple of 4."
     )
-
-
-class MethodSettings(ImageSettings, RecipeSettings):
-    """``lamaudit run --method``."""
-
-
-class RunFlags(
-    AuditSettings, NameSettings, CheckpointSettings, SweepSettings, EncodingSettings, ImageSettings
-):
-    """Every flag of ``lamaudit run``, with or without a recipe."""
 
 
 class TrainedSettings(Settings):
@@ -192,35 +192,50 @@ class ComparisonSettings(Settings):
     )
 
 
-class ScoreSettings(
-    LoadingSettings, ComparisonSettings, TrainedSettings, EncodingSettings, OwnSettings
-):
+class ScoreSettings(OwnSettings):
     """Frame gaps."""
 
+    not_offered = ("seeds", "realisations", "action_margin", "succession_margin")
+
+    loading: LoadingSettings
+    comparison: ComparisonSettings
+    trained: TrainedSettings
+    encoding: EncodingSettings
     gaps: tuple[PositiveInt, ...] = Field((), description="Several values of --gap to compare.")
 
     @model_validator(mode="after")
     def _one_way_to_give_a_gap(self) -> ScoreSettings:
-        if self.gaps and self.gap:
+        if self.gaps and self.reading.gap:
             raise ValueError("--gap and --gaps cannot both be given")
         return self
 
 
-class MonitorSettings(EncodingSettings, OwnSettings):
-    """``lamaudit.Monitor``."""
+class MonitorQueries(QuerySettings):
+    """How many pairs a ``Monitor`` encodes."""
 
     max_triples: int = Field(256, ge=20, description="The most transitions used of each split.")
 
+
+class MonitorSettings(OwnSettings):
+    """``lamaudit.Monitor``."""
+
+    scoring: MonitorQueries
+    encoding: EncodingSettings
+
     @model_validator(mode="after")
     def _one_encoder(self) -> MonitorSettings:
-        if len(self.encoder) > 1:
+        if len(self.features.encoder) > 1:
             raise ValueError("a Monitor has one encoder")
         return self
 
 
-class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
+class PlanSettings(OwnSettings):
     """The plan."""
 
+    not_offered = ("pictures",)
+
+    schedule: ScheduleSettings
+    trained: TrainedSettings
     queries_only: bool = Field(False, description="Plan no training: score trained models.")
     models: tuple[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")], ...] = Field(
         (), description="With --queries-only, the names of several trained models to compare."
@@ -240,27 +255,34 @@ class PlanSettings(ScheduleSettings, TrainedSettings, OwnSettings):
         for name in ("existing", "own_sampler"):
             if self.queries_only and getattr(self, name):
                 raise ValueError(f"{flag(name)} does not go with --queries-only")
-        if not self.has_algebraic_loss and set(self.existing) - {"unconstrained"}:
+        if not self.design.has_algebraic_loss and set(self.existing) - {"unconstrained"}:
             raise ValueError("with --objectives unconstrained, only unconstrained runs can exist")
-        if self.models and (self.name or not self.queries_only):
+        if self.models and (self.naming.name or not self.queries_only):
             raise ValueError("--models goes with --queries-only, and without --name")
         if len({name.casefold() for name in self.models}) < len(self.models):
             raise ValueError("two of --models have the same name")
-        if self.held_out and not (self.queries_only or self.existing):
+        if self.trained.held_out and not (self.queries_only or self.existing):
             raise ValueError("--held-out is about trained models: --queries-only or --existing")
-        if self.own_sampler and (self.stride or self.segments or self.block_transitions):
+        cut = self.reading
+        if self.own_sampler and (cut.stride or cut.segments or cut.block_transitions):
             raise ValueError(
                 "--own-sampler swaps among back-to-back windows of whole recordings, so it does "
                 "not go with --stride, --segments or --block-transitions"
             )
-        if len(self.encoder) > 1:
+        if len(self.features.encoder) > 1:
             raise ValueError("a plan has one --encoder")
         return self
 
 
-class CollectSettings(NameSettings, ComparisonSettings, PictureSettings, ExecutionSettings):
+class CollectSettings(Settings):
     """What the files of codes do not say."""
 
+    not_offered = ("device", "gpus")
+
+    naming: NameSettings
+    comparison: ComparisonSettings
+    report: PictureSettings
+    execution: ExecutionSettings
     composition: str | None = Field(
         None,
         description="additive (the default), scaled-additive, rotation, or FILE.py:NAME of an "
@@ -269,9 +291,12 @@ class CollectSettings(NameSettings, ComparisonSettings, PictureSettings, Executi
     codebook_size: int | None = Field(None, ge=2, description="Entries that a token chooses from.")
 
 
-class CheckSettings(LoadingSettings, ArgumentSettings, DataSettings):
+class CheckSettings(Settings):
     """Tiny data."""
 
+    loading: LoadingSettings
+    arguments: ArgumentSettings
+    reading: DataSettings
     data: str | None = Field(None, description="Take the inputs from this data, not made-up ones.")
     feature_size: int | None = Field(
         None, ge=1, le=10**6, description="The width of made-up features. Default: guessed."

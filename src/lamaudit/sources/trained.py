@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+import math
 import traceback
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
-from lamaudit.core.arrays import Indices
+from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
+from lamaudit.core import upgrade
+from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
-from lamaudit.core.results import Results
-from lamaudit.core.store import Store
+from lamaudit.core.results import Role
+from lamaudit.core.store import Entry, Store
 from lamaudit.core.tracebacks import error_text
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import trial_device
+from lamaudit.measures.codes import distinct_pairs
+from lamaudit.measures.reduction import count_sketch
+from lamaudit.models.compositions import composed_sample
 from lamaudit.models.observations import Observations, observations
-from lamaudit.models.protocol import UNUSED_CONTEXT, context_of, declared_context, pixels_of
-from lamaudit.models.stored_codes import Levels, agree, codebook_of
+from lamaudit.models.protocol import context_of, pixels_of
+from lamaudit.models.stored_codes import Levels, codebook_of, with_first
+from lamaudit.pairing.couples import draw_couples
 from lamaudit.sources.encoding import (
     ENCODING_VERSION,
     FINGERPRINT_PAIRS,
@@ -38,6 +44,10 @@ from lamaudit.sources.encoding import (
 )
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained_loading import Trained
+from lamaudit.usercode.behaviour import FirstOutputs, known_by, weights_hash
+
+_SAMPLED = 128
+_WIDEST = 1024
 
 
 def subject(names: Sequence[str]) -> str:
@@ -69,63 +79,90 @@ def trying(label: str, doing: str) -> Iterator[None]:
         ) from error
 
 
-def _fingerprint(
-    label: str, identity: str, encoder: PairEncoder, dataset: Dataset, store: Store
-) -> tuple[str, Levels | None]:
-    """The model's hash, made to change with its codes too, since its weights can be anywhere.
+def _sample_pairs(dataset: Dataset) -> Indices:
+    """(P, 2) some hundreds of pairs of every kind that an audit asks for."""
+    chosen = np.linspace(0, len(dataset.source) - 1, _SAMPLED).astype(int)
+    real, some = dataset.pairs(chosen), dataset.pairs(chosen[::4])
+    chained = chosen[::4][dataset.following[chosen[::4]] >= 0]
+    after_next = np.stack([dataset.source[chained], dataset.target[dataset.following[chained]]], 1)
+    across = np.stack([some[:, 0], np.roll(some[:, 1], len(some) // 2)], axis=1)
+    return distinct_pairs([real, some[:, ::-1], some[:, [0, 0]], after_next, across])
 
-    Returns:
-        The hash, and the codes of a few fixed pairs; None for these if they are not finite.
-    """
-    pairs = dataset.pairs(np.linspace(0, len(dataset.source) - 1, FINGERPRINT_PAIRS).astype(int))
-    shape = tuple(encoder.observations(pairs[:, 0]).shape)
-    try:
-        with trying(label, f"encoding inputs shaped {shape}"):
-            entry = encoder.entry(pairs)
-            encoder.responses(pairs.reshape(2, -1, 2))
-    except InputError as error:
-        if isinstance(error.__cause__, FloatingPointError):
-            return identity, None  # Its job fails, and other checkpoints go on.
-        raise
-    key, levels = f"witness/{digest(identity, pairs)}", entry_levels(entry)
-    if not (store.intact(key) and agree(entry_levels(store.read(key)), levels)):
-        store.write(key, entry)
-    return digest(identity, store.read(key).arrays), levels
+
+def _outputs(encoder: PairEncoder, pairs: Indices) -> tuple[Entry, Levels]:
+    """All that a model gives for these pairs, with wide rows sketched; and its first few codes."""
+    first = encoder(pairs[:FINGERPRINT_PAIRS])
+    size = encoder.pairs_at_once(bytes_a_pair(first))
+    blocks: dict[str, list[Array]] = defaultdict(list)
+    for start in range(0, len(pairs), size):
+        entry = encoder.entry(pairs[start : start + size])
+        codes = np.asarray(next(iter(entry_levels(entry).values())).values)
+        for name, rows in (entry.arrays | composed_sample(encoder.composition, codes)).items():
+            is_wide = rows.dtype.kind == "f" and math.prod(rows.shape[1:]) > _WIDEST
+            blocks[name].append(count_sketch(rows, _WIDEST) if is_wide else np.atleast_1d(rows))
+    return Entry({name: np.concatenate(rows) for name, rows in blocks.items()}, entry.meta), first
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
-    """Encodes the pairs that are not stored. ``weights`` is a hash of the model's weights."""
+class KnownModel:
+    """A trained model that has been tried on a data set. It encodes the pairs that are not stored.
+
+    Attributes:
+        weights: A hash of its weights.
+        behaviour: A hash of those, of its inputs, and of all it gives for a sample of pairs.
+        identity: The name of its codes in the store: ``behaviour``, unless they were adopted.
+        sample: Its codes of a few pairs, which show their size.
+        responses: ``Codes.responses``, which are taken anew by every command.
+        pairs: The sample by which it is known, for which it gave ``first``.
+    """
 
     trained: Trained
     weights: str
+    behaviour: str
     identity: str
     observations: Observations
     batch: int | None
+    sample: Levels
+    responses: dict[str, Array]
+    pairs: Indices
+    first: FirstOutputs
 
-    def codes(
-        self, store: Store, pairs: Indices, device: str, couples: Indices | None = None
-    ) -> Levels:
-        """The codes of ``distinct_pairs``. Call it inside ``trained.watched``."""
+    def codes(self, store: Store, pairs: Indices, device: str) -> Levels:
+        """The codes of ``distinct_pairs``. Call it inside ``trained.running``."""
 
         def load() -> PairEncoder:
             model, where = self.trained.load(device)
-            if digest(weights_of(model)) != self.weights:
+            if weights_hash(model) != self.weights:
                 remedy = "Score a checkpoint that is no longer being written."
                 raise InputError("changed its weights meanwhile", remedy, self.trained.label)
-            return PairEncoder(model, self.observations, where, self.batch)
+            encoder = PairEncoder(model, self.observations, where, self.batch)
+            label = self.trained.label
+            self.first.require_repeated(lambda: _outputs(encoder, self.pairs)[0], device, label)
+            return encoder
 
-        levels = CodeCache(store, self.identity, couples).get(pairs, load)
+        levels = CodeCache(store, self.identity).get(pairs, load)
         assert levels is not None
-        return levels
+        return with_first(levels, responses=self.responses)
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         (cell,) = request.cells
-        with self.trained.watched():
-            yield (
-                cell,
-                self.codes(request.store, request.pairs(cell), request.device, request.couples),
-            )
+        with self.trained.running():
+            yield cell, self.codes(request.store, request.pairs(cell), request.device)
+
+
+def _adopted(
+    trained: Trained, encoder: PairEncoder, inputs_hash: str, dataset: Dataset, store: Store
+) -> str | None:
+    """The identity of its codes in a folder from before ``known_by``, if they are still its own."""
+    if not (store.root / "witness").is_dir():
+        return None
+    parts = (
+        trained.stored_identity(store.root.parent),
+        digest(weights_of(encoder.model)),
+        inputs_hash,
+    )
+    identity = upgrade.codes_identity(store, parts, np.stack([dataset.source, dataset.target], 1))
+    return identity if identity and CodeCache(store, identity).came_from(encoder) else None
 
 
 def all_take_frames(models: Mapping[str, Sequence[Trained]], device: str) -> bool:
@@ -144,79 +181,100 @@ def all_take_frames(models: Mapping[str, Sequence[Trained]], device: str) -> boo
     return all(take_frames)
 
 
-def tried(
-    trained: Trained, dataset: Dataset, store: Store, settings: ScoreSettings
-) -> tuple[Encoding, Levels | None]:
-    """Identify a model, and try it on a few pairs of the data.
+def identify(
+    trained: Trained,
+    dataset: Dataset,
+    store: Store,
+    settings: ScoreSettings,
+    couples: Indices | None = None,
+) -> KnownModel:
+    """Load a model, and know it by its weights and by what it gives for a sample of the data.
 
-    Returns:
-        What encodes with it, and the codes of those pairs; None for these if they are not finite.
+    Args:
+        couples: The pairs on which to take its responses, if those are needed.
+
+    Raises:
+        InputError: It cannot run. For codes that are not finite, the cause is a
+            ``FloatingPointError``.
     """
-    device, trained = trial_device(settings), trained.identified(store, settings.cache_dir)
+    device, batch = trial_device(settings.execution), settings.encoding.encode_batch
     with trying(trained.label, "loading it"), confined_to(device):
         model, where = trained.load(device)
         pixels, context = pixels_of(model), context_of(model)
-    if declared_context(model) != context:
-        say(f"Warning: {trained.label}: {UNUSED_CONTEXT}")
-    inputs, inputs_hash = observations(dataset, pixels, settings.cache_dir, context)
-    encoder = PairEncoder(model, inputs, where, settings.encode_batch)
-    weights = digest(weights_of(model))
-    identity = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
-    with confined_to(device), trained.watched():
-        identity, sample = _fingerprint(trained.label, identity, encoder, dataset, store)
-    return Encoding(trained, weights, identity, inputs, settings.encode_batch), sample
+    inputs, inputs_hash = observations(dataset, pixels, settings.features.cache_dir, context)
+    encoder, weights = PairEncoder(model, inputs, where, batch), weights_hash(model)
+    pairs = _sample_pairs(dataset)
+    doing = f"encoding inputs shaped {tuple(inputs(pairs[:FINGERPRINT_PAIRS, 0]).shape)}"
+    with trying(trained.label, doing), confined_to(device), trained.running():
+        outputs, sample = _outputs(encoder, pairs)
+        adopted = _adopted(trained, encoder, inputs_hash, dataset, store)
+        responses = {} if couples is None else encoder.responses(couples)
+    name = digest(ENCODING_VERSION, trained.identity, weights, inputs_hash)
+    behaviour = known_by(store, name, outputs)
+    identity, first = adopted or behaviour, FirstOutputs(outputs, device)
+    return KnownModel(
+        trained, weights, behaviour, identity, inputs, batch, sample, responses, pairs, first
+    )
 
 
-def note_unknown_overlap(results: Results, whose: str) -> None:
-    """Warn of models that were trained before the test recordings were chosen."""
+def unknown_overlap(whose: str) -> tuple[Notice, str]:
+    """The warning and the caveat for models that were trained before the test split was chosen."""
     message = (
         f"It is not known whether {whose} trained on the test recordings, which would flatter "
         "the errors and probes. Name the recordings never seen with --test-recordings, or pass "
         "--held-out if none was seen."
     )
-    notice = Notice("training-overlap-unknown", message)
-    qualify(results, notice, "Overlap between training and the test recordings is unknown.")
+    caveat = "Overlap between training and the test recordings is unknown."
+    return Notice("training-overlap-unknown", message), caveat
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedModels(CodeSource):
-    """Models that came trained. Each is first tried on a few pairs, so that errors show at once.
+    """Models that came trained. Each is first tried on a sample, so that errors show at once.
 
     Attributes:
         models: Each model's checkpoints, by its name.
-        identities: The hash of each that has been tried, with the files that its code uses.
     """
 
     models: Mapping[str, Sequence[Trained]]
     settings: ScoreSettings
-    identities: dict[Trained, str] = field(default_factory=dict)
+
+    @cached_property
+    def reads_frames(self) -> bool:
+        return all_take_frames(self.models, trial_device(self.settings.execution))
+
+    @property
+    def compare_by(self) -> str | None:
+        return self.settings.comparison.compare_by
 
     def _group(self, trained: Trained, cell: Cell, data: Prepared) -> CellGroup:
-        encode, sample = tried(trained, data.dataset, data.store, self.settings)
-        self.identities[trained], identity = encode.trained.identity, encode.identity
-        if sample is None:
-            return CellGroup({cell: identity}, encode)
-        disk = partial(CodeCache(data.store, identity).bytes_left, bytes_a_pair(sample))
-        return CellGroup({cell: identity}, encode, codebook=codebook_of(sample), disk=disk)
+        known = identify(
+            trained, data.dataset, data.store, self.settings, draw_couples(data.dataset)
+        )
+        # The scores rest on the decoder too, which can change while the codes stay.
+        with_decoder = known_by(
+            data.store, digest(known.identity, known.behaviour), Entry(known.responses)
+        )
+        disk = partial(CodeCache(data.store, known.identity).bytes_left, bytes_a_pair(known.sample))
+        return CellGroup({cell: with_decoder}, known, codebook=codebook_of(known.sample), disk=disk)
 
-    def groups(self, data: Prepared) -> list[CellGroup]:
+    def resolve(self, data: Prepared) -> Models:
         """A model that cannot run fails alone, unless none can."""
-        groups, errors = [], []
+        groups, errors, identities = [], [], {}
         for name, checkpoints in self.models.items():
             for trained in checkpoints:
-                cell = Cell(name, "", "given", "", data.pairings.rule, None, 0, trained.variant)
+                rule, variant = data.pairings.rule, trained.variant
+                cell = Cell(name, "", Role.GIVEN.value, "", rule, None, 0, variant)
+                label = ", ".join(filter(None, (name * (len(self.models) > 1), variant))) or name
+                identities[label] = trained.identity
                 try:
                     groups.append(self._group(trained, cell, data))
                 except InputError as error:
-                    errors.append(error)
+                    has_diverged = isinstance(error.__cause__, FloatingPointError)
+                    errors += [] if has_diverged else [error]
                     groups.append(CellGroup({cell: digest(cell.label)}, error_text(error)))
         if len(errors) == len(groups):
             raise errors[0]
-        return groups
-
-    def compare_by(self) -> str | None:
-        return self.settings.compare_by
-
-    def add_notes(self, data: Prepared, results: Results) -> None:
-        if not (self.settings.test_recordings or self.settings.held_out):
-            note_unknown_overlap(results, "the model was")
+        is_known = self.settings.reading.test_recordings or self.settings.trained.held_out
+        notes = dict([] if is_known else [unknown_overlap("the model was")])
+        return Models(groups, list(notes), list(notes.values()), identities=identities)

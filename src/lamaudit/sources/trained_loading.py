@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,11 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.files import shortest_endings
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
-from lamaudit.core.store import Store
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.models.protocol import declared_context
 from lamaudit.sources.encoding import device_of
 from lamaudit.sources.settings import LoadingSettings
-from lamaudit.usercode.released import named_weights
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 _CONTRACT = (
@@ -31,31 +29,40 @@ _CONTRACT = (
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """How any process loads one model. ``source`` is the user's code, or an adapter's name."""
+    """How any process loads one model.
+
+    Attributes:
+        source: The user's code, or an adapter's name.
+        contents: The hash of the checkpoint's files, if it has one. For an adapter, that of its
+            code and its checkpoint together.
+    """
 
     source: UserCode | str
     checkpoint: Path | None
     variant: str
-    identity: str
+    contents: tuple[object, ...]
     settings: LoadingSettings
 
     @property
     def label(self) -> str:
         return self.source if isinstance(self.source, str) else self.source.label
 
-    def watched(self) -> AbstractContextManager[None]:
-        """A block in which the model may be called."""
-        return nullcontext() if isinstance(self.source, str) else self.source.watched()
-
-    def identified(self, store: Store, cache_dir: Path | None) -> Trained:
-        """The same model, with an ``identity`` that covers the files which its code uses."""
+    @property
+    def identity(self) -> str:
+        """A hash of its code's file and of its checkpoint."""
         if isinstance(self.source, str):
-            return self
-        code, cache = self.source.identified(store), cache_folder(cache_dir)
-        files = named_weights(code.spec) if code.spec and code.is_released else []
-        named = sorted({weights_digest(file, cache) for file in files})
-        content = [_content(self.checkpoint, cache)] if self.checkpoint else []
-        return replace(self, source=code, identity=digest(code.identity, named, *content))
+            return str(self.contents[0])
+        return digest(self.source.source_hash, *self.contents)
+
+    def stored_identity(self, folder: Path) -> str:
+        """What stood for it in a run folder that knew the user's code by other means."""
+        if isinstance(self.source, str):
+            return self.identity
+        return digest(self.source.stored_identity(folder), [], *self.contents)
+
+    def running(self) -> AbstractContextManager[None]:
+        """A block in which the model may be called."""
+        return nullcontext() if isinstance(self.source, str) else self.source.running()
 
     def _built(self, found: Any, device: str) -> tuple[Any, str]:
         import torch
@@ -88,7 +95,7 @@ class Trained:
             assert self.settings.checkout is not None and self.checkpoint is not None
             checkout, size = self.settings.checkout.absolute(), self.settings.image_size
             return load_adapter(self.source, checkout, self.checkpoint, device, size), device
-        with self.watched():
+        with self.running():
             model, where = self._built(self.source.load(), device)
         if not isinstance(model, torch.nn.Module):
             return model, where
@@ -121,13 +128,14 @@ def trained_models(
             remedy = "Give your clone with --checkout, and its weights with --checkpoint."
             raise InputError("is run from its makers' code", remedy, model)
         identify = partial(adapter_digest, model, settings.checkout, image_size=settings.image_size)
-        return [Trained(model, path, name, identify(path), settings) for path, name in checkpoints]
+        return [
+            Trained(model, path, name, (identify(path),), settings) for path, name in checkpoints
+        ]
     if settings.checkout or settings.image_size:
         remedy = "Leave them out; your own model states its frame size in `pixels`."
         raise InputError(f"--checkout and --image-size are for {', '.join(ADAPTERS)}", remedy)
 
-    code, cache = UserCode.of(model, ignored=paths), cache_folder(cache_dir)
+    code, cache = UserCode.of(model), cache_folder(cache_dir)
     return [
-        Trained(code, path, name, digest(code.entry, _content(path, cache)), settings)
-        for path, name in checkpoints
-    ] or [Trained(code, None, "", code.entry, settings)]
+        Trained(code, path, name, (_content(path, cache),), settings) for path, name in checkpoints
+    ] or [Trained(code, None, "", (), settings)]

@@ -66,7 +66,7 @@ class _Drawn:
 
 def _given(settings: CheckSettings, pixels: Pixels | None) -> tuple[Dataset, Observations]:
     assert settings.data is not None
-    dataset = load_dataset(settings.data, settings)
+    dataset = load_dataset(settings.data, settings.reading)
     require_auditable(dataset)
     if pixels is None:
         if dataset.features is None:

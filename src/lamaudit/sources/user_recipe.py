@@ -10,11 +10,11 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.settings import flag
-from lamaudit.models.protocol import UNUSED_CONTEXT, Pixels, context_of, declared_context, pixels_of
+from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
 from lamaudit.models.settings import TrainingSettings
 from lamaudit.sources.settings import RecipeOptions
+from lamaudit.usercode.behaviour import modules_behind, weights_hash
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
 
 OPTIONS = ("steps", *RecipeOptions.model_fields)
@@ -26,30 +26,11 @@ _CONTRACT = (
 )
 
 
-def _arm_parameters(function: Callable[..., Any], own: Mapping[str, Any]) -> tuple[str, ...]:
-    """The parameters that get the objective and the seed, or the seed alone; none if it has none.
-
-    The two after the data get them under any names, unless the first is plainly something else.
-    """
-    rest = list(parameters(function))[1:]
-    if {"objective", "seed"} <= set(rest):
-        return ("objective", "seed")
-    others = {*OPTIONS, *_PROVIDED, *own}
-    if "seed" in rest:
-        first = inspect.signature(function).parameters[rest[0]]
-        may_be_objective = first.default is first.empty or isinstance(first.default, str | None)
-        if rest[1:2] != ["seed"] or first.name in others or not may_be_objective:
-            return ("seed",)
-    return tuple(rest[:2]) if len(rest) > 1 and not others & set(rest[:2]) else ()
-
-
-def _require_taken(
-    function: Callable[..., Any], label: str, arm: Sequence[str], own: Mapping[str, Any]
-) -> None:
+def _require_taken(function: Callable[..., Any], label: str, own: Mapping[str, Any]) -> None:
     """Refuse an argument of the user's that the recipe cannot receive."""
     listed = inspect.signature(function).parameters
     takes_any = any(one.kind is one.VAR_KEYWORD for one in listed.values())
-    reserved = {next(iter(listed)), "objective", *arm, *_PROVIDED}
+    reserved = {next(iter(listed)), "objective", "seed", *_PROVIDED}
     for name, value in own.items():
         if name in reserved:
             remedy = "Leave it out of --recipe-args and --sweep."
@@ -69,36 +50,31 @@ class UserRecipe:
     Attributes:
         pixels: The frames that it trains on; None for features.
         takes: Its further parameters, and whether each must be given.
-        arm: Its parameters for the objective and the seed, or for the seed alone.
+        takes_objective: Whether it is told which loss to train on, and so has an algebraic one.
         context: How many frames it takes before a source.
     """
 
     code: UserCode
     pixels: Pixels | None
     takes: Mapping[str, bool]
-    arm: tuple[str, ...]
+    takes_objective: bool
     context: int = 0
 
     @classmethod
     def of(cls, code: UserCode, arguments: Sequence[Mapping[str, Any]] = ({},)) -> UserRecipe:
         """The recipe, once it is known to take each set of the user's own ``arguments``."""
         function = code.load()
-        named, arm = parameters(function), _arm_parameters(function, arguments[0])
-        if not arm:
-            raise InputError("does not take data and a seed", _CONTRACT, code.label)
+        takes = dict(list(parameters(function).items())[1:])
+        if takes.pop("seed", None) is None:
+            raise InputError("does not take data and a `seed`", _CONTRACT, code.label)
+        takes_objective = takes.pop("objective", None) is not None
         for own in arguments:
-            _require_taken(function, code.label, arm, own)
-        takes = {name: named[name] for name in list(named)[1:] if name not in arm}
+            _require_taken(function, code.label, own)
         known = (*OPTIONS, *_PROVIDED, *arguments[0])
         if unknown := [name for name, needed in takes.items() if needed and name not in known]:
             remedy = f"Give it a default, or a value with --recipe-args {unknown[0]}=VALUE."
             raise InputError(f"needs the parameter {unknown[0]!r}", remedy, code.label)
-        return cls(code, pixels_of(function), takes, arm, declared_context(function))
-
-    @property
-    def takes_objective(self) -> bool:
-        """Whether it is told which loss to train on. If not, it has no algebraic loss."""
-        return len(self.arm) == 2
+        return cls(code, pixels_of(function), takes, takes_objective, declared_context(function))
 
     def options(
         self, given: Mapping[str, Any], own: Mapping[str, Any], checkpoints: Sequence[int] = ()
@@ -150,9 +126,7 @@ class UserRecipe:
             remedy = "Declare the same on the recipe, as in: train.pixels = Model.pixels."
             cause = "returned a model that asks for other inputs than it was trained on"
             raise InputError(cause, remedy, self.code.label)
-        if (frames := context_of(model)) != declared_context(model):
-            say(f"Warning: the model of {self.code.label}: {UNUSED_CONTEXT}")
-        if frames not in (0, self.context):
+        if (frames := context_of(model)) not in (0, self.context):
             remedy = f"Declare the same on the recipe: train.context = {frames}."
             raise InputError(f"returned a model with context = {frames}", remedy, self.code.label)
         return model
@@ -176,6 +150,17 @@ class UserRecipe:
         import torch
 
         function = self.code.load()
+        held = [(module, weights_hash(module)) for module in modules_behind(function)]
+
+        def checked(model: object) -> Any:
+            if any(weights_hash(module) != before for module, before in held):
+                raise InputError(
+                    "changes a network outside it, so each run would start where another ended",
+                    "Build the network inside the function, or copy it there with copy.deepcopy.",
+                    self.code.label,
+                )
+            return self._checked(model)
+
         provided = {
             "device": device,
             "on_checkpoint": lambda model, step: on_checkpoint(self._checked(model), int(step)),
@@ -185,21 +170,18 @@ class UserRecipe:
         keywords |= {name: value for name, value in provided.items() if name in self.takes}
         arm = {"objective": objective, "seed": seed} if self.takes_objective else {"seed": seed}
         with seeded(seed if global_seed is None else global_seed, device), torch.enable_grad():
-            if self.arm == tuple(arm):
-                result = function(data, **arm, **keywords)
-            else:
-                result = function(data, *arm.values(), **keywords)
+            result = function(data, **arm, **keywords)
             if not inspect.isgenerator(result):
-                yield self._checked(result)
+                yield checked(result)
                 return
             while True:
                 try:
                     model = next(result)
                 except StopIteration as end:
                     if and_returned and end.value is not None:
-                        yield self._checked(end.value)
+                        yield checked(end.value)
                     return
-                yield self._checked(model)
+                yield checked(model)
 
     def model(self, *arguments: Any, **keywords: Any) -> Any:
         """Train, and give the last model that it yields or returns."""

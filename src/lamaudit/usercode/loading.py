@@ -1,23 +1,21 @@
-"""Running the user's code: ``FILE.py:NAME``, apart from the modules that the process has."""
+"""Importing ``FILE.py:NAME``, once in a process."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
-import os
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
-from lamaudit.usercode.locations import is_users_file, module_globals, users_modules
-from lamaudit.usercode.tracing import Content, Trace, tracing
+from lamaudit.core.tracebacks import is_users_file
+from lamaudit.usercode.isolation import Environment, imported_before, module_file
 
 _SCRIPT_REMEDY = (
     'Correct the file; code meant for a script goes under `if __name__ == "__main__":`.'
@@ -37,13 +35,7 @@ def split_spec(spec: str) -> tuple[Path, str]:
     return path, name
 
 
-def absolute_spec(spec: str) -> str:
-    """The same object, named so that a process in another folder finds it."""
-    path, name = split_spec(spec)
-    return f"{path}:{name}"
-
-
-def package_parts(path: Path) -> list[str]:
+def _package_parts(path: Path) -> list[str]:
     parts: list[str] = []
     for folder in path.parents:
         if not (folder.name.isidentifier() and (folder / "__init__.py").is_file()):
@@ -52,9 +44,9 @@ def package_parts(path: Path) -> list[str]:
     return parts
 
 
-def import_roots(path: Path) -> list[Path]:
-    """Where a file's imports are looked for: beside it, above its package, and in this folder."""
-    return list(dict.fromkeys([path.parent, path.parents[len(package_parts(path))], Path.cwd()]))
+def import_roots(path: Path, home: str) -> list[Path]:
+    """Where a file's imports are looked for: beside it, above its package, and in ``home``."""
+    return list(dict.fromkeys([path.parent, path.parents[len(_package_parts(path))], Path(home)]))
 
 
 def _import_failure(path: Path, error: BaseException) -> InputError:
@@ -62,7 +54,8 @@ def _import_failure(path: Path, error: BaseException) -> InputError:
         where = error.filename or path
         return InputError(f"is not valid Python ({error})", "Correct the file.", where)
     frames = traceback.extract_tb(error.__traceback__)
-    last = [one for one in frames if os.path.isabs(one.filename) and is_users_file(one.filename)]
+    files = ((Path(frame.filename), frame) for frame in frames)
+    last = [frame for file, frame in files if file.is_absolute() and is_users_file(file)]
     where = f"{last[-1].filename}, line {last[-1].lineno}" if last else path
     remedy = _IMPORT_REMEDY if isinstance(error, ModuleNotFoundError) else _SCRIPT_REMEDY
     return InputError(f"importing it raised {type(error).__name__}: {error}", remedy, where)
@@ -78,93 +71,78 @@ def _named(module: ModuleType, name: str, path: Path) -> Any:
     return found
 
 
-_entered: list[Runtime] = []
+def _is_older_than_its_file(module: ModuleType, path: Path) -> bool:
+    """Whether a module that the caller imported was edited afterwards, as its bytecode shows."""
+    cached = Path(getattr(module, "__cached__", None) or path)
+    return cached.exists() and cached.stat().st_mtime_ns < path.stat().st_mtime_ns
 
 
 @dataclass(eq=False)
-class Runtime:
-    """One piece of the user's code in this process: its modules, its folder and its files.
-
-    The process may have imported the same modules earlier, and they may have been edited since.
-    So the code gets copies of its own, imported from their source while they are traced.
+class UserFile:
+    """A Python file of the user's in this process.
 
     Attributes:
-        modules: The user's modules that the code has imported, by name.
-        loaded: The files that it read as it was first loaded.
-        search_path: ``sys.path`` after that.
-        home: The working folder in which it starts.
-        path: Its ``sys.path`` now. Two projects may each add a folder with a helper of one name.
+        source: What the file held when it was imported; None until then.
     """
 
-    modules: dict[str, ModuleType] = field(default_factory=dict)
-    trace: Trace = field(default_factory=Trace)
-    loaded: dict[str, Content] | None = None
-    search_path: tuple[str, ...] = ()
-    home: str = field(default_factory=os.getcwd)
-    path: list[str] = field(default_factory=lambda: list(sys.path))
-    _folder: str | None = None
+    path: Path
+    environment: Environment
+    source: bytes | None = None
+    _module: ModuleType | None = None
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        """Run the code in the block. The caller gets its modules, path and folder back."""
-        if self in _entered:
-            yield
+    def refresh(self, source: bytes) -> None:
+        """Have it imported anew if it, or one of its helpers, has been edited since its import."""
+        if self.environment.edited_files() - {self.path}:
+            self.environment.forget()
+        elif self.source in (None, source):
             return
-        # The user's code may call lamaudit, which must not then take that code's modules away.
-        nested, outside = bool(_entered), os.getcwd()
-        hidden = {} if nested else users_modules()
-        for name in hidden:
-            del sys.modules[name]
-        sys.modules.update(self.modules)
-        callers_path, sys.path[:] = list(sys.path), self.path
-        _entered.append(self)
+        self.environment.forget({self.path})
+        self.source = self._module = None
+
+    def _module_name(self) -> str:
+        """The name under which its helpers would import it, unless a library has that name."""
+        parts, stem = _package_parts(self.path), self.path.stem
+        if stem == "__init__" and parts:
+            return ".".join(parts)
+        taken = not parts and stem in (*sys.stdlib_module_names, *sys.modules)
+        if not stem.isidentifier() or (taken and module_file(sys.modules.get(stem)) != self.path):
+            stem = f"_lamaudit_{digest(str(self.path))}"
+        return ".".join([*parts, stem])
+
+    def _import(self, source: bytes) -> ModuleType:
+        importlib.invalidate_caches()
+        package, _, stem = (name := self._module_name()).rpartition(".")
+        if package:
+            importlib.import_module(package)
+        held = sys.modules.get(name) or imported_before(name, self.path)
+        if held is not None and not _is_older_than_its_file(held, self.path):
+            return sys.modules.setdefault(name, held)
+        location = importlib.util.spec_from_file_location(name, self.path)
+        assert location is not None
+        # Dataclasses and pickle look a class's module up by name.
+        module = sys.modules[name] = importlib.util.module_from_spec(location)
+        del module.__cached__  # It runs from its source.
         try:
-            os.chdir(self._folder if self._folder and os.path.isdir(self._folder) else self.home)
-            with tracing(self.trace):
-                yield
-        finally:
-            _entered.remove(self)
-            self.path, sys.path[:] = list(sys.path), callers_path
-            self.modules = users_modules()
-            for name in () if nested else self.modules:
-                del sys.modules[name]
-            sys.modules.update(hidden)
-            try:
-                self._folder = os.getcwd()
-            except FileNotFoundError:  # It worked in a temporary folder, which is gone.
-                self._folder = None
-            os.chdir(outside)
+            exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        if package:
+            setattr(sys.modules[package], stem, module)
+        return module
 
-    def _forget_neighbours(self, roots: list[Path]) -> None:
-        """Unload the helpers beside the file, so that they run anew with it."""
-        for name, module in self.modules.items():
-            file = Path(module_globals(module).get("__file__") or "")
-            tops = [root / name.partition(".")[0] for root in roots]
-            if any(file.is_relative_to(top) or file == top.with_suffix(".py") for top in tops):
-                sys.modules.pop(name, None)
+    def load(self, source: bytes, name: str) -> Any:
+        """The object called ``name``. If the file is not imported yet, ``source`` is run as it."""
+        with self.environment.entered():
+            if self._module is None:
+                try:
+                    self._module, self.source = self._import(source), source
+                except (Exception, SystemExit) as error:
+                    raise _import_failure(self.path, error) from error
+            return _named(self._module, name, self.path)
 
-    def run(self, path: Path, source: bytes, name: str) -> Any:
-        """Run ``source`` anew as the file ``path``, and give the object called ``name`` in it."""
-        with self.entered():
-            os.chdir(self.home)
-            beside, *others = map(str, roots := import_roots(path))
-            sys.path[:] = [beside, *(entry for entry in sys.path if entry != beside)]
-            sys.path.extend(folder for folder in others if folder not in sys.path)
-            self._forget_neighbours(roots[:2])
-            importlib.invalidate_caches()
-            module_name = ".".join([*package_parts(path), f"_lamaudit_{digest(str(path))}"])
-            location = importlib.util.spec_from_file_location(module_name, path)
-            assert location is not None
-            # Dataclasses and pickle look a class's module up by name.
-            module = sys.modules[module_name] = importlib.util.module_from_spec(location)
-            try:
-                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-            except (Exception, SystemExit) as error:
-                del sys.modules[module_name]
-                raise _import_failure(path, error) from error
-            finally:
-                self.modules = users_modules()
-            if self.loaded is None:
-                self.loaded, self.search_path = self.trace.inputs(), tuple(sys.path)
-        sys.modules[module_name] = module
-        return _named(module, name, path)
+
+@cache
+def user_file(path: Path, home: str) -> UserFile:
+    """This process's one ``UserFile`` for a file that starts in the working folder ``home``."""
+    return UserFile(path, Environment(import_roots(path, home), home))

@@ -1,31 +1,26 @@
-"""The user's function or object: its identity, and running it apart from other state."""
+"""The user's function or object, and running it apart from other state."""
 
 from __future__ import annotations
 
 import inspect
 import os
 import random
-import secrets
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from types import CodeType
+from typing import Any
 
 import numpy as np
 
+from lamaudit.core import upgrade
 from lamaudit.core.errors import InputError
 from lamaudit.core.files import read_bytes
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Store
-from lamaudit.usercode import objects, released
-from lamaudit.usercode.loading import Runtime, absolute_spec, split_spec
-from lamaudit.usercode.locations import module_globals
-from lamaudit.usercode.recording import Recorder, current_version
-from lamaudit.usercode.tracing import Content, content_of
-from lamaudit.usercode.versions import Record, Version, input_files
+from lamaudit.usercode.isolation import working_in
+from lamaudit.usercode.loading import import_roots, split_spec, user_file
 
 
 @contextmanager
@@ -63,168 +58,78 @@ def parameters(function: Callable[..., Any]) -> dict[str, bool]:
     return {one.name: one.default is one.empty for one in named}
 
 
-T = TypeVar("T")
+def _definition(value: Any) -> Any:
+    """The function or class behind an object."""
+    while isinstance(value, partial):
+        value = value.func
+    return value if inspect.isroutine(value) or inspect.isclass(value) else type(value)
 
-_KEPT_RECORDERS = 16
-# By spec or entry, the latest command's use of each piece of code in this process.
-_recorders: dict[str, tuple[str, Recorder]] = {}
+
+def _instructions(code: object) -> object:
+    """What a code object does, without its file and line numbers."""
+    if isinstance(code, CodeType):
+        return code.co_code, code.co_names, list(map(_instructions, code.co_consts))
+    return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
 
 
 @dataclass(frozen=True, eq=False)
 class UserCode:
-    """``FILE.py:NAME``, which each process loads for itself, or a Python object.
-
-    To store results, first ask for ``identified``, key them by its ``identity``, and do all that
-    calls the code inside its ``watched``.
+    """``FILE.py:NAME``, which each process imports for itself, or a Python object.
 
     Attributes:
-        entry: A hash of the file and the name, or of the object. It leaves out what they use.
+        label: Its name in messages.
+        source_hash: A hash of the named file and the name, or of an object's name and function
+            body. It leaves out whatever they import or read, so it never justifies reuse alone.
+        file: The absolute path of the file; None for an object.
+        name: The name in that file.
+        value: The object.
         home: The working folder in which the code starts.
-        version: Set by ``identified``.
-        ignored: Files and folders that the caller identifies itself, such as checkpoints.
-        module_files: For an object, the user's modules that it can reach, as they were found.
     """
 
     label: str
-    entry: str
-    spec: str | None = None
+    source_hash: str
+    file: Path | None = None
+    name: str = ""
     value: object = None
     home: str = field(default_factory=os.getcwd)
-    version: Version | None = None
-    ignored: tuple[str, ...] = ()
-    module_files: dict[str, tuple[str, Content]] = field(default_factory=dict)
-    _token: str = field(default_factory=secrets.token_hex)
 
     @classmethod
-    def of(cls, given: object, ignored: Iterable[Path] = ()) -> UserCode:
-        """Describe a spec or an object. Nothing is run."""
-        skipped = tuple(map(os.path.abspath, ignored))
-        if isinstance(given, str | Path):
-            path, name = split_spec(spec := str(given))
-            entry = digest(name, read_bytes(path))
-            return cls(f"{path.name}:{name}", entry, absolute_spec(spec), ignored=skipped)
-        entry, modules = objects.describe(given)
-        files = {name: module_globals(one).get("__file__") or "" for name, one in modules.items()}
-        found = {name: (file, content_of(file)) for name, file in files.items()}
-        label = objects.definition(given).__name__
-        return cls(label, entry, value=given, ignored=skipped, module_files=found)
-
-    @property
-    def identity(self) -> str:
-        """A hash that changes with the code, and with every file that it has been seen to use."""
-        assert self.version is not None, "call identified() first"
-        return self.version.name
-
-    @property
-    def _recorder(self) -> Recorder:
-        key = self.spec or self.entry
-        if key not in _recorders or _recorders[key][0] != self._token:
-            file = split_spec(self.spec)[0] if self.spec else objects.definition_file(self.value)
-            runtime = Runtime(home=self.home if os.path.isdir(self.home) else os.getcwd())
-            runtime.trace.ignored.update(self.ignored, [str(file)] if self.spec else [])
-            recorder = Recorder(runtime, (os.path.abspath(file.parent), self.home), self.label)
-            if self.spec is None:
-                self._adopt_modules(recorder)
-            _recorders.pop(key, None)
-            _recorders[key] = self._token, recorder
-            for old in list(_recorders)[:-_KEPT_RECORDERS]:  # Their modules may hold weights.
-                del _recorders[old]
-        return _recorders[key][1]
-
-    def _adopt_modules(self, recorder: Recorder) -> None:
-        """An object's modules cannot run anew, so they are checked against their files."""
-        runtime = recorder.runtime
-        for name, (file, content) in self.module_files.items():
-            # A worker has imported it only now, so it must still be the file that was hashed.
-            if file and content_of(file).digest != content.digest:
-                raise self._edited(file)
-            if file:
-                runtime.trace.read[file] = content
-            if name in sys.modules:
-                runtime.modules[name] = sys.modules[name]
-        runtime.loaded, runtime.search_path = runtime.trace.inputs(), tuple(sys.path)
-        recorder.read_values = partial(objects.global_values, dict(runtime.modules))
-        recorder.values = recorder.read_values()
-
-    def _edited(self, file: object) -> InputError:
-        return InputError("was edited while the command ran", "Repeat the command.", file)
+    def of(cls, given: object) -> UserCode:
+        """Describe ``FILE.py:NAME`` or an object. Nothing is run."""
+        if not isinstance(given, str | Path):
+            defined = _definition(given)
+            body = _instructions(getattr(defined, "__code__", None))
+            return cls(defined.__name__, digest(defined.__qualname__, body), value=given)
+        path, name = split_spec(str(given))
+        code = cls(f"{path.name}:{name}", digest(name, source := read_bytes(path)), path, name)
+        user_file(path, code.home).refresh(source)
+        return code
 
     def load(self, seed: bool = True) -> Any:
-        """The object. Its file runs anew, so that no cell inherits what another left in it.
+        """The object. Call it inside ``running``.
 
         Args:
-            seed: Seed the global generators meanwhile, which imports torch.
+            seed: Seed the global generators while its file is imported, so that every process
+                draws the same random weights there. This imports torch.
         """
-        if self.spec is None:
+        if self.file is None:
             return self.value
-        path, name = split_spec(self.spec)
-        if digest(name, source := read_bytes(path)) != self.entry:
-            raise self._edited(self.label)
-        recorder = self._recorder
-        if self.version is not None:
-            recorder.require_same_modules(self.version)
+        file = user_file(self.file, self.home)
+        source = file.source or read_bytes(self.file)
+        if digest(self.name, source) != self.source_hash:
+            raise InputError("was edited while the command ran", "Repeat the command.", self.label)
         with seeded(0) if seed else nullcontext():
-            found = recorder.runtime.run(path, source, name)
-        if self.version is not None:
-            recorder.save(self.version)
-        return found
+            return file.load(source, self.name)
 
-    def identified(
-        self, store: Store, *, load: bool = True, released_as: str | None = None
-    ) -> UserCode:
-        """The same code with its ``identity`` in a store: the current version, or a new one.
+    def stored_identity(self, folder: Path) -> str | None:
+        """Its identity in a run folder that has no record of it; None if it has changed since."""
+        if self.file is None:
+            return upgrade.object_identity(folder)
+        roots = import_roots(self.file, self.home)
+        return upgrade.file_identity(folder, self.source_hash, self.file, self.name, roots)
 
-        Args:
-            load: Load the code first, unless that has been done, to see which files it reads.
-            released_as: The identity that the first release gave it, if not the usual one.
-        """
-        recorder = self._recorder
-        if self.spec is None:
-            for name in self.module_files.keys() & sys.modules.keys():
-                objects.require_current(sys.modules[name], self.value)
-        elif load and recorder.runtime.loaded is None:
-            self.load()
-
-        def former() -> released.Released | None:
-            if released_as is not None:
-                return released.Released(released_as)
-            if self.spec is None:
-                return released.object_identity(self.value)
-            return released.spec_identity(self.spec, recorder.runtime.search_path)
-
-        version = current_version(store, self.entry, recorder.load_record(), self.label, former)
-        return replace(self, version=version)
-
-    @property
-    def is_released(self) -> bool:
-        """Whether ``identity`` is the one that the first release gave this code."""
-        return self.version is not None and any(one.released for one in self.version.records())
-
-    def files(self) -> list[str]:
-        """The files that are watched for it, apart from its own."""
-        records: list[Record] = self.version.records() if self.version else []
-        return input_files(records, self._recorder.anchors)
-
-    @contextmanager
-    def watched(self) -> Iterator[None]:
-        """Call the code in this block. The files that it uses are added to its version.
-
-        Raises:
-            InputError: It read a file that was different when other results were made.
-        """
-        recorder = self._recorder
-        with recorder.runtime.entered():
-            if self.version is None:
-                yield
-            else:
-                with recorder.saving(self.version):
-                    yield
-
-    def watching(self, work: Callable[[Any], Iterable[T]]) -> Callable[[Any], Iterator[T]]:
-        """A generator function that does ``work`` inside ``watched``. It can be pickled."""
-        return partial(_watch, self, work)
-
-
-def _watch(code: UserCode, work: Callable[[Any], Iterable[T]], request: Any) -> Iterator[T]:
-    with code.watched():
-        yield from work(request)
+    def running(self) -> AbstractContextManager[None]:
+        """A block in which to call the code: it has its own working folder and imports there."""
+        if self.file is None:
+            return working_in(self.home)
+        return user_file(self.file, self.home).environment.entered()

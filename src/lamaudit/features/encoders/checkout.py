@@ -10,7 +10,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.preprocessing import Preprocessing
 from lamaudit.features.encoders.protocol import Loaded, video_clip_length
-from lamaudit.features.precision import cache_names
+from lamaudit.features.precision import cache_name
 from lamaudit.features.settings import EncoderSettings, Pooling, Precision
 from lamaudit.usercode.checkouts import code_digest, find_checkout
 
@@ -62,8 +62,8 @@ class CheckoutEncoder:
         return self.checkpoint, self.checkout / FAMILIES[self.family].marker
 
     @property
-    def cached_as(self) -> tuple[str, str | None]:
-        return cache_names(self.identity, self.precision)
+    def cached_as(self) -> str:
+        return cache_name(self.identity, self.precision)
 
     def load(self, device: str) -> Loaded:
         from lamaudit.features.encoders.checkout_networks import load_videomaev2, load_vjepa21

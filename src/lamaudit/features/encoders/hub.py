@@ -13,7 +13,7 @@ from lamaudit.core.progress import say
 from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from lamaudit.features.encoders.protocol import Loaded, video_clip_length
-from lamaudit.features.precision import cache_names
+from lamaudit.features.precision import cache_name
 from lamaudit.features.settings import EncoderSettings, Pooling, Precision
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -112,8 +112,8 @@ class HubEncoder:
     precision: Precision
 
     @property
-    def cached_as(self) -> tuple[str, str | None]:
-        return cache_names(self.identity, self.precision)
+    def cached_as(self) -> str:
+        return cache_name(self.identity, self.precision)
 
     def load(self, device: str) -> Loaded:
         from lamaudit.features.encoders.hub_networks import load_network

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, LamauditError
+from lamaudit.core.folder import when_run_is_over
 from lamaudit.core.hashing import digest
 from lamaudit.core.locks import locked
-from lamaudit.core.progress import say
 from lamaudit.core.store import Entry, Store
-from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.protocol import Loaded
-from lamaudit.features.precision import same_features, without_tf32
+from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.devices import confined_to
-from lamaudit.usercode.loading import split_spec
-from lamaudit.usercode.released import named_weights
+from lamaudit.jobs.run import Job, run_jobs
+from lamaudit.jobs.settings import ExecutionSettings, devices, trial_device
+from lamaudit.usercode.behaviour import FirstOutputs, known_by, weights_hash
 from lamaudit.usercode.user_code import UserCode, seeded
 
 _FRAMES_IN_A_GPU_BATCH = 32
@@ -32,23 +35,21 @@ _CONTRACT = (
 
 @dataclass(frozen=True)
 class EncoderTrial:
-    """How the calling process tries an encoder.
+    """What an encoder is tried on.
 
     Attributes:
         frames: Gives a few (n, height, width, 3) frames of the data.
-        device: Gives the device to try it on.
+        execution: Where the work runs.
     """
 
     frames: Callable[[], Array]
-    device: Callable[[], str]
+    execution: ExecutionSettings
 
 
-def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
+def _built(code: UserCode, device: str) -> Any:
     import torch
 
-    from lamaudit.features.staging import stager
-
-    with code.watched():
+    with code.running():
         found = code.load()
         with seeded(0):  # So that every worker draws the same weights for a random projection.
             function = found() if isinstance(found, type) else found
@@ -56,10 +57,17 @@ def _load(code: UserCode, clip_length: int, device: str) -> Loaded:
             raise InputError("is not callable", _CONTRACT, code.label)
         if isinstance(function, torch.nn.Module):
             function.eval().to(device)
+    return function
+
+
+def _loaded(function: Any, code: UserCode, clip_length: int, device: str) -> Loaded:
+    import torch
+
+    from lamaudit.features.staging import stager
 
     def encode(clips: Array | torch.Tensor) -> Floats:
         frames = torch.as_tensor(clips if clip_length > 1 else clips[:, 0])
-        with code.watched(), without_tf32(), torch.no_grad():
+        with code.running(), without_tf32(), torch.no_grad():
             result = function(frames.to(device))
         if isinstance(result, torch.Tensor):
             result = result.float().cpu().numpy()
@@ -82,62 +90,83 @@ class OwnEncoder:
     identity: str
     clip_length: int
     files: tuple[Path, ...]
-    cached_as: tuple[str, str | None]
+    cached_as: str
     code: UserCode = field(compare=False)
+    trial_frames: Array = field(compare=False)
+    first: FirstOutputs = field(compare=False)
 
     def load(self, device: str) -> Loaded:
-        return _load(self.code, self.clip_length, device)
+        again = partial(_outputs, self.code, self.clip_length, self.trial_frames, device)
+        self.first.require_repeated(again, device, self.label)
+        return _loaded(_built(self.code, device), self.code, self.clip_length, device)
 
 
-def _first_stored(
-    store: Store, key: str, array: Array, fits: Callable[[Array], bool] = lambda _: True
-) -> Array:
-    """The array under a key. ``array`` takes its place if there is none that ``fits``."""
+def _trial_frames(trial: EncoderTrial, store: Store) -> Array:
+    """The first frames of this size that the cache ever saw, so that other data changes nothing."""
+    frames = trial.frames()
+    key = f"trial-frames/{digest(frames.shape[1:], 'several recordings')}"
     with locked(store.root / ".trial.lock", wait=True):
-        if store.intact(key) and fits(stored := store.read(key).arrays["array"]):
-            return stored
-        store.write(key, Entry({"array": array}))
-        return array
+        if not store.intact(key):
+            store.write(key, Entry({"frames": frames}))
+        return store.read(key).arrays["frames"]
 
 
-def _trial_features(
-    code: UserCode, length: int, trial: EncoderTrial, store: Store
-) -> tuple[str, Floats] | None:
-    """A hash of a few fixed frames, and their features; None if it cannot run here."""
-    try:
-        # The first frames of this size that the cache ever saw, so that other data changes nothing.
-        frames, device = trial.frames(), trial.device()
-        frames = _first_stored(store, f"trial-frames/{digest(frames.shape[1:])}", frames)
-        clips = (np.arange(len(frames))[:, None] + np.arange(length)) % len(frames)
-        with confined_to(device), seeded(0, device):
-            encode = _load(code, length, device).encode
-            return digest(frames), np.concatenate([encode(frames[clip][None]) for clip in clips])
-    # A login node may lack the GPU. A fault of the encoder or the data is reported by its job.
-    except (Exception, SystemExit) as error:
-        say(
-            f"{code.label} could not be tried here ({type(error).__name__}), so the cache knows it "
-            "by its files alone."
-        )
-        return None
+def _outputs(code: UserCode, length: int, frames: Array, device: str) -> Entry:
+    """Its features of clips of these frames, and a hash of its weights."""
+    clips = (np.arange(len(frames))[:, None] + np.arange(length)) % len(frames)
+    with confined_to(device), seeded(0, device):
+        function = _built(code, device)
+        weights, encode = weights_hash(function), _loaded(function, code, length, device).encode
+        features = np.concatenate([encode(frames[clip][None]) for clip in clips])
+    return Entry({"features": features}, {"weights": weights})
+
+
+def _outputs_of_a_job(
+    code: UserCode, length: int, frames: Array, store: Store, execution: ExecutionSettings
+) -> Entry:
+    """The same from a compute node. Only a detached run keeps them, until it is over."""
+    occasion = "" if execution.detach else secrets.token_hex()
+    key = f"trials/{digest(code.source_hash, length, frames, occasion)}"
+
+    def work(store: Store, missing: tuple[str, ...], device: str) -> Iterator[tuple[str, Entry]]:
+        yield key, _outputs(code, length, frames, device)
+
+    title = f"Trying {code.label}"
+    if failures := run_jobs([Job((key,), title, work)], store, execution, title, prerequisite=True):
+        raise LamauditError(f"extraction: {failures[key]}")
+    outputs = store.read(key)
+    when_run_is_over(partial(store.path(key).unlink, missing_ok=True))
+    return outputs
 
 
 def own_encoder(
     spec: str, settings: EncoderSettings, cache: Path, trial: EncoderTrial
 ) -> OwnEncoder:
-    """The encoder for ``FILE.py:NAME``, known by the files that it uses and by what it returns."""
+    """The encoder for ``FILE.py:NAME``, known by its file and by what it returns."""
     code, length, store = UserCode.of(spec), settings.clip_length or 1, Store(cache / "features")
-    tried = _trial_features(code, length, trial, store)
-    code = code.identified(store, load=False)
-    with code.watched():
-        identity = digest(code.identity, length, "traced")
-    if tried is not None:
-        frames, features = tried
-        key = f"trial-features/{digest(identity, frames)}"
-        features = _first_stored(store, key, features, lambda old: same_features(old, features))
-        identity = digest(identity, features)
-    released = None
-    if code.is_released:
-        weights = dict.fromkeys(weights_digest(file, cache) for file in named_weights(spec))
-        released = digest(code.identity, list(weights), length)
-    files = (split_spec(spec)[0], *map(Path, code.files()))
-    return OwnEncoder(code.label, identity, length, files, (identity, released), code)
+    frames, execution = _trial_frames(trial, store), trial.execution
+    device = trial_device(execution)
+    try:
+        outputs = _outputs(code, length, frames, device)
+    except (Exception, SystemExit) as error:
+        if execution.executor == "slurm":  # A login node may lack the GPU that it needs.
+            outputs = _outputs_of_a_job(code, length, frames, store, execution)
+            device = devices(execution)[0]
+        elif isinstance(error, LamauditError):
+            raise
+        else:
+            raise LamauditError(
+                f"extraction: {code.label} raised {type(error).__name__}: {error}"
+            ) from error
+    identity = known_by(store, digest(code.source_hash, length, frames), outputs)
+    assert code.file is not None
+    return OwnEncoder(
+        code.label,
+        identity,
+        length,
+        (code.file,),
+        identity,
+        code,
+        frames,
+        FirstOutputs(outputs, device),
+    )

@@ -30,7 +30,7 @@ class PixelEncoder:
     identity: str = f"pixels-{SIDE}"
     clip_length: int = 1
     files: tuple[Path, ...] = ()
-    cached_as: tuple[str, str | None] = (identity, None)
+    cached_as: str = identity
 
     def load(self, device: str) -> Loaded:
         return Loaded(_shrink, lambda clips: clips.reshape(len(clips), -1))

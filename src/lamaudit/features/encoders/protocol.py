@@ -53,11 +53,8 @@ class Encoder(Protocol):
         """The files behind ``identity``, which must not change while jobs wait."""
 
     @property
-    def cached_as(self) -> tuple[str, str | None]:
-        """Its name in the cache, and the name of features that the first release may have left.
-
-        Those are used only where encoding a sample of them again gives the same numbers.
-        """
+    def cached_as(self) -> str:
+        """Its name in the cache."""
 
     def __hash__(self) -> int: ...
 

@@ -69,7 +69,7 @@ def opened(source: Any) -> Any:
 
 def _users(source: str | Benchmark, settings: PolicySettings) -> Benchmark:
     benchmark: Any = opened(source)
-    made, where = benchmark.unwatched() if isinstance(benchmark, OwnBenchmark) else (source, None)
+    made, where = benchmark.itself() if isinstance(benchmark, OwnBenchmark) else (source, None)
     if lacking := [member for member in _MEMBERS if not hasattr(made, member)]:
         remedy = f"A benchmark has {', '.join(_MEMBERS)}; see docs/policy.md."
         raise InputError(f"the benchmark lacks {', '.join(lacking)}", remedy, where)

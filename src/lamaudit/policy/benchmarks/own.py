@@ -1,4 +1,4 @@
-"""The user's benchmark, with the files that it uses being watched in every process."""
+"""The user's benchmark, which runs in its own working folder and imports in every process."""
 
 from __future__ import annotations
 
@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.hashing import digest
-from lamaudit.core.store import Store
+from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.policy.benchmarks.protocol import Demonstration
+from lamaudit.usercode.resuming import OwnCells
+from lamaudit.usercode.settings import ResumeSettings
 from lamaudit.usercode.user_code import UserCode
 
-# The first release knew a benchmark that was passed as an object by its fingerprint alone.
-_BY_FINGERPRINT_ALONE = digest("fingerprint")
 
-
-class _Watched:
-    """Stands for an object of the user's, whose methods it calls inside ``code.watched``."""
+class _Running:
+    """Stands for an object of the user's, whose methods it calls inside ``code.running``."""
 
     def __init__(self, code: UserCode, target: object) -> None:
         self._code, self._target = code, target
@@ -27,18 +25,22 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        with self._code.watched():
+        with self._code.running():
             found = getattr(self._made(), name)
 
         def call(*arguments: Any, **keywords: Any) -> Any:
-            with self._code.watched():
+            with self._code.running():
                 return found(*arguments, **keywords)
 
         return call if callable(found) else found
 
 
-class OwnBenchmark(_Watched):
+class OwnBenchmark(_Running):
     """``FILE.py:NAME``, which every process loads for itself, or an object."""
+
+    def __init__(self, code: UserCode, target: object, identity: str | None = None) -> None:
+        super().__init__(code, target)
+        self._identity = code.source_hash if identity is None else identity
 
     @classmethod
     def of(cls, given: object) -> OwnBenchmark:
@@ -48,7 +50,7 @@ class OwnBenchmark(_Watched):
         return cls(UserCode.of(type(given)), given)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._code, None if self._code.spec else self._target)
+        return type(self), (self._code, None if self._code.file else self._target, self._identity)
 
     def _made(self) -> Any:
         if self._target is None:
@@ -60,27 +62,29 @@ class OwnBenchmark(_Watched):
             except Exception as error:
                 cause = f"calling it raised {type(error).__name__}: {error}"
                 remedy = "Name a benchmark, or a class or function that makes one from nothing."
-                raise InputError(cause, remedy, self._code.spec) from error
+                raise InputError(cause, remedy, self._code.label) from error
         return self._target
 
-    def unwatched(self) -> tuple[object, str | None]:
-        """The user's object itself, and the spec that it came from, if any."""
-        with self._code.watched():
-            return self._made(), self._code.spec
+    def itself(self) -> tuple[object, str]:
+        """The user's own object, and its name in messages."""
+        with self._code.running():
+            return self._made(), self._code.label
 
-    def identify(self, store: Store) -> None:
-        """Find the version of its code in a run's store. ``fingerprint`` then names it."""
-        former = None if self._code.spec else _BY_FINGERPRINT_ALONE
-        self._code = self._code.identified(store, released_as=former)
+    def cells(self, choice: ResumeSettings, execution: ExecutionSettings) -> OwnCells:
+        """What it has stored in a run folder."""
+        return OwnCells(self._code, ["demonstrations", "pretrained", "policy"], choice, execution)
+
+    def known_as(self, identity: str) -> OwnBenchmark:
+        """The same benchmark, with a run folder's identity for it in its ``fingerprint``."""
+        return OwnBenchmark(self._code, self._target, identity)
 
     def fingerprint(self, task: str) -> str:
         own: str = self.__getattr__("fingerprint")(task)
-        version = self._code.identity if self._code.version else self._code.entry
-        return own if version == _BY_FINGERPRINT_ALONE else f"{own} {version}"
+        return f"{own} {self._identity}" if self._identity else own
 
     def demonstrations(self, task: str, count: int) -> Iterator[Demonstration]:
-        with self._code.watched():
+        with self._code.running():
             yield from self._made().demonstrations(task, count)
 
     def simulator(self, task: str) -> Any:
-        return _Watched(self._code, self.__getattr__("simulator")(task))
+        return _Running(self._code, self.__getattr__("simulator")(task))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lamaudit.core import upgrade
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.store import Store
@@ -33,8 +34,6 @@ from lamaudit.sources.settings import PlanSettings
 if TYPE_CHECKING:
     from lamaudit.models.training_data import TrainingData
 
-_FIRST_QUESTIONS = ("constraint", "certificate", "succession", "action")
-
 
 class Plan:
     """The folder that ``lamaudit plan`` wrote.
@@ -48,10 +47,12 @@ class Plan:
 
     def __init__(self, folder: str | Path, data: Source | None = None) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self.record = read_plan(self.folder)
+        self.record = upgrade.plan_record(read_plan(self.folder))
         self.files = PlanFiles(self.folder, self.record["files"])
         self.identity: str = self.record["identity"]
-        self.settings = PlanSettings(**self.record["settings"])
+        self.settings = PlanSettings(
+            **upgrade.stored_settings(self.record["settings"], PlanSettings.offered())
+        )
         self.cells = {cell["name"]: PlanCell(self, **cell) for cell in self.record["cells"]}
         self._source = self.record["source"] if data is None else data
 
@@ -64,8 +65,8 @@ class Plan:
     @property
     def questions(self) -> list[str]:
         """The planned questions, and any that lamaudit has gained since the plan was written."""
-        known = self.record.get("known_questions", _FIRST_QUESTIONS)
-        return [name for name in QUESTIONS if name in self.settings.questions or name not in known]
+        known, planned = self.record["known_questions"], self.settings.design.questions
+        return [name for name in QUESTIONS if name in planned or name not in known]
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -85,7 +86,7 @@ class Plan:
         remedy = "Name the recordings that it was made from, as in Plan(folder, data=PATH)."
         if self._source is None:
             raise InputError("does not know where its frames are", remedy, self.folder)
-        reading = self.settings.model_copy(update={"test_recordings": None})
+        reading = self.settings.reading.changed(test_recordings=None)
         dataset = load_dataset(self._source, reading)
         if dataset.frames is None or frames_digest(dataset) != self.record["frames"]:
             raise InputError(f"was not made from {dataset.name} as it is now", remedy, self.folder)
@@ -95,7 +96,7 @@ class Plan:
         """A function from state numbers to their features or, with ``pixels``, their frames."""
         if pixels is None:
             return Observations(self.dataset.features, None, Timeline(self.dataset))
-        return observations(self.with_frames, pixels, self.settings.cache_dir)[0]
+        return observations(self.with_frames, pixels, self.settings.features.cache_dir)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +179,7 @@ class PlanCell:
             seed=self.realisation,
             length=length,
             features=features,
-            settings=settings,
+            settings=settings.pairing,
         )
         return drawn if drawn is None or self.trained_on == "destroyed" else int(t + gap)
 

@@ -14,10 +14,12 @@ import numpy as np
 from lamaudit.audit.cells import Cell, design_cells
 from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.scoring import Scorer, measures_for
+from lamaudit.core import upgrade
 from lamaudit.core.arrays import Indices, pair_numbers
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, random_stream
 from lamaudit.core.progress import say
+from lamaudit.core.results import Role
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import frames_digest
 from lamaudit.pairing.context import Timeline, context_states
@@ -32,15 +34,17 @@ REPEATED_QUERIES = 32
 
 _IDENTIFYING = {
     *("realisations", "steps", "repair_negatives", "own_sampler", "queries_only"),
-    *("max_triples", "succession_tolerance", "succession_transitions"),
+    *("max_triples", "succession_tolerance", "succession_transitions", "context"),
 }
 
 
 def _cells(data: Prepared, settings: PlanSettings) -> list[Cell]:
     rule = data.pairings.rule
     if settings.queries_only:
-        return [Cell(name, "", "given", "", rule, 0, 0) for name in settings.models or [""]]
-    cells = design_cells(settings, "", "", rule)
+        return [
+            Cell(name, "", Role.GIVEN.value, "", rule, 0, 0) for name in settings.models or [""]
+        ]
+    cells = design_cells(settings.design, "", "", rule)
     # A run that exists costs nothing, and may let another question be answered.
     of_seed = {cell.seed: cell for cell in cells if cell.trained_on == "real"}
     for objective, seed in product(settings.existing, of_seed):
@@ -51,14 +55,14 @@ def _cells(data: Prepared, settings: PlanSettings) -> list[Cell]:
 
 
 def _name(cell: Cell, crossed: bool) -> str:
-    if cell.objective == "given":
+    if cell.role is Role.GIVEN:
         return cell.family or cell.objective
     drawn = str(cell.realisation) if crossed and cell.trained_on == "destroyed" else ""
     return "-".join(filter(None, (cell.objective, cell.trained_on + drawn, f"seed{cell.seed}")))
 
 
 def _training_file(files: PlanFiles, data: Prepared, cell: Cell, settings: PlanSettings) -> str:
-    transition, states = training_states(data.pairings, cell, settings)
+    transition, states = training_states(data.pairings, cell, settings.schedule)
     name = f"destroyed-{cell.realisation}" if cell.trained_on == "destroyed" else "real"
     if objective_named(cell.objective).reads_negatives:
         name += f"-negatives-{cell.realisation}"
@@ -69,9 +73,7 @@ def _training_file(files: PlanFiles, data: Prepared, cell: Cell, settings: PlanS
 
 def _design(data: Prepared, settings: PlanSettings, frames: str | None) -> str:
     """A hash of what a plan cannot change once it is out. No measure enters it."""
-    chosen = settings.model_dump(mode="json", include=_IDENTIFYING)
-    if settings.context:
-        chosen["context"] = settings.context
+    chosen = upgrade.for_key({name: settings.flat()[name] for name in _IDENTIFYING})
     return digest(data.annotated, data.pairings.rule, frames, chosen)[:10]
 
 
@@ -80,7 +82,7 @@ def _earlier_plan(folder: Path, design: str, data: Prepared) -> dict[str, Any]:
     if not (folder / PLAN_FILE).exists():
         return {}
     plan = Plan(folder)
-    planned = plan.record.get("design") or _design(
+    planned = plan.record["design"] or _design(
         prepare(plan.dataset, plan.settings, data.store), plan.settings, plan.record["frames"]
     )
     if planned != design:
@@ -134,8 +136,8 @@ def write_plan(
         origin: Where the data and the command came from, for ``plan.json``.
     """
     dataset, cells = data.dataset, _cells(data, settings)
-    questions = [QUESTIONS[name] for name in settings.questions]
-    scorer = Scorer(data, measures_for(questions, settings.objectives, cells))
+    questions = [QUESTIONS[name] for name in settings.design.questions]
+    scorer = Scorer(data, measures_for(questions, settings.design.objectives, cells))
     frames = None if dataset.frames is None else frames_digest(dataset)
     design = _design(data, settings, frames)
     earlier = _earlier_plan(folder, design, data)
@@ -153,12 +155,12 @@ def write_plan(
         return _query_files(files, realisation, needed, Timeline(dataset), settings.context)
 
     def codes(cell: Cell, stem: str) -> dict[str, str]:
-        steps = [str(one.step or "") for one in cell.at_checkpoints(settings.checkpoints)]
+        steps = [str(one.step or "") for one in cell.at_checkpoints(settings.schedule.checkpoints)]
         return {at: f"{CODES_FOLDER}/{stem}{at and '-step'}{at}.{identity}.npy" for at in steps}
 
-    listed, steps = [], settings.steps or max(settings.checkpoints, default=None)
+    listed, steps = [], settings.schedule.steps or max(settings.schedule.checkpoints, default=None)
     for cell in cells:
-        name = _name(cell, settings.realisations > 0)
+        name = _name(cell, settings.design.realisations > 0)
         if cell.trained_on == "real" and cell.objective in settings.existing:
             declared.add(name)
         existing = settings.queries_only or name in declared
@@ -173,7 +175,7 @@ def write_plan(
                 **{key: getattr(cell, key) for key in ("objective", "trained_on", "seed")},
                 "realisation": cell.realisation,
                 "existing": existing,
-                "steps": 0 if cell.objective == "untrained" else steps,
+                "steps": 0 if cell.role is Role.UNTRAINED else steps,
                 "train": _training_file(files, data, cell, settings) if from_lists else None,
                 **first,
                 **({"added": added} if added else {}),
@@ -181,4 +183,4 @@ def write_plan(
         )
     record = {"identity": identity, "design": design, "cells": listed, "dataset": described}
     record |= {"frames": frames, "existing": sorted(declared), "known_questions": list(QUESTIONS)}
-    files.write_plan({**record, **origin, "settings": settings.model_dump(mode="json")})
+    files.write_plan({**record, **origin, "settings": settings.flat()})

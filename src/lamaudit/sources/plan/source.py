@@ -8,16 +8,22 @@ from pathlib import Path
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.source import CellGroup, CodeSource, Request, qualify
+from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.progress import say
-from lamaudit.core.results import Results
+from lamaudit.core.results import Role
+from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import some
-from lamaudit.models.compositions import composed, composition_of, named_composition
+from lamaudit.models.compositions import (
+    composed,
+    composed_sample,
+    composition_of,
+    named_composition,
+)
 from lamaudit.models.stored_codes import Levels, holding, require_finite, select
 from lamaudit.sources.plan.codes_file import read_codes
 from lamaudit.sources.plan.plan import Plan, PlanCell
@@ -28,8 +34,11 @@ from lamaudit.sources.plan.returned import (
     with_codebook_size,
 )
 from lamaudit.sources.settings import CollectSettings
-from lamaudit.sources.trained import note_unknown_overlap
+from lamaudit.sources.trained import trying, unknown_overlap
+from lamaudit.usercode.behaviour import known_by
 from lamaudit.usercode.user_code import UserCode
+
+_SAMPLED, _SAMPLED_NUMBERS = 256, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +72,7 @@ class _Reading:
             return
         from lamaudit.models.encode import array_composition
 
-        with self.composition.watched():
+        with self.composition.running():
             yield cell, composed(sized, array_composition(self.composition.load()))
 
 
@@ -89,17 +98,27 @@ class ReturnedFiles(CodeSource):
     def __init__(self, plan: Plan, family: str, settings: CollectSettings) -> None:
         self._plan, self._family, self._settings = plan, family, settings
         self._own = _own_composition(settings.composition)
-        self._warnings = list(unexpected_files(plan))
         self._returned = {(one.cell.name, one.step): one for one in find_returned(plan, settings)}
 
-    def _group(self, planned: PlanCell, cell: Cell) -> CellGroup:
+    def _own_identity(self, code: UserCode, file: tuple[Path, Indices, str], store: Store) -> str:
+        """A composition of the user's is known by what it makes of some of a file's codes."""
+        from lamaudit.models.encode import array_composition
+
+        values = next(iter(read_codes(*file[:2]).levels.values())).values
+        rows = values[: max(4, min(_SAMPLED, _SAMPLED_NUMBERS // values[:1].size))]
+        with trying(code.label, "composing codes"), code.running():
+            outputs = composed_sample(array_composition(code.load()), rows)
+        return known_by(store, digest(code.source_hash, file[2]), Entry(outputs))
+
+    def _group(self, planned: PlanCell, cell: Cell, store: Store) -> CellGroup:
         step, size = str(cell.step or ""), self._settings.codebook_size
         if (found := self._returned.get((planned.name, step))) is None:
             file = planned.codes[step]
             return CellGroup(
                 {cell: digest(file)}, f"Its codes have not come back: {file} (or .npz)."
             )
-        composition = self._own.identity if self._own else found.composition
+        own = self._own and self._own_identity(self._own, found.files[0], store)
+        composition = own or found.composition
         model = digest([file[1:] for file in found.files], composition, size)
         context = self._plan.settings.context
         encode = _Reading(found.files, self._own or found.composition, size, context)
@@ -107,17 +126,17 @@ class ReturnedFiles(CodeSource):
             {cell: model}, encode, codebook=found.codebook if cell.seed is None else None
         )
 
-    def groups(self, data: Prepared) -> list[CellGroup]:
-        self._own = self._own and self._own.identified(data.store)
+    def resolve(self, data: Prepared) -> Models:
         groups = []
         for planned in self._plan.cells.values():
-            seed = None if planned.objective == "given" else planned.seed
+            seed = None if Role.of(planned.objective) is Role.GIVEN else planned.seed
             arm = (planned.objective, planned.trained_on, data.pairings.rule)
             family = planned.name if self._plan.settings.models else self._family
             run = Cell(family, "", *arm, seed, planned.realisation)
             cells = run.at_checkpoints([int(step) for step in planned.codes if step])
-            groups += [self._group(planned, cell) for cell in reversed(cells)]
-        return groups
+            groups += [self._group(planned, cell, data.store) for cell in reversed(cells)]
+        notes = dict(self._notes())
+        return Models(groups, [*unexpected_files(self._plan), *notes], list(notes.values()))
 
     def with_frames(self, data: Prepared) -> Dataset:
         try:
@@ -126,19 +145,20 @@ class ReturnedFiles(CodeSource):
             say(f"The report shows no frames, since the plan's recordings cannot be read: {error}")
             return data.dataset
 
+    @property
     def compare_by(self) -> str | None:
-        return self._settings.compare_by
+        return self._settings.comparison.compare_by
 
-    def describe_cost(self, data: Prepared, seconds: float, pairs: int) -> str:
+    def describe_cost(self, seconds: float, pairs: int) -> str:
         return "their codes need only be scored"
 
-    def add_notes(self, data: Prepared, results: Results) -> None:
+    def _notes(self) -> Iterator[tuple[Notice, str]]:
+        """Each warning, with its caveat for the verdicts."""
         settings, returned = self._plan.settings, list(self._returned.values())
-        results.warnings += self._warnings
         existing = list(dict.fromkeys(each.cell.name for each in returned if each.cell.existing))
-        if existing and not (settings.test_recordings or settings.held_out):
+        if existing and not (settings.reading.test_recordings or settings.trained.held_out):
             whose = "the model was" if settings.queries_only else "existing runs were"
-            note_unknown_overlap(results, whose)
+            yield unknown_overlap(whose)
         if settings.queries_only:
             return
         if existing:
@@ -148,7 +168,7 @@ class ReturnedFiles(CodeSource):
                 "that from the effect of the objective or of the pairing."
             )
             caveat = "It rests on existing runs, which may differ in more than their arm."
-            qualify(results, Notice("existing-runs", message), caveat)
+            yield Notice("existing-runs", message), caveat
         if found := "; ".join(mismatches(returned)):
             notice = Notice("mismatched-cells", f"The runs are not alike: {found}.")
-            qualify(results, notice, f"The runs are mismatched: {found}.")
+            yield notice, f"The runs are mismatched: {found}."

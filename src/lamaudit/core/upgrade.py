@@ -1,0 +1,264 @@
+"""What releases 0.1.0 and 0.2.0 stored, translated as it is read.
+
+No other module knows of an earlier release. Nothing here writes.
+"""
+
+from __future__ import annotations
+
+import ast
+import pickle
+import re
+import struct
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamaudit.core.arrays import Indices
+from lamaudit.core.files import read_bytes, read_record
+from lamaudit.core.hashing import digest
+from lamaudit.core.store import Store
+
+# Settings
+
+_ONCE_ACCEPTED = (
+    {"seeds", "realisations", "action_margin", "succession_margin"},  # by score
+    {"device", "gpus"},  # by collect
+    {"pictures"},  # by plan
+)
+
+
+def stored_settings(values: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The settings of a ``config.toml`` or a plan, without those that had no effect there.
+
+    A stored file lists every setting, so it has the whole of such a set, where a typed one has not.
+
+    Args:
+        known: The settings that the command has now.
+    """
+    unknown = values.keys() - set(known)
+    dropped = {name for names in _ONCE_ACCEPTED if names <= unknown for name in names}
+    return {name: value for name, value in values.items() if name not in dropped}
+
+
+# Keys of stored cells
+
+_BEFORE_IT_EXISTED = {
+    "covariance_weight": 0,
+    "precision": "float32",
+    "fit": "stretch",
+    "context": 0,
+}
+
+
+def for_key(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as they enter a key. One that acts as lamaudit did without it is left out."""
+    return {
+        name: value
+        for name, value in values.items()
+        if name not in _BEFORE_IT_EXISTED or value != _BEFORE_IT_EXISTED[name]
+    }
+
+
+# Run folders
+
+
+def _provenance(folder: Path) -> dict[str, Any]:
+    return dict((read_record(folder / "report.json", sys.maxsize) or {}).get("provenance", {}))
+
+
+def _command_in(provenance: Mapping[str, Any]) -> str | None:
+    name = next(iter(str(provenance.get("command", "")).split()[1:]), None)
+    return "plan" if name == "collect" else name
+
+
+def folder_record(folder: Path) -> dict[str, Any]:
+    """The ``FolderRecord`` of a folder that has none: what its other files say."""
+    # Looked at first, since another shard may write its record, and then weights, meanwhile.
+    is_trained = any((folder / "store" / part).is_dir() for part in ("weights", "pretrained"))
+    seeds = read_record(folder / "store/.seeds.json", 1) or {}
+    weight = read_record(folder / "store/covariance_weight.json", 1) or {}
+    provenance, has_plan = _provenance(folder), (folder / "plan.json").is_file()
+    # 0.1.0 let several commands share a folder, and had no covariance penalty.
+    commands = (_command_in(provenance), seeds.get("command"), "plan" if has_plan else None)
+    return {
+        "commands": list(dict.fromkeys(filter(None, commands))),
+        "planned_seeds": seeds.get("planned", provenance.get("planned_seeds")),
+        "covariance_weight": weight.get("weight", 0.0 if is_trained else None),
+    }
+
+
+def score_settings(folder: Path) -> dict[str, Any] | None:
+    """The settings of a folder's last ``score``. An unfinished one of 0.1.0 had a gap of 1 s."""
+    marker = read_record(folder / ".lamaudit.json", 1)
+    is_first = marker is not None and "revision" not in marker and (folder / "store/codes").is_dir()
+    stored: dict[str, Any] | None = _provenance(folder).get("settings")
+    return stored or ({"gap_seconds": 1.0} if is_first else None)
+
+
+# Reports
+
+_TWO_INTERVALS = (
+    "A verdict needed both a t interval over seeds and an interval over {} to agree. The first is "
+    "shown, or with one seed the second."
+)
+
+
+def _add_interval(finding: dict[str, Any], kind: str) -> None:
+    """Release 0.1.0 stored two intervals, over seeds and over recordings, and no joint one."""
+    details = finding["details"]
+    finding["interval"] = finding["seed_interval"] or finding["recording_interval"]
+    if finding["seed_interval"] and kind != "seeds":
+        sampled = "initial states" if "episode_interval" in details else "test recordings"
+        details["interval_rule"] = _TWO_INTERVALS.format(sampled)
+    for task in (details, details.get("direction", {})):
+        for statistic in task.get("statistics", {}).values():
+            statistic["interval"] = statistic["recording_interval"]
+
+
+def _add_headline(finding: dict[str, Any]) -> None:
+    """Both releases stored the summary alone. Their wording is final, so it can be split."""
+    finding["headline"], *rest = re.split(r"(?<=[.?]) (?=[A-Z])", finding["summary"])
+    beaten = [one for one in rest if one.startswith("The model does no better than")]
+    if beaten and finding["verdict"] != "no":
+        finding["details"]["caution"] = beaten[0]
+
+
+def _rename_policy_fields(finding: dict[str, Any], seeds: int | None) -> None:
+    """A policy's finding had its own names for its seeds' values and its second interval."""
+    details = finding["details"]
+    values = details.pop("values")
+    # The list does not say which seeds it holds, unless it holds them all.
+    prefix = "" if len(values) == seeds else "finished "
+    details["by_seed"] = {f"{prefix}{place}": value for place, value in enumerate(values)}
+    if "episode_interval" in details:
+        finding["recording_interval"] = details.pop("episode_interval")
+        details["resampled"] = "initial states"
+
+
+def upgrade_report(report: dict[str, Any]) -> None:
+    """Add, in place, what the findings of a parsed ``report.json`` lack."""
+    for finding in report["findings"]:
+        if "interval" not in finding:
+            _add_interval(finding, report["kind"])
+        if finding["question"].startswith("policy-") and "values" in finding["details"]:
+            seeds = report["provenance"].get("settings", {}).get("seeds")
+            _rename_policy_fields(finding, seeds)
+        if "headline" not in finding:
+            _add_headline(finding)
+
+
+# Plans
+
+
+def plan_record(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The record of ``plan.json``, with the fields that 0.1.0 lacked."""
+    first_questions = ["constraint", "certificate", "succession", "action"]
+    return {"known_questions": first_questions, "design": None, "existing": [], **record}
+
+
+# The identity of training code in the keys of its cells
+
+
+def _traced_identity(folder: Path, source_hash: str) -> str | None:
+    """0.2.0 named a folder after each version of the code. This is the one that it used last."""
+    versions = list(folder.glob(f"store/usercode/{source_hash}/[0-9a-f]*"))
+    reported = _provenance(folder).get("recipe")
+    latest = max(
+        versions, key=lambda one: (one.name == reported, one.stat().st_mtime), default=None
+    )
+    return None if latest is None else latest.name
+
+
+def _imports(file: Path, roots: Sequence[Path]) -> Iterator[tuple[Sequence[Path], list[str]]]:
+    """For each import statement, the folders that it is looked for in, and its dotted name."""
+    try:
+        nodes = list(ast.walk(ast.parse(read_bytes(file), str(file))))
+    except (SyntaxError, ValueError):
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((roots, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            places = list(file.parents)[node.level - 1 : node.level] if node.level else roots
+            parts = node.module.split(".") if node.module else []
+            yield from ((places, [*parts, alias.name]) for alias in node.names)
+
+
+def _imported_files(path: Path, roots: Sequence[Path]) -> list[Path]:
+    """The file and the local files that it imports, which is what 0.1.0 hashed."""
+    found = [path]
+    for file in found:
+        for places, parts in _imports(file, roots):
+            if places is roots and parts[0] in ("lamaudit", *sys.stdlib_module_names):
+                continue
+            depths = range(1, len(parts) + 1)
+            for stem in (place.joinpath(*parts[:depth]) for place in places for depth in depths):
+                candidates = stem / "__init__.py", stem.with_name(f"{stem.name}.py")
+                found += [one for one in candidates if one not in found and one.is_file()]
+    return found
+
+
+def file_identity(
+    folder: Path, source_hash: str, file: Path, name: str, roots: Sequence[Path]
+) -> str | None:
+    """The identity that ``FILE.py:NAME`` had in a folder; None if it is known to have changed.
+
+    Args:
+        source_hash: As in ``UserCode``.
+        roots: The folders in which the file's imports are looked for.
+    """
+    if any(folder.glob("store/usercode/*/[0-9a-f]*")):
+        return _traced_identity(folder, source_hash)
+    identity = digest(name, [read_bytes(one) for one in _imported_files(file, roots)])
+    return identity if _provenance(folder).get("recipe", identity) == identity else None
+
+
+def object_identity(folder: Path) -> str | None:
+    """The identity that a recipe or a benchmark had, if it was passed from Python.
+
+    It was the hash of a pickle, so it can only be read from the folder. 0.1.0 knew a benchmark by
+    its own fingerprint alone, which is the empty identity.
+    """
+    identity = _provenance(folder).get("recipe") or _traced_identity(folder, "*")
+    if (folder / "store/demonstrations").is_dir() and identity in (None, digest("fingerprint")):
+        return ""
+    return identity
+
+
+def method_identity(
+    folder: Path, method: str, side: int, defaults: str, version: int
+) -> str | None:
+    """The identity of a ``--method`` in a folder of 0.2.0, which hashed the pickle written here."""
+
+    def value(plain: object) -> bytes:  # Without a pickle's header, frame and stop.
+        return pickle.dumps(["x" * 8, plain], 5)[25:-2]
+
+    def instance(module: str, name: str, fields: Mapping[str, bytes]) -> bytes:
+        state = b"".join(value(key) + field for key, field in fields.items())
+        return value(module) + value(name) + b"\x93\x94)\x81\x94}\x94(" + state + b"ub"
+
+    frames = {"size": (side, side), "layout": "chw", "scale": "unit", "cameras": "channels"}
+    pixels = instance("lamaudit.models.protocol", "Pixels", {k: value(frames[k]) for k in frames})
+    fields = {"method": value(method), "pixels": pixels, "defaults": value(defaults)}
+    body = instance("lamaudit.sources.method", "MethodRecipe", fields | {"version": value(version)})
+    return _traced_identity(
+        folder, digest(b"\x80\x05\x95" + struct.pack("<Q", len(body) + 1) + body + b".")
+    )
+
+
+# The identity of a trained model's codes
+
+
+def codes_identity(store: Store, parts: Sequence[object], pairs: Indices) -> str | None:
+    """The identity under which a model's codes were stored, with its codes of four pairs in it.
+
+    Args:
+        parts: The hashes of the model, of its state dict and of its inputs.
+        pairs: (T, 2) the states of every transition.
+    """
+    name = digest(1, *parts)
+    key = f"witness/{digest(name, pairs[np.linspace(0, len(pairs) - 1, 4).astype(int)])}"
+    return digest(name, store.read(key).arrays) if store.intact(key) else None

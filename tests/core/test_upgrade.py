@@ -1,0 +1,29 @@
+"""Translations that no released fixture reaches."""
+
+import pytest
+
+from lamaudit.core import upgrade
+from lamaudit.core.errors import InputError
+from lamaudit.core.settings import resolve
+from lamaudit.sources.settings import ScoreSettings
+
+DEFAULTS = (
+    '{"steps":1000,"batch":16,"learning_rate":0.003,"weight_decay":0.0001,"algebra_weight":1.0,'
+    '"bottleneck_weight":1.0,"code_tokens":7,"code_width":8,"codebook_size":32,"code_noise":0.0,'
+    '"hidden_width":16,"network":"convolutional"}'
+)
+
+
+def test_a_method_is_found_under_the_hash_that_its_release_gave_it(tmp_path):
+    (tmp_path / "store/usercode/0257aba3e303427b819b700f/abc").mkdir(parents=True)
+    assert upgrade.method_identity(tmp_path, "alam", 32, DEFAULTS, 1) == "abc"
+    assert upgrade.method_identity(tmp_path, "alam", 64, DEFAULTS, 1) is None
+
+
+def test_a_stored_config_loses_the_settings_that_did_nothing_and_a_typed_one_is_refused(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text("seeds=6\nrealisations=0\naction_margin=0.02\nsuccession_margin=0.05\ngap=3")
+    assert resolve(ScoreSettings, {}, config).reading.gap == 3
+    config.write_text("seeds = 6")
+    with pytest.raises(InputError, match="unknown setting 'seeds'"):
+        resolve(ScoreSettings, {}, config)
