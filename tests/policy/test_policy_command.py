@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from lamaudit.api.policy import policy
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.results_io import read_results
+from lamaudit.core.settings import resolve
 from lamaudit.policy import steps
 from lamaudit.policy.arms import ALGEBRA, PLAIN, RANDOM
 from lamaudit.policy.benchmarks import gl
@@ -102,7 +104,7 @@ def test_a_rerun_repeats_only_what_is_missing_and_a_failure_spares_the_rest(
     monkeypatch.setattr(steps, "clone_behaviour", lambda *given: 1 / 0)
     monkeypatch.setattr(steps, "pretrain", lambda *given: 1 / 0)
     arms = {"arms": ("algebra", "anchor"), "backbone": ()}
-    again = policy(EXAMPLE, out=tmp_path / "run", **{**settings, **arms})
+    again = policy(EXAMPLE, out=tmp_path / "run", resume=True, **{**settings, **arms})
     assert list(again.failures) == ["Anchoring, seed 0"]
     kept = {row for row in results.rows if (row.objective, row.trained_on) == ALGEBRA[:2]}
     assert {row for row in again.rows if row.objective != "reference"} == kept
@@ -214,3 +216,14 @@ def test_a_meta_world_start_is_the_same_whatever_ran_before():
     assert np.array_equal(first, moved(simulator.reset, 3))
     assert not np.array_equal(first, demonstrated)
     simulator.close()
+
+
+@pytest.mark.parametrize(
+    ("release", "keep_epoch", "checkpoint"),
+    [("format_1", "last", []), ("format_2", "best-rollouts", ["step=200.safetensors"])],
+)
+def test_a_stored_config_gives_its_epoch_and_its_weights(release, keep_epoch, checkpoint):
+    config = Path(__file__).parents[1] / "fixtures" / release / "policy" / "config.toml"
+    settings = resolve(PolicySettings, {}, config)
+    assert settings.keep_epoch == keep_epoch
+    assert [path.name for path in settings.checkpoint] == checkpoint

@@ -30,6 +30,14 @@ _ONCE_ACCEPTED = (
 )
 
 
+def _policy_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A policy study had its ``keep_epoch`` under ``checkpoint``, and the latter as ``weights``."""
+    if "keep_epoch" in values or values.get("checkpoint") not in ("last", "best-rollouts"):
+        return dict(values)
+    names = {"checkpoint": "keep_epoch", "weights": "checkpoint"}
+    return {names.get(name, name): value for name, value in values.items()}
+
+
 def stored_settings(values: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """The settings of a ``config.toml`` or a plan, without those that had no effect there.
 
@@ -38,6 +46,8 @@ def stored_settings(values: Mapping[str, Any], known: Collection[str]) -> dict[s
     Args:
         known: The settings that the command has now.
     """
+    if "keep_epoch" in known:
+        values = _policy_settings(values)
     unknown = values.keys() - set(known)
     dropped = {name for names in _ONCE_ACCEPTED if names <= unknown for name in names}
     return {name: value for name, value in values.items() if name not in dropped}
@@ -51,12 +61,13 @@ _BEFORE_IT_EXISTED = {
     "fit": "stretch",
     "context": 0,
 }
+_NAMES_IN_KEYS = {"keep_epoch": "checkpoint"}
 
 
 def for_key(values: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as they enter a key. One that acts as lamaudit did without it is left out."""
     return {
-        name: value
+        _NAMES_IN_KEYS.get(name, name): value
         for name, value in values.items()
         if name not in _BEFORE_IT_EXISTED or value != _BEFORE_IT_EXISTED[name]
     }

@@ -8,18 +8,18 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
+from lamaudit.audit.scoring import MeasureSet
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import random_stream
-from lamaudit.core.results import Role, Scores
+from lamaudit.core.results import Role
 from lamaudit.core.store import Entry, Store
 from lamaudit.data.dataset import Dataset
-from lamaudit.measures.algebra.errors import Algebra
-from lamaudit.measures.codes import distinct_pairs
-from lamaudit.measures.content.collapse import Collapse
-from lamaudit.measures.content.probes import Probe
-from lamaudit.measures.measure import Measure
+from lamaudit.measures.algebra.errors import ALGEBRA
+from lamaudit.measures.content.collapse import COLLAPSE
+from lamaudit.measures.content.probes import PROBE
 from lamaudit.measures.samples import Samples
+from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
@@ -199,12 +199,9 @@ def score_arm(study: Study, arm: PolicyArm, seed: int, store: Store, device: str
     states = embed_frames(weights, data.images, study.settings, device)
     model = ReferenceModel({k: v for k, v in weights.items() if not k.startswith(ENCODER)})
     samples = Samples(pairings, seed)
-    measures: list[Measure] = [Algebra(samples), Probe(samples), Collapse(samples)]
-    pairs = distinct_pairs(measure.pairs() for measure in measures)
-    (codes,) = encode(model, observe_features(states), pairs).values()
-    scores = Scores()
-    for measure in measures:
-        scores.extend(measure.score(codes))
+    measures = MeasureSet((ALGEBRA, PROBE, COLLAPSE), samples, ScoringSettings())
+    levels, _ = measures.take(encode(model, observe_features(states), measures.pairs))
+    (scores,) = levels.values()
     arrays = {}
     if (explained := scores.items.get("action_r2_code")) is not None:
         sources = pairings.dataset.source[samples.transitions("test")]

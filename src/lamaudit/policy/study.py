@@ -13,6 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Role
 from lamaudit.core.settings import Settings
+from lamaudit.core.upgrade import for_key
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero
@@ -83,10 +84,8 @@ class Study:
         return str(getattr(self.benchmark, "instruction", str)(task))
 
     def _values(self, group: type[Settings], unused: list[str]) -> dict[str, Any]:
-        names = [name for name in group.model_fields if name not in unused]
-        # The default stays out of the keys, which are then those of the first release.
-        names += [] if self.settings.precision == "float32" else ["precision"]
-        return {name: getattr(self.settings, name) for name in names}
+        names = [name for name in (*group.model_fields, "precision") if name not in unused]
+        return for_key({name: getattr(self.settings, name) for name in names})
 
     def _evaluation(self) -> tuple[int, ...]:
         return self.settings.first_episode, self.settings.episodes, self.settings.max_steps
@@ -103,8 +102,6 @@ class Study:
     def pretrained_key(self, arm: PolicyArm, seed: int) -> str:
         specific = {name for objective in OBJECTIVES.values() for name in objective.settings}
         unused = list(specific - set(OBJECTIVES[arm.objective].settings))
-        # At 0 the weight is left out, so that the first release's weights keep their keys.
-        unused += [] if self.settings.covariance_weight else ["covariance_weight"]
         values = self._values(PretrainingSettings, unused)
         timing = self._action_timing() if OBJECTIVES[arm.objective].anchored else []
         data = list(self.fingerprints.values())
@@ -135,7 +132,6 @@ class Study:
         unused += [] if selecting else ["select_every", "select_episodes"]
         selection = (settings.first_episode, settings.max_steps) if selecting else None
         values = self._values(CloningSettings, unused)
-        values["checkpoint"] = values.pop("keep_epoch")
         return _key("policy", self.fingerprints[task], start, values, selection, seed)
 
     def rollouts_key(self, arm: PolicyArm, seed: int, task: str) -> str:
