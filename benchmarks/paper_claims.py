@@ -13,7 +13,7 @@ import math
 
 from lamaudit.core.formatting import number, span
 from lamaudit.core.index import Index, Subject
-from lamaudit.core.results_io import read_results
+from lamaudit.core.storage.results_io import read_results
 from lamaudit.stats.effect import Effect
 
 

@@ -19,8 +19,8 @@ from lamaudit.api.publish import publish
 from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.prepare import encoded_datasets, prepare
 from lamaudit.audit.settings import AuditSettings
-from lamaudit.core.folder import open_run_folder
-from lamaudit.sources.reference import ReferenceModels
+from lamaudit.core.storage.folder import open_run_folder
+from lamaudit.sources.reference.source import ReferenceModels
 
 STAGES = ("Reading", "Pairing", "Cells", "Findings", "Report")
 

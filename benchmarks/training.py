@@ -16,7 +16,7 @@ from plain_loop import PlainModel, train_plain
 from torch.utils.flop_counter import FlopCounterMode
 
 from lamaudit.audit.settings import AuditSettings
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.worlds import simulate
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import devices
@@ -26,7 +26,7 @@ from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import PAIRINGS, Pairings
-from lamaudit.sources.reference_stacks import split_into_stacks
+from lamaudit.sources.reference.stacks import split_into_stacks
 
 ARMS = list(product(("learned", "fixed"), ("unconstrained", "algebra")))
 SIDE = 1024

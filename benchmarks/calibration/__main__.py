@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from lamaudit.core.folder import open_run_folder
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.folder import open_run_folder
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings

@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save
 import lamaudit
 from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.prepare import encoded_datasets
-from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
+from lamaudit.core.storage.files import atomic_path
 from lamaudit.features.frame_store import FrameStore
 from lamaudit.models.examples import training_examples
 from lamaudit.models.observations import Observations
@@ -18,7 +18,7 @@ from lamaudit.models.pixel.training import train
 from lamaudit.models.training_data import TrainingData
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import CODES
-from lamaudit.sources.method import PIXEL_VERSION
+from lamaudit.sources.recipe.method import PIXEL_VERSION
 from lamaudit.sources.settings import ScoreSettings
 
 _ONE_CORE = {"workers": 1, "device": "cpu", "pictures": False}

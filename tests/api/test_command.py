@@ -13,8 +13,8 @@ from lamaudit.api.adapter_gap import at_trained_gap
 from lamaudit.api.command import command
 from lamaudit.api.publish import rebuild
 from lamaudit.core.errors import InputError
-from lamaudit.core.results_io import read_results
-from lamaudit.core.store import Entry
+from lamaudit.core.storage.results_io import read_results
+from lamaudit.core.storage.store import Entry
 from lamaudit.report import outputs
 from lamaudit.sources.settings import ScoreSettings
 

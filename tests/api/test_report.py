@@ -8,7 +8,7 @@ from lamaudit.api.publish import publish
 from lamaudit.api.report import report
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.results_io import read_results
+from lamaudit.core.storage.results_io import read_results
 
 
 def stored(folder, *arguments, **more):

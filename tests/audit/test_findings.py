@@ -15,7 +15,7 @@ from lamaudit.audit.source import CellGroup, CodeSource, Models
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Row, ScoredCell
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.algebra.bounds import Bounds
 from lamaudit.measures.codes import Codes

@@ -13,11 +13,11 @@ from lamaudit.audit.prepare import prepare
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.index import Index
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
 from lamaudit.questions import ABOUT_THE_CODE
-from lamaudit.sources.reference import reference_cells, weights_key
+from lamaudit.sources.reference.source import reference_cells, weights_key
 
 DATASET = simulate(recordings=16, frames=12).dataset
 TINY = {"steps": 5, "batch": 16, "hidden_width": 8, "code_width": 8, "state_width": 4, "workers": 1}

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from lamaudit.core import progress as module
-from lamaudit.core.progress import duration, progress
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal import progress as module
+from lamaudit.core.terminal.progress import duration, progress
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 

@@ -12,7 +12,7 @@ from support.gallery import AWKWARD_NAMES, finding, small_results
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Role, Row, variant_parts, variant_text
-from lamaudit.core.results_io import read_results, report_text, rows_text
+from lamaudit.core.storage.results_io import read_results, report_text, rows_text
 
 CONTRACT = (
     "dataset,encoder,family,state,objective,variant,trained_on,scored_on,triple_rule,seed,"

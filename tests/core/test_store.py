@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.store import Entry, MissingEntry, Store
+from lamaudit.core.storage.store import Entry, MissingEntry, Store
 
 TYPES = (
     arrays.floating_dtypes(endianness="=")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lamaudit.core import upgrade
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
+from lamaudit.core.storage import upgrade
 from lamaudit.sources.settings import ScoreSettings
 
 DEFAULTS = (

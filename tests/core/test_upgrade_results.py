@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lamaudit.core.results_io import read_results
+from lamaudit.core.storage.results_io import read_results
 from lamaudit.report.methods import methods_paragraph
 from lamaudit.report.opening import Opening, headline
 from lamaudit.report.sections import sections

@@ -129,7 +129,7 @@ def test_every_container_gives_the_same_data(tmp_path, monkeypatch):
     odd = {"pre": np.asfortranarray(arrays["pre"]), "post": arrays["post"].astype(">f4")}
     saved(tmp_path, {**arrays, **odd, "recording": arrays["recording"].astype("S")}, "odd.npz")
     monkeypatch.setattr(large_arrays, "MAPPED_BYTES", 0)
-    monkeypatch.setattr("lamaudit.core.file_rows._BLOCK_BYTES", 100)
+    monkeypatch.setattr("lamaudit.core.storage.file_rows._BLOCK_BYTES", 100)
     for name in ("features.npz", "f.safetensors", "f.parquet", "packed.npz", "odd.npz"):
         mapped = load(tmp_path / name)
         assert isinstance(mapped.features, np.memmap)

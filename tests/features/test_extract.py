@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support.footage import Footage, noise, windows
 
-from lamaudit.core import progress
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.terminal import progress
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.features import extract, shards
 from lamaudit.features.extract import with_features
 from lamaudit.features.settings import EncoderSettings

@@ -6,7 +6,7 @@ import pytest
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.devices import available_cpus, cpu_quota
 from lamaudit.jobs.run import run_jobs
 from lamaudit.jobs.settings import ExecutionSettings, devices, sbatch_options

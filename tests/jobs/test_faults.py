@@ -11,8 +11,8 @@ import pytest
 from support.jobs import TESTS, Bench, is_alive, until
 
 from lamaudit.api.status import status
-from lamaudit.core.files import StorageError, atomic_path, partial_name, sweep_partials
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import StorageError, atomic_path, partial_name, sweep_partials
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
@@ -93,7 +93,7 @@ STARTS_CHILDREN = """
 import os, subprocess, sys, time
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 
 def work(store, missing, device):
     forked = os.fork()

@@ -8,8 +8,8 @@ import pytest
 from lamaudit.api.status import status
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.folder import MARKER, open_run_folder, read_run_folder
-from lamaudit.core.store import Store
+from lamaudit.core.storage.folder import MARKER, open_run_folder, read_run_folder
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 

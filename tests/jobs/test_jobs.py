@@ -11,7 +11,7 @@ from support.jobs import Bench, is_alive, values
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs import settings as execution
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
@@ -163,7 +163,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "from beside import answer\n"
         "from lamaudit.jobs.settings import ExecutionSettings\n"
         "from lamaudit.jobs.run import Job, run_jobs\n"
-        "from lamaudit.core.store import Entry, Store\n"
+        "from lamaudit.core.storage.store import Entry, Store\n"
         "print('top level')\n"
         "work = lambda store, keys, device: [(keys[0], Entry({}, {'answer': answer()}))]\n"
         "jobs = [Job((key,), key, work) for key in 'ab']\n"
@@ -176,7 +176,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 def test_code_loaded_from_a_file_off_the_import_path_reaches_workers(tmp_path, monkeypatch):
     (tmp_path / "far.py").write_text(
-        "from lamaudit.core.store import Entry\n"
+        "from lamaudit.core.storage.store import Entry\n"
         "def answer(): return 42\n"
         "class Work:\n"
         "    def __call__(self, store, keys, device): yield keys[0], Entry({}, {'n': answer()})\n"

@@ -6,7 +6,7 @@ from support.jobs import Bench, until
 from lamaudit.audit.flow import each_part
 from lamaudit.core.errors import Unfinished
 from lamaudit.core.results import Results
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.run import run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 

@@ -11,7 +11,7 @@ from support.slurm import queue_is_empty, slurm, stub_programs, submissions
 
 from lamaudit.api.status import status
 from lamaudit.core.errors import InputError, Unfinished
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.jobs.slurm_commands import SlurmUnreachable

@@ -10,7 +10,7 @@ import pytest
 from support import reaching
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.policy import steps
 from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.benchmarks import gl, libero

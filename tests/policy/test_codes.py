@@ -12,7 +12,7 @@ from support import reaching
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.results_io import read_results
+from lamaudit.core.storage.results_io import read_results
 from lamaudit.policy import steps
 from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
 from lamaudit.policy.benchmarks.pixel_world import PixelWorld

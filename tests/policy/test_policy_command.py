@@ -11,8 +11,8 @@ from support import reaching
 from lamaudit.api.policy import policy
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
-from lamaudit.core.results_io import read_results
 from lamaudit.core.settings import resolve
+from lamaudit.core.storage.results_io import read_results
 from lamaudit.policy import steps
 from lamaudit.policy.arms import ALGEBRA, PLAIN, RANDOM
 from lamaudit.policy.benchmarks import gl

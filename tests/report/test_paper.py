@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import lamaudit
-from lamaudit.core.results_io import read_results
+from lamaudit.core.storage.results_io import read_results
 from lamaudit.report import figures
 from lamaudit.report.exhibits import DotPanel, Dots, Figure, Table
 from lamaudit.report.latex import figure_tex, table_tex

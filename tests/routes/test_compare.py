@@ -19,8 +19,8 @@ from lamaudit.report.audit.comparison import choice
 from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html
 from lamaudit.report.sections import sections
-from lamaudit.sources.model_list import named_models
 from lamaudit.sources.settings import ScoreSettings
+from lamaudit.sources.trained.names import named_models
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.ranking import differences_from_best
 

@@ -5,7 +5,7 @@ import pytest
 import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.models.pixel.designs import DESIGNS
-from lamaudit.sources.method import MethodRecipe
+from lamaudit.sources.recipe.method import MethodRecipe
 
 SMALL = {"max_recordings": 12, "image_size": 8, "seeds": 1, "steps": 3, "workers": 1}
 

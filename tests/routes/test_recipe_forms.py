@@ -10,9 +10,9 @@ from lamaudit.api.provenance import config_text
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.report.sections import sections
-from lamaudit.sources.recipe import own_arguments
+from lamaudit.sources.recipe.function import UserRecipe
+from lamaudit.sources.recipe.source import own_arguments
 from lamaudit.sources.settings import RecipeSettings
-from lamaudit.sources.user_recipe import UserRecipe
 from lamaudit.usercode.user_code import UserCode
 
 pytestmark = pytest.mark.usefixtures("no_rendering")

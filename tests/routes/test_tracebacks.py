@@ -7,8 +7,8 @@ import pytest
 from support.own_models import world
 
 from lamaudit.cli.main import main
-from lamaudit.core.results_io import read_results
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.storage.results_io import read_results
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.stats.effect import Effect
 

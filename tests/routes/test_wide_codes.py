@@ -10,9 +10,9 @@ import torch
 from support.own_models import bent, numbers, value, warning_codes, world
 
 import lamaudit
-from lamaudit.core.file_rows import FileRows, take_rows
 from lamaudit.core.hashing import digest
-from lamaudit.core.npy_file import write_npz
+from lamaudit.core.storage.file_rows import FileRows, take_rows
+from lamaudit.core.storage.npy_file import write_npz
 from lamaudit.measures.reduction import WIDEST, reduced
 from lamaudit.sources.plan.codes_file import read_arrays
 
@@ -37,7 +37,7 @@ def errors(results):
 
 
 def test_a_wide_code_has_exact_errors_by_score_and_by_plan(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("lamaudit.core.file_rows._BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("lamaudit.core.storage.file_rows._BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr("lamaudit.sources.encoding._BLOCK_BYTES", 1 << 20)
     data = world()
     expected = lamaudit.score(data, model=narrow, out=tmp_path / "a", **QUICK)

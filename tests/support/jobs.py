@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from lamaudit.core.errors import LamauditError, Unfinished
-from lamaudit.core.folder import open_run_folder
-from lamaudit.core.store import Entry
+from lamaudit.core.storage.folder import open_run_folder
+from lamaudit.core.storage.store import Entry
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.usercode.behaviour import known_by, weights_hash
 
 CODES = np.random.default_rng(0).normal(size=(200, 8)).astype(np.float32)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from lamaudit.core import upgrade
-from lamaudit.core.progress import say
+from lamaudit.core.storage import upgrade
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.adapters.load import ADAPTERS
 from lamaudit.sources.settings import ScoreSettings
 

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.progress import say
 from lamaudit.core.settings import resolve
+from lamaudit.core.terminal.progress import say
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.protocol import Pixels, declared_context, pixels_of
-from lamaudit.sources.checks import Check, model_checks, recipe_checks
+from lamaudit.sources.check.checks import Check, model_checks, recipe_checks
+from lamaudit.sources.check.trial_data import Trial, likely_widths, make_trial
 from lamaudit.sources.encoding import PairEncoder
-from lamaudit.sources.recipe_arguments import fixed_arguments
+from lamaudit.sources.recipe.arguments import fixed_arguments
+from lamaudit.sources.recipe.function import UserRecipe
 from lamaudit.sources.settings import CheckSettings
-from lamaudit.sources.trained import trying
-from lamaudit.sources.trained_loading import Trained, trained_models
-from lamaudit.sources.trial_data import Trial, likely_widths, make_trial
-from lamaudit.sources.user_recipe import UserRecipe
+from lamaudit.sources.trained.loading import Trained, trained_models
+from lamaudit.sources.trained.source import trying
 from lamaudit.usercode.user_code import parameters
 
 

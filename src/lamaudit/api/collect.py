@@ -10,10 +10,10 @@ from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
-from lamaudit.sources import trained
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.source import ReturnedFiles
 from lamaudit.sources.settings import CollectSettings
+from lamaudit.sources.trained.source import subject as of_trained
 
 _SUBJECT = "This audits {name}, from the codes of runs that were trained outside lamaudit."
 _PLAN_PROVENANCE = ("identity", "command", "settings")
@@ -44,7 +44,7 @@ def collect(folder: str | Path, *, config: str | Path | None = None, **settings:
     )
     kind, subject = "collect", _SUBJECT.format(name=family)
     if planned.queries_only:
-        kind, subject = "score", trained.subject(planned.models or [family])
+        kind, subject = "score", of_trained(planned.models or [family])
     with command(["collect", folder], folder, chosen) as run:
         audit = Audit(
             kind,

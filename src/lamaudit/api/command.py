@@ -12,17 +12,17 @@ from typing import Any, TypeVar
 
 from lamaudit.api.provenance import provenance
 from lamaudit.api.publish import publish
-from lamaudit.core import upgrade
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_record, write_record, writing
-from lamaudit.core.folder import open_run_folder
 from lamaudit.core.formatting import counted
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.results import Results, Role
-from lamaudit.core.results_io import REPORT_FILE, ROWS_FILE, stored_report
 from lamaudit.core.settings import Settings
-from lamaudit.core.store import Store
+from lamaudit.core.storage import upgrade
+from lamaudit.core.storage.files import read_record, write_record, writing
+from lamaudit.core.storage.folder import open_run_folder
+from lamaudit.core.storage.results_io import REPORT_FILE, ROWS_FILE, stored_report
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.settings import COVARIANCE_WEIGHT
 from lamaudit.stats import FULL_SEEDS
 

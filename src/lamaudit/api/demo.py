@@ -17,7 +17,7 @@ from lamaudit.data.worlds import simulate
 from lamaudit.measures.references import exact_potentials
 from lamaudit.questions import ABOUT_THE_CODE, QUESTIONS
 from lamaudit.sources.demo_models import DemoModels
-from lamaudit.sources.reference import ReferenceModels
+from lamaudit.sources.reference.source import ReferenceModels
 from lamaudit.sources.settings import ScoreSettings
 
 _SUBJECT = (

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import partial_name, writing
 from lamaudit.core.settings import resolve
+from lamaudit.core.storage.files import partial_name, writing
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.load import Source, load_dataset

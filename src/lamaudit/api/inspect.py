@@ -7,8 +7,8 @@ from typing import Any
 
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import write_bytes
 from lamaudit.core.settings import resolve
+from lamaudit.core.storage.files import write_bytes
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.media.thumbnails import contact_sheet_png, is_contact_sheet

@@ -15,9 +15,9 @@ from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.prepare import encoded_datasets
 from lamaudit.audit.scoring import MeasureSet
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import Rows
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.settings import resolve
+from lamaudit.core.storage.file_rows import Rows
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.jobs.settings import devices

@@ -12,10 +12,10 @@ from lamaudit.audit.prepare import encoded_datasets, prepare
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
 from lamaudit.data.settings import PIXEL_WORLD
-from lamaudit.sources.model_list import require_usable_name
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.planning import write_plan
 from lamaudit.sources.settings import OWN_PRESETS, PlanSettings
+from lamaudit.sources.trained.names import require_usable_name
 
 
 def _located(data: Source) -> str | None:

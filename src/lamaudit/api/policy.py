@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from lamaudit.api.command import command, with_folders_weight
 from lamaudit.core.errors import InputError
-from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import flag, resolve
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.settings import StackSpec
 from lamaudit.policy.benchmarks.load import count_tasks, load_benchmark, opened
 from lamaudit.policy.benchmarks.own import OwnBenchmark
 from lamaudit.policy.cost import describe_cost
 from lamaudit.policy.settings import BENCHMARK_PRESETS, LABEL_ARMS, SMALL_PRESETS, PolicySettings
-from lamaudit.sources.model_list import listed_checkpoints, model_words, named_models
-from lamaudit.sources.reference_stacks import require_room
+from lamaudit.sources.reference.stacks import require_room
+from lamaudit.sources.trained.names import listed_checkpoints, model_words, named_models
 from lamaudit.usercode.resuming import refuse_fresh
 
 if TYPE_CHECKING:

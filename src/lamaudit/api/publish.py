@@ -6,7 +6,13 @@ from pathlib import Path
 
 from lamaudit.api.provenance import config_text
 from lamaudit.core.results import Results
-from lamaudit.core.results_io import REPORT_FILE, ROWS_FILE, read_results, report_text, rows_text
+from lamaudit.core.storage.results_io import (
+    REPORT_FILE,
+    ROWS_FILE,
+    read_results,
+    report_text,
+    rows_text,
+)
 from lamaudit.report.outputs import write_outputs
 from lamaudit.report.render import render
 from lamaudit.report.sections import sections

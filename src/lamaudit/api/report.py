@@ -8,10 +8,10 @@ from pathlib import Path
 from lamaudit.api.command import command
 from lamaudit.api.publish import rebuild
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import shortest_endings
-from lamaudit.core.folder import MARKER, read_run_folder
 from lamaudit.core.results import Results
-from lamaudit.core.results_io import REPORT_FILE, read_results
+from lamaudit.core.storage.files import shortest_endings
+from lamaudit.core.storage.folder import MARKER, read_run_folder
+from lamaudit.core.storage.results_io import REPORT_FILE, read_results
 from lamaudit.report.merge import merge
 from lamaudit.report.sections import experiment
 

@@ -13,16 +13,16 @@ from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.results import Results
 from lamaudit.core.settings import Settings, flag, resolve
+from lamaudit.core.terminal.progress import say
 from lamaudit.data.load import Source
 from lamaudit.models.pixel.designs import PixelSettings, design_named
-from lamaudit.sources.learning_rates import TunedModels
-from lamaudit.sources.method import method_recipe
-from lamaudit.sources.recipe import RecipeModels, own_arguments
+from lamaudit.sources.recipe.function import UserRecipe
+from lamaudit.sources.recipe.method import method_recipe
+from lamaudit.sources.recipe.source import RecipeModels, own_arguments
+from lamaudit.sources.reference.learning_rates import TunedModels
 from lamaudit.sources.settings import OWN_PRESETS, MethodSettings, RecipeSettings
-from lamaudit.sources.user_recipe import UserRecipe
 from lamaudit.usercode.resuming import OwnCells, refuse_fresh
 from lamaudit.usercode.user_code import UserCode
 

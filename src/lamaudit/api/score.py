@@ -17,9 +17,14 @@ from lamaudit.core.settings import resolve
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.models.protocol import Model
-from lamaudit.sources.model_list import listed_checkpoints, listed_models, model_words, named_models
 from lamaudit.sources.settings import OWN_PRESETS, ScoreSettings
-from lamaudit.sources.trained import TrainedModels, subject
+from lamaudit.sources.trained.names import (
+    listed_checkpoints,
+    listed_models,
+    model_words,
+    named_models,
+)
+from lamaudit.sources.trained.source import TrainedModels, subject
 
 
 def _by_gap(data: Source, settings: ScoreSettings) -> dict[str, Dataset]:

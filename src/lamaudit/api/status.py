@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from lamaudit.core.folder import read_run_folder
+from lamaudit.core.storage.folder import read_run_folder
 from lamaudit.jobs.status import Status, folder_status
 
 

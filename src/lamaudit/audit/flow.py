@@ -23,7 +23,7 @@ from lamaudit.audit.source import CodeSource
 from lamaudit.core.errors import Unfinished
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, every_comparison, joined_comparisons, with_primaries
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.questions import QUESTIONS
 

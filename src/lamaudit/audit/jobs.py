@@ -12,9 +12,9 @@ from lamaudit.audit.scoring import MeasureSet, Scorer, read_scores, scores_entry
 from lamaudit.audit.source import CellGroup, CodeSource, Encoding, Request, require_disk_for_codes
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.formatting import counted, size_in_bytes
-from lamaudit.core.progress import say
 from lamaudit.core.results import Role, Row, ScoredCell, Scores
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.measures.algebra.destruction import destruction
 from lamaudit.measures.references import FEATURES, SWAP

@@ -12,9 +12,9 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.results import Role, Row
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.features.extract import with_features

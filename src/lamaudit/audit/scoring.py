@@ -11,7 +11,7 @@ from lamaudit.audit.prepare import Prepared
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Row, ScoredCell, Scores
-from lamaudit.core.store import Entry
+from lamaudit.core.storage.store import Entry
 from lamaudit.measures.algebra.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
 from lamaudit.measures.algebra.errors import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
 from lamaudit.measures.algebra.geometry import GEOMETRY

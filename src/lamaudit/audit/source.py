@@ -13,7 +13,7 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.memory import require_disk
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Row
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.job import Job
 from lamaudit.models.stored_codes import Levels

@@ -12,7 +12,7 @@ from lamaudit import __version__
 from lamaudit.cli.commands import COMMANDS
 from lamaudit.cli.help import help_text
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.terminal.tracebacks import error_text
 
 _CLOSED_PIPE = 141
 """The exit status of a process that SIGPIPE ends."""

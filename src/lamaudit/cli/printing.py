@@ -11,13 +11,13 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from lamaudit.core.formatting import MINUS, counted, one_line, percent
-from lamaudit.core.progress import printable, say
 from lamaudit.core.results import Results, Role
+from lamaudit.core.terminal.progress import printable, say
 
 if TYPE_CHECKING:
     from lamaudit.data.dataset import Dataset
     from lamaudit.jobs.status import Status
-    from lamaudit.sources.checks import Check
+    from lamaudit.sources.check.checks import Check
     from lamaudit.sources.plan.plan import Plan
 
 SEEDS_JSON_FORMAT = 1

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from lamaudit.cli.printing import encodable
 from lamaudit.core.formatting import MISSING, counted, one_line
-from lamaudit.core.progress import printable
 from lamaudit.core.results import every_comparison
+from lamaudit.core.terminal.progress import printable
 
 if TYPE_CHECKING:
     from lamaudit.core.results import Comparison, Results

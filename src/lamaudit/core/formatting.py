@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from lamaudit.core.progress import printable
+from lamaudit.core.terminal.progress import printable
 
 MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"

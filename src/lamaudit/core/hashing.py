@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lamaudit.core.file_rows import FileRows, Rows, row_blocks
+from lamaudit.core.storage.file_rows import FileRows, Rows, row_blocks
 
 
 def _array_digest(array: Rows) -> str:

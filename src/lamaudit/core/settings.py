@@ -114,7 +114,7 @@ def resolve(
     presets: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> S:
     """Settings from a preset, overridden by the file ``config``, overridden by ``given``."""
-    from lamaudit.core import upgrade  # It loads numpy, which --help does without.
+    from lamaudit.core.storage import upgrade  # It loads numpy, which --help does without.
 
     fields = kind.offered()
     from_file = upgrade.stored_settings(_read_toml(Path(config)), fields) if config else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_bytes
+from lamaudit.core.storage.files import read_bytes
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, LamauditError, require
-from lamaudit.core.files import read_record, write_record
 from lamaudit.core.hashing import digest
-from lamaudit.core.progress import progress
+from lamaudit.core.storage.files import read_record, write_record
+from lamaudit.core.terminal.progress import progress
 from lamaudit.data.files import laid_out_as, read_json
 from lamaudit.data.read_log import ReadLog, some
 

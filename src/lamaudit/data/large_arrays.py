@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.memory import require_disk
+from lamaudit.core.storage.file_rows import row_blocks
 
 MAPPED_BYTES = 1 << 28
 """Arrays past this size are memory-mapped."""

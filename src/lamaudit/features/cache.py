@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import write_text
 from lamaudit.core.hashing import digest, file_digest
+from lamaudit.core.storage.files import write_text
 
 # Raise it whenever the same key would hold other numbers. Each version has a folder of its own.
 CACHE_VERSION = 1

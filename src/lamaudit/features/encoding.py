@@ -13,7 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Frames
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.protocol import Encoder, Loaded

@@ -9,9 +9,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.settings import flag
-from lamaudit.core.store import Store
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips

@@ -12,11 +12,11 @@ import PIL.Image
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.core.memory import require_disk
 from lamaudit.core.prefetch import map_ahead
-from lamaudit.core.progress import progress
+from lamaudit.core.storage.files import atomic_path
+from lamaudit.core.terminal.progress import progress
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.cache import cache_folder
 from lamaudit.jobs.devices import available_cpus

@@ -11,10 +11,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
-from lamaudit.core.npy_file import write_npy
-from lamaudit.core.store import MissingEntry, Store
+from lamaudit.core.storage.files import atomic_path
+from lamaudit.core.storage.npy_file import write_npy
+from lamaudit.core.storage.store import MissingEntry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.features.clips import Clips
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from lamaudit.core.files import StorageError
-from lamaudit.core.locks import locked
-from lamaudit.core.progress import Bar, progress, say
-from lamaudit.core.store import Entry, Store
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.storage.files import StorageError
+from lamaudit.core.storage.locks import locked
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import Bar, progress, say
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.jobs.records import JobRecord
 
 Work = Callable[[Store, tuple[str, ...], str], Iterable[tuple[str, Entry | Exception]]]

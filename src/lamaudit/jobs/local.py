@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.files import partial_name
-from lamaudit.core.progress import hidden_progress, say
-from lamaudit.core.store import Store
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.storage.files import partial_name
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import hidden_progress, say
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.jobs import watchdog
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.job import Job, StageProgress, fail, perform

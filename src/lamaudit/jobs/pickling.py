@@ -16,8 +16,8 @@ import psutil
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import StorageError, atomic_path
-from lamaudit.core.tracebacks import is_users_file
+from lamaudit.core.storage.files import StorageError, atomic_path
+from lamaudit.core.terminal.tracebacks import is_users_file
 from lamaudit.jobs.job import Job
 
 _SHARED_FROM_BYTES = 1 << 20

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lamaudit.core.files import read_record, write_record
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import read_record, write_record
+from lamaudit.core.storage.store import Store
 
 FORMAT = 1
 

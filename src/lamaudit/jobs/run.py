@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from lamaudit.core.errors import Unfinished
-from lamaudit.core.files import sweep_partials
-from lamaudit.core.folder import note_stage
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import sweep_partials
+from lamaudit.core.storage.folder import note_stage
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.job import Job, stage_progress
 from lamaudit.jobs.local import run_locally
 from lamaudit.jobs.records import JobRecord, records_folder

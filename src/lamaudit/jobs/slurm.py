@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from lamaudit.core.errors import InputError, LamauditError, Unfinished
-from lamaudit.core.folder import when_run_is_over
-from lamaudit.core.locks import locked
-from lamaudit.core.progress import say
-from lamaudit.core.store import Store
+from lamaudit.core.storage.folder import when_run_is_over
+from lamaudit.core.storage.locks import locked
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.jobs.job import Job, StageProgress, fail, stage_progress
 from lamaudit.jobs.records import JobRecord, Submission, records_folder, uncollected_arrays
 from lamaudit.jobs.settings import ExecutionSettings

@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lamaudit.core.errors import InputError, LamauditError, require
-from lamaudit.core.files import read_record, write_bytes, write_record, writing
-from lamaudit.core.progress import hidden_progress
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import read_record, write_bytes, write_record, writing
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import hidden_progress
 from lamaudit.jobs.devices import ONE_THREAD, confined_to, find_devices
 from lamaudit.jobs.job import Job, fail, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job

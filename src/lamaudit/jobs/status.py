@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from lamaudit.core.folder import RunFolder
-from lamaudit.core.locks import is_locked
-from lamaudit.core.store import Store
+from lamaudit.core.storage.folder import RunFolder
+from lamaudit.core.storage.locks import is_locked
+from lamaudit.core.storage.store import Store
 from lamaudit.jobs.records import JobRecord, Submission
 from lamaudit.jobs.slurm_commands import JobArray, Queue, SlurmUnreachable
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices, pair_numbers
-from lamaudit.core.file_rows import Rows, row_blocks
+from lamaudit.core.storage.file_rows import Rows, row_blocks
 from lamaudit.measures.reduction import reduced
 
 PREDICTIONS = ("predicted_pairs", "predicted_frames")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lamaudit.core.arrays import Floats
-from lamaudit.core.file_rows import Rows, row_blocks
 from lamaudit.core.hashing import random_stream
+from lamaudit.core.storage.file_rows import Rows, row_blocks
 
 WIDEST = 8192
 """A row of more numbers than this is kept on disk, and is reduced to this many for the probes."""

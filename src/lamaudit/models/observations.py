@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lamaudit.core import upgrade
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.hashing import digest
+from lamaudit.core.storage import upgrade
 from lamaudit.data.dataset import Dataset
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.context import Timeline

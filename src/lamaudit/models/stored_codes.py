@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.arrays import Indices, Mask, pair_numbers
-from lamaudit.core.file_rows import Rows, take_rows
+from lamaudit.core.storage.file_rows import Rows, take_rows
 from lamaudit.measures.codes import Codes, all_finite, flatten
 
 Levels = Mapping[str, Codes]

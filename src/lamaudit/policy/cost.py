@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from lamaudit.core.formatting import counted
-from lamaudit.core.progress import duration
+from lamaudit.core.terminal.progress import duration
 from lamaudit.policy.arms import PolicyArm
 from lamaudit.policy.settings import PolicySettings
 

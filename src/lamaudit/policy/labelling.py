@@ -10,18 +10,18 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import FileRows
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Entry, Store
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.storage.file_rows import FileRows
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.extract import with_features
 from lamaudit.jobs.settings import trial_device
 from lamaudit.measures.fitting.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
-from lamaudit.sources.trained import KnownModel, all_take_frames, identify
-from lamaudit.sources.trained_loading import Trained
+from lamaudit.sources.trained.loading import Trained
+from lamaudit.sources.trained.source import KnownModel, all_take_frames, identify
 
 WIDEST_TARGET = 64
 _SDS_IN_RANGE = 4

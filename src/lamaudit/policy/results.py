@@ -15,7 +15,7 @@ from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.formatting import counted, number, percent
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Finding, Results, Row
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.policy.arms import ALGEBRA, BLIND, CODES, EXPERT, PolicyArm, index_arms
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld

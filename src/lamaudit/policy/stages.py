@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.policy import steps
 from lamaudit.policy.arms import CODES, FEW_LABELS, PolicyArm
 from lamaudit.policy.labelling import try_models
 from lamaudit.policy.steps import embed_instruction, held_out_splits, score_arm
 from lamaudit.policy.study import Study
-from lamaudit.sources.trained_loading import Trained
+from lamaudit.sources.trained.loading import Trained
 
 Step = Callable[[Store, str], Entry]
 

@@ -13,7 +13,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Role
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.measures.algebra.errors import ALGEBRA
 from lamaudit.measures.content.collapse import COLLAPSE

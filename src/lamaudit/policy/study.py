@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Role
 from lamaudit.core.settings import Settings
-from lamaudit.core.upgrade import for_key
+from lamaudit.core.storage.upgrade import for_key
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
 from lamaudit.policy.benchmarks.libero import Libero

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.hashing import random_stream
-from lamaudit.core.progress import say
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep
 from lamaudit.usercode.user_code import seeded
 

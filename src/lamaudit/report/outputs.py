@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from lamaudit.core.files import read_record, write_bytes, write_record, write_text, writing
 from lamaudit.core.hashing import digest
-from lamaudit.core.progress import say
+from lamaudit.core.storage.files import read_record, write_bytes, write_record, write_text, writing
+from lamaudit.core.terminal.progress import say
 
 PAGE_FILE, SUMMARY_FILE, UNFINISHED_FILE = "report.html", "summary.md", "UNFINISHED.txt"
 _UNFINISHED = (

@@ -11,16 +11,16 @@ from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.source import CodeSource, Models
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.models.observations import observations
 from lamaudit.models.protocol import Pixels
 from lamaudit.models.training_data import TrainingData
 from lamaudit.sources.encoding import training_states, weights_of
-from lamaudit.sources.method import PIXEL_VERSION
-from lamaudit.sources.model_list import named_models
+from lamaudit.sources.recipe.method import PIXEL_VERSION
 from lamaudit.sources.settings import ScheduleSettings, ScoreSettings
-from lamaudit.sources.trained import TrainedModels
+from lamaudit.sources.trained.names import named_models
+from lamaudit.sources.trained.source import TrainedModels
 
 if TYPE_CHECKING:
     from lamaudit.models.pixel.model import PixelModel

@@ -15,11 +15,11 @@ import numpy as np
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.source import require_disk_for_codes
 from lamaudit.core.arrays import Array, Indices, to_array
-from lamaudit.core.file_rows import FileRows
 from lamaudit.core.formatting import size_in_bytes
 from lamaudit.core.hashing import digest
-from lamaudit.core.progress import say
-from lamaudit.core.store import Entry, MissingEntry, Store
+from lamaudit.core.storage.file_rows import FileRows
+from lamaudit.core.storage.store import Entry, MissingEntry, Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition

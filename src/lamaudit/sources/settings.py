@@ -15,7 +15,7 @@ from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.measures.settings import ScoringSettings
 from lamaudit.models.objectives import Treatment
 from lamaudit.models.settings import MAX_SIZE
-from lamaudit.sources.recipe_arguments import as_typed, fixed_arguments, swept_arguments
+from lamaudit.sources.recipe.arguments import as_typed, fixed_arguments, swept_arguments
 from lamaudit.usercode.settings import ResumeSettings
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {

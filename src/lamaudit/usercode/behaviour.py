@@ -14,8 +14,8 @@ import numpy as np
 from lamaudit.core.arrays import Array, to_array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.core.locks import locked
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.locks import locked
+from lamaudit.core.storage.store import Entry, Store
 
 if TYPE_CHECKING:
     from torch import nn

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from lamaudit.core.tracebacks import is_users_file
+from lamaudit.core.terminal.tracebacks import is_users_file
 
 
 class Package(NamedTuple):

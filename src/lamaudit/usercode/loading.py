@@ -14,7 +14,7 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
-from lamaudit.core.tracebacks import is_users_file
+from lamaudit.core.terminal.tracebacks import is_users_file
 from lamaudit.usercode.isolation import Environment, imported_before, module_file
 
 _SCRIPT_REMEDY = (

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_record, write_record
 from lamaudit.core.formatting import counted
 from lamaudit.core.hashing import digest
-from lamaudit.core.locks import locked
-from lamaudit.core.progress import say
+from lamaudit.core.storage.files import read_record, write_record
+from lamaudit.core.storage.locks import locked
+from lamaudit.core.terminal.progress import say
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.usercode.settings import ResumeSettings
 from lamaudit.usercode.user_code import UserCode

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from lamaudit.core import upgrade
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_bytes
 from lamaudit.core.hashing import digest
+from lamaudit.core.storage import upgrade
+from lamaudit.core.storage.files import read_bytes
 from lamaudit.usercode.isolation import working_in
 from lamaudit.usercode.loading import import_roots, split_spec, user_file
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import row_blocks
-from lamaudit.core.npy_file import npy_header, offset_in_archive
-from lamaudit.core.tensor_file import BFLOAT16, read_layout
+from lamaudit.core.storage.file_rows import row_blocks
+from lamaudit.core.storage.npy_file import npy_header, offset_in_archive
+from lamaudit.core.storage.tensor_file import BFLOAT16, read_layout
 from lamaudit.data import large_arrays
 from lamaudit.data.containers.parquet import column_array, open_parquet
 from lamaudit.data.files import check_content, decoding

@@ -20,7 +20,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import writing
+from lamaudit.core.storage.files import writing
 from lamaudit.data.layout.columns import choose_columns, read_episode
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.footage import open_footage

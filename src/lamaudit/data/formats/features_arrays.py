@@ -12,7 +12,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import refuse_newer
+from lamaudit.core.storage.files import refuse_newer
 from lamaudit.data.containers.array_files import read_arrays
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.large_arrays import check_finite

@@ -12,10 +12,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import row_blocks
-from lamaudit.core.files import atomic_path
 from lamaudit.core.notices import Notice
-from lamaudit.core.npy_file import write_npz
+from lamaudit.core.storage.file_rows import row_blocks
+from lamaudit.core.storage.files import atomic_path
+from lamaudit.core.storage.npy_file import write_npz
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import laid_out_as
 from lamaudit.data.formats.features_arrays import FORMAT, FeatureArrays, read_feature_arrays

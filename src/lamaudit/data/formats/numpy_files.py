@@ -18,7 +18,7 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, file_digest
-from lamaudit.core.npy_file import npy_header
+from lamaudit.core.storage.npy_file import npy_header
 from lamaudit.data.containers.array_files import read_member
 from lamaudit.data.files import check_content, decoding, each_readable, find, fingerprint, stamp
 from lamaudit.data.layout.array_episodes import read_groups

@@ -10,7 +10,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import row_blocks
+from lamaudit.core.storage.file_rows import row_blocks
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.large_arrays import allocate
 from lamaudit.data.media.frames import TrackFrames

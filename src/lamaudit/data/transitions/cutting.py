@@ -13,7 +13,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.progress import progress
+from lamaudit.core.terminal.progress import progress
 from lamaudit.data.large_arrays import check_finite
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import ArrayTrack

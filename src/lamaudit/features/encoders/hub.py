@@ -9,7 +9,7 @@ from typing import Any
 
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
-from lamaudit.core.progress import say
+from lamaudit.core.terminal.progress import say
 from lamaudit.features.cache import weights_digest
 from lamaudit.features.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from lamaudit.features.encoders.protocol import Loaded, video_clip_length

@@ -13,10 +13,10 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError, LamauditError
-from lamaudit.core.folder import when_run_is_over
 from lamaudit.core.hashing import digest
-from lamaudit.core.locks import locked
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.folder import when_run_is_over
+from lamaudit.core.storage.locks import locked
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import EncoderSettings

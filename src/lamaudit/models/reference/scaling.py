@@ -9,8 +9,8 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.file_rows import row_blocks
 from lamaudit.core.memory import require_memory
+from lamaudit.core.storage.file_rows import row_blocks
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.large_arrays import allocate
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
-from lamaudit.core.progress import say
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.examples import TrainingRun, batch_order
 from lamaudit.models.reference.codebook import follow_codes, revive_unused_entries
 from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.errors import InputError, require, unknown_name
-from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import file_digest
+from lamaudit.core.storage.files import atomic_path
 from lamaudit.policy.benchmarks.libero_simulator import (
     LiberoSimulator,
     ScriptedLiberoSimulator,

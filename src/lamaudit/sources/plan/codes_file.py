@@ -15,11 +15,11 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices, pair_numbers, to_array
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.file_rows import FileRows, Rows
-from lamaudit.core.files import atomic_path
 from lamaudit.core.hashing import digest
 from lamaudit.core.memory import require_disk
-from lamaudit.core.npy_file import npy_header, offset_in_archive, write_npz
+from lamaudit.core.storage.file_rows import FileRows, Rows
+from lamaudit.core.storage.files import atomic_path
+from lamaudit.core.storage.npy_file import npy_header, offset_in_archive, write_npz
 from lamaudit.measures.algebra.errors import norms
 from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.measures.reduction import is_wide

@@ -13,9 +13,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import atomic_path, read_record, write_record
 from lamaudit.core.hashing import digest, file_digest
 from lamaudit.core.notices import Notice
+from lamaudit.core.storage.files import atomic_path, read_record, write_record
 from lamaudit.data.dataset import Dataset
 
 FORMAT = 2

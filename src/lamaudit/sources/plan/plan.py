@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lamaudit.core import upgrade
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.store import Store
+from lamaudit.core.storage import upgrade
+from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
 from lamaudit.measures.codes import distinct_pairs

@@ -14,12 +14,12 @@ import numpy as np
 from lamaudit.audit.cells import Cell, design_cells
 from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.scoring import Scorer, measures_for
-from lamaudit.core import upgrade
 from lamaudit.core.arrays import Indices, pair_numbers
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, random_stream
-from lamaudit.core.progress import say
 from lamaudit.core.results import Role
+from lamaudit.core.storage import upgrade
+from lamaudit.core.terminal.progress import say
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import frames_digest
 from lamaudit.pairing.context import Timeline, context_states

@@ -13,9 +13,9 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
-from lamaudit.core.progress import say
 from lamaudit.core.results import Role
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import some
 from lamaudit.models.compositions import (
@@ -34,7 +34,7 @@ from lamaudit.sources.plan.returned import (
     with_codebook_size,
 )
 from lamaudit.sources.settings import CollectSettings
-from lamaudit.sources.trained import trying, unknown_overlap
+from lamaudit.sources.trained.source import trying, unknown_overlap
 from lamaudit.usercode.behaviour import known_by
 from lamaudit.usercode.user_code import UserCode
 

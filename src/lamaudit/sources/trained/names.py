@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.measures.references import FEATURES, SWAP
 from lamaudit.models.adapters.load import ADAPTERS
 from lamaudit.sources.settings import ScoreSettings
-from lamaudit.sources.trained_loading import Trained, trained_models
+from lamaudit.sources.trained.loading import Trained, trained_models
 
 
 def require_usable_name(name: str) -> None:

@@ -13,7 +13,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import variant_text
 from lamaudit.measures.algebra.bounds import RECONSTRUCTION
-from lamaudit.sources.reference import ReferenceModels
+from lamaudit.sources.reference.source import ReferenceModels
 
 
 class TunedModels(ReferenceModels):

@@ -13,9 +13,9 @@ from lamaudit.core.arrays import Indices, to_array
 from lamaudit.core.hashing import digest
 from lamaudit.models.protocol import context_of
 from lamaudit.models.stored_codes import Levels, agree, select
+from lamaudit.sources.check.trial_data import Trial
 from lamaudit.sources.encoding import PairEncoder, device_of, weights_of
-from lamaudit.sources.trial_data import Trial
-from lamaudit.sources.user_recipe import UserRecipe
+from lamaudit.sources.recipe.function import UserRecipe
 
 TRIAL_STEPS = 5
 _IGNORES_OBJECTIVE = (

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lamaudit.core import upgrade
 from lamaudit.core.hashing import digest
+from lamaudit.core.storage import upgrade
 from lamaudit.models.pixel.designs import design_named, pixel_settings
 from lamaudit.models.protocol import Pixels
-from lamaudit.sources.recipe import own_arguments
+from lamaudit.sources.recipe.source import own_arguments
 from lamaudit.sources.settings import MethodSettings
 from lamaudit.usercode.user_code import parameters
 

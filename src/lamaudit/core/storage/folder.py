@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, Unfinished
-from lamaudit.core.files import is_partial, read_record, sweep_partials, write_record
-from lamaudit.core.locks import is_locked, locked
-from lamaudit.core.progress import say
-from lamaudit.core.results_io import stored_report
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import is_partial, read_record, sweep_partials, write_record
+from lamaudit.core.storage.locks import is_locked, locked
+from lamaudit.core.storage.results_io import stored_report
+from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import say
 
 FORMAT = 1
 # Raise it when a default changes, so that `upgrade` can tell which one a folder was made with.

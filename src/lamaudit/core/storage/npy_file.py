@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lamaudit.core.arrays import Array, Indices
-from lamaudit.core.file_rows import FileRows, Rows, row_blocks
+from lamaudit.core.storage.file_rows import FileRows, Rows, row_blocks
 
 
 def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

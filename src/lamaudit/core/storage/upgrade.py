@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.arrays import Indices
-from lamaudit.core.files import read_bytes, read_record
 from lamaudit.core.hashing import digest
-from lamaudit.core.store import Store
+from lamaudit.core.storage.files import read_bytes, read_record
+from lamaudit.core.storage.store import Store
 
 # Settings
 

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lamaudit.core.arrays import Array
-from lamaudit.core.file_rows import row_blocks
+from lamaudit.core.storage.file_rows import row_blocks
 
 _TYPES = {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")

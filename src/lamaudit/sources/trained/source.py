@@ -15,14 +15,14 @@ import numpy as np
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
-from lamaudit.core import upgrade
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role
-from lamaudit.core.store import Entry, Store
-from lamaudit.core.tracebacks import error_text
+from lamaudit.core.storage import upgrade
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import trial_device
@@ -43,7 +43,7 @@ from lamaudit.sources.encoding import (
     weights_of,
 )
 from lamaudit.sources.settings import ScoreSettings
-from lamaudit.sources.trained_loading import Trained
+from lamaudit.sources.trained.loading import Trained
 from lamaudit.usercode.behaviour import FirstOutputs, known_by, weights_hash
 
 _SAMPLED = 128

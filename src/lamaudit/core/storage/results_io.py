@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError
-from lamaudit.core.files import read_bytes, read_record, refuse_newer
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
+from lamaudit.core.storage.files import read_bytes, read_record, refuse_newer
+from lamaudit.core.storage.upgrade import upgrade_report
 from lamaudit.core.tables import Table, read_table
-from lamaudit.core.upgrade import upgrade_report
 
 FORMAT = 1
 ROWS_FILE = "results.csv"

@@ -12,12 +12,12 @@ from lamaudit.audit.hand_built import hand_built
 from lamaudit.audit.prepare import Prepared, cached
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.audit.source import CellGroup, CodeSource, Models, Request
-from lamaudit.core import upgrade
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.formatting import counted
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Role, variant_text
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage import upgrade
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs.devices import one_thread
 from lamaudit.jobs.job import Job
 from lamaudit.jobs.settings import devices, spare_workers
@@ -32,7 +32,7 @@ from lamaudit.models.stored_codes import Levels, with_first
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.sources.encoding import cell_examples
-from lamaudit.sources.reference_stacks import require_room, split_into_stacks, time_in_words
+from lamaudit.sources.reference.stacks import require_room, split_into_stacks, time_in_words
 
 TRAINING_VERSION = 1
 """Raise it when the same settings come to give other weights. A test pins both."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from lamaudit.audit.settings import AuditSettings
 from lamaudit.core.formatting import counted
 from lamaudit.core.memory import host_memory, require_memory
-from lamaudit.core.progress import duration
+from lamaudit.core.terminal.progress import duration
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.reference.cost import training_bytes

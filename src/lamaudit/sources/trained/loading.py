@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.files import shortest_endings
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import variant_text
+from lamaudit.core.storage.files import shortest_endings
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.models.protocol import declared_context

@@ -19,7 +19,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, variant_text
-from lamaudit.core.store import Entry, Store
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.models.compositions import OWN
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, observations
@@ -36,9 +36,9 @@ from lamaudit.sources.encoding import (
     training_states,
     weights_of,
 )
-from lamaudit.sources.recipe_arguments import fixed_arguments, swept_arguments
+from lamaudit.sources.recipe.arguments import fixed_arguments, swept_arguments
+from lamaudit.sources.recipe.function import UserRecipe
 from lamaudit.sources.settings import RecipeSettings
-from lamaudit.sources.user_recipe import UserRecipe
 
 _ASKED_BY = digest(SCORING_VERSION, list(QUESTIONS))
 """Tells codes that this version of lamaudit asked for from those of an earlier one."""

@@ -8,7 +8,7 @@ from traceback import FrameSummary, StackSummary, TracebackException
 
 from lamaudit.core.errors import LamauditError
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _STANDARD = sysconfig.get_path("stdlib")
 _INSTALLED = {"site-packages", "dist-packages"}
 

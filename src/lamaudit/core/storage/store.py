@@ -15,9 +15,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import LamauditError
-from lamaudit.core.files import atomic_path, refuse_newer
 from lamaudit.core.hashing import digest
-from lamaudit.core.tensor_file import Slot, read_layout, write_tensors
+from lamaudit.core.storage.files import atomic_path, refuse_newer
+from lamaudit.core.storage.tensor_file import Slot, read_layout, write_tensors
 
 FORMAT = 1
 _KEY = re.compile(r"\w[\w.+=@-]*(/\w[\w.+=@-]*)*")

@@ -1,0 +1,1 @@
+"""Files, locks, the store of keyed entries, and the run folder."""

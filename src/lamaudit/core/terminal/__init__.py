@@ -1,0 +1,1 @@
+"""What a command shows while it runs: progress and tracebacks."""

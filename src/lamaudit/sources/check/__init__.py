@@ -1,0 +1,1 @@
+"""Trying a model or a recipe on tiny data."""

@@ -1,0 +1,1 @@
+"""Models that a training function makes."""

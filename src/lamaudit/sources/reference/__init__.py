@@ -1,0 +1,1 @@
+"""lamaudit's own reference models."""
