@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.prepare import encoded_datasets
@@ -17,41 +15,21 @@ from lamaudit.audit.scoring import MeasureSet
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.settings import resolve
-from lamaudit.core.storage.file_rows import Rows
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
-from lamaudit.jobs.settings import devices
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.headlines import HEADLINES
-from lamaudit.measures.reduction import count_sketch
 from lamaudit.measures.references import constant_code
 from lamaudit.measures.samples import Samples
-from lamaudit.models.observations import Observations, observations
-from lamaudit.models.preserving import preserved
-from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
-from lamaudit.models.stored_codes import select
+from lamaudit.models.protocol import Model
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
-from lamaudit.sources.encoding import PairEncoder, device_of
+from lamaudit.sources.live_model import LiveEncoder
 from lamaudit.sources.settings import OWN_PRESETS, MonitorSettings
-from lamaudit.usercode.behaviour import modules_behind
 from lamaudit.usercode.user_code import seeded
 
 _SHARE_FOR_PENALTIES = 0.2
-_WIDEST, _SKETCH = 256, 128
-"""A wider code than the first number would take seconds to probe, and is sketched to the second."""
-_PAIRS_AT_ONCE = 1024
-
-
-def _narrowed(codes: Codes) -> Codes:
-    """The codes and states in few enough numbers to probe quickly."""
-
-    def narrow(rows: Rows) -> Rows:
-        return count_sketch(rows, _SKETCH) if math.prod(rows.shape[1:]) > _WIDEST else rows
-
-    states = None if codes.states is None else narrow(codes.states)
-    return replace(codes, values=narrow(codes.values), states=states, decoded=None)
 
 
 def _without_test_split(dataset: Dataset) -> Dataset:
@@ -89,11 +67,11 @@ class Monitor:
     """
 
     def __init__(self, data: Source, *, config: str | Path | None = None, **settings: Any) -> None:
-        self._settings = chosen = resolve(MonitorSettings, settings, config, OWN_PRESETS)
+        chosen = resolve(MonitorSettings, settings, config, OWN_PRESETS)
         with seeded(0):
             (read,) = read_datasets([data], chosen)
             (dataset,) = encoded_datasets(read, chosen, on_frames=True)
-        self._has_features = read.features is not None or bool(chosen.features.encoder)
+        has_features = read.features is not None or bool(chosen.features.encoder)
         self.training_recordings = frozenset(dataset.recordings_in("train"))
         self._dataset = _without_test_split(dataset)
         samples = Samples(Pairings(self._dataset, chosen.pairing), limit=chosen.scoring.max_triples)
@@ -106,40 +84,8 @@ class Monitor:
         specs = dict.fromkeys(one.measure for one in HEADLINES.values() if one.measure in asked)
         self._measures = MeasureSet((*specs, COLLAPSE), samples, chosen.scoring)
         self._pairs = self._measures.pairs
-        self._inputs: dict[tuple[Pixels | None, int], Observations] = {}
+        self._codes = LiveEncoder(self._dataset, chosen, has_features)
         self._names: list[str] = []
-
-    def _observations(self, model: Model) -> Observations:
-        pixels, context = key = pixels_of(model), context_of(model)
-        if pixels is None and not self._has_features:
-            raise InputError(
-                "holds frames, and the model takes features",
-                "Set the model's `pixels`, or give the Monitor the `encoder` of its features.",
-                self._dataset.name,
-            )
-        if key not in self._inputs:
-            cache = self._settings.features.cache_dir
-            self._inputs[key] = observations(self._dataset, pixels, cache, context)[0]
-        return self._inputs[key]
-
-    def _codes(self, model: Model) -> tuple[Codes, dict[str, float]]:
-        """The first code level, encoded where the model's weights are, and its true widths."""
-        settings, modules = self._settings, modules_behind(model)
-        device = devices(settings.execution)[0] if settings.execution.device != "auto" else "cpu"
-        device = device_of(modules[0], device) if modules else device
-        encoder = PairEncoder(
-            model, self._observations(model), device, settings.encoding.encode_batch
-        )
-        # The generator that is put back after encoding is that of the current GPU.
-        current = torch.cuda.device(device) if device.startswith("cuda") else nullcontext()
-        parts = []
-        with preserved(modules), current:
-            for first in range(0, len(self._pairs), _PAIRS_AT_ONCE):
-                codes = next(iter(encoder(self._pairs[first : first + _PAIRS_AT_ONCE]).values()))
-                parts.append({"": _narrowed(codes)})
-        whole = {"code_width": codes.values, "state_width": codes.states}
-        widths = {name: float(rows[:1].size) for name, rows in whole.items() if rows is not None}
-        return select(parts, self._pairs)[""], widths
 
     def _numbers(self, codes: Codes) -> dict[str, float]:
         rows = self._measures.take({"": codes})[0][""].rows
@@ -152,7 +98,7 @@ class Monitor:
         If its codes are not finite, every number is NaN, and the training is not interrupted.
         """
         try:
-            codes, widths = self._codes(model)
+            codes, widths = self._codes(model, self._pairs)
         except FloatingPointError:
             return dict.fromkeys(self._names or self._numbers(constant_code(self._pairs)), math.nan)
         numbers = self._numbers(codes) | widths
