@@ -14,7 +14,7 @@ from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED = re.compile(r"^<!-- tested -->\n+```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from lamaudit.core.errors import unknown_name
+from lamaudit.core.results import Role
 from lamaudit.models.losses import Hinge, TripleCodes, repair_loss, triple_loss
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Objective:
     settings: tuple[str, ...] = ()
 
 
-UNTRAINED = "untrained"
+UNTRAINED = Role.UNTRAINED.value
 UNCONSTRAINED = Objective("unconstrained", "Unconstrained", "reconstruction alone")
 
 _TREATMENTS = (
@@ -147,7 +148,7 @@ else:
 
 def objective_named(name: str) -> Objective:
     """The objective of a cell. ``untrained`` and ``given`` models count as unconstrained."""
-    if name in (UNTRAINED, "given"):
+    if Role.of(name) in (Role.UNTRAINED, Role.GIVEN):
         return UNCONSTRAINED
     if name not in OBJECTIVES:
         raise unknown_name("objective", name, OBJECTIVES)

@@ -11,6 +11,7 @@ from pathlib import Path
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
+from lamaudit.core.results import Role
 from lamaudit.data.read_log import some
 from lamaudit.models.compositions import OWN, named_composition
 from lamaudit.models.stored_codes import RESPONSE, Levels, codebook_of, holding, select, with_first
@@ -168,7 +169,7 @@ def mismatches(returned: Sequence[ReturnedCodes]) -> Iterator[str]:
     """How the runs that are compared differ in more than their arm, as far as the files tell."""
     by_step = defaultdict(list)
     for each in returned:
-        if each.cell.objective != "untrained":
+        if Role.of(each.cell.objective) is not Role.UNTRAINED:
             by_step[each.step].append(each)
         elif each.steps:
             yield f"{each.cell.name} is not untrained: it took {each.steps:,} steps"
