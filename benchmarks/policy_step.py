@@ -37,7 +37,7 @@ def main():
     options = vars(parser.parse_args())
     settings = PolicySettings(**{**BENCHMARK_PRESETS["libero-goal"]["paper"], **options})
     rng, frames = np.random.default_rng(0), DEMONSTRATIONS * LENGTH
-    size, device = settings.image_size, settings.device
+    size, device = settings.image_size, settings.execution.device
     data = Demonstrations(
         rng.integers(0, 256, (frames, 2, size, size, 3), np.uint8),
         rng.standard_normal((frames, 9), np.float32),
@@ -46,16 +46,18 @@ def main():
     )
 
     def batches(examples, batch):
-        return torch.tensor(rng.integers(examples, size=(WARM_UP + settings.steps, batch))).to(
-            device
-        )
+        return torch.tensor(
+            rng.integers(examples, size=(WARM_UP + settings.pretraining.steps, batch))
+        ).to(device)
 
     policy = TransformerPolicy(torch.zeros(768), 2, data.image_size, (7, 2), 7).to(device)
     trainer = cloning_trainer(policy, data, settings)
-    print(f"fine-tuning: {milliseconds(trainer, batches(frames, settings.policy_batch)):.1f} ms")
-    pairings = frame_pairings("noise", data, ["train"] * DEMONSTRATIONS, settings)
+    took = milliseconds(trainer, batches(frames, settings.cloning.policy_batch))
+    print(f"fine-tuning: {took:.1f} ms")
+    pairings = frame_pairings("noise", data, ["train"] * DEMONSTRATIONS, settings.pretraining)
     trainer, examples, _ = pretraining_trainer(pairings, data.images, ALGEBRA, 0, settings, device)
-    print(f"pretraining: {milliseconds(trainer, batches(examples, settings.batch)):.1f} ms")
+    took = milliseconds(trainer, batches(examples, settings.pretraining.batch))
+    print(f"pretraining: {took:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,14 @@ def new_policy(kind, data, device="cpu"):
 
 def pretraining_inputs(data, arm, device, **settings):
     chosen = PolicySettings(batch=8, **settings)
-    return frame_pairings("toy", data, ["train"] * 3, chosen), data.images, arm, 0, chosen, device
+    return (
+        frame_pairings("toy", data, ["train"] * 3, chosen.pretraining),
+        data.images,
+        arm,
+        0,
+        chosen,
+        device,
+    )
 
 
 @contextmanager

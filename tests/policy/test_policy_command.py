@@ -225,5 +225,5 @@ def test_a_meta_world_start_is_the_same_whatever_ran_before():
 def test_a_stored_config_gives_its_epoch_and_its_weights(release, keep_epoch, checkpoint):
     config = Path(__file__).parents[1] / "fixtures" / release / "policy" / "config.toml"
     settings = resolve(PolicySettings, {}, config)
-    assert settings.keep_epoch == keep_epoch
-    assert [path.name for path in settings.checkpoint] == checkpoint
+    assert settings.cloning.keep_epoch == keep_epoch
+    assert [path.name for path in settings.labelling.checkpoint] == checkpoint

@@ -49,7 +49,7 @@ def test_windows_and_transitions_stay_within_a_demonstration():
         [end, end, end],
         [end + 1, end + 2, end + 3],
     ]
-    pairings = frame_pairings("toy", data, ["train"] * 3, PolicySettings(gap=4))
+    pairings = frame_pairings("toy", data, ["train"] * 3, PolicySettings(gap=4).pretraining)
     dataset = pairings.dataset
     moved = data.proprio[dataset.target] - data.proprio[dataset.source]
     assert moved == pytest.approx(0.06 * dataset.action.reshape(-1, 4, 2).sum(1), abs=1e-6)
@@ -60,7 +60,7 @@ def test_windows_and_transitions_stay_within_a_demonstration():
 
 @pytest.mark.parametrize("objective", ["unconstrained", "algebra", "repair", "algebra+anchor"])
 def test_the_pretraining_loss_is_the_papers(objective):
-    settings, rng = PolicySettings(batch=8, anchor_weight=0.7), np.random.default_rng(0)
+    settings, rng = PolicySettings(batch=8, anchor_weight=0.7).pretraining, np.random.default_rng(0)
     drawn = initial_weights("additive", "fixed", 5, 3, 0, settings)
     network = StackedNetwork({name: torch.tensor(w[None]).double() for name, w in drawn.items()})
     table, numbers = rng.normal(0, 0.5, (64, 5)), np.arange(64).reshape(8, 8)

@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 def _check_without_model(settings: PolicySettings) -> None:
-    if settings.checkpoint:
+    if settings.labelling.checkpoint:
         remedy = "Give one. To choose a policy's own epoch, use --keep-epoch."
         raise InputError("--checkpoint is for a --model", remedy)
     if not settings.arms and not settings.backbone:
         raise InputError("there are neither --arms nor a --backbone", "Give one, or a --model.")
     for name in ("checkout", "encoder"):
-        if getattr(settings, name):
+        if settings.flat()[name]:
             raise InputError(f"{flag(name)} is for a --model", "Give one, or leave it out.")
 
 
@@ -81,7 +81,9 @@ def policy(
     if chosen.cost_only:
         return Results("policy", cost)
     stored = (
-        benchmark.cells(chosen.resuming, chosen) if isinstance(benchmark, OwnBenchmark) else None
+        benchmark.cells(chosen.resuming, chosen.execution)
+        if isinstance(benchmark, OwnBenchmark)
+        else None
     )
     if stored:
         stored.decide(folder_path)  # Refuses before anything is written.
@@ -94,7 +96,9 @@ def policy(
     from lamaudit.policy.study import design_study
 
     require_room(
-        [StackSpec("additive", "fixed", "unconstrained", chosen)], chosen.state_width, chosen
+        [StackSpec("additive", "fixed", "unconstrained", chosen.pretraining)],
+        chosen.pretraining.state_width,
+        chosen.execution,
     )
     loaded = load_benchmark(benchmark, chosen, folder_path)
     study = design_study(loaded, chosen, models)

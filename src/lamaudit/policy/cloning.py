@@ -51,7 +51,7 @@ def cloning_trainer(policy: Policy, data: Demonstrations, settings: PolicySettin
         with in_precision(device, settings.precision):
             return policy.loss(images[observed], proprio[observed], actions[done[starts]])
 
-    rate, graphs = settings.policy_rate, settings.cuda_graphs
+    rate, graphs = settings.cloning.policy_rate, settings.cuda_graphs
     return Trainer(loss, policy.parameters(), rate, _WEIGHT_DECAY, graphs, _GRADIENT_LIMIT)
 
 
@@ -61,12 +61,12 @@ def _epochs(
     """Train an epoch at a time, and yield its mean loss."""
     device, trainer = next(policy.parameters()).device, cloning_trainer(policy, data, settings)
     order = random_stream("cloning batches", seed)
-    for epoch in range(settings.epochs):
+    for epoch in range(settings.cloning.epochs):
         policy.train()
-        trainer.set_rate(settings.policy_rate * rate_share(epoch, settings.epochs))
+        trainer.set_rate(settings.cloning.policy_rate * rate_share(epoch, settings.cloning.epochs))
         starts = order.permutation(windows) % len(data.actions)
-        batches = on_device(starts, device).split(settings.policy_batch)
-        losses = [trainer.step(batch) for batch in batches[: settings.epoch_steps]]
+        batches = on_device(starts, device).split(settings.cloning.policy_batch)
+        losses = [trainer.step(batch) for batch in batches[: settings.cloning.epoch_steps]]
         mean = torch.stack(losses).mean().item()
         if not math.isfinite(mean):
             raise LamauditError(f"fine-tuning diverged in epoch {epoch + 1}. Lower --policy-rate.")
@@ -87,13 +87,15 @@ def clone_behaviour(
     checkpoints among epoch 0, every ``select_every``-th epoch and the last. An epoch has
     ``windows`` examples, for which the data repeats; by default, one for each step of the data.
     """
-    history = History(kept_epoch=settings.epochs)
+    history = History(kept_epoch=settings.cloning.epochs)
     training, kept = _epochs(policy, data, settings, seed, windows or len(data.actions)), None
     with drawing_from("cloning noise", seed, device=str(next(policy.parameters()).device)):
-        for epoch in range(settings.epochs + 1):
+        for epoch in range(settings.cloning.epochs + 1):
             if epoch:
                 history.losses.append(next(training))
-            if success and (epoch % settings.select_every == 0 or epoch == settings.epochs):
+            if success and (
+                epoch % settings.cloning.select_every == 0 or epoch == settings.cloning.epochs
+            ):
                 rate = success(epoch)
                 if all(rate > earlier for _, earlier in history.tried):
                     history.kept_epoch, kept = epoch, copy.deepcopy(policy.state_dict())

@@ -33,24 +33,34 @@ _FRAMES_A_TRIPLE = 3
 def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySettings) -> str:
     """The counts, which are exact but for the demonstrations' length, and a rough CPU time."""
     length, step_seconds = _SIMULATORS.get(benchmark, _SIMULATORS["metaworld"])
-    rates = _RATES[settings.policy]
+    rates = _RATES[settings.cloning.policy]
     pretrainings = settings.seeds * sum(PolicyArm.named(name).pretrained for name in settings.arms)
     arms = len(settings.arms) + len(settings.backbone) + models
     policies = settings.seeds * arms * tasks
-    epoch = math.ceil(settings.demos * length / settings.policy_batch)
-    updates = settings.epochs * min(epoch, settings.epoch_steps or epoch)
-    episodes = settings.episodes
-    if settings.keep_epoch == "best-rollouts":
-        checkpoints = 1 + math.ceil(settings.epochs / settings.select_every)
-        episodes += checkpoints * settings.select_episodes
+    epoch = math.ceil(settings.cloning.demos * length / settings.cloning.policy_batch)
+    updates = settings.cloning.epochs * min(epoch, settings.cloning.epoch_steps or epoch)
+    episodes = settings.rollouts.episodes
+    if settings.cloning.keep_epoch == "best-rollouts":
+        checkpoints = 1 + math.ceil(settings.cloning.epochs / settings.cloning.select_every)
+        episodes += checkpoints * settings.cloning.select_episodes
 
-    stacks = pretrainings * settings.steps * settings.batch * _FRAMES_A_TRIPLE / 2
-    frames = stacks + policies * updates * settings.policy_batch * rates.frames_a_window
+    stacks = (
+        pretrainings
+        * settings.pretraining.steps
+        * settings.pretraining.batch
+        * _FRAMES_A_TRIPLE
+        / 2
+    )
+    frames = stacks + policies * updates * settings.cloning.policy_batch * rates.frames_a_window
     training = frames * rates.seconds_a_frame * (settings.image_size / 64) ** 2
-    simulation = policies * episodes * settings.max_steps * step_seconds
-    shown = max(settings.demos, settings.pretrain_demos + settings.probe_demos) * tasks * length
+    simulation = policies * episodes * settings.rollouts.max_steps * step_seconds
+    shown = (
+        max(settings.cloning.demos, settings.pretraining.pretrain_demos + settings.probe_demos)
+        * tasks
+        * length
+    )
     megabytes = (policies + pretrainings) * rates.megabytes + shown * 6e-6 * settings.image_size**2
-    pairs = tasks * settings.demos * max(1, length - settings.gap)
+    pairs = tasks * settings.cloning.demos * max(1, length - settings.pretraining.gap)
     lines = [
         f"Cost of {counted(arms, 'arm')}, {counted(settings.seeds, 'seed')} and "
         f"{counted(tasks, 'task')}, if nothing is stored yet:"
@@ -58,10 +68,13 @@ def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySetti
     if models:
         lines.append(f"{pairs:,} pairs or so for each model to encode, which is not timed here")
     if pretrainings:
-        lines.append(f"{counted(pretrainings, 'pretraining')} of {settings.steps:,} steps")
+        lines.append(
+            f"{counted(pretrainings, 'pretraining')} of {settings.pretraining.steps:,} steps"
+        )
     lines += [
         f"{counted(policies, 'fine-tuning')} of about {updates:,} steps",
-        f"{counted(policies * episodes, 'episode')} of at most {settings.max_steps:,} steps",
+        f"{counted(policies * episodes, 'episode')} of at most "
+        f"{settings.rollouts.max_steps:,} steps",
         f"On one CPU core, roughly {_time(training)} of training and up to "
         f"{_time(simulation)} of simulation; under {math.ceil(megabytes / 1000):,} GB of disk.",
     ]

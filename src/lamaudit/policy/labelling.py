@@ -55,19 +55,22 @@ def _with_frames(study: Study, store: Store, task: str) -> Dataset:
     """The transitions of the demonstrations that a task's policies learn from."""
     settings, key = study.settings, study.demonstrations_key(task)
     stored = store.read(key, mapped=True).arrays
-    data, images = Demonstrations(**stored).first(settings.demos), stored["images"]
-    if max(settings.camera) >= data.cameras:
-        cause = f"has the cameras 0 to {data.cameras - 1}, and no camera {max(settings.camera)}"
+    data, images = Demonstrations(**stored).first(settings.cloning.demos), stored["images"]
+    if (last := max(settings.labelling.camera)) >= data.cameras:
+        cause = f"has the cameras 0 to {data.cameras - 1}, and no camera {last}"
         raise InputError(cause, "Change --camera.", task)
     assert isinstance(images, np.memmap)
     edges = np.cumsum([0, *data.lengths])
     frames = _StoredFrames(
         FileRows.in_file(store.path(key), images.offset, images.shape, images.dtype),
         edges,
-        settings.camera,
+        settings.labelling.camera,
         tuple(map(digest, np.split(data.images, edges[1:-1]))),
     )
-    return replace(transitions(task, data, ["train"] * settings.demos, settings.gap), frames=frames)
+    return replace(
+        transitions(task, data, ["train"] * settings.cloning.demos, settings.pretraining.gap),
+        frames=frames,
+    )
 
 
 def cloning_targets(codes: Floats) -> Floats:
@@ -104,7 +107,7 @@ def try_models(
     for task in study.tasks:
         dataset = _with_frames(study, store, task)
         if not on_frames:
-            (dataset,) = with_features(dataset, study.settings, study.settings)
+            (dataset,) = with_features(dataset, settings.features, settings.execution)
         pairs = np.stack([dataset.source, dataset.target], axis=1)
         for name, trained in models.items():
             try:

@@ -34,9 +34,9 @@ class StateEncoder(nn.Module):
     def __init__(self, images: Array, settings: PolicySettings) -> None:
         super().__init__()
         _, cameras, height, width, _ = images.shape
-        self.backbone = BACKBONES[settings.policy](3 * cameras)
+        self.backbone = BACKBONES[settings.cloning.policy](3 * cameras)
         maps = output_shape(self.backbone, 3 * cameras, (height, width))
-        self.head = nn.Linear(maps.numel(), settings.state_width)
+        self.head = nn.Linear(maps.numel(), settings.pretraining.state_width)
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, state width) from uint8 (N, cameras, H, W, 3)."""
@@ -55,19 +55,33 @@ def pretraining_trainer(
 ) -> tuple[Trainer, int, dict[str, Tensor]]:
     """A trainer for one arm, its number of examples, and the weights that its steps change."""
     objective = objective_named(arm.objective)
-    negatives = settings.repair_negatives if objective.reads_negatives else None
+    negatives = settings.pretraining.repair_negatives if objective.reads_negatives else None
     examples = training_examples(pairings, arm.trained_on, seed, negatives=negatives)
     anchors = None
     if objective.anchored and (anchors := anchor_targets(pairings.dataset)) is None:
         raise InputError("the demonstrated actions never vary", "Leave the anchoring arms out.")
     anchor_width = 0 if anchors is None else anchors.shape[1]
     # The state is learned, but by the encoder, so the network has no state map of its own.
-    drawn = initial_weights("additive", "fixed", settings.state_width, anchor_width, seed, settings)
+    drawn = initial_weights(
+        "additive",
+        "fixed",
+        settings.pretraining.state_width,
+        anchor_width,
+        seed,
+        settings.pretraining,
+    )
     weights = {k: torch.tensor(v[None], device=device).requires_grad_() for k, v in drawn.items()}
     reference_loss = ReferenceLoss(
         StackedNetwork(weights),
-        StackSpec("additive", "learned", arm.objective, settings),
-        [TrainingRun(seed, examples, settings.algebra_weight, settings.repair_margin)],
+        StackSpec("additive", "learned", arm.objective, settings.pretraining),
+        [
+            TrainingRun(
+                seed,
+                examples,
+                settings.pretraining.algebra_weight,
+                settings.pretraining.repair_margin,
+            )
+        ],
     )
     with drawing_from("state encoder", seed):
         encoder = StateEncoder(images, settings).to(device)
@@ -85,7 +99,7 @@ def pretraining_trainer(
         return reference_loss(states, None if actions is None else actions[batch][None]).loss.sum()
 
     parameters = [*encoder.parameters(), *weights.values()]
-    rate, decay = settings.learning_rate, settings.weight_decay
+    rate, decay = settings.pretraining.learning_rate, settings.pretraining.weight_decay
     trained = {name: stacked.detach()[0] for name, stacked in weights.items()}
     trained |= encoder.state_dict(prefix=ENCODER)
     return Trainer(loss, parameters, rate, decay, settings.cuda_graphs), len(examples.pair), trained
@@ -107,7 +121,7 @@ def pretrain(
         images: (S, cameras, H, W, 3) the uint8 frames that the pairings' state numbers refer to.
     """
     trainer, examples, trained = pretraining_trainer(pairings, images, arm, seed, settings, device)
-    order = batch_order(examples, settings.steps, settings.batch, seed)
+    order = batch_order(examples, settings.pretraining.steps, settings.pretraining.batch, seed)
     while block := list(islice(order, _STEPS_A_COPY)):
         for batch in on_device(np.stack(block), device):
             trainer.step(batch)

@@ -67,7 +67,7 @@ def _success_warnings(rows: Sequence[Row], findings: Sequence[Finding]) -> Itera
 
 
 def _collapse_warnings(study: Study, rows: Sequence[Row]) -> Iterator[Notice]:
-    width, collapsed = study.settings.state_width, []
+    width, collapsed = study.settings.pretraining.state_width, []
     for arm, scored in index_arms(rows, len(study.tasks)).items():
         if (rank := scored.mean("state_effective_rank")) < min(COLLAPSED_RANK, width / 2):
             collapsed.append(f"{number(rank)} ({arm.label.lower()})")
@@ -83,7 +83,7 @@ def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Findin
     """Everything that limits what the verdicts show."""
     settings = study.settings
     notices = [*_success_warnings(rows, findings), *_collapse_warnings(study, rows)]
-    if settings.keep_epoch == "best-rollouts":
+    if settings.cloning.keep_epoch == "best-rollouts":
         text = (
             "Each policy is the checkpoint that did best on initial states that also score it, as "
             "in LIBERO's protocol. This flatters every success rate; --keep-epoch last does not."
@@ -100,11 +100,11 @@ def departures(study: Study) -> list[str]:
         sentences += [
             "The paper gives no encoder widths, gap or pretraining length; these are lamaudit's.",
             "Each seed has its own destroyed pairing, shared by its arms.",
-            *settings.penalty_departures(),
+            *settings.pretraining.penalty_departures(),
         ]
     if any(arm.objective == CODES for arm in study.arms):
         sentences.append("The paper transfers a backbone, and clones no policy on codes.")
-    if settings.policy != "transformer":
+    if settings.cloning.policy != "transformer":
         sentences.append("The policy is a small convolutional one, not LIBERO's transformer.")
     if isinstance(benchmark, MetaWorld):
         sentences.append(
@@ -117,13 +117,17 @@ def departures(study: Study) -> list[str]:
         sentences.append("LIBERO's frames, which it stores upside down, are turned upright.")
         if isinstance(benchmark, ScriptedLibero):
             sentences.append("The demonstrations are scripted, not LIBERO's human ones.")
-        paper = BENCHMARK_PRESETS["libero-goal"]["paper"]
+        paper, values = BENCHMARK_PRESETS["libero-goal"]["paper"], settings.flat()
         changed = [
-            f"{name} is {getattr(settings, name)}, not {paper[name]}"
+            f"{name} is {values[name]}, not {paper[name]}"
             for name in _PROTOCOL
-            if getattr(settings, name) != paper[name]
+            if values[name] != paper[name]
         ]
-        changed += [f"an epoch has {settings.epoch_steps} steps"] if settings.epoch_steps else []
+        changed += (
+            [f"an epoch has {settings.cloning.epoch_steps} steps"]
+            if settings.cloning.epoch_steps
+            else []
+        )
         if changed:
             sentences.append(f"The protocol differs: {'; '.join(changed)}.")
     return sentences
@@ -151,17 +155,23 @@ def _subject(study: Study) -> str:
     kinds = []
     if models := [arm.variant for arm in study.arms if arm.objective == CODES]:
         whose = models[0] if len(models) == 1 else f"{len(models)} models"
-        kinds += [f"cloned from the codes of {whose} and {counted(settings.labels, 'label')}"]
+        kinds += [
+            f"cloned from the codes of {whose} and {counted(settings.labelling.labels, 'label')}"
+        ]
     if not all(arm.about_labels for arm in study.arms):
         kinds += [
             "built on lamaudit's reference encoders" + ", and on your own" * bool(study.backbones)
         ]
     policies = ", and policies ".join(kinds) or "cloned from action labels"
-    kept = "the last" if settings.keep_epoch == "last" else "the one with the best rollout success"
+    kept = (
+        "the last"
+        if settings.cloning.keep_epoch == "last"
+        else "the one with the best rollout success"
+    )
     return (
-        f"This studies policies {policies}: the {settings.policy} "
+        f"This studies policies {policies}: the {settings.cloning.policy} "
         f"policy on {study.benchmark.name} ({which}), with {counted(settings.seeds, 'seed')} and "
-        f"{counted(settings.episodes, 'episode')} a task. The checkpoint is {kept}."
+        f"{counted(settings.rollouts.episodes, 'episode')} a task. The checkpoint is {kept}."
     )
 
 
@@ -170,7 +180,7 @@ class _FinishedCells:
 
     def __init__(self, study: Study, store: Store) -> None:
         self.study, self.store = study, store
-        self.key = {"dataset": study.benchmark.name, "family": study.settings.policy}
+        self.key = {"dataset": study.benchmark.name, "family": study.settings.cloning.policy}
         self.rows: list[Row] = []
         self.success: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
         self.decodability: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
@@ -228,7 +238,7 @@ class _FinishedCells:
                 if entry.meta["transfer"]
             ],
             "codes": {f"{name}, {task}": one for (name, task), one in self.study.codes.items()},
-            "film": _film(*filmed) if filmed and self.study.settings.pictures else None,
+            "film": _film(*filmed) if filmed and self.study.settings.report.pictures else None,
         }
 
 

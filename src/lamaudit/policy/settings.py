@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from lamaudit.audit.settings import PictureSettings
-from lamaudit.core.settings import Settings
+from lamaudit.core.settings import Settings, resolve
 from lamaudit.data.settings import PIXEL_WORLD, WorldSettings
 from lamaudit.features.settings import EncoderSettings
 from lamaudit.jobs.settings import ExecutionSettings
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.settings import MAX_SIZE, TrainingSettings
 from lamaudit.pairing.settings import PairingSettings
-from lamaudit.sources.settings import EncodingSettings, ScoreSettings
+from lamaudit.sources.settings import EncodingSettings, LoadingSettings, ScoreSettings
 from lamaudit.usercode.settings import ResumeSettings
 
 CROSSED_ARMS = ("unconstrained", "unconstrained-destroyed", "algebra", "algebra-destroyed")
@@ -91,7 +91,7 @@ class RolloutSettings(Settings):
     )
 
 
-class LabellingSettings(EncodingSettings, EncoderSettings):
+class LabellingSettings(Settings):
     """Cloning your model's codes."""
 
     labels: int = Field(
@@ -108,24 +108,19 @@ class LabellingSettings(EncodingSettings, EncoderSettings):
         description="The cameras that --model sees, by number; 0 is the scene's.",
     )
 
-    @model_validator(mode="after")
-    def _one_encoder(self) -> LabellingSettings:
-        if len(self.encoder) > 1:
-            raise ValueError("a policy study has one --encoder")
-        return self
 
-
-class PolicySettings(
-    LabellingSettings,
-    PretrainingSettings,
-    CloningSettings,
-    RolloutSettings,
-    WorldSettings,
-    PictureSettings,
-    ExecutionSettings,
-):
+class PolicySettings(Settings):
     """The study."""
 
+    labelling: LabellingSettings
+    pretraining: PretrainingSettings
+    cloning: CloningSettings
+    rollouts: RolloutSettings
+    world: WorldSettings
+    report: PictureSettings
+    execution: ExecutionSettings
+    features: EncoderSettings
+    encoding: EncodingSettings
     resuming: ResumeSettings
     preset: Literal["quick", "default", "paper"] = Field(
         "default", description="The size of the study. LIBERO's presets follow its own protocol."
@@ -172,15 +167,24 @@ class PolicySettings(
     def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(names))
 
+    @model_validator(mode="after")
+    def _one_encoder(self) -> PolicySettings:
+        if len(self.features.encoder) > 1:
+            raise ValueError("a policy study has one --encoder")
+        return self
+
     @property
     def actions_a_frame(self) -> int:
         """How many actions a policy takes for one observation."""
-        return self.chunk if self.policy == "convolutional" else 1
+        return self.cloning.chunk if self.cloning.policy == "convolutional" else 1
 
     def as_for_score(self) -> ScoreSettings:
         """The settings by which ``--model`` is loaded and called."""
-        shared = {"checkpoint", "checkout", "cache_dir", "encode_batch"}
-        return ScoreSettings(**self.model_dump(include={*shared, *ExecutionSettings.model_fields}))
+        loading = LoadingSettings(
+            checkpoint=self.labelling.checkpoint, checkout=self.labelling.checkout
+        )
+        groups = {"features": self.features, "encoding": self.encoding, "execution": self.execution}
+        return resolve(ScoreSettings, {}).changed(loading=loading, **groups)
 
 
 Presets = dict[str, dict[str, Any]]

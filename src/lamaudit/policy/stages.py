@@ -37,15 +37,19 @@ def _prepare(study: Study, store: Store) -> None:
     settings, jobs = study.settings, []
     for task in study.tasks:
         # Not a job: a cluster's nodes may have no network to fetch the language model over.
-        if settings.policy == "transformer" and not store.intact(study.instruction_key(task)):
-            embedding = embed_instruction(study.instruction(task), settings.language_model)
+        if settings.cloning.policy == "transformer" and not store.intact(
+            study.instruction_key(task)
+        ):
+            embedding = embed_instruction(study.instruction(task), settings.cloning.language_model)
             store.write(study.instruction_key(task), Entry({"embedding": embedding}))
         chain: dict[str, Step] = {
             study.demonstrations_key(task): partial(steps.demonstrate, study, task),
             study.trial_key(task): partial(steps.try_simulator, study, task),
         }
         jobs.append(_job(task, chain))
-    failures = run_jobs(jobs, store, settings, "Demonstrations", prerequisite=True, fail_fast=True)
+    failures = run_jobs(
+        jobs, store, settings.execution, "Demonstrations", prerequisite=True, fail_fast=True
+    )
     for task, reason in _by_label(jobs, failures).items():
         if "\n" in reason:
             raise LamauditError(f"{task}: {reason}")
@@ -53,7 +57,7 @@ def _prepare(study: Study, store: Store) -> None:
     if any(arm.objective == CODES or arm == FEW_LABELS for arm in study.arms):
         for task in study.tasks:
             # This refuses more labels than there are transitions.
-            data = steps.stored_demonstrations(study, store, task, settings.demos)
+            data = steps.stored_demonstrations(study, store, task, settings.cloning.demos)
             steps.labelled(study, data, task, 0)
 
 
@@ -64,7 +68,9 @@ def _label(study: Study, models: Mapping[str, Trained], store: Store) -> dict[st
     for (name, task), (identity, step) in ready.items():
         arm, study.codes[name, task] = PolicyArm(CODES, variant=name), identity
         jobs.append(_job(f"{arm.label}, {task}", {study.targets_key(arm, task): step}))
-    failures = run_jobs(jobs, store, study.settings, "Labelling with codes", prerequisite=True)
+    failures = run_jobs(
+        jobs, store, study.settings.execution, "Labelling with codes", prerequisite=True
+    )
     untried = {PolicyArm(CODES, variant=name).label: why for name, why in errors.items()}
     return untried | _by_label(jobs, failures)
 
@@ -90,7 +96,7 @@ def run_stages(study: Study, models: Mapping[str, Trained], store: Store) -> dic
     if pretraining:
         # This refuses a gap that is too long, once and before any training.
         steps.read_frames(study, store, held_out_splits(settings))
-    failures = run_jobs(pretraining, store, settings, "Pretraining", prerequisite=True)
+    failures = run_jobs(pretraining, store, settings.execution, "Pretraining", prerequisite=True)
     policies = [
         _job(
             f"{arm.label}, seed {seed}, {task}",
@@ -106,5 +112,5 @@ def run_stages(study: Study, models: Mapping[str, Trained], store: Store) -> dic
         for task in study.tasks
         if arm.objective != CODES or store.has(study.targets_key(arm, task))
     ]
-    failures |= run_jobs(policies, store, settings, "Fine-tuning and rollouts")
+    failures |= run_jobs(policies, store, settings.execution, "Fine-tuning and rollouts")
     return unlabelled | _by_label(pretraining + policies, failures)

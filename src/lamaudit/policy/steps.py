@@ -51,14 +51,19 @@ def read_frames(study: Study, store: Store, splits: list[str]) -> tuple[Demonstr
     parts = [stored_demonstrations(study, store, task, len(splits)) for task in study.tasks]
     data = Demonstrations.join(parts)
     name, after = study.benchmark.name, study.observes_after_action
-    return data, frame_pairings(name, data, splits * len(parts), study.settings, after)
+    return data, frame_pairings(name, data, splits * len(parts), study.settings.pretraining, after)
 
 
 def _evaluator(study: Study, task: str, device: str) -> AbstractContextManager[Evaluator]:
     settings = study.settings
-    count = min(settings.simulators, settings.episodes)
+    count = min(settings.rollouts.simulators, settings.rollouts.episodes)
     return open_evaluator(
-        study.benchmark, task, count, settings.max_steps, settings.simulator_timeout, device
+        study.benchmark,
+        task,
+        count,
+        settings.rollouts.max_steps,
+        settings.rollouts.simulator_timeout,
+        device,
     )
 
 
@@ -67,21 +72,25 @@ def labelled(
 ) -> tuple[Dataset, Indices, Floats]:
     """A task's transitions, those that a seed labels, and their (labels, gap, A) actions."""
     settings, splits = study.settings, ["train"] * len(data.lengths)
-    every = transitions(task, data, splits, settings.gap, study.observes_after_action)
-    if settings.labels > (count := len(every.source)):
-        cause = f"has {count:,} transitions, and {settings.labels:,} are to have labels"
+    every = transitions(task, data, splits, settings.pretraining.gap, study.observes_after_action)
+    if settings.labelling.labels > (count := len(every.source)):
+        cause = f"has {count:,} transitions, and {settings.labelling.labels:,} are to have labels"
         raise InputError(cause, "Lower --labels, or raise --demos.", task)
-    chosen = random_stream("labels", seed).permutation(count)[: settings.labels]
+    chosen = random_stream("labels", seed).permutation(count)[: settings.labelling.labels]
     assert every.action is not None
-    return every, chosen, every.action[chosen].reshape(settings.labels, settings.gap, -1)
+    return (
+        every,
+        chosen,
+        every.action[chosen].reshape(settings.labelling.labels, settings.pretraining.gap, -1),
+    )
 
 
 def _new_policy(
     study: Study, store: Store, arm: PolicyArm, seed: int, task: str
 ) -> tuple[Policy, Demonstrations]:
     """An arm's policy before cloning, and what it is cloned from."""
-    settings, gap = study.settings, study.settings.gap
-    data = stored_demonstrations(study, store, task, settings.demos)
+    settings, gap = study.settings, study.settings.pretraining.gap
+    data = stored_demonstrations(study, store, task, settings.cloning.demos)
     if arm.objective == CODES:
         every, chosen, actions = labelled(study, data, task, seed)
         targets = store.read(study.targets_key(arm, task)).arrays["targets"]
@@ -101,9 +110,9 @@ def _network(
 ) -> Policy:
     blind, of_codes = arm == BLIND, arm.objective == CODES
     with drawing_from("policy", seed):
-        if study.settings.policy == "convolutional":
+        if study.settings.cloning.policy == "convolutional":
             return ConvolutionalPolicy(
-                data, 1 if of_codes else study.settings.chunk, blind, of_codes
+                data, 1 if of_codes else study.settings.cloning.chunk, blind, of_codes
             )
         return TransformerPolicy(
             torch.tensor(store.read(study.instruction_key(task)).arrays["embedding"]),
@@ -138,7 +147,7 @@ def try_simulator(study: Study, task: str, store: Store, device: str) -> Entry:
 def pretrain_arm(study: Study, arm: PolicyArm, seed: int, store: Store, device: str) -> Entry:
     """The weights of an arm's encoder and latent action model."""
     settings = study.settings
-    data, pairings = read_frames(study, store, ["train"] * settings.pretrain_demos)
+    data, pairings = read_frames(study, store, ["train"] * settings.pretraining.pretrain_demos)
     return Entry(pretrain(pairings, data.images, arm, seed, settings, device))
 
 
@@ -155,14 +164,17 @@ def fine_tune(
         weights = {name: torch.tensor(w) for name, w in study.backbones[arm.variant].items()}
         record = asdict(transfer(weights, policy.backbones()))
     # Every arm takes as many steps, however few examples it has.
-    windows = len(stored_demonstrations(study, store, task, settings.demos).actions)
+    windows = len(stored_demonstrations(study, store, task, settings.cloning.demos).actions)
     with ExitStack() as stack:
-        selecting = settings.keep_epoch == "best-rollouts"
+        selecting = settings.cloning.keep_epoch == "best-rollouts"
         evaluator = stack.enter_context(_evaluator(study, task, device)) if selecting else None
 
         def success(epoch: int) -> float:
             assert evaluator is not None
-            tried = range(settings.first_episode, settings.first_episode + settings.select_episodes)
+            tried = range(
+                settings.rollouts.first_episode,
+                settings.rollouts.first_episode + settings.cloning.select_episodes,
+            )
             return float(evaluator.run(policy, tried, seed, "epoch", epoch).success.mean())
 
         policy.to(device)
@@ -187,8 +199,8 @@ def roll_out(
 
 def held_out_splits(settings: PolicySettings) -> list[str]:
     """The probe is fitted and tuned on pretraining demonstrations; all scores come from others."""
-    tuning = max(1, round(_VALIDATION_SHARE * settings.pretrain_demos))
-    fitting = settings.pretrain_demos - tuning
+    tuning = max(1, round(_VALIDATION_SHARE * settings.pretraining.pretrain_demos))
+    fitting = settings.pretraining.pretrain_demos - tuning
     return ["train"] * fitting + ["val"] * tuning + ["test"] * settings.probe_demos
 
 

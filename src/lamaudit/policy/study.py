@@ -64,12 +64,15 @@ class Study:
     def demonstration_count(self) -> int:
         settings = self.settings
         probed = any(arm.pretrained for arm in self.arms)
-        return max(settings.demos, probed * (settings.pretrain_demos + settings.probe_demos))
+        return max(
+            settings.cloning.demos,
+            probed * (settings.pretraining.pretrain_demos + settings.probe_demos),
+        )
 
     @property
     def episodes(self) -> range:
-        first = self.settings.first_episode
-        return range(first, first + self.settings.episodes)
+        first = self.settings.rollouts.first_episode
+        return range(first, first + self.settings.rollouts.episodes)
 
     @property
     def observes_after_action(self) -> bool:
@@ -85,16 +88,21 @@ class Study:
 
     def _values(self, group: type[Settings], unused: list[str]) -> dict[str, Any]:
         names = [name for name in (*group.model_fields, "precision") if name not in unused]
-        return for_key({name: getattr(self.settings, name) for name in names})
+        values = self.settings.flat()
+        return for_key({name: values[name] for name in names})
 
     def _evaluation(self) -> tuple[int, ...]:
-        return self.settings.first_episode, self.settings.episodes, self.settings.max_steps
+        return (
+            self.settings.rollouts.first_episode,
+            self.settings.rollouts.episodes,
+            self.settings.rollouts.max_steps,
+        )
 
     def demonstrations_key(self, task: str) -> str:
         return _key("demonstrations", self.fingerprints[task], self.demonstration_count)
 
     def instruction_key(self, task: str) -> str:
-        return _key("instruction", self.settings.language_model, self.instruction(task))
+        return _key("instruction", self.settings.cloning.language_model, self.instruction(task))
 
     def trial_key(self, task: str) -> str:
         return _key("trial", self.fingerprints[task], self._evaluation())
@@ -105,7 +113,7 @@ class Study:
         values = self._values(PretrainingSettings, unused)
         timing = self._action_timing() if OBJECTIVES[arm.objective].anchored else []
         data = list(self.fingerprints.values())
-        return _key("pretrained", data, self.settings.policy, values, arm, seed, *timing)
+        return _key("pretrained", data, self.settings.cloning.policy, values, arm, seed, *timing)
 
     def scores_key(self, arm: PolicyArm, seed: int) -> str:
         weights = self.pretrained_key(arm, seed)
@@ -118,7 +126,7 @@ class Study:
     def policy_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         settings = self.settings
         start: object = (RANDOM if arm == ALL_LABELS else arm).objective
-        labels = settings.labels, settings.gap, *self._action_timing()
+        labels = settings.labelling.labels, settings.pretraining.gap, *self._action_timing()
         if arm.pretrained:
             start = self.pretrained_key(arm, seed)
         elif arm.role is Role.GIVEN:
@@ -127,10 +135,12 @@ class Study:
             start = self.targets_key(arm, task), labels
         elif arm == FEW_LABELS:
             start = arm.objective, labels
-        unused = ["chunk"] if settings.policy == "transformer" else ["language_model"]
-        selecting = settings.keep_epoch != "last"
+        unused = ["chunk"] if settings.cloning.policy == "transformer" else ["language_model"]
+        selecting = settings.cloning.keep_epoch != "last"
         unused += [] if selecting else ["select_every", "select_episodes"]
-        selection = (settings.first_episode, settings.max_steps) if selecting else None
+        selection = (
+            (settings.rollouts.first_episode, settings.rollouts.max_steps) if selecting else None
+        )
         values = self._values(CloningSettings, unused)
         return _key("policy", self.fingerprints[task], start, values, selection, seed)
 
@@ -144,7 +154,7 @@ def _backbones(settings: PolicySettings) -> dict[str, dict[str, Array]]:
         if path.stem in found:
             raise InputError("shares its name with another backbone", "Rename one file.", path)
         with drawing_from("unused"):
-            backbone = BACKBONES[settings.policy](3)
+            backbone = BACKBONES[settings.cloning.policy](3)
         found[path.stem] = {
             k: tensor.numpy() for k, tensor in read_backbone(path, backbone).items()
         }
@@ -155,8 +165,10 @@ def design_study(
     benchmark: Benchmark, settings: PolicySettings, models: Iterable[str] = ()
 ) -> Study:
     """The study that the settings describe on this benchmark, with an arm for each model's name."""
-    selecting = settings.keep_epoch == "best-rollouts"
-    needed = settings.first_episode + max(settings.episodes, selecting * settings.select_episodes)
+    selecting = settings.cloning.keep_epoch == "best-rollouts"
+    needed = settings.rollouts.first_episode + max(
+        settings.rollouts.episodes, selecting * settings.cloning.select_episodes
+    )
     if needed > (available := getattr(benchmark, "initial_states", needed)):
         raise InputError(
             f"has {available} initial states, and {needed} are needed",
@@ -165,11 +177,10 @@ def design_study(
         )
     backbones = _backbones(settings)
     arms = [PolicyArm(CODES, variant=name) for name in models]
-    if arms and settings.actions_a_frame > settings.gap:
-        cause = (
-            f"a code spans --gap {settings.gap}, so it cannot give --chunk {settings.chunk} actions"
-        )
-        raise InputError(cause, f"Give --chunk {settings.gap}.")
+    if arms and settings.actions_a_frame > (gap := settings.pretraining.gap):
+        chunk = settings.cloning.chunk
+        cause = f"a code spans --gap {gap}, so it cannot give --chunk {chunk} actions"
+        raise InputError(cause, f"Give --chunk {gap}.")
     arms += [PolicyArm.named(name) for name in ALL_ARMS if name in settings.arms]
     arms += [PolicyArm(Role.GIVEN.value, variant=name) for name in backbones]
     # LIBERO's tasks may have been typed as numbers, and are chosen already.

@@ -25,12 +25,12 @@ _MEMBERS = ("name", "tasks", "fingerprint", "demonstrations", "simulator")
 
 def _check_rendering(extra: str, settings: PolicySettings) -> None:
     # What a login node can render says nothing of the nodes, whose first jobs check for themselves.
-    if settings.executor == "local":
+    if settings.execution.executor == "local":
         use_headless_gl(extra)
 
 
 def _metaworld(settings: PolicySettings) -> MetaWorld:
-    if settings.max_steps >= HORIZON:
+    if settings.rollouts.max_steps >= HORIZON:
         raise InputError(
             f"a Meta-World episode has at most {HORIZON - 1} steps", "Lower --max-steps."
         )
@@ -100,8 +100,8 @@ def load_benchmark(source: str | Benchmark, settings: PolicySettings, out: Path)
             raise InputError(
                 f"{PIXEL_WORLD}'s frames have {SIDE} pixels a side", "Leave out --image-size."
             )
-        source = PixelWorld(settings.nuisance_strength)
-    elif settings.nuisance is not None:
+        source = PixelWorld(settings.world.nuisance_strength)
+    elif settings.world.nuisance is not None:
         raise InputError(f"--nuisance is for {PIXEL_WORLD} alone", "Leave it out.")
     if source in _LIBERO_SUITES:
         return _libero(str(source), settings, out)
