@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup demo test lint test-system test-cuda test-libero release-check
+.PHONY: setup demo test lint test-system test-cuda gpu-report test-libero release-check
 
 setup: $(VENV)/.all
 
@@ -44,6 +44,10 @@ test-system: $(VENV)/.system
 # Needs an NVIDIA GPU, and a build of torch for CUDA in the environment. Without them it fails.
 test-cuda: $(VENV)/.dev
 	$(BIN)/pytest -m cuda
+
+# The cuda tests, each command and the benchmarks on a GPU, in under eight minutes: gpu-report.md.
+gpu-report: $(VENV)/.dev
+	$(BIN)/python benchmarks/gpu_report.py
 
 # Clean installs, the lowest declared versions, and comparisons with upstream code.
 release-check: $(VENV)/.system

@@ -11,7 +11,7 @@ import lamaudit
 def red_dot(frames):
     """(batch, 2) the place of the red dot. The background is grey, so it cancels."""
     redness = (frames[:, 0] - frames[:, 2]).clamp_min(0)
-    axis = torch.linspace(-1, 1, frames.shape[-1])
+    axis = torch.linspace(-1, 1, frames.shape[-1], device=frames.device)
     moments = torch.stack([redness.sum(1) @ axis, redness.sum(2) @ axis], dim=1)
     return moments / redness.sum((1, 2))[:, None].clamp_min(1e-6)
 

@@ -15,7 +15,7 @@ from lamaudit.jobs.devices import confined_to
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.models.encode import encode
 from lamaudit.models.observations import observations
-from lamaudit.policy.training import seeded
+from lamaudit.policy.training import drawing_from
 from lamaudit.usercode.behaviour import same_numbers
 
 GPU = "cuda:0"
@@ -32,7 +32,7 @@ def test_a_job_on_a_gpu_asks_for_convolutions_that_repeat(device, monkeypatch):
 
 
 def convolution(device):
-    with seeded(torch.device("cpu"), "test"):
+    with drawing_from("test"):
         return torch.nn.Conv2d(3, 64, 8, stride=8).to(device)
 
 
