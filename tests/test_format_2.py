@@ -6,7 +6,6 @@ run has a covariance weight; the score has two checkpoints; the policy study has
 model of the user's own, and keeps the epoch with the best rollouts.
 """
 
-import csv
 import json
 import shlex
 import shutil
@@ -14,6 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.released import released_rows, under_released_names
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -41,11 +41,6 @@ def stored_report(name):
     return json.loads((FORMAT_2 / name / "report.json").read_text(encoding="utf-8"))
 
 
-def stored_rows(name):
-    with (FORMAT_2 / name / "results.csv").open(newline="", encoding="utf-8") as stream:
-        return {tuple(row[:-1]): float(row[-1] or "nan") for row in list(csv.reader(stream))[1:]}
-
-
 def written(name, part):
     """When each file in a part of the folder was written."""
     files = (path for path in Path(name, part).rglob("*") if path.is_file())
@@ -54,8 +49,8 @@ def written(name, part):
 
 def assert_stored_results(name, results):
     """The results have every stored row, and the stored verdicts and best model."""
-    stored, rows = stored_report(name), stored_rows(name)
-    values = {row[:-1]: row.value for row in results.rows}
+    stored, rows = stored_report(name), released_rows(FORMAT_2 / name)
+    values = under_released_names(results.rows)
     assert len(rows) > 20 and rows.keys() - values.keys() == set()
     assert {key: values[key] for key in rows} == pytest.approx(
         rows, rel=1e-4, abs=1e-6, nan_ok=True

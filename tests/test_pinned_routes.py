@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support.released import under_released_names
 
 import lamaudit
 
@@ -113,9 +114,9 @@ def summary(route):
         return {f"monitor/rows/{name}": ["", weighted_mean([results[name]])] for name in results}
     assert results.failures == {}
     rows, findings, lines = defaultdict(dict), defaultdict(list), {}
-    for row in results.rows:
+    for key, value in under_released_names(results.rows).items():
         # The bins of a curve, and the ends of an interval, share a line.
-        rows[re.sub(r"_(low|high)$|_?\d+", "", row.measure)][row[:-1]] = row.value
+        rows[re.sub(r"_(low|high)$|_?\d+", "", key[-1])][key] = value
     for name, group in rows.items():
         lines[f"rows/{name}"] = [digest(group), weighted_mean([group[k] for k in sorted(group)])]
     for found in results.findings:

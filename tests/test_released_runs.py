@@ -2,10 +2,8 @@
 
 The fixtures are never regenerated. Each was made by the command in its ``report.json``, from
 ``features.npz`` and the files in ``code``; the plan's cells were trained by ``code/recipe.py``.
-These tests use the public interface alone.
 """
 
-import csv
 import json
 import shlex
 import shutil
@@ -14,9 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.released import released_rows, under_released_names
 
 import lamaudit
 from lamaudit.cli.main import main
+from lamaudit.core.storage.results_io import read_results
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -62,11 +62,6 @@ def stored_report(folder):
     return json.loads(Path(folder, "report.json").read_text(encoding="utf-8"))
 
 
-def stored_rows(folder):
-    with Path(folder, "results.csv").open(newline="", encoding="utf-8") as stream:
-        return {tuple(row[:-1]): float(row[-1] or "nan") for row in list(csv.reader(stream))[1:]}
-
-
 def entries(folder):
     """When each entry of the folder's store was written, by key."""
     paths = Path(folder, "store").glob("*/*.safetensors")
@@ -81,7 +76,7 @@ def repeat_command(name):
 
 def assert_released_results(name):
     """The folder has every released row and verdict. It may have more."""
-    released, now = stored_rows(FORMAT_1 / name), stored_rows(name)
+    released, now = released_rows(FORMAT_1 / name), under_released_names(read_results(name).rows)
     assert len(released) > 20
     assert released.keys() - now.keys() == set()
     corrected = CORRECTED_MEASURES | (CORRECTED_ON_PIXELS if name == "policy" else set())
@@ -100,7 +95,7 @@ def assert_released_results(name):
 @pytest.mark.parametrize("name", VERDICTS)
 def test_the_report_is_rebuilt_from_what_was_stored(name):
     results = lamaudit.report(name)
-    assert {tuple(row[:-1]) for row in results.rows} == stored_rows(FORMAT_1 / name).keys()
+    assert under_released_names(results.rows).keys() == released_rows(FORMAT_1 / name).keys()
     assert [(found.question, found.verdict) for found in results.findings] == [
         (found["question"], found["verdict"])
         for found in stored_report(FORMAT_1 / name)["findings"]

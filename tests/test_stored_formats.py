@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.released import under_released_names
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -39,7 +40,7 @@ def test_the_run_folder_opens_whole(folder):
     assert [found.verdict for found in results.findings] == [
         found["verdict"] for found in stored["findings"]
     ]
-    assert len(results.rows) == len(lines) - 1
+    assert len(under_released_names(results.rows)) == len(lines) - 1
     assert (folder / "report.html").is_file()
 
 
@@ -52,7 +53,7 @@ def test_its_cells_are_found_again_and_the_same_settings_give_the_same_errors(
     assert weights(folder) == before
     fresh = lamaudit.run(FEATURES, out=tmp_path / "fresh", config=config, covariance_weight=0)
     old, new = (
-        {row[:-1]: row.value for row in results.rows if row.measure == "additivity"}
+        {row.key: row.value for row in results.rows if row.measure == "additivity"}
         for results in (stored, fresh)
     )
     assert len(old) > 20

@@ -53,9 +53,9 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
         header, *rows = csv.reader(stream)
     assert ",".join(header) == (
         "dataset,encoder,family,state,objective,variant,trained_on,scored_on,triple_rule,seed,"
-        "realisation,level,split,horizon,task,measure,value"
+        "realisation,level,split,horizon,task,measure,bin,low,high,value"
     )
-    assert len({tuple(row[:-1]) for row in rows}) == len(rows)
+    assert len({tuple(row[:-3]) for row in rows}) == len(rows)
     report = json.loads((out / "report.json").read_text())
     questions = [finding["question"] for finding in report["findings"] if finding["primary"]]
     assert questions == ["constraint", "certificate", "succession", "action", *ABOUT_THE_CODE]

@@ -16,7 +16,7 @@ from lamaudit.core.storage.results_io import read_results, report_text, rows_tex
 
 CONTRACT = (
     "dataset,encoder,family,state,objective,variant,trained_on,scored_on,triple_rule,seed,"
-    "realisation,level,split,horizon,task,measure,value"
+    "realisation,level,split,horizon,task,measure,bin,low,high,value"
 )
 
 
@@ -39,7 +39,7 @@ def test_results_read_back_as_they_were(tmp_path):
 @example(name="a\rb", value=-0.0)
 @example(name="'-1", value=math.inf)
 def test_any_text_and_value_read_back_exactly(tmp_path_factory, name, value):
-    results = replace(small_results(), rows=[Row(dataset=name, value=value)])
+    results = replace(small_results(), rows=[Row(dataset=name, low=value, value=value)])
     read = read_results(store(results, tmp_path_factory.mktemp("rows")))
     assert (read.rows, read.warnings) == (results.rows, results.warnings)
 
@@ -59,7 +59,7 @@ def test_the_report_is_strict_json_with_flat_keys(tmp_path):
     text = (store(results, tmp_path) / "report.json").read_text()
     report = json.loads(text, parse_constant=pytest.fail)
     (flat,) = report["findings"]
-    assert report["format"] == 1
+    assert report["format"] == 2
     assert (flat["question"], flat["dataset"], flat["primary"]) == ("constraint", "kitchen", True)
     assert (flat["estimate"], flat["seed_interval"]) == (None, [1, None])
     assert flat["details"] == {"curve": [1.0, None], "n": 3}
@@ -74,7 +74,7 @@ def test_a_repeated_key_is_never_written():
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("report.json", '"format": 1', '"format": 2', "newer lamaudit .format 2"),
+        ("report.json", '"format": 2', '"format": 3', "newer lamaudit .format 3"),
         ("report.json", '"findings"', '"other"', "is not a lamaudit report"),
         ("report.json", "}\n", "", "is not a lamaudit report"),
         ("results.csv", "horizon", "other", "horizon.*Repeat the command"),
@@ -92,10 +92,12 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, name, old, new, message):
 
 
 def test_changed_values_are_flagged_but_a_spreadsheets_format_is_not(tmp_path):
-    path = store(small_results(), tmp_path) / "results.csv"
+    results = small_results()
+    results.rows += [Row(measure="m", bin="2", low=-0.5, high=0.75, value=0.5)]
+    path = store(results, tmp_path) / "results.csv"
     saved = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n")
     path.write_bytes(saved.encode("utf-8-sig"))
-    assert [notice.code for notice in read_results(tmp_path).warnings] == ["pilot"]
+    assert read_results(tmp_path) == replace(results, folder=tmp_path)
     path.write_bytes(path.read_bytes().replace(b"1,25", b"1,3"))
     assert read_results(tmp_path).warnings[0].code == "results-changed"
 

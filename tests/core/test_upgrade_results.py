@@ -1,10 +1,13 @@
 """Reports of earlier releases are read into today's fields."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support.released import released_rows, under_released_names
 
 from lamaudit.core.storage.results_io import read_results
 from lamaudit.report.methods import methods_paragraph
@@ -13,6 +16,20 @@ from lamaudit.report.sections import sections
 from lamaudit.report.verdicts import evidence
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.mark.parametrize("folder", [one.parent for one in sorted(FIXTURES.glob("*/*/results.csv"))])
+def test_bins_and_intervals_move_into_columns_and_no_number_is_lost(folder):
+    rows = read_results(folder).rows
+    assert [row for row in rows if re.search(r"_(low|high|\d)$", row.measure)] == []
+    np.testing.assert_equal(under_released_names(rows), released_rows(folder))
+
+
+def test_released_rows_that_a_spreadsheet_saved_again_are_not_called_changed(tmp_path):
+    path = Path(shutil.copytree(FIXTURES / "format_2" / "score", tmp_path / "s")) / "results.csv"
+    before = read_results(path.parent)
+    path.write_bytes(path.read_text(encoding="utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_results(path.parent) == before
 
 
 @pytest.mark.parametrize("name", ["run", "score"])

@@ -32,7 +32,7 @@ def bent(source, target):
 
 def table(scores):
     return {
-        " ".join(filter(None, (row.measure, row.scored_on, row.horizon))): row.value
+        " ".join(filter(None, (row.measure, row.bin, row.scored_on, row.horizon))): row.value
         for row in scores.rows
         if row.split == "test"
     }
@@ -146,13 +146,13 @@ def test_a_change_of_basis_moves_an_inexact_error_only():
 def test_geometry_in_the_clock_world_and_its_bins():
     clock = Samples(Pairings(simulate("clock", nuisance=0).dataset))
     found = measured(Geometry(clock), lambda a, b: np.ones((len(a), 2)))
-    assert found["bend_position_3 real"] == pytest.approx(np.degrees(2.4), abs=1e-3)
+    assert found["bend_position 3 real"] == pytest.approx(np.degrees(2.4), abs=1e-3)
     triples = QUERIES.triples("test", "real")
     steps = norm(FEATURES[triples.b] - FEATURES[triples.a], axis=1)
     longest = np.argsort(steps)[-len(steps) // 5 :]
     expected = np.median(norm(bent(triples.a, triples.b)[longest], axis=1))
     found = measured(Geometry(QUERIES), bent)
-    assert found["displacement_normaliser_5 real"] == pytest.approx(expected)
+    assert found["displacement_normaliser 5 real"] == pytest.approx(expected)
 
 
 def test_rank_correlation_with_ties_equals_scipy():

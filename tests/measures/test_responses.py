@@ -25,11 +25,15 @@ def model(encode, **attributes):
     return encode
 
 
-def measured(subject, observations=FEATURES):
+def rows(subject, observations=FEATURES):
     found = responses(subject, observations, COUPLES, batch=24)
     codes = Codes(COUPLES[0], COUPLES[0], responses=found)
     scores = Responses(SimpleNamespace(dataset=DATA), draws=200).score(codes)
-    return {row.measure: row.value for row in scores.rows}
+    return {row.measure: row for row in scores.rows}
+
+
+def measured(*arguments):
+    return {name: row.value for name, row in rows(*arguments).items()}
 
 
 def test_couples_are_real_test_pairs_of_different_recordings():
@@ -41,12 +45,13 @@ def test_couples_are_real_test_pairs_of_different_recordings():
 
 
 def test_an_exact_decoder_gains_all_and_doubles_the_error_with_another_code():
-    found = measured(model(lambda a, b: b - a, predict=lambda source, code: source + code))
+    exact = model(lambda a, b: b - a, predict=lambda source, code: source + code)
+    found, with_other = measured(exact), rows(exact)["own_decoder_gain_other_code"]
     steps = np.diff(DATA.features[COUPLES], axis=2)
     other = 1 - np.sum((steps - steps[::-1]) ** 2) / np.sum(steps**2)
     assert found["own_decoder_gain"] == pytest.approx(1)
     assert found["own_decoder_gain_other_code"] == pytest.approx(other, rel=1e-4)
-    assert found["own_decoder_gain_other_code_low"] < -1 < found["own_decoder_gain_other_code_high"]
+    assert with_other.low < -1 < with_other.high
     assert found["own_decoder_gain_lost"] == pytest.approx(1 - other, rel=1e-4)
     assert found["cycle_transfer"] == pytest.approx(1, abs=1e-3)
 

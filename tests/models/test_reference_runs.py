@@ -62,7 +62,7 @@ def kept(results):
 
 
 def additivity(results):
-    return {row[:-1]: row.value for row in results.rows if row.measure == "additivity"}
+    return {row.key: row.value for row in results.rows if row.measure == "additivity"}
 
 
 def test_a_released_folder_stays_without_the_penalty_until_it_is_asked_for(tmp_path):
@@ -77,7 +77,7 @@ def test_a_released_folder_stays_without_the_penalty_until_it_is_asked_for(tmp_p
     assert weights(folder) > before and not kept(asked)
     old, new = additivity(repeated), additivity(asked)
     changed = {
-        (row.state, row.objective) for row in asked.rows if old.get(row[:-1]) != new.get(row[:-1])
+        (row.state, row.objective) for row in asked.rows if old.get(row.key) != new.get(row.key)
     }
     assert changed == {("learned", "unconstrained"), ("learned", "algebra")}
     assert additivity(lamaudit.run(FEATURES, out=folder, **given)) == old

@@ -164,7 +164,7 @@ def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
 def test_figure_2_is_relative_to_the_constrained_real_median(results, values):
     panel = exhibits(results)[1]["fig2_geometry"].panels[0]
     curve = next(series for series in panel.series if series.label == "unconstrained")
-    binned = np.array([values(f"bend_error_{at}", "unconstrained").mean() for at in range(1, 6)])
+    binned = np.array([values("bend_error", "unconstrained", bin=at).mean() for at in "12345"])
     assert curve.y == pytest.approx(binned / values("additivity", "algebra").mean())
 
 

@@ -18,7 +18,7 @@ TINY = {"steps": 5, "batch": 16, "hidden_width": 8, "code_width": 8, "state_widt
 
 def measured(results, objective):
     return {
-        (row.level, row.measure, row.split, row.scored_on, row.horizon): row.value
+        (row.level, row.measure, row.split, row.scored_on, row.horizon, row.bin): row.value
         for row in results.rows
         if row.objective == objective and row.trained_on != "destroyed"
     }

@@ -36,11 +36,8 @@ def test_errors_match_a_plain_calculation_and_only_the_code_is_judged(tmp_path):
     errors = (model(a, c) - model(a, b) - model(b, c)).norm(dim=-1) / model(a, c).norm(dim=-1)
     error = value(results, "additivity", **GIVEN)
     assert error == pytest.approx(np.median(errors), rel=1e-5)
-    assert (
-        value(results, "additivity_low", **GIVEN)
-        < error
-        < value(results, "additivity_high", **GIVEN)
-    )
+    row = next(row for row in results.rows if (row.measure, row.value) == ("additivity", error))
+    assert row.low < error < row.high
     tested = [name for name, verdict in results.verdicts.items() if verdict != "not-tested"]
     assert tested == list(ABOUT_THE_CODE) and len(results.verdicts) == 8
     findings = {found.question: found for found in results.findings}

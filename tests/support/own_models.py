@@ -77,4 +77,4 @@ def numbers(results):
     rows = (
         row if row.objective == "reference" else row._replace(family="") for row in results.rows
     )
-    return {row[:-1]: row.value for row in rows}
+    return {row.key: row.value for row in rows}

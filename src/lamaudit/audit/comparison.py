@@ -147,8 +147,8 @@ def compare_models(
         planned: As ``compared_cells`` gives them. One that is not in ``evidence`` has failed.
         by: The name of a headline number; None for the default.
     """
-    by_key = {cell.key._replace(level="")[:-1]: cell for cell in evidence.cells}
-    keys = {name: data.columns(cell.key)[:-1] for name, cell in planned.items()}
+    by_key = {cell.key._replace(level="").key: cell for cell in evidence.cells}
+    keys = {name: data.columns(cell.key).key for name, cell in planned.items()}
     scored = {name: by_key[key] for name, key in keys.items() if key in by_key}
     for headline in (HEADLINES[name] for name in ([by] if by else DEFAULT_MEASURES)):
         if any(headline.items(cell.scores, "val") is not None for cell in scored.values()):

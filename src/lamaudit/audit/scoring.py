@@ -13,7 +13,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.storage.store import Entry
 from lamaudit.measures.algebra.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
-from lamaudit.measures.algebra.errors import ALGEBRA, ERROR_INTERVALS, TRAINING_ALGEBRA
+from lamaudit.measures.algebra.errors import ALGEBRA, TRAINING_ALGEBRA
 from lamaudit.measures.algebra.geometry import GEOMETRY
 from lamaudit.measures.algebra.horizons import HORIZONS
 from lamaudit.measures.algebra.separation import SEPARATION
@@ -29,11 +29,11 @@ from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.questions.question import Question
 
-SCORING_VERSION = 4
+SCORING_VERSION = 5
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
 
 _ESSENTIAL = (ALGEBRA, COLLAPSE)
-_DESCRIPTIVE = (ERROR_INTERVALS, HORIZONS, RECONSTRUCTION, BOUNDS, REPARAMETERISATION, GEOMETRY)
+_DESCRIPTIVE = (HORIZONS, RECONSTRUCTION, BOUNDS, REPARAMETERISATION, GEOMETRY)
 _FOR_PICTURES = (EXAMPLES,)
 _FOR_NEGATIVES = (TRAINING_ALGEBRA, SEPARATION)
 
@@ -139,7 +139,7 @@ def scores_entry(levels: Mapping[str, Scores], skipped: Sequence[str] = ()) -> E
         for name, values in scores.items.items()
     }
     rows = [
-        [[row.measure, row.split, row.scored_on, row.horizon, row.value] for row in scores.rows]
+        [{name: cell for name, cell in row._asdict().items() if cell != ""} for row in scores.rows]
         for scores in levels.values()
     ]
     return Entry(arrays, {"levels": list(levels), "rows": rows, "skipped": list(skipped)})
@@ -149,9 +149,7 @@ def read_scores(entry: Entry, key: Row) -> list[ScoredCell]:
     """The inverse of ``scores_entry``, for the cell with the key columns ``key``."""
     scored, skipped = [], tuple(entry.meta["skipped"])
     for number, level in enumerate(entry.meta["levels"]):
-        scores, prefix = Scores(), f"{number}/"
-        for measure, split, scored_on, horizon, value in entry.meta["rows"][number]:
-            scores.add(measure, value, split, scored_on=scored_on, horizon=horizon)
+        scores, prefix = Scores([Row(**row) for row in entry.meta["rows"][number]]), f"{number}/"
         for name, values in entry.arrays.items():
             if name.startswith(prefix):
                 scores.items[name.removeprefix(prefix)] = values

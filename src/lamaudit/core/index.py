@@ -81,14 +81,25 @@ class Arm:
         """The cells of all seeds."""
         return [cell for of_seed in self.cells.values() for cell in of_seed]
 
-    def runs(self, measure: str, on: str = "", split: str = "test", horizon: str = "") -> list[Row]:
+    def runs(
+        self, measure: str, on: str = "", split: str = "test", horizon: str = "", bin: str = ""
+    ) -> list[Row]:
         """A measure's rows on the pairing ``on``; by default, on the pairing it was trained on."""
         pairings = (on,) if on else ("", self.trained_on or "real")
         return [
             row
             for row in self.rows.get(measure, ())
-            if row.scored_on in pairings and row.split == split and row.horizon == horizon
+            if row.scored_on in pairings
+            and (row.split, row.horizon, row.bin) == (split, horizon, bin)
         ]
+
+    def interval(self, measure: str) -> tuple[float, float]:
+        """The mean ends of the ``runs``' intervals over test recordings; NaN if they have none."""
+        rows = self.runs(measure)
+        return (
+            average(row.low for row in rows if row.low is not None),
+            average(row.high for row in rows if row.high is not None),
+        )
 
     def by_seed(self, measure: str, **where: str) -> dict[str, float]:
         """One value a seed, from the ``runs``. Realisations and tasks are averaged."""

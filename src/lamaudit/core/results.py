@@ -42,7 +42,12 @@ _ROLES = {role.value: role for role in Role}
 
 
 class Row(NamedTuple):
-    """One line of ``results.csv``. A column is empty where it does not apply."""
+    """One line of ``results.csv``. A column is empty where it does not apply.
+
+    Attributes:
+        bin: The point of a curve, counted from 1.
+        low: With ``high``, the value's 95% interval over test recordings.
+    """
 
     dataset: str = ""
     encoder: str = ""
@@ -60,14 +65,22 @@ class Row(NamedTuple):
     horizon: str = ""
     task: str = ""
     measure: str = ""
+    bin: str = ""
+    low: float | None = None
+    high: float | None = None
     value: float = float("nan")
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Its ``KEY_COLUMNS``, which no other row shares."""
+        return self[:-3]
 
     @property
     def role(self) -> Role:
         return Role.of(self.objective)
 
 
-KEY_COLUMNS = Row._fields[:-1]
+KEY_COLUMNS = Row._fields[:-3]
 
 
 def variant_text(**parts: object) -> str:
@@ -94,7 +107,7 @@ class Scores:
 
     Attributes:
         rows: Numbers, with only the key columns that the measure knows (``measure``, ``split``,
-            ``scored_on``, ``horizon``); the cell supplies the others.
+            ``scored_on``, ``horizon``, ``bin``); the cell supplies the others.
         items: Named arrays with a value for each triple, pair or recording, from which findings
             draw their intervals over recordings.
     """
@@ -102,8 +115,21 @@ class Scores:
     rows: list[Row] = field(default_factory=list)
     items: dict[str, Array] = field(default_factory=dict)
 
-    def add(self, measure: str, value: float, split: str = "test", **key: str) -> None:
-        self.rows.append(Row(measure=measure, value=float(value), split=split, **key))
+    def add(
+        self,
+        measure: str,
+        value: float,
+        split: str = "test",
+        *,
+        interval: tuple[float, float] | None = None,
+        scored_on: str = "",
+        horizon: str = "",
+        bin: str = "",
+    ) -> None:
+        """Add a row. ``interval`` is its 95% interval over recordings."""
+        low, high = map(float, interval) if interval else (None, None)
+        row = Row(measure=measure, split=split, scored_on=scored_on, horizon=horizon, bin=bin)
+        self.rows.append(row._replace(low=low, high=high, value=float(value)))
 
     def extend(self, other: Scores) -> None:
         self.rows += other.rows
@@ -125,13 +151,18 @@ class ScoredCell:
     primary_level: bool = True
     skipped: tuple[str, ...] = ()
 
-    def value(self, measure: str, scored_on: str = "", split: str = "test") -> float | None:
-        """One of its numbers, or None if it was not measured."""
+    def row(self, measure: str, scored_on: str = "", split: str = "test") -> Row | None:
+        """The row of one of its numbers, or None if it was not measured."""
         wanted = (measure, scored_on, split, "")
         for row in self.scores.rows:
             if (row.measure, row.scored_on, row.split, row.horizon) == wanted:
-                return row.value
+                return row
         return None
+
+    def value(self, measure: str, scored_on: str = "", split: str = "test") -> float | None:
+        """One of its numbers, or None if it was not measured."""
+        row = self.row(measure, scored_on, split)
+        return None if row is None else row.value
 
     def rows(self) -> list[Row]:
         """Its lines of ``results.csv``. ``realisation`` is blank without destroyed pairs."""

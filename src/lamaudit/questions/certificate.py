@@ -203,8 +203,8 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
 
 
 def _interval(cell: ScoredCell, measure: str, scored_on: str = "") -> Interval | None:
-    low, high = (cell.value(f"{measure}_{end}", scored_on) for end in ("low", "high"))
-    return None if low is None or high is None else (low, high)
+    row = cell.row(measure, scored_on)
+    return None if row is None or row.low is None or row.high is None else (row.low, row.high)
 
 
 def _as_given(subject: Subject, evidence: Evidence) -> Finding:

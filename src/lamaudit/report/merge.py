@@ -13,7 +13,7 @@ from lamaudit.core.results import Finding, Results, every_comparison, joined_com
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:
     """Everything that a part says: about which data set, under which key, and what."""
     for row in part.rows:
-        yield row.dataset, row[:-1], repr(row.value)
+        yield row.dataset, row.key, repr((row.low, row.high, row.value))
     for found in part.findings:
         yield found.key.get("dataset", ""), _identity(found), repr(replace(found, primary=False))
     for described in part.datasets:
@@ -89,7 +89,7 @@ def merge(parts: Mapping[str, Results], kind: str) -> Results:
         merged.datasets += [one for one in part.datasets if one not in merged.datasets]
         merged.warnings += [Notice(one.code, f"{label}: {one.message}") for one in part.warnings]
         merged.failures |= {f"{label}: {cell}": reason for cell, reason in part.failures.items()}
-    merged.rows = list({row[:-1]: row for row in merged.rows}.values())
+    merged.rows = list({row.key: row for row in merged.rows}.values())
     merged.findings = _joined_findings(merged.findings)
     merged.comparison = joined_comparisons(
         [

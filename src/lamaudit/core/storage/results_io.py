@@ -19,13 +19,14 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import KEY_COLUMNS, Finding, Results, Row
 from lamaudit.core.storage.files import read_bytes, read_record, refuse_newer
-from lamaudit.core.storage.upgrade import upgrade_report
+from lamaudit.core.storage.upgrade import row_columns, upgrade_report, upgraded_rows
 from lamaudit.core.tables import Table, read_table
 
-FORMAT = 1
+FORMAT = 2
 ROWS_FILE = "results.csv"
 REPORT_FILE = "report.json"
 
+_NUMBERS = Row._fields[len(KEY_COLUMNS) :]
 _FINISHED = "Name a folder that a lamaudit command has finished writing."
 _RESTORE = "Repeat the command that made this folder; finished cells are not trained again."
 # A spreadsheet runs such a cell as a formula. An apostrophe before it keeps it text.
@@ -55,19 +56,26 @@ def _text(cell: str) -> str:
 
 
 def _repeated_key(rows: Sequence[Row]) -> str | None:
-    for key, times in Counter(tuple(map(str, row[:-1])) for row in rows).items():
+    for key, times in Counter(tuple(map(str, row.key)) for row in rows).items():
         if times > 1:
             return ", ".join(f"{k}={v}" for k, v in zip(KEY_COLUMNS, key, strict=True) if v)
     return None
 
 
-def rows_text(rows: Sequence[Row]) -> str:
+def rows_text(rows: Sequence[Row], columns: Sequence[str] = Row._fields) -> str:
     """The contents of ``results.csv``. Values keep every digit."""
     if repeated := _repeated_key(rows):
         raise ValueError(f"two rows share the key {repeated}")
-    cells = {text: _cell(str(text)) for text in {text for row in rows for text in row[:-1]}}
-    lines = (",".join([*(cells[t] for t in row[:-1]), repr(float(row.value))]) for row in rows)
-    text = "\n".join([",".join(Row._fields), *lines]) + "\n"
+    cells = {text: _cell(str(text)) for text in {text for row in rows for text in row.key}}
+
+    def cell(row: Row, column: str) -> str:
+        content = getattr(row, column)
+        if column not in _NUMBERS:
+            return cells[content]
+        return "" if content is None else repr(float(content))
+
+    lines = (",".join([cell(row, column) for column in columns]) for row in rows)
+    text = "\n".join([",".join(columns), *lines]) + "\n"
     return text.encode(errors="backslashreplace").decode()  # A file's name need not be Unicode.
 
 
@@ -116,27 +124,44 @@ def _finding(flat: dict[str, Any]) -> Finding:
     return Finding(key={name: flat[name] for name in flat if name in KEY_COLUMNS}, **own)
 
 
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
+    """The rows of some columns. An end of an interval that is NaN is none."""
+    count = len(columns["value"])
+    keys = (map(_text, columns.get(name, [""] * count)) for name in KEY_COLUMNS)
+    ends = (
+        [None if math.isnan(end) else end for end in columns.get(name, [math.nan] * count)]
+        for name in ("low", "high")
+    )
+    return list(map(Row._make, zip(*keys, *ends, columns["value"], strict=True)))
+
+
 def _rows_as_written(text: str) -> list[Row]:
-    _, *lines = csv.reader(io.StringIO(text, newline=""))
-    return [Row._make([*map(_text, line[:-1]), float(line[-1])]) for line in lines]
+    columns = zip(*csv.reader(io.StringIO(text, newline="")), strict=True)
+    return _rows(
+        {
+            name: [float(cell or "nan") for cell in cells] if name in _NUMBERS else cells
+            for name, *cells in columns
+        }
+    )
 
 
-def _values(table: Table) -> list[float]:
-    """The column of values, with those that are not finite however a program spelled them."""
-    cells = [cell.casefold().lstrip("'") for cell in table.texts("value", allow_blank=True)]
-    # A line with neither a measure nor a value, such as a total, is no result. It is refused.
-    measures = table.texts("measure", allow_blank=True)
-    finite = [cell not in _NOT_FINITE or not cell + measures[n] for n, cell in enumerate(cells)]
-    numbers = iter(table.only(finite).numbers("value"))
+def _column(table: Table, name: str) -> list[str] | list[float]:
+    """A column's texts, or its numbers with those that are not finite however they are spelled."""
+    if name not in _NUMBERS:
+        return table.texts(name, allow_blank=True)
+    cells = [cell.casefold().lstrip("'") for cell in table.texts(name, allow_blank=True)]
+    finite = [cell not in _NOT_FINITE for cell in cells]
+    numbers = iter(table.only(finite).numbers(name))
     return [_NOT_FINITE[cell] if cell in _NOT_FINITE else next(numbers) for cell in cells]
 
 
-def _rows_saved_again(path: Path) -> list[Row]:
+def _rows_saved_again(path: Path, columns: Sequence[str]) -> list[Row]:
     """The rows of a file that has been through a spreadsheet or an editor."""
     try:
-        table = read_table(path, Row._fields)
-        keys = [map(_text, table.texts(name, allow_blank=True)) for name in KEY_COLUMNS]
-        rows = list(map(Row._make, zip(*keys, _values(table), strict=True)))
+        table = read_table(path, columns)
+        # A line with neither a measure nor a value, such as a total, is no result. It is refused.
+        table.only([not name for name in table.texts("measure", allow_blank=True)]).texts("value")
+        rows = _rows({name: _column(table, name) for name in columns})
     except InputError as error:
         raise InputError(error.cause, _RESTORE, error.where) from error
     if repeated := _repeated_key(rows):
@@ -156,6 +181,7 @@ def read_results(folder: str | Path) -> Results:
     try:
         report = json.loads(read_bytes(path, _FINISHED))
         refuse_newer(report["format"], FORMAT, path)
+        columns = row_columns(report["format"])
         upgrade_report(report)
         results = Results(
             kind=report["kind"],
@@ -174,8 +200,9 @@ def read_results(folder: str | Path) -> Results:
         raise InputError(cause, _RESTORE, path) from error
     text = read_bytes(rows_path, _FINISHED).decode(errors="replace")
     intact = digest(text) == written
-    results.rows = _rows_as_written(text) if intact else _rows_saved_again(rows_path)
-    if not intact and digest(rows_text(results.rows)) != written:
+    rows = _rows_as_written(text) if intact else _rows_saved_again(rows_path, columns)
+    results.rows = upgraded_rows(rows, report["format"])
+    if not intact and digest(rows_text(rows, columns)) != written:
         message = (
             f"{ROWS_FILE} changed after the verdicts were computed, so the tables and figures may "
             f"disagree with them. {_RESTORE}"

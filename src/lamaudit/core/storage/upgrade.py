@@ -18,6 +18,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
+from lamaudit.core.results import Row
 from lamaudit.core.storage.files import read_bytes, read_record
 from lamaudit.core.storage.store import Store
 
@@ -159,6 +160,32 @@ def upgrade_report(report: dict[str, Any]) -> None:
             _rename_policy_fields(finding, seeds)
         if "headline" not in finding:
             _add_headline(finding)
+
+
+# The rows of results.csv
+
+_BINNED = re.compile(r"((?:bend|displacement)_\w+)_([1-5])")
+
+
+def row_columns(version: int) -> Sequence[str]:
+    """The columns of ``results.csv`` under a ``format`` of ``report.json``."""
+    added = ("bin", "low", "high") if version == 1 else ()
+    return [name for name in Row._fields if name not in added]
+
+
+def upgraded_rows(rows: list[Row], version: int) -> list[Row]:
+    """Format 1 had a bin in the measure's name, and a row for each end of an interval."""
+    if version > 1:
+        return rows
+    by_key = {row.key: row for row in rows}
+    for row in rows:
+        measure, _, end = row.measure.rpartition("_")
+        if binned := _BINNED.fullmatch(row.measure):
+            by_key[row.key] = row._replace(measure=binned[1], bin=binned[2])
+        elif end in ("low", "high") and (owner := row._replace(measure=measure).key) in by_key:
+            ends: dict[str, Any] = {end: by_key.pop(row.key).value}
+            by_key[owner] = by_key[owner]._replace(**ends)
+    return list(by_key.values())
 
 
 # Plans

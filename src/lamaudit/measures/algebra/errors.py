@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import SupportsFloat
@@ -16,7 +16,7 @@ from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import PAIRINGS, Triples
 from lamaudit.stats.bootstrap import Resampling
-from lamaudit.stats.effect import as_ratio
+from lamaudit.stats.effect import Interval, as_ratio
 
 CLAMP = 1e-6
 ERRORS = ("additivity", "reversibility")
@@ -80,47 +80,68 @@ class Algebra:
     With r the numerator of Eq. (1): the plain name is the median of Eq. (1) and ``_mean`` its mean;
     ``_expectation`` is ALAM's ``E r``; ``_ratio`` is AC-LAM's ``E r^2 / E |z_ab|^2``, the quotient
     of ``_squared_residual`` and ``code_energy``; ``_centred`` is Eq. (1) without the code's offset.
+
+    On the test split, the medians have an interval over recordings, and so has the ratio of the
+    additivity errors on destroyed and on real triples.
     """
 
-    def __init__(self, samples: Samples, splits: Sequence[str] = ("test",)) -> None:
-        self._triples = {
-            (split, pairing): samples.triples(split, pairing)
-            for split in splits
-            for pairing in PAIRINGS
-            if len(samples.starts(split))
-        }
+    def __init__(self, samples: Samples, split: str = "test", draws: int = 1000) -> None:
+        self._split, starts = split, samples.starts(split)
+        self._triples = {on: samples.triples(split, on) for on in PAIRINGS if len(starts)}
+        self._resampling = Resampling(samples.dataset.group[starts], draws)
 
     def pairs(self) -> Indices:
         return distinct_pairs(triples.pairs() for triples in self._triples.values())
 
+    def _interval(self, logarithms: Floats, value: float) -> Interval | None:
+        ends = self._resampling.effect({"": logarithms}).interval()
+        # The logarithms have a floor, which an exact code's error lies below.
+        return ends and (min(as_ratio(ends[0]), value), as_ratio(ends[1]))
+
     def score(self, codes: Codes) -> Scores:
-        scores = Scores()
-        for (split, pairing), triples in self._triples.items():
-            found = residuals(codes, triples)
-            step = found["reversibility"].normaliser
-            energy = float(np.mean(step**2))
-            values: dict[str, SupportsFloat] = {
-                "code_energy": energy,
-                "tiny_normaliser_share": np.mean(
-                    found["additivity"].normaliser <= max(TINY * float(np.median(step)), CLAMP)
-                ),
-            }
-            for name, part in found.items():
-                squared = float(np.mean(part.numerator**2))
-                values[name] = part.median
-                values[f"{name}_mean"] = part.errors.mean()
-                values[f"{name}_expectation"] = part.numerator.mean()
-                values[f"{name}_squared_residual"] = squared
-                values[f"{name}_ratio"] = squared / max(energy, CLAMP**2)
-                if split == "test":
+        scores, logarithms = Scores(), {}
+        for pairing, triples in self._triples.items():
+            found, intervals = residuals(codes, triples), {}
+            if self._split == "test":
+                for name, part in found.items():
                     scores.items[f"{name}.{pairing}"] = np.stack([part.numerator, part.normaliser])
-            if codes.compose is np.add and codes.invert is np.negative:
-                origin = offset(codes, triples.a, triples.b)
-                for name, part in residuals(codes, triples, origin).items():
-                    values[f"{name}_centred"] = part.median
-            for name, value in values.items():
-                scores.add(name, float(value), split, scored_on=pairing)
+                for name, part in found.items():
+                    logarithms[name, pairing] = log_error(self._resampling, scores, name, pairing)
+                    intervals[name] = self._interval(logarithms[name, pairing], part.median)
+            for name, value in _definitions(codes, triples, found).items():
+                ends = intervals.get(name)
+                scores.add(name, float(value), self._split, interval=ends, scored_on=pairing)
+        if logarithms:
+            moved = logarithms["additivity", "destroyed"] - logarithms["additivity", "real"]
+            ratio = as_ratio(moved[0])
+            scores.add(PAIRING_RATIO, ratio, interval=self._interval(moved, ratio))
         return scores
+
+
+def _definitions(
+    codes: Codes, triples: Triples, found: Mapping[str, Residuals]
+) -> dict[str, SupportsFloat]:
+    """The errors of some triples under each definition, by the measure's name."""
+    step = found["reversibility"].normaliser
+    energy = float(np.mean(step**2))
+    values: dict[str, SupportsFloat] = {
+        "code_energy": energy,
+        "tiny_normaliser_share": np.mean(
+            found["additivity"].normaliser <= max(TINY * float(np.median(step)), CLAMP)
+        ),
+    }
+    for name, part in found.items():
+        squared = float(np.mean(part.numerator**2))
+        values[name] = part.median
+        values[f"{name}_mean"] = part.errors.mean()
+        values[f"{name}_expectation"] = part.numerator.mean()
+        values[f"{name}_squared_residual"] = squared
+        values[f"{name}_ratio"] = squared / max(energy, CLAMP**2)
+    if codes.compose is np.add and codes.invert is np.negative:
+        origin = offset(codes, triples.a, triples.b)
+        for name, part in residuals(codes, triples, origin).items():
+            values[f"{name}_centred"] = part.median
+    return values
 
 
 def offset(codes: Codes, source: Indices, target: Indices) -> Floats:
@@ -151,39 +172,10 @@ def log_error(resampling: Resampling, scores: Scores, measure: str, pairing: str
     return np.asarray(np.log(np.maximum(values, floor)))
 
 
-class ErrorIntervals(Algebra):
-    """Each error's 95% interval over test recordings, as rows that end in ``_low`` and ``_high``.
-
-    It also gives the ratio of the additivity errors on destroyed and on real triples.
-    """
-
-    def __init__(self, samples: Samples, draws: int) -> None:
-        super().__init__(samples)
-        self._resampling = Resampling(samples.dataset.group[samples.starts("test")], draws)
-
-    def score(self, codes: Codes) -> Scores:
-        found, scores, medians = Scores(), Scores(), {}
-        for (_, pairing), triples in self._triples.items():
-            for error, part in residuals(codes, triples).items():
-                found.items[f"{error}.{pairing}"] = np.stack([part.numerator, part.normaliser])
-                medians[error, pairing] = part.median
-        logarithms = {key: log_error(self._resampling, found, *key) for key in medians}
-        ratio = logarithms["additivity", "destroyed"] - logarithms["additivity", "real"]
-        logarithms[PAIRING_RATIO, ""], medians[PAIRING_RATIO, ""] = ratio, as_ratio(ratio[0])
-        scores.add(PAIRING_RATIO, medians[PAIRING_RATIO, ""])
-        for (name, pairing), values in logarithms.items():
-            if ends := self._resampling.effect({"": values}).interval():
-                # The logarithms have a floor, which an exact code's error lies below.
-                low = min(as_ratio(ends[0]), medians[name, pairing])
-                scores.add(f"{name}_low", low, scored_on=pairing)
-                scores.add(f"{name}_high", as_ratio(ends[1]), scored_on=pairing)
-        return scores
-
-
-ALGEBRA = MeasureSpec("algebra", lambda samples, _: Algebra(samples), every_level=True)
-TRAINING_ALGEBRA = MeasureSpec("training-algebra", lambda samples, _: Algebra(samples, ("train",)))
-ERROR_INTERVALS = MeasureSpec(
-    "error-intervals",
-    lambda samples, settings: ErrorIntervals(samples, settings.bootstrap_draws),
+ALGEBRA = MeasureSpec(
+    "algebra",
+    lambda samples, settings: Algebra(samples, draws=settings.bootstrap_draws),
     settings=("bootstrap_draws",),
+    every_level=True,
 )
+TRAINING_ALGEBRA = MeasureSpec("training-algebra", lambda samples, _: Algebra(samples, "train"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
@@ -28,20 +30,17 @@ def rank_correlation(one: Floats, other: Floats) -> float | None:
     return float(np.corrcoef(_ranks(one), _ranks(other))[0, 1])
 
 
-def _binned(position: Floats, found: Residuals) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for number, part in enumerate(np.array_split(np.argsort(position, kind="stable"), BINS), 1):
+def _binned(position: Floats, found: Residuals) -> Iterator[dict[str, float]]:
+    for part in np.array_split(np.argsort(position, kind="stable"), BINS):
         low, middle, high = np.quantile(found.errors[part], [0.25, 0.5, 0.75])
-        summary = {
-            "position": np.median(position[part]),
+        yield {
+            "position": float(np.median(position[part])),
             "error": middle,
             "error_q25": low,
             "error_q75": high,
-            "numerator": np.median(found.numerator[part]),
-            "normaliser": np.median(found.normaliser[part]),
+            "numerator": float(np.median(found.numerator[part])),
+            "normaliser": float(np.median(found.normaliser[part])),
         }
-        values |= {f"{name}_{number}": float(value) for name, value in summary.items()}
-    return values
 
 
 class Geometry:
@@ -79,8 +78,9 @@ class Geometry:
                 ("bend", bend, "additivity"),
                 ("displacement", norms(b - a), "reversibility"),
             ):
-                for name, value in _binned(position, found[error]).items():
-                    scores.add(f"{axis}_{name}", value, scored_on=pairing)
+                for number, summary in enumerate(_binned(position, found[error]), 1):
+                    for name, value in summary.items():
+                        scores.add(f"{axis}_{name}", value, scored_on=pairing, bin=str(number))
             if pairing == "destroyed":
                 correlation = rank_correlation(found["additivity"].errors, self._moved)
                 if correlation is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -66,9 +67,9 @@ class Horizons:
         scores = Scores()
         for (horizon, pairing), path in self._paths.items():
             found = path_additivity(codes, path)
-            key = {"scored_on": pairing, "horizon": str(horizon)}
-            scores.add("additivity", found.median, **key)
-            scores.add("additivity_expectation", float(found.numerator.mean()), **key)
+            add = partial(scores.add, scored_on=pairing, horizon=str(horizon))
+            add("additivity", found.median)
+            add("additivity_expectation", float(found.numerator.mean()))
         return scores
 
 

@@ -76,11 +76,10 @@ class Responses:
         for name, values in _statistics(sums).items():
             if np.isnan(values[0]):
                 continue
-            scores.add(name, values[0])
-            if ends := resampling.effect({"": values}).interval():
-                never_negative = name.endswith(("_response", "_transfer"))
-                scores.add(f"{name}_low", max(ends[0], 0) if never_negative else ends[0])
-                scores.add(f"{name}_high", ends[1])
+            ends = resampling.effect({"": values}).interval()
+            if ends and name.endswith(("_response", "_transfer")):
+                ends = max(ends[0], 0), ends[1]
+            scores.add(name, values[0], interval=ends)
         return scores
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex, figure, section, seed_dots
 from lamaudit.report.audit.pictures import gallery
-from lamaudit.report.audit.scored import interval_of
 from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
 from lamaudit.report.exhibits import DotPanel, Dots, Section
 
@@ -16,7 +15,7 @@ def two_models_section(index: AuditIndex) -> Section | None:
     errors, gains = [], []
     for subject in index.scored if index.results.kind == "demo" else ():
         arm, name = index.own(subject), subject.model.family
-        errors.append(Dots(name, [], arm.mean("additivity"), interval_of(arm, "additivity")))
+        errors.append(Dots(name, [], arm.mean("additivity"), arm.interval("additivity")))
         if found := index.finding(_ACTION_GAIN.question, subject):
             gains.append(Dots(name, [], found.estimate, found.interval, note=found.verdict))
     panels = [

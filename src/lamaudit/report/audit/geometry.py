@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from lamaudit.core.index import Arm, Subject, average
+from lamaudit.measures.algebra.geometry import BINS
 from lamaudit.report.audit.effects import pooled
 from lamaudit.report.audit.layout import (
     ARM_COLOURS,
@@ -17,8 +18,8 @@ from lamaudit.report.audit.layout import (
 )
 from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series
 
-_BINS = range(1, 6)
-_MIDDLE = 3
+_BINS = [str(number + 1) for number in range(BINS)]
+_MIDDLE = _BINS[BINS // 2]
 _AXES = {
     "bend": ("additivity", "Bend angle (degrees)"),
     "displacement": ("reversibility", "Displacement, relative to its median"),
@@ -31,14 +32,14 @@ Pairs = Sequence[tuple[Arm, Arm]]
 
 
 def _binned(arm: Arm, axis: str, part: str) -> list[float]:
-    return [arm.mean(f"{axis}_{part}_{at}") for at in _BINS]
+    return [arm.mean(f"{axis}_{part}", bin=at) for at in _BINS]
 
 
 def _curve(pairs: Pairs, axis: str, part: str) -> list[float]:
     curves = []
     for arm, anchor in pairs:
         if part == "position":
-            scale = 1.0 if axis == "bend" else arm.mean(f"{axis}_position_{_MIDDLE}")
+            scale = 1.0 if axis == "bend" else arm.mean(f"{axis}_position", bin=_MIDDLE)
         elif part.startswith("error"):
             scale = anchor.mean(_AXES[axis][0])
         else:
@@ -76,7 +77,7 @@ def _panels(by_role: dict[str, Pairs], axis: str) -> tuple[PlotPanel, PlotPanel]
 def _figure_2(index: AuditIndex, subjects: list[Subject], suffix: str, label: str) -> Figure:
     by_role: dict[str, list[tuple[Arm, Arm]]] = {}
     for subject, role, arm in index.compared(subjects):
-        if arm.runs("bend_error_1"):
+        if "bend_error" in arm.rows:
             by_role.setdefault(role, []).append((arm, index.own(subject)))
     bend, displacement = (_panels(dict(by_role), axis) for axis in _AXES)
     anchor = "scored" if GIVEN in by_role else "trained" if TWINS[0] in by_role else "constrained"

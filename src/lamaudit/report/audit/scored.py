@@ -50,11 +50,6 @@ def _codes(index: AuditIndex) -> list[tuple[str, Arm]]:
     ]
 
 
-def interval_of(arm: Arm, measure: str, on: str = "") -> tuple[float, float]:
-    """The interval over test recordings that is stored beside a measure."""
-    return arm.mean(f"{measure}_low", on=on), arm.mean(f"{measure}_high", on=on)
-
-
 def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
     moved = "additivity_destroyed_over_real"
     rows = [
@@ -62,11 +57,11 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
             error,
             label,
             number(arm.mean(error)),
-            span(interval_of(arm, error)),
+            span(arm.interval(error)),
             number(arm.mean(f"{error}_centred")),
             number(arm.mean(error, on="destroyed")),
             number(arm.mean(moved)) if error == "additivity" else "",
-            span(interval_of(arm, moved)) if error == "additivity" else "",
+            span(arm.interval(moved)) if error == "additivity" else "",
         ]
         for error in ERRORS
         for label, arm in codes
