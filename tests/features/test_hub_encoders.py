@@ -1,6 +1,7 @@
 """The transformers encoders against the library's own forward pass, tiny and with real weights."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -82,6 +83,25 @@ def test_a_pretrained_videomae_gives_its_encoders_tokens(tmp_path):
     decoder = {"decoder_hidden_size": 12, "decoder_num_hidden_layers": 1, "use_mean_pooling": False}
     model = saved(tmp_path, "VideoMAEForPreTraining", num_frames=4, intermediate_size=32, **decoder)
     expected = model.videomae(INPUT[None, 5:]).last_hidden_state[0].mean(0).numpy()
+    assert relative_error(last_feature(tmp_path), expected) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["VideoMAEModel", "VideoMAEForVideoClassification"])
+def test_videomae_s_released_biases_are_read_whatever_transformers_does(
+    tmp_path, monkeypatch, name
+):
+    saved(tmp_path, name, num_frames=4, intermediate_size=32)
+    expected, file = last_feature(tmp_path), tmp_path / "model.safetensors"
+    released = {
+        key.replace("query.bias", "q_bias").replace("value.bias", "v_bias"): value
+        for key, value in safetensors.torch.load(file.read_bytes()).items()
+        if not key.endswith("key.bias")
+    }
+    file.unlink()
+    safetensors.torch.save_file(released, file, {"format": "pt", "names": "as released"})
+    # Part of transformers 5 has no rule for these names.
+    if rules := sys.modules.get("transformers.conversion_mapping"):
+        monkeypatch.setitem(rules._checkpoint_conversion_mapping_cache, "videomae", [])
     assert relative_error(last_feature(tmp_path), expected) < 1e-5
 
 

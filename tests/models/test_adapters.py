@@ -52,6 +52,8 @@ def test_alam_needs_the_heads_of_its_config_and_its_digest_covers_them(tmp_path)
     digests = {adapter_digest("alam", tmp_path, file)}
     refused = {
         "num_heads: 3": "divides the checkpoint's width, 8",
+        "{num_heads: 2, _target_: models.tokenizer_v4.Tokenizer}": "has _target_ = models",
+        "{num_heads: 2, model_dim: 16}": "model_dim = 16, but this adapter's ALAM has 8",
         "- num_heads": "has no num_heads",
         "num_heads: !!python/object/apply:int [2]": "not plain YAML",
     }
@@ -60,7 +62,7 @@ def test_alam_needs_the_heads_of_its_config_and_its_digest_covers_them(tmp_path)
         digests.add(adapter_digest("alam", tmp_path, file))
         with pytest.raises(InputError, match=cause):
             load_adapter("alam", tmp_path, file)
-    assert len(digests) == 4
+    assert len(digests) == 6
     config.unlink()
     with pytest.raises(InputError, match=r"has no config\.yaml beside it"):
         adapter_digest("alam", tmp_path, file)
@@ -104,3 +106,20 @@ def test_adaworld_reads_its_heads_crops_and_keeps_no_codes(name, size, tmp_path,
     source = torch.zeros(5, 3, *size)
     assert torch.equal(model(source, source + colours[..., None, None])["mean"], colours)
     assert model.inner.mu_record is None
+
+    agreeing = {"lam_num_heads": 4, "lam_dropout": 0.1, "lam_causal_temporal": False, "beta": 1}
+    torch.save({"state_dict": weights, "hyper_parameters": agreeing}, file)
+    load_adapter(name, tmp_path, file)
+    for setting, value in {
+        "lam_causal_temporal": True,
+        "lam_num_heads": 2,
+        "lam_mask": 0.5,
+    }.items():
+        torch.save({"state_dict": weights, "hyper_parameters": {**agreeing, setting: value}}, file)
+        with pytest.raises(InputError, match=f"trained with {setting} = {value}"):
+            load_adapter(name, tmp_path, file)
+    if name == "adaworld":
+        torch.save({"state_dict": weights, "datamodule_hyper_parameters": {"resolution": 64}}, file)
+        with pytest.raises(InputError, match="--image-size 64"):
+            load_adapter(name, tmp_path, file)
+        assert load_adapter(name, tmp_path, file, image_size=64).pixels.size == (64, 64)

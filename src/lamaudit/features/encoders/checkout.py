@@ -13,6 +13,7 @@ from lamaudit.features.encoders.protocol import Loaded, video_clip_length
 from lamaudit.features.precision import cache_name
 from lamaudit.features.settings import EncoderSettings, Pooling, Precision
 from lamaudit.usercode.checkouts import code_digest, find_checkout
+from lamaudit.usercode.checkpoint_files import checkpoint_files
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class CheckoutEncoder:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.checkpoint, self.checkout / FAMILIES[self.family].marker
+        return *checkpoint_files(self.checkpoint), self.checkout / FAMILIES[self.family].marker
 
     @property
     def cached_as(self) -> str:
@@ -84,7 +85,7 @@ def checkout_encoder(
 ) -> CheckoutEncoder:
     """The encoder for ``vjepa2.1:FILE`` or ``videomaev2:FILE``."""
     family, checkpoint = FAMILIES[name], Path(file).expanduser().absolute()
-    if not checkpoint.is_file():
+    if not (file and checkpoint.exists()):
         remedy = f"Name the checkpoint file, as in --encoder {name}:weights.pt."
         raise InputError("no such file", remedy, file or name)
     checkout = find_checkout(
@@ -95,7 +96,7 @@ def checkout_encoder(
     length = video_clip_length(name, settings, family.usual_clip_length, tubelet)
     pooling, precision = settings.pooling, settings.encoder_precision
     identity = digest(
-        weights_digest(checkpoint, cache),
+        *(weights_digest(part, cache) for part in checkpoint_files(checkpoint)),
         code_digest(checkout, family.code),
         astuple(family.preprocessing),
         length,

@@ -14,6 +14,7 @@ from lamaudit.features.encoders.network import Network
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
+_PATCHES = "patch_embed.proj.weight"
 _VJEPA_SIZES = {768: "base", 1024: "large", 1408: "giant", 1664: "gigantic"}
 _VIDEOMAE_SIZES = {
     384: "small_patch16",
@@ -35,7 +36,7 @@ _TIMM: dict[str, dict[str, object]] = {
 
 
 def _size(checkpoint: Checkpoint, sizes: dict[int, str]) -> str:
-    width = checkpoint.shape("patch_embed.proj.weight", 5)[0]
+    width = checkpoint.shape(_PATCHES, 5)[0]
     if width not in sizes:
         raise checkpoint.wrong(f"its width is {width}, not one of {', '.join(map(str, sizes))}")
     return sizes[width]
@@ -46,7 +47,7 @@ def load_vjepa21(checkout: Path, path: Path) -> Network:
     require("einops", "encoders")
 
     def read(*under: str) -> Checkpoint:
-        return Checkpoint.read(path, "V-JEPA 2.1", under, ("backbone.",))
+        return Checkpoint.read(path, "V-JEPA 2.1", _PATCHES, under)
 
     # The two distilled sizes keep their result under another key.
     checkpoint = read("ema_encoder", "target_encoder")
@@ -69,7 +70,7 @@ def load_vjepa21(checkout: Path, path: Path) -> Network:
 
 def load_videomaev2(checkout: Path, path: Path, clip_length: int) -> Network:
     """A fine-tuned or distilled model, without its classifier."""
-    checkpoint = Checkpoint.read(path, "a fine-tuned VideoMAEv2", ("model", "module"))
+    checkpoint = Checkpoint.read(path, "a fine-tuned VideoMAEv2", _PATCHES, ("model", "module"))
     size = _size(checkpoint, _VIDEOMAE_SIZES)
     has_layer_scale = "blocks.0.gamma_1" in checkpoint.weights
     with borrowed({"models": checkout / "models"}, _TIMM), torch.random.fork_rng(devices=[]):

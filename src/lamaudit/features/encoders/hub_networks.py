@@ -10,7 +10,9 @@ from typing import Any
 import torch
 
 from lamaudit.core.errors import InputError, require
+from lamaudit.features.encoders.hub import weight_files
 from lamaudit.features.encoders.network import Network
+from lamaudit.usercode.checkpoint_files import read_files
 
 
 @contextmanager
@@ -41,6 +43,20 @@ def _pretrained(transformers: Any, folder: Path, clip_length: int) -> tuple[Any,
     return model, report
 
 
+def _fill_videomae_biases(model: Any, folder: Path, missing: set[str]) -> set[str]:
+    """Read ``q_bias`` and ``v_bias``, as part of transformers 5 does not. Returns what it set."""
+    filled: dict[str, torch.Tensor] = {}
+    for name, bias in read_files(weight_files(folder)).items():
+        layer, _, kind = name.removeprefix("videomae.").rpartition(".")
+        if kind == "q_bias":
+            # VideoMAE's keys have no bias.
+            filled |= {f"{layer}.query.bias": bias, f"{layer}.key.bias": torch.zeros_like(bias)}
+        elif kind == "v_bias":
+            filled[f"{layer}.value.bias"] = bias
+    model.base_model.load_state_dict(filled, strict=False)
+    return {name for name in missing if name.removeprefix("videomae.") in filled}
+
+
 def load_network(folder: Path, clip_length: int) -> Network:
     """The model in a folder."""
     transformers, remedy = require("transformers", "encoders"), "Download the model again."
@@ -50,8 +66,11 @@ def load_network(folder: Path, clip_length: int) -> Network:
     except Exception as error:  # Each format of weights has errors of its own.
         raise InputError(f"the model cannot be loaded ({error})", remedy, folder) from error
     # transformers fills what is missing with random numbers.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("predictor.")):
-        raise InputError(f"lacks {len(missing)} weights, such as {missing[0]}", remedy, folder)
+    missing = {key for key in report["missing_keys"] if not key.startswith("predictor.")}
+    if missing and model.config.model_type == "videomae":
+        missing -= _fill_videomae_biases(model, folder, missing)
+    if missing:
+        raise InputError(f"lacks {len(missing)} weights, such as {min(missing)}", remedy, folder)
     config = model.config
     patch = config.patch_size
     if config.model_type == "vjepa2":

@@ -14,6 +14,7 @@ from lamaudit.models.adapters.base import (
     PublishedModel,
     free_from_cuda,
     in_small_batches,
+    require_trained_size,
     require_whole_patches,
 )
 from lamaudit.models.protocol import Pixels
@@ -56,7 +57,7 @@ def build(code: Path, path: Path, image_size: int, aspect: float = 1) -> AdaWorl
         image_size: The height of its frames.
         aspect: Their width over their height.
     """
-    checkpoint = Checkpoint.read(path, "AdaWorld or DreamDojo", ("state_dict",), ("lam.",))
+    checkpoint = Checkpoint.read(path, "AdaWorld or DreamDojo", "action_prompt")
     patch = math.isqrt(checkpoint.shape("action_prompt", 4)[3] // 3)
     width, latent = checkpoint.shape("action_up.weight", 2)
     # A head's rotary embedding has one frequency for every two of its dimensions.
@@ -64,17 +65,21 @@ def build(code: Path, path: Path, image_size: int, aspect: float = 1) -> AdaWorl
     pixels = Pixels((image_size, round(image_size * aspect)), fit="crop")
     for side in pixels.size:
         require_whole_patches(side, patch)
+    if aspect == 1:  # DreamDojo's loader fixes the size in its code.
+        require_trained_size(checkpoint, image_size)
+    sizes = {
+        "model_dim": width,
+        "latent_dim": latent,
+        "patch_size": patch,
+        "enc_blocks": checkpoint.depth("encoder.transformer_blocks"),
+        "dec_blocks": checkpoint.depth("decoder.transformer_blocks"),
+        "num_heads": width // head_width,
+    }
     with borrowed({"lam": code}, {}):
-        inner = importlib.import_module("lam.modules.lam").LatentActionModel(
-            in_dim=3,
-            model_dim=width,
-            latent_dim=latent,
-            patch_size=patch,
-            enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
-            dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
-            num_heads=width // head_width,
-        )
+        inner = importlib.import_module("lam.modules.lam").LatentActionModel(in_dim=3, **sizes)
         free_from_cuda(inner.encoder, inner.decoder)
         model = AdaWorld(inner, pixels, importlib.import_module("lam.modules.blocks"))
+    is_causal = getattr(inner.encoder, "causal_temporal", False)
+    checkpoint.require_settings({**sizes, "causal_temporal": is_causal}, "lam_", ["dropout"])
     checkpoint.load_into(inner)
     return model

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
+_MODULE = "ctl_latent_action_tokenizer_v3"
 # The perceptual loss would download a network, and serves training alone.
 _STAND_INS: dict[str, dict[str, object]] = {
     "lpips": {"LPIPS": nn.Identity},
@@ -48,8 +50,8 @@ class Alam(PublishedModel):
         return torch.cat([part["recon_pixel_values"] for part in parts])
 
 
-def _heads(config: Path, width: int) -> int:
-    """The number of attention heads, which leaves no trace in the weights."""
+def _settings(config: Path, width: int) -> dict[str, Any]:
+    """The arguments of its class. The number of attention heads leaves no trace in the weights."""
     yaml = require("yaml", "encoders")
     remedy = "Keep the file that ALAM's trainer wrote beside the checkpoint."
     try:
@@ -60,34 +62,37 @@ def _heads(config: Path, width: int) -> int:
     if not isinstance(heads, int) or heads < 1 or width % heads:
         cause = f"has no num_heads that divides the checkpoint's width, {width}"
         raise InputError(cause, remedy, config)
-    return heads
+    if _MODULE not in str(target := content.get("_target_", _MODULE)):
+        remedy = "Build that class yourself, and give --model FILE.py:NAME."
+        raise InputError(f"has _target_ = {target}, not a class of {_MODULE}.py", remedy, config)
+    # Names that begin with an underscore are Hydra's.
+    return {str(name): value for name, value in content.items() if not str(name).startswith("_")}
 
 
 def build(code: Path, path: Path, image_size: int) -> Alam:
     """The model whose sizes the checkpoint's shapes and its ``config.yaml`` give."""
-    checkpoint = Checkpoint.read(path, "ALAM").without("loss_fn_lpips.")
+    checkpoint = Checkpoint.read(path, "ALAM", "action_latent").without("loss_fn_lpips.")
     *_, tokens, patch_values = checkpoint.shape("action_latent", 4)
     entries, latent = checkpoint.shape("vector_quantizer.embedding.weight", 2)
     width = checkpoint.shape("to_codebook.weight", 2)[1]
-    heads = _heads(path.with_name(ADAPTERS["alam"].config), width)
+    stored = _settings(ADAPTERS["alam"].config_of(path), width)
     patch = math.isqrt(patch_values // 3)
     require_whole_patches(image_size, patch)
+    sizes = {
+        "in_dim": 3,
+        "model_dim": width,
+        "latent_dim": latent,
+        "num_latents": entries,
+        "patch_size": patch,
+        "enc_blocks": checkpoint.depth("encoder.transformer_blocks"),
+        "dec_blocks": checkpoint.depth("decoder.transformer_blocks"),
+        "num_heads": stored["num_heads"],
+        "action_num_codes": tokens,
+    }
+    replace(checkpoint, settings=stored).require_settings(sizes, "", ["dropout", "loss_config"])
     with borrowed({"uni_world_model": code}, _STAND_INS):
-        module = importlib.import_module(
-            "uni_world_model.latent_action_model.models.ctl_latent_action_tokenizer_v3"
-        )
-        inner = module.LatentActionTokenizer(
-            in_dim=3,
-            model_dim=width,
-            latent_dim=latent,
-            num_latents=entries,
-            patch_size=patch,
-            enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
-            dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
-            num_heads=heads,
-            action_num_codes=tokens,
-            loss_config=None,
-        )
+        module = importlib.import_module(f"uni_world_model.latent_action_model.models.{_MODULE}")
+        inner = module.LatentActionTokenizer(**sizes, loss_config=None)
         free_from_cuda(inner.encoder, inner.decoder)
     checkpoint.load_into(inner)
     return Alam(inner, Pixels((image_size, image_size)), entries)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lamaudit.core.errors import InputError
 from lamaudit.models.protocol import Pixels
+from lamaudit.usercode.checkpoints import Checkpoint
 
 # Attention over a few hundred tokens a frame is held whole, so the batch must stay small.
 _PAIRS_ON_A_CPU, _PAIRS_ON_A_GPU = 2, 32
@@ -23,6 +24,14 @@ def require_whole_patches(size: int, patch: int) -> None:
             f"frames of {size} pixels do not divide into this model's patches of {patch}",
             "Give the size that the model was trained at.",
         )
+
+
+def require_trained_size(checkpoint: Checkpoint, size: int) -> None:
+    """Refuse another frame size than the one that a Lightning data module stored."""
+    trained = checkpoint.settings.get("resolution")
+    if isinstance(trained, int) and trained != size:
+        cause = f"was trained with resolution = {trained}, not on frames of {size} pixels"
+        raise InputError(cause, f"Give --image-size {trained}.", checkpoint.path)
 
 
 def in_small_batches(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:

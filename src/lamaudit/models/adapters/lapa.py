@@ -51,10 +51,11 @@ def _code_length(checkpoint: Checkpoint, grid: int) -> int:
 
 def build(code: Path, path: Path, image_size: int) -> Lapa:
     """The model whose sizes the checkpoint's shapes give."""
-    checkpoint = Checkpoint.read(path, "LAPA", ("model",))
+    checkpoint = Checkpoint.read(path, "LAPA", "vq.codebooks")
     entries, width = checkpoint.shape("vq.codebooks", 2)
     dim, patch_values = checkpoint.shape("to_patch_emb_first_frame.2.weight", 2)
-    heads, _, head_width = checkpoint.shape("enc_spatial_transformer.layers.0.1.null_kv", 3)
+    (head_width,) = checkpoint.shape("enc_spatial_transformer.layers.0.1.q_scale", 1)
+    heads = checkpoint.shape("enc_spatial_transformer.layers.0.1.to_q.weight", 2)[0] // head_width
     patch = math.isqrt(patch_values // 3)
     require_whole_patches(image_size, patch)
     with borrowed({"laq_model": code}, {"beartype": {"beartype": lambda checked: checked}}):

@@ -10,6 +10,7 @@ from lamaudit.core.errors import InputError, require, unknown_name
 from lamaudit.core.hashing import digest, file_digest
 from lamaudit.models.protocol import Model
 from lamaudit.usercode.checkouts import code_digest, find_checkout
+from lamaudit.usercode.checkpoint_files import checkpoint_files
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Adapter:
     gap_seconds: float | None = None
     gap: int | None = None
     config: str = ""
+
+    def config_of(self, checkpoint: Path) -> Path:
+        """Where ``config`` lies, for a checkpoint's file or folder."""
+        return (checkpoint if checkpoint.is_dir() else checkpoint.parent) / self.config
 
 
 ADAPTERS = {
@@ -58,9 +63,11 @@ def _locate(name: str, checkout: str | Path, checkpoint: str | Path) -> tuple[Pa
     adapter, file = ADAPTERS[name], Path(checkpoint).expanduser().absolute()
     marker = f"{adapter.code}/{adapter.marker}"
     folder = find_checkout([Path(checkout)], marker, adapter.project, "--checkout")
-    if not file.is_file():
-        raise InputError("is not a file", "Give the model's weights with --checkpoint.", checkpoint)
-    if adapter.config and not file.with_name(adapter.config).is_file():
+    if not file.exists():
+        raise InputError(
+            "does not exist", "Give the model's weights with --checkpoint.", checkpoint
+        )
+    if adapter.config and not adapter.config_of(file).is_file():
         remedy = "Keep the two together, as the model's trainer wrote them."
         raise InputError(f"has no {adapter.config} beside it", remedy, checkpoint)
     return folder, file
@@ -73,8 +80,9 @@ def adapter_digest(
     folder, file = _locate(name, checkout, checkpoint)
     adapter = ADAPTERS[name]
     code = code_digest(folder, [adapter.code])
-    config = [file_digest(file.with_name(adapter.config))] if adapter.config else []
-    return digest(name, code, file_digest(file), image_size or adapter.image_size, *config)
+    config = [file_digest(adapter.config_of(file))] if adapter.config else []
+    weights = map(file_digest, checkpoint_files(file))
+    return digest(name, code, *weights, image_size or adapter.image_size, *config)
 
 
 def load_adapter(
@@ -89,7 +97,8 @@ def load_adapter(
     Args:
         name: ``lapa``, ``univla``, ``alam``, ``adaworld`` or ``dreamdojo``.
         checkout: The top folder of your clone of that project.
-        image_size: The height of the frames it was trained on, which no checkpoint records.
+        checkpoint: A file, an index of shards, or the folder that a trainer saved.
+        image_size: The height of the frames it was trained on, which few checkpoints record.
             Default: that of its makers' training code.
 
     The model's classes are not importable afterwards, so load it in the process that uses it.

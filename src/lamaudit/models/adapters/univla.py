@@ -11,13 +11,19 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from lamaudit.models.adapters.base import PublishedModel, free_from_cuda, require_whole_patches
+from lamaudit.models.adapters.base import (
+    PublishedModel,
+    free_from_cuda,
+    require_trained_size,
+    require_whole_patches,
+)
 from lamaudit.models.adapters.univla_backbone import PATCH, Backbone
 from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
-# The number of heads leaves no trace in the weights. The released model has 12 at width 768.
+# The number of heads leaves no trace in the weights. The released model has 12 at width 768,
+# and that head width serves where the checkpoint has no hyperparameters.
 _HEAD_WIDTH = 64
 
 
@@ -50,28 +56,31 @@ _STAND_INS: dict[str, dict[str, object]] = {
 
 def build(code: Path, path: Path, image_size: int) -> Univla:
     """The model whose sizes the checkpoint's shapes give."""
-    checkpoint = Checkpoint.read(path, "UniVLA's stage 2", ("state_dict",), ("lam.",))
+    checkpoint = Checkpoint.read(path, "UniVLA's stage 2", "vq_action.codebook.weight")
     entries, latent = checkpoint.shape("vq_action.codebook.weight", 2)
     width = checkpoint.shape("to_codebook.weight", 2)[1]
-    if width % _HEAD_WIDTH:
-        raise checkpoint.wrong(f"its width, {width}, does not divide into heads of {_HEAD_WIDTH}")
+    heads = checkpoint.settings.get("lam_num_heads", width / _HEAD_WIDTH)
+    if heads not in range(1, width + 1) or width % heads:
+        raise checkpoint.wrong(f"its width, {width}, does not divide into {heads} heads")
+    require_trained_size(checkpoint, image_size)
     require_whole_patches(image_size, PATCH)
+    sizes = {
+        "model_dim": width,
+        "latent_dim": latent,
+        "num_latents": entries,
+        "enc_blocks": checkpoint.depth("encoder.transformer_blocks"),
+        "dec_blocks": checkpoint.depth("decoder.transformer_blocks"),
+        "num_heads": int(heads),
+    }
+    # Its patches are the backbone's, whatever size it is given.
+    checkpoint.require_settings(sizes, "lam_", ["dropout", "patch_size"])
     backbone = Backbone(checkpoint.depth("dino_encoder.blocks"))
     with (
         borrowed({"latent_action_model": code}, _STAND_INS),
         mock.patch.object(torch.hub, "load", return_value=backbone),
     ):
         module = importlib.import_module("latent_action_model.genie.modules.lam")
-        inner = module.ControllableDINOLatentActionModel(
-            in_dim=3,
-            model_dim=width,
-            latent_dim=latent,
-            num_latents=entries,
-            patch_size=PATCH,
-            enc_blocks=checkpoint.depth("encoder.transformer_blocks"),
-            dec_blocks=checkpoint.depth("decoder.transformer_blocks"),
-            num_heads=width // _HEAD_WIDTH,
-        )
+        inner = module.ControllableDINOLatentActionModel(in_dim=3, patch_size=PATCH, **sizes)
         free_from_cuda(inner.encoder)
     checkpoint.load_into(inner)
     del inner.decoder
