@@ -100,3 +100,23 @@ def test_the_exit_status_tells_faults_from_bad_input(tmp_path, capsys):
     statuses = [main(["check", f"{tmp_path / 'm.py'}:{name}"]) for name in ("good", "blind", "no")]
     assert statuses == [0, 1, 2]
     assert "FAIL  reads-source" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("noise", "shuffled", "faults"),
+    [(1e-7, False, []), (1e-2, False, []), (0, True, ["reproducible"])],
+)
+def test_gradients_that_round_differently_are_told_from_an_unseeded_order(noise, shuffled, faults):
+    unseeded = torch.Generator().manual_seed(0)
+
+    def recipe(data, seed, steps=100):
+        torch.manual_seed(seed)
+        layer = torch.nn.Linear(8, 8)
+        order = int(torch.randint(10**6, (), generator=unseeded)) if shuffled else seed
+        for batch in data.batches(steps, 8, order):
+            step = batch["target"] - batch["source"]
+            (gradient,) = torch.autograd.grad((layer(step) - step).square().mean(), layer.weight)
+            layer.weight.data -= gradient * (1 + noise * torch.randn(8, 8, generator=unseeded))
+        return lambda source, target: layer(target - source)
+
+    assert failed(recipe) == faults

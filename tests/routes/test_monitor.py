@@ -63,7 +63,7 @@ class Restless(torch.nn.Module):
     def forward(self, source, target):
         self.calls += 1
         noise = random.random() + np.random.rand() + torch.rand(())  # noqa: NPY002
-        return self.layers(target - source) + noise
+        return self.layers(target - source) + self.training * noise
 
 
 @pytest.mark.parametrize("wrap", [lambda net: net, lambda net: lambda a, b: net(a, b)])

@@ -95,7 +95,7 @@ def test_checkpoints_are_compared_on_the_named_recordings_and_encoded_once(tmp_p
     (tmp_path / "broken").write_text("0.5")
     score()
     checked = score()[1]
-    assert 3 * 200 < checked <= 3 * 260 and 0 < score(horizons=[4])[1] - checked < encoded / 2
+    assert 3 * 350 < checked <= 3 * 410 and 0 < score(horizons=[4])[1] - checked < encoded / 2
     (tmp_path / "late").write_text("1")
     assert value(score()[0], "additivity", variant="checkpoint=late", **GIVEN) == early
 

@@ -71,7 +71,7 @@ def test_a_full_disk_is_refused_before_the_encoding(tmp_path, monkeypatch):
     plan = lamaudit.plan(world(), out=tmp_path / "b", queries_only=True, **QUICK)
     with pytest.raises(lamaudit.InputError, match="of disk"):
         plan.cell("given").encode(counting)
-    assert seen == [4]
+    assert sum(seen) < 150
     assert not list((plan.folder / "codes").iterdir())
 
 

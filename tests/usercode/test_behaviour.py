@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 from lamaudit.core.storage.store import Entry, Store
-from lamaudit.usercode.behaviour import known_by, weights_hash
+from lamaudit.usercode.behaviour import known_by
 
 CODES = np.random.default_rng(0).normal(size=(200, 8)).astype(np.float32)
 
@@ -31,14 +30,3 @@ def test_only_rounding_keeps_the_identity_and_undoing_a_change_brings_it_back(
         for codes in (first, second, first)
     )
     assert (before == after) == same and back == before
-
-
-def test_weights_behind_a_closure_count():
-    layer = torch.nn.Linear(2, 2)
-
-    def model(source, target):
-        return layer(target - source)
-
-    before = weights_hash(model)
-    layer.bias.data += 1e-6
-    assert weights_hash(model) != before

@@ -14,14 +14,15 @@ from lamaudit.core.terminal.progress import say
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.models.protocol import Pixels, declared_context, pixels_of
-from lamaudit.sources.check.checks import Check, model_checks, recipe_checks
+from lamaudit.sources.check.checks import Check, model_checks
+from lamaudit.sources.check.recipe_checks import recipe_checks
 from lamaudit.sources.check.trial_data import Trial, likely_widths, make_trial
 from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.recipe.arguments import fixed_arguments
 from lamaudit.sources.recipe.function import UserRecipe
 from lamaudit.sources.settings import CheckSettings
 from lamaudit.sources.trained.loading import Trained, trained_models
-from lamaudit.sources.trained.source import trying
+from lamaudit.sources.trained.trial import trying
 from lamaudit.usercode.user_code import parameters
 
 
@@ -78,11 +79,14 @@ def _checks(trained: Trained, settings: CheckSettings, device: str) -> list[Chec
     if settings.arguments.recipe_args:
         raise InputError("is a model, and --recipe-args is for a recipe", "Leave it out.", label)
     with trying(label, "loading it"):
-        model, where = trained.load(device)
+        wrap = trained.load(device)
+        model = wrap().model
         pixels = pixels_of(model)
 
     def checks(trial: Trial) -> Iterable[Check]:
-        return model_checks(PairEncoder(model, trial.observations, where), trial)
+        encoder = PairEncoder(wrap(), trial.observations)
+        with encoder.model.running():
+            return list(model_checks(encoder, trial))
 
     return _tried(checks, label, pixels, model, settings)
 

@@ -10,6 +10,7 @@ from typing import Any
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.core.storage.files import partial_name, writing
+from lamaudit.core.storage.folder import one_run
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.load import Source, load_dataset
@@ -76,8 +77,8 @@ def extract(
         cause = "a features file holds the features of one encoder"
         raise InputError(cause, "Run extract once for each --encoder.")
     _check_destination(path)
-    (dataset,) = with_features(
-        load_dataset(data, chosen.reading), chosen.features, chosen.execution
-    )
+    with one_run():
+        read = load_dataset(data, chosen.reading)
+        (dataset,) = with_features(read, chosen.features, chosen.execution)
     _write(dataset, path, chosen.overwrite)
     return dataset

@@ -165,8 +165,3 @@ def spare_workers(settings: ExecutionSettings) -> int:
         return 0
     found = devices(settings)
     return 0 if found[0] == "cpu" else max(0, available_cpus() - len(found))
-
-
-def trial_device(settings: ExecutionSettings) -> str:
-    """Where the calling process tries a model or an encoder. A cluster's login node has no GPU."""
-    return devices(settings)[0] if settings.executor == "local" else "cpu"

@@ -42,6 +42,9 @@ class Codes:
         decoded: (P, d) the change of state that the decoder predicts for each pair.
         decoder: (d, code width) the decoder's matrix, where it is linear.
         context: How many frames the model saw before each source.
+        frame_stack: How many consecutive frames it saw at each end of a pair; 0 for a single one.
+        nondeterministic: The codes are random or depend on their batch, and the user allowed it.
+        is_tokens: The model gave whole numbers, and ``values`` are their one-hot rows.
         responses: What the model itself gave on a few test pairs, one number a pair. ``source`` is
             the pair's first state. With a decoder: the mean squared error of the target under the
             pair's ``own`` code, an ``other`` pair's, one that went through a ``cycle``, and if one
@@ -60,6 +63,9 @@ class Codes:
     decoded: Rows | None = None
     decoder: Floats | None = None
     context: int = 0
+    frame_stack: int = 0
+    nondeterministic: bool = False
+    is_tokens: bool = False
     responses: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property

@@ -13,6 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.measures.codes import Codes
+from lamaudit.usercode.attributes import attribute
 
 COMPOSITIONS = ("additive", "scaled-additive", "rotation")
 OWN = "own"
@@ -78,12 +79,10 @@ def named_composition(name: str, identity: Any = None) -> Composition:
 
 def composition_of(model: object) -> Composition:
     """The one that a model names, with its own ``compose`` and ``invert`` where it has them."""
-    name = str(getattr(model, "composition", "additive"))
-    named = named_composition(name, getattr(model, "rotation_identity", None))
+    name = str(attribute(model, "composition", "additive"))
+    named = named_composition(name, attribute(model, "rotation_identity"))
     own: dict[str, Any] = {
-        part: method
-        for part in ("compose", "invert")
-        if callable(method := getattr(model, part, None))
+        part: method for part in ("compose", "invert") if callable(method := attribute(model, part))
     }
     return replace(named, name=OWN, **own) if own else named
 

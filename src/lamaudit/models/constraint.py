@@ -8,10 +8,10 @@ from torch import Tensor
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.models.compositions import composition_of
-from lamaudit.models.encode import code_levels, model_method
 from lamaudit.models.losses import Hinge, TripleCodes, squared_error
 from lamaudit.models.objectives import LossInputs, objective_named
 from lamaudit.models.protocol import Model, context_of
+from lamaudit.models.wrapper import code_levels, model_method
 
 
 def _context(model: Model, batch: Mapping[str, Tensor], name: str) -> list[Tensor]:

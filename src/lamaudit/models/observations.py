@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Indices
+from lamaudit.core.arrays import Array, Indices, pair_numbers
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage import upgrade
 from lamaudit.data.dataset import Dataset
@@ -78,6 +78,42 @@ class Observations:
         return torch.as_tensor(stager(device)(batch), device=device)
 
 
+@dataclass(frozen=True, eq=False)
+class StackedFrames:
+    """``table[states]`` with several frames a state, in the place of the cameras.
+
+    Attributes:
+        rows: (states, frames) the rows of ``table`` that each state is made of.
+    """
+
+    table: Any
+    rows: Indices
+
+    def __getitem__(self, states: Indices) -> Array:
+        frames: Array = self.table[self.rows[states].ravel()]
+        return frames.reshape(len(states), -1, *frames.shape[2:])
+
+
+def frame_table(
+    dataset: Dataset, pixels: Pixels, cache_dir: Path | None = None, fill: bool = True
+) -> Any:
+    """The frames by state. With ``fill`` they are decoded to disk now, and else when needed."""
+    from lamaudit.features.frame_store import FrameStore
+
+    rows = None
+    if pixels.frame_stack > 1 and dataset.frames is not None:
+        earlier = np.maximum(dataset.state_frame[:, None] - np.arange(pixels.frame_stack)[::-1], 0)
+        wanted = pair_numbers(dataset.state_recording[:, None], earlier)
+        distinct, places = np.unique(wanted, return_inverse=True)
+        rows = places.reshape(earlier.shape)
+        recording, frame = np.divmod(distinct, 1 << 32)
+        dataset = replace(dataset, state_recording=recording, state_frame=frame)
+    store = FrameStore(dataset, pixels.size, cache_dir, crop=pixels.fit == "crop")
+    if fill:
+        store.fill()
+    return store if rows is None else StackedFrames(store, rows)
+
+
 def frames_digest(dataset: Dataset) -> str:
     """A hash of the picture of every state."""
     frames = dataset.frames
@@ -98,9 +134,6 @@ def observations(
     earlier = (context, timeline.identity) if context else ()
     if pixels is None:
         return Observations(dataset.features, None, timeline), digest(dataset.features, *earlier)
-    from lamaudit.features.frame_store import FrameStore
-
-    store = FrameStore(dataset, pixels.size, cache_dir, crop=pixels.fit == "crop")
-    store.fill()
+    table = frame_table(dataset, pixels, cache_dir)
     identity = digest(frames_digest(dataset), upgrade.for_key(vars(pixels)), *earlier)
-    return Observations(store, pixels, timeline), identity
+    return Observations(table, pixels, timeline), identity

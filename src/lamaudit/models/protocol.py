@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, get_type_hints
 
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.usercode.attributes import attribute, unwrapped
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,6 +28,9 @@ class Pixels:
             their own after the batch.
         fit: A frame of another aspect is stretched (``stretch``), or cut to the largest part of
             this aspect around its centre (``crop``).
+        frame_stack: Each end of a pair is this many consecutive frames of the recording, the oldest
+            first and its own last. They are joined as cameras are, with each frame's cameras
+            together. The first frame stands in for those before it.
     """
 
     size: tuple[int, int]
@@ -34,6 +38,7 @@ class Pixels:
     scale: Literal["unit", "signed", "imagenet", "byte"] = "unit"
     cameras: Literal["channels", "stacked"] = "channels"
     fit: Literal["stretch", "crop"] = "stretch"
+    frame_stack: int = 1
 
     def __post_init__(self) -> None:
         sides = self.size if isinstance(self.size, tuple | list) else ()
@@ -41,14 +46,18 @@ class Pixels:
             remedy = "Give (height, width), as in Pixels((224, 224))."
             raise InputError(f"the frame size cannot be {self.size!r}", remedy)
         object.__setattr__(self, "size", tuple(map(int, sides)))
+        if not isinstance(self.frame_stack, Integral) or self.frame_stack < 1:
+            remedy = "Give the number of consecutive frames at each end of a pair, such as 3."
+            raise InputError(f"frame_stack cannot be {self.frame_stack!r}", remedy)
+        object.__setattr__(self, "frame_stack", int(self.frame_stack))
         for name, kind in get_type_hints(Pixels).items():
-            if name != "size" and getattr(self, name) not in get_args(kind):
+            if name not in ("size", "frame_stack") and getattr(self, name) not in get_args(kind):
                 raise unknown_name(f"pixel {name}", str(getattr(self, name)), get_args(kind))
 
 
 def pixels_of(owner: object) -> Pixels | None:
     """The frames that a model or recipe asks for; None if it takes features."""
-    pixels = getattr(owner, "pixels", None)
+    pixels = attribute(owner, "pixels")
     if pixels is not None and not isinstance(pixels, Pixels):
         remedy = "Set it to lamaudit.Pixels((height, width)), or give it another name."
         raise InputError(f"the attribute `pixels` is a {type(pixels).__name__}", remedy)
@@ -57,7 +66,7 @@ def pixels_of(owner: object) -> Pixels | None:
 
 def declared_context(owner: object) -> int:
     """The attribute ``context`` of a model or recipe; 0 if it is no whole number, as a layer is."""
-    frames = getattr(owner, "context", 0)
+    frames = attribute(owner, "context", 0)
     if not isinstance(frames, Integral) or isinstance(frames, bool):
         return 0
     if frames < 0:
@@ -68,6 +77,7 @@ def declared_context(owner: object) -> int:
 
 def accepts(function: Any, arguments: int) -> bool:
     """Whether a function, or a module's ``forward``, can be called with this many arguments."""
+    function = unwrapped(function)
     try:
         signature = inspect.signature(function)
         if list(signature.parameters) == ["args", "kwargs"] and hasattr(function, "forward"):
@@ -103,7 +113,7 @@ class Model(Protocol):
 
     A code has any shape after the batch axis. A mapping gives several named code levels, of which
     the first decides the verdicts; an entry named ``ids`` holds a quantiser's indices, and is used
-    for code usage alone.
+    for code usage alone. A code of whole numbers is taken as tokens.
 
     A model may also have any of these attributes:
 

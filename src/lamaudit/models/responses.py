@@ -12,18 +12,11 @@ import torch
 from torch import Tensor
 
 from lamaudit.core.arrays import Array, Indices, to_array
-from lamaudit.core.errors import InputError
 from lamaudit.measures.codes import PREDICTIONS
-from lamaudit.models.encode import (
-    code_levels,
-    decoded_step,
-    evaluating,
-    model_inputs,
-    model_method,
-    predictor,
-)
+from lamaudit.models.encode import model_inputs
 from lamaudit.models.observations import Observations, arrange, as_frames
 from lamaudit.models.protocol import Model
+from lamaudit.models.wrapper import WrappedModel
 
 _SHIFT_SHARE, _LIGHT, _OVERLAY_SHARE = 1 / 80, 0.8, 1 / 8
 _PICTURED, _PICTURE_SIDE = 4, 128
@@ -56,14 +49,15 @@ ALTERATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def _mean_square(one: Tensor, other: Tensor) -> Array:
-    return to_array((one.float() - other.float()).reshape(len(one), -1).square().mean(dim=1))
+    difference = one.float() - other.to(one.device).float()
+    return to_array(difference.reshape(len(one), -1).square().mean(dim=1))
 
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
     """Real pairs, with the model's inputs for them."""
 
-    model: Model
+    model: WrappedModel
     pairs: Indices
     source: Tensor
     target: Tensor
@@ -71,23 +65,11 @@ class _Batch:
 
     def code_for(self, target: Tensor) -> Tensor:
         """The first code level, from these sources and their context to any targets."""
-        output = self.model(self.source, target, *self.context)
-        # A copy, since a model may hand out a buffer that it fills again.
-        return next(iter(code_levels(output, len(target)).values())).clone()
+        return next(iter(self.model(self.source, target, *self.context).values()))
 
     def predicted(self, code: Tensor) -> Tensor:
         """The targets that the model's ``predict`` gives for these sources."""
-        predict = predictor(self.model)
-        assert predict is not None
-        found = predict(self.source, code, *self.context)
-        if not isinstance(found, Tensor) or found.shape != self.target.shape:
-            shape = tuple(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
-            raise InputError(
-                f"the model's `predict` returned {shape}, for targets shaped "
-                f"{tuple(self.target.shape)}",
-                "Make it return the target, laid out and scaled as the model receives it.",
-            )
-        return found
+        return self.model.predict(self.source, code, *self.context)
 
 
 def _prediction_errors(
@@ -105,12 +87,10 @@ def _prediction_errors(
 
 def _state_errors(own: _Batch, code: Tensor, other_code: Tensor) -> dict[str, Array]:
     """The errors of ``decode``, in the space of ``embed``."""
-    source, target = (
-        model_method(own.model, "embed")(frames).clone() for frames in (own.source, own.target)
-    )
-    step = (target - source).reshape(len(source), -1)
+    source, target = own.model.embed(own.source), own.model.embed(own.target)
+    step = (target.float() - source.float()).reshape(len(source), -1)
     errors = {
-        name: _mean_square(decoded_step(own.model, one, source), step)
+        name: _mean_square(own.model.decode(one, source), step)
         for name, one in {"own": code, "other": other_code}.items()
     }
     return {"repeat": _mean_square(source, target), **errors}
@@ -123,15 +103,15 @@ def _code_changes(own: _Batch, code: Tensor, observations: Observations) -> dict
     changes = {"real": _mean_square(code, still)}
     for name, alter in ALTERATIONS.items():
         altered = torch.from_numpy(arrange(alter(frames), observations.pixels))
-        changes[name] = _mean_square(own.code_for(altered.to(own.source.device)), still)
+        changes[name] = _mean_square(own.code_for(altered), still)
     return changes
 
 
 def _halves(
-    model: Model, observations: Observations, couples: Indices, device: str
+    model: WrappedModel, observations: Observations, couples: Indices
 ) -> list[tuple[_Batch, Tensor]]:
     """Each half of a batch of couples, with its codes."""
-    observe, halves = partial(observations, device=device), []
+    observe, halves = partial(observations, device=model.device), []
     for pairs in couples:
         source, target, *context = model_inputs(model, observe, pairs, observations.timeline)
         half = _Batch(model, pairs, source, target, context)
@@ -140,15 +120,15 @@ def _halves(
 
 
 def _respond(
-    model: Model, observations: Observations, couples: Indices, device: str
+    model: WrappedModel, observations: Observations, couples: Indices
 ) -> Iterator[dict[str, Array]]:
     """The responses of each half of a batch of couples."""
-    halves = _halves(model, observations, couples, device)
+    halves = _halves(model, observations, couples)
     for (own, code), (other, other_code) in (halves, halves[::-1]):
         found: dict[str, Array] = {"source": own.pairs[:, 0]}
-        if predictor(model):
+        if model.predicts:
             found |= _prediction_errors(own, code, other, other_code)
-        elif _decodes(model):
+        elif model.decodes:
             found |= _state_errors(own, code, other_code)
         if observations.pixels:
             found |= _code_changes(own, code, observations)
@@ -156,12 +136,12 @@ def _respond(
 
 
 def _predictions(
-    model: Model, observations: Observations, couples: Indices, device: str
+    model: WrappedModel, observations: Observations, couples: Indices
 ) -> dict[str, Array]:
     """The ``PREDICTIONS`` of a few couples, evenly spaced, at a size that is cheap to store."""
     assert observations.pixels is not None
     shown = couples[:, :: -(-couples.shape[1] // _PICTURED)]
-    (own, code), (_, other_code) = _halves(model, observations, shown, device)
+    (own, code), (_, other_code) = _halves(model, observations, shown)
     frames = [
         as_frames(to_array(own.predicted(z)), observations.pixels) for z in (code, other_code)
     ]
@@ -170,27 +150,24 @@ def _predictions(
     return dict(zip(PREDICTIONS, (shown.swapaxes(0, 1).copy(), small.copy()), strict=True))
 
 
-def _decodes(model: Model) -> bool:
-    return all(callable(model_method(model, name)) for name in ("embed", "decode"))
-
-
 def responses(
-    model: Model,
+    model: Model | WrappedModel,
     observations: Observations,
     couples: Indices | None,
     batch: int = 64,
     device: str = "cpu",
 ) -> dict[str, Array]:
     """``Codes.responses`` on the pairs of ``draw_couples``; empty if the model offers none."""
-    if couples is None or not (predictor(model) or _decodes(model) or observations.pixels):
+    model = WrappedModel.of(model, device)
+    if couples is None or not (model.predicts or model.decodes or observations.pixels):
         return {}
     parts = defaultdict(list)
-    with evaluating(model):
+    with model.running():
         for first in range(0, couples.shape[1], batch):
-            for found in _respond(model, observations, couples[:, first : first + batch], device):
+            for found in _respond(model, observations, couples[:, first : first + batch]):
                 for name, values in found.items():
                     parts[name].append(values)
         pictures = {}
-        if predictor(model) and observations.pixels and couples.size:
-            pictures = _predictions(model, observations, couples, device)
+        if model.predicts and observations.pixels and couples.size:
+            pictures = _predictions(model, observations, couples)
     return {name: np.concatenate(blocks) for name, blocks in parts.items()} | pictures

@@ -11,11 +11,15 @@ import numpy as np
 from lamaudit.core.arrays import Indices, Mask, pair_numbers
 from lamaudit.core.storage.file_rows import Rows, take_rows
 from lamaudit.measures.codes import Codes, all_finite, flatten
+from lamaudit.models.tokens import are_tokens
 
 Levels = Mapping[str, Codes]
 """A model's codes by level, the primary one first."""
 
-EXTRAS = ("ids", "codebook_size", "states", "decoded", "decoder", "context")
+COUNTS = ("codebook_size", "context", "frame_stack", "nondeterministic")
+"""Single whole numbers, which are stored unless they are zero."""
+
+EXTRAS = ("ids", "states", "decoded", "decoder", *COUNTS)
 RESPONSE = "responses."
 """What the key of each of ``Codes.responses`` starts with."""
 
@@ -49,9 +53,8 @@ def may_stay_on_disk(key: str) -> bool:
 def to_arrays(levels: Levels) -> dict[str, Rows]:
     """Everything but the pairs and the composition."""
     first = next(iter(levels.values()))
-    extras: dict[str, Any] = {name: getattr(first, name) for name in EXTRAS} | {
-        "context": first.context or None
-    }
+    extras: dict[str, Any] = {name: getattr(first, name) for name in EXTRAS}
+    extras |= {name: int(extras[name] or 0) or None for name in COUNTS}
     return {
         **{RESPONSE + name: values for name, values in first.responses.items()},
         **{level_key(level): codes.values for level, codes in levels.items()},
@@ -66,14 +69,14 @@ def to_arrays(levels: Levels) -> dict[str, Rows]:
 def from_arrays(arrays: Mapping[str, Rows], levels: Sequence[str], pairs: Indices) -> Levels:
     """The inverse of ``to_arrays``."""
     extras: dict[str, Any] = {name: arrays[name] for name in EXTRAS if name in arrays}
-    for name in extras.keys() & {"codebook_size", "context"}:
+    for name in extras.keys() & set(COUNTS):
         extras[name] = int(extras[name].item())
     if "ids" in extras:
         extras["ids"] = flatten(extras["ids"])
     extras["responses"] = {
         key.removeprefix(RESPONSE): part for key, part in arrays.items() if key.startswith(RESPONSE)
     }
-    others = {name: extras[name] for name in extras.keys() & {"states", "context"}}
+    others = {name: extras[name] for name in extras.keys() & {"states", "context", "frame_stack"}}
     return {
         level: Codes(pairs, arrays[level_key(level)], **(others if place else extras))
         for place, level in enumerate(levels)
@@ -104,8 +107,11 @@ def holding(parts: Sequence[Levels], pairs: Indices) -> Indices:
 def codebook_of(levels: Levels) -> tuple[int, int] | None:
     """(tokens, entries a token) of a model's quantiser, if it has one of a known size."""
     first = next(iter(levels.values()))
-    tokens = 1 if first.ids is None else first.ids.shape[1]
-    return (tokens, first.codebook_size) if first.codebook_size else None
+    if not first.codebook_size:
+        return None
+    if first.ids is not None:
+        return first.ids.shape[1], first.codebook_size
+    return first.width if are_tokens(first.values) else 1, first.codebook_size
 
 
 def _places(held: Sequence[Indices], wanted: Indices) -> Indices:

@@ -9,19 +9,18 @@ from functools import partial
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.file_rows import FileRows
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.features.extract import with_features
-from lamaudit.jobs.settings import trial_device
 from lamaudit.measures.fitting.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
-from lamaudit.sources.trained.loading import Trained
-from lamaudit.sources.trained.source import KnownModel, all_take_frames, identify
+from lamaudit.sources.trained.loading import LastBuilt, Trained
+from lamaudit.sources.trained.trial import KnownModel, all_take_frames, identify
 
 WIDEST_TARGET = 64
 _SDS_IN_RANGE = 4
@@ -102,20 +101,22 @@ def try_models(
     """
     settings = study.settings.as_for_score()
     by_name = {name: [one] for name, one in models.items()}
-    on_frames = all_take_frames(by_name, trial_device(settings.execution))
-    ready, errors = {}, {}
+    built = LastBuilt()
+    on_frames = all_take_frames(by_name, settings, built)
+    ready: dict[tuple[str, str], tuple[str, partial[Entry]]] = {}
+    errors: dict[str, LamauditError] = {}
     for task in study.tasks:
         dataset = _with_frames(study, store, task)
         if not on_frames:
             (dataset,) = with_features(dataset, settings.features, settings.execution)
         pairs = np.stack([dataset.source, dataset.target], axis=1)
-        for name, trained in models.items():
-            try:
-                encoding = identify(trained, dataset, store, settings)
-                identity = digest(encoding.identity, pairs)
-                ready[name, task] = identity, partial(_label, encoding, pairs)
-            except InputError as error:
-                errors[name] = error
+        outcomes = identify(list(models.items()), dataset, store, settings, built)
+        for name, known in zip(models, outcomes, strict=True):
+            if isinstance(known, KnownModel):
+                identity = digest(known.identity, pairs, *["tokens"] * known.gives_tokens)
+                ready[name, task] = identity, partial(_label, known, pairs)
+            else:
+                errors[name] = known
     if not ready:
         raise next(iter(errors.values()))
     return ready, {name: error_text(error) for name, error in errors.items()}

@@ -31,6 +31,34 @@ _MEANINGS = {
     "low-code-usage": "The errors of a code with few entries mostly reflect its coarseness.",
     "tiny-normalisers": "The error divides by that code's norm, so means diverge; read medians.",
 }
+_HOW_CODES_WERE_READ = {
+    "code_is_tokens": Notice(
+        "token-code",
+        "the code holds whole numbers, so it is measured as tokens: one-hot, with a column for "
+        "each entry in use. Its algebraic errors then say little. For those, return the "
+        "codebook's rows, and the indices as `ids`. If the numbers are quantities, return them as "
+        "floats that are centred on zero.",
+    ),
+    "code_is_nondeterministic": Notice(
+        "nondeterministic-code",
+        "the code is random or depends on its batch, and --allow-nondeterministic took it as it "
+        "is. That noise lowers what the probes read, and raises the algebraic errors.",
+    ),
+    "frame_stack": Notice(
+        "stacked-frames",
+        "each end of a pair is a stack of consecutive frames, in the recording's own order for a "
+        "reversed pair too. A stack shows motion, and two stacks that overlap show which came "
+        "first. So succession is easier than from single frames, and a code that reads the "
+        "motion within the target's stack counts as copying the target across a scene cut.",
+    ),
+}
+
+
+def _reading_warnings(evidence: Evidence) -> Iterator[Notice]:
+    for arm in evidence.index.with_role(Role.TRAINED, Role.GIVEN):
+        for measure, notice in _HOW_CODES_WERE_READ.items():
+            if any(cell.value(measure) for cell in arm.every_cell()):
+                yield Notice(notice.code, f"For {evidence.model_name(arm.model)}: {notice.message}")
 
 
 def _model_warnings(evidence: Evidence) -> Iterator[Notice]:
@@ -135,6 +163,7 @@ def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     dataset = evidence.pairings.dataset
     yield from (Notice(each.code, f"{dataset.name}: {each.message}") for each in dataset.warnings)
     yield from _model_warnings(evidence)
+    yield from dict.fromkeys(_reading_warnings(evidence))
     yield from _width_warnings(evidence)
     yield from _context_warnings(name, evidence)
     for arm in evidence.index.with_role(Role.REFERENCE):

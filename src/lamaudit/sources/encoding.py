@@ -5,24 +5,25 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.source import require_disk_for_codes
 from lamaudit.core.arrays import Array, Indices, to_array
+from lamaudit.core.errors import InputError
 from lamaudit.core.formatting import size_in_bytes
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.file_rows import FileRows
 from lamaudit.core.storage.store import Entry, MissingEntry, Store
 from lamaudit.core.terminal.progress import say
-from lamaudit.measures.codes import distinct_pairs
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
+from lamaudit.models.determinism import Fault, find_fault
 from lamaudit.models.examples import TrainingExamples, training_examples
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations
@@ -32,15 +33,19 @@ from lamaudit.models.stored_codes import (
     holding,
     lacking,
     may_stay_on_disk,
+    require_finite,
     select,
     to_arrays,
     with_first,
 )
 from lamaudit.pairing.negatives import Negatives
 from lamaudit.pairing.pairings import Pairings
-from lamaudit.sources.settings import ScheduleSettings
+from lamaudit.sources.settings import EncodingSettings, ScheduleSettings
 from lamaudit.usercode.behaviour import same_numbers
 from lamaudit.usercode.user_code import seeded
+
+if TYPE_CHECKING:
+    from lamaudit.models.wrapper import WrappedModel
 
 ENCODING_VERSION = 1
 """Raise it when the same model comes to receive other inputs."""
@@ -75,15 +80,6 @@ def training_states(
     return examples.transition, dict(zip(names, columns, strict=True))
 
 
-def device_of(model: object, otherwise: str = "cpu") -> str:
-    """Where a model's weights are."""
-    import torch
-
-    if not isinstance(model, torch.nn.Module):
-        return otherwise
-    return next((str(part.device) for part in (*model.parameters(), *model.buffers())), otherwise)
-
-
 def weights_of(model: object) -> dict[str, Array]:
     """A module's state dict as arrays; nothing for any other model."""
     import torch
@@ -96,49 +92,85 @@ def weights_of(model: object) -> dict[str, Array]:
     }
 
 
-@dataclass(frozen=True, eq=False)
 class PairEncoder:
-    """A user's model with its inputs: a function from (P, 2) state pairs to their codes."""
+    """A user's model with its inputs: a function from (P, 2) state pairs to their codes.
 
-    model: Any
-    observations: Observations
-    device: str = "cpu"
-    chosen_batch: int | None = None
+    Args:
+        model: A ``WrappedModel``, or a model to wrap.
 
-    @property
-    def batch(self) -> int:
-        return self.chosen_batch or (_FRAME_BATCH if self.observations.pixels else _FEATURE_BATCH)
+    Attributes:
+        batch: The pairs in a call.
+        nondeterministic: Whether the quick checks found a fault; None until they have run.
+    """
+
+    def __init__(
+        self, model: Any, observations: Observations, settings: EncodingSettings | None = None
+    ) -> None:
+        from lamaudit.models.wrapper import WrappedModel
+
+        self.model: WrappedModel = WrappedModel.of(model)
+        self.observations = observations
+        self._settings = settings or EncodingSettings.model_validate({})
+        usual = _FRAME_BATCH if observations.pixels else _FEATURE_BATCH
+        self.batch = self._settings.encode_batch or usual
+        self.nondeterministic: bool | None = None
 
     def pairs_at_once(self, pair_bytes: int) -> int:
         """The batch, lowered for wide codes of so many bytes unless the user chose it."""
-        return self.chosen_batch or min(self.batch, max(1, _BLOCK_BYTES // pair_bytes))
+        return self._settings.encode_batch or min(self.batch, max(1, _BLOCK_BYTES // pair_bytes))
 
-    @property
-    def composition(self) -> Composition:
-        from lamaudit.models.encode import array_composition
+    def _observe(self, states: Indices) -> Any:
+        return self.observations(states, self.model.device)
 
-        return array_composition(self.model, self.device)
+    def _values(self, pairs: Indices, seed: int) -> dict[str, Array]:
+        from lamaudit.models.encode import batches_of_codes
 
-    def __call__(self, pairs: Indices, seed: int | None = None) -> Levels:
+        timeline = self.observations.timeline
+        with seeded(seed, self.model.device):
+            batches = batches_of_codes(self.model, self._observe, pairs, self.batch, timeline)
+            parts = [levels for _, levels in batches]
+        names = [name for name in parts[0] if name != "ids"]
+        values = {name: np.concatenate([to_array(part[name]) for part in parts]) for name in names}
+        require_finite({name: Codes(pairs, rows) for name, rows in values.items()})
+        return values
+
+    def fault(self, pairs: Indices) -> Fault | None:
+        """What the quick checks find on some of these pairs."""
+        with self.model.running():
+            return find_fault(self._values, pairs, lambda: self.model.rounding)
+
+    def check(self, pairs: Indices) -> None:
+        """Refuse a code that is random or depends on its batch, or if that is allowed, mark it."""
+        if self.nondeterministic is not None:
+            return
+        fault = self.fault(pairs)
+        if fault and not self._settings.allow_nondeterministic:
+            otherwise = "To take it as it is, add --allow-nondeterministic"
+            remedy = f"{fault.remedy} {otherwise} (in Python, allow_nondeterministic=True)."
+            raise InputError(fault.cause, remedy)
+        self.nondeterministic = fault is not None
+
+    def __call__(self, pairs: Indices) -> Levels:
         """The codes. A model that is random draws from a stream of these pairs' own."""
         from lamaudit.models.encode import encode
 
-        observe = partial(self.observations, device=self.device)
-        with seeded(int(digest(pairs)[:8], 16) if seed is None else seed, self.device):
-            return encode(
-                self.model, observe, pairs, self.batch, self.device, self.observations.timeline
-            )
+        pixels, timeline = self.observations.pixels, self.observations.timeline
+        with seeded(int(digest(pairs)[:8], 16), self.model.device):
+            levels = encode(self.model, self._observe, pairs, self.batch, timeline=timeline)
+        stack = pixels.frame_stack if pixels and pixels.frame_stack > 1 else 0
+        levels = {name: replace(codes, frame_stack=stack) for name, codes in levels.items()}
+        return with_first(levels, nondeterministic=bool(self.nondeterministic))
 
     def responses(self, couples: Indices) -> dict[str, Array]:
         """``Codes.responses`` on these couples of pairs."""
         from lamaudit.models.responses import responses
 
-        with seeded(0, self.device):
-            return responses(self.model, self.observations, couples, self.batch, self.device)
+        with seeded(0, self.model.device):
+            return responses(self.model, self.observations, couples, self.batch)
 
     def entry(self, pairs: Indices) -> Entry:
         """The codes as the store keeps them."""
-        levels, composition = self(pairs), self.composition
+        levels, composition = self(pairs), self.model.composition
         arrays: dict[str, Any] = {"pairs": pairs, **to_arrays(levels)}
         if composition.identity is not None:
             arrays["rotation_identity"] = composition.identity
@@ -238,12 +270,7 @@ class CodeCache:
         name, identity = entries[0].meta["composition"], entries[0].arrays.get("rotation_identity")
         return self._selected(parts, pairs, named_composition(name, identity))
 
-    def complete(self, pairs: Indices, encoder: PairEncoder, copies: int = 1) -> Levels:
-        """The codes, after encoding those that are not stored.
-
-        Args:
-            copies: How many times the disk must have room for them.
-        """
+    def _completed(self, pairs: Indices, encoder: PairEncoder, copies: int) -> list[Levels]:
         # The first few pairs tell how large a code is.
         parts = list(map(entry_levels, self._entries())) or [
             self._encoded(pairs[:FINGERPRINT_PAIRS], encoder)
@@ -252,14 +279,25 @@ class CodeCache:
         if (needed := copies * pair_bytes * len(missing)) > _BYTES_WORTH_SAYING:
             say(f"Encoding {len(missing):,} pairs, which needs {size_in_bytes(needed)} of disk.")
         require_disk_for_codes(needed, self._folder)
-        encoder = replace(encoder, chosen_batch=encoder.pairs_at_once(pair_bytes))
+        encoder.batch = encoder.pairs_at_once(pair_bytes)
         batches = _BLOCK_BYTES // (pair_bytes * encoder.batch)
         size = encoder.batch * int(np.clip(batches, 1, _BATCHES_IN_AN_ENTRY))
         if self._couples is not None and self._lacks_responses():
             self._store.write(self._responses, Entry(encoder.responses(self._couples)))
         for first in range(0, len(missing), size):
             parts.append(self._encoded(missing[first : first + size], encoder))
-        return self._selected(parts, pairs, encoder.composition)
+        return parts
+
+    def complete(self, pairs: Indices, encoder: PairEncoder, copies: int = 1) -> Levels:
+        """The codes, after the quick checks and after encoding those that are not stored.
+
+        Args:
+            copies: How many times the disk must have room for them.
+        """
+        with encoder.model.running():
+            encoder.check(pairs)
+            parts = self._completed(pairs, encoder, copies)
+        return self._selected(parts, pairs, encoder.model.composition)
 
     def get(self, pairs: Indices, load: Callable[[], PairEncoder | None]) -> Levels | None:
         """The codes, loading the model only if need be; None if it is needed and not to be had."""

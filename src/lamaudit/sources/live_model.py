@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -16,12 +15,12 @@ from lamaudit.jobs.settings import devices
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.models.observations import Observations, observations
-from lamaudit.models.preserving import preserved
 from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import select
-from lamaudit.sources.encoding import PairEncoder, device_of
+from lamaudit.models.tokens import are_tokens, with_tokens
+from lamaudit.models.wrapper import WrappedModel
+from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.settings import MonitorSettings
-from lamaudit.usercode.behaviour import modules_behind
 
 _WIDEST, _SKETCH = 256, 128
 """A wider code than the first number would take seconds to probe, and is sketched to the second."""
@@ -29,10 +28,11 @@ _PAIRS_AT_ONCE = 1024
 
 
 def _narrowed(codes: Codes) -> Codes:
-    """The codes and states in few enough numbers to probe quickly."""
+    """The codes and states in few enough numbers to probe quickly. Tokens stay as they are."""
 
     def narrow(rows: Rows) -> Rows:
-        return count_sketch(rows, _SKETCH) if math.prod(rows.shape[1:]) > _WIDEST else rows
+        is_wide = math.prod(rows.shape[1:]) > _WIDEST and not are_tokens(rows)
+        return count_sketch(rows, _SKETCH) if is_wide else rows
 
     states = None if codes.states is None else narrow(codes.states)
     return replace(codes, values=narrow(codes.values), states=states, decoded=None)
@@ -64,19 +64,17 @@ class LiveEncoder:
 
     def __call__(self, model: Model, pairs: Indices) -> tuple[Codes, dict[str, float]]:
         """The first code level, encoded where the model's weights are, and its true widths."""
-        settings, modules = self._settings, modules_behind(model)
+        settings = self._settings
         device = devices(settings.execution)[0] if settings.execution.device != "auto" else "cpu"
-        device = device_of(modules[0], device) if modules else device
-        encoder = PairEncoder(
-            model, self._observations(model), device, settings.encoding.encode_batch
-        )
-        # The generator that is put back after encoding is that of the current GPU.
-        current = torch.cuda.device(device) if device.startswith("cuda") else nullcontext()
+        spare = "cuda" if torch.cuda.is_initialized() else "cpu"
+        wrapped = WrappedModel(model, device, spare_device=spare)
+        encoder = PairEncoder(wrapped, self._observations(model), settings.encoding)
         parts = []
-        with preserved(modules), current:
+        with wrapped.running():
+            encoder.check(pairs)
             for first in range(0, len(pairs), _PAIRS_AT_ONCE):
                 codes = next(iter(encoder(pairs[first : first + _PAIRS_AT_ONCE]).values()))
                 parts.append({"": _narrowed(codes)})
         whole = {"code_width": codes.values, "state_width": codes.states}
         widths = {name: float(rows[:1].size) for name, rows in whole.items() if rows is not None}
-        return select(parts, pairs)[""], widths
+        return _narrowed(with_tokens(select(parts, pairs))[""]), widths

@@ -61,6 +61,9 @@ class EncodingSettings(Settings):
     encode_batch: int | None = Field(
         None, ge=1, description="Pairs in a call. Default: 1024 of features, or 32 of frames."
     )
+    allow_nondeterministic: bool = Field(
+        False, description="Score a code that is random or depends on its batch, as it is."
+    )
 
 
 class ScheduleSettings(Settings):

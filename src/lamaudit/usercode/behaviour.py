@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.locks import locked
 from lamaudit.core.storage.store import Entry, Store
+from lamaudit.jobs.trial import hardware
 
 if TYPE_CHECKING:
     from torch import nn
@@ -47,18 +48,23 @@ def modules_behind(model: object, depth: int = _WRAPPERS_FOLLOWED) -> list[nn.Mo
     return list({id(module): module for module in found}.values())
 
 
-def weights_hash(model: object) -> str:
-    """A hash of the parameters of the modules that a model is, or refers to."""
+def weights_hash(modules: Iterable[nn.Module]) -> str:
+    """A hash of these modules' parameters, whatever their order and however they nest."""
     import torch
 
     def of(part: torch.Tensor) -> str:
         return digest(to_array(torch.view_as_real(part) if part.is_complex() else part))
 
-    by_module = (
-        [of(part) for part in module.parameters() if not torch.nn.parameter.is_lazy(part)]
-        for module in modules_behind(model)
-    )
-    return digest(sorted(by_module))  # The order in which they are found can vary.
+    by_owner = {
+        id(owner): [
+            of(part)
+            for part in owner.parameters(recurse=False)
+            if not (torch.nn.parameter.is_lazy(part) or part.is_meta)
+        ]
+        for module in modules
+        for owner in module.modules()
+    }
+    return digest(sorted(filter(None, by_owner.values())))
 
 
 def same_numbers(one: Array, other: Array, slack: float = 1) -> bool:
@@ -86,10 +92,10 @@ def _same_entry(one: Entry, other: Entry, slack: float = 1) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class FirstOutputs:
-    """What some code returned for a sample in the calling process, and on which device."""
+    """What some code returned for a sample when the command began, and on which hardware."""
 
     outputs: Entry
-    device: str
+    hardware: str
     process: int = field(default_factory=os.getpid)
 
     def require_repeated(self, again: Callable[[], Entry], device: str, label: str) -> None:
@@ -97,8 +103,7 @@ class FirstOutputs:
 
         Another kind of device may round a quantiser's input the other way, and is not compared.
         """
-        is_comparable = device.partition(":")[0] == self.device.partition(":")[0]
-        if not is_comparable or os.getpid() == self.process:
+        if os.getpid() == self.process or hardware(device) != self.hardware:
             return
         if not _same_entry(self.outputs, again(), _SLACK_BETWEEN_WORKERS):
             raise InputError(

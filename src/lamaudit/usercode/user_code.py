@@ -29,7 +29,9 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
     import torch
 
     states = random.getstate(), np.random.get_state()  # noqa: NPY002
-    gpus = [torch.cuda.current_device()] if device.startswith("cuda") else []
+    # Code that takes its inputs on one device may still draw on another.
+    uses_gpus = device.startswith("cuda") or torch.cuda.is_initialized()
+    gpus = list(range(torch.cuda.device_count())) if uses_gpus else []
     of_mps = torch.mps.get_rng_state() if device.startswith("mps") else None
     try:
         with torch.random.fork_rng(devices=gpus):
@@ -37,7 +39,7 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             np.random.seed(seed % 2**32)  # noqa: NPY002
             torch.default_generator.manual_seed(seed)
             if gpus:
-                torch.cuda.manual_seed(seed)
+                torch.cuda.manual_seed_all(seed)
             if of_mps is not None:
                 torch.mps.manual_seed(seed)
             yield

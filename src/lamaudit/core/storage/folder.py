@@ -32,7 +32,6 @@ class RunFolder:
 
     path: Path
     _stages: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
-    _endings: list[Callable[[], None]] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def store(self) -> Store:
@@ -58,6 +57,7 @@ class RunFolder:
 
 
 _open_folder: ContextVar[RunFolder | None] = ContextVar("open_run_folder", default=None)
+_endings: ContextVar[list[Callable[[], None]] | None] = ContextVar("endings", default=None)
 
 
 def note_stage(title: str, store: Store, labels: Mapping[tuple[str, ...], str]) -> None:
@@ -72,13 +72,35 @@ def note_stage(title: str, store: Store, labels: Mapping[tuple[str, ...], str]) 
     write_record(folder.path / _STAGES, FORMAT, {"stages": folder._stages})
 
 
+def forget_stage(title: str) -> None:
+    """Take a stage whose entries are not kept out of the open run folder's record."""
+    if (folder := _open_folder.get()) is not None:
+        folder._stages[:] = [stage for stage in folder._stages if stage["title"] != title]
+        write_record(folder.path / _STAGES, FORMAT, {"stages": folder._stages})
+
+
 def when_run_is_over(action: Callable[[], None]) -> None:
-    """Act as the open run folder closes, unless its run is ``Unfinished``; with none open, now."""
-    folder = _open_folder.get()
-    if folder is None:
+    """Act as ``one_run`` ends, unless it is ``Unfinished``; outside one, now."""
+    if (endings := _endings.get()) is None:
         action()
     else:
-        folder._endings.append(action)
+        endings.append(action)
+
+
+@contextmanager
+def one_run() -> Iterator[None]:
+    """One call of a command, which may leave its run to be finished by a later call."""
+    endings: list[Callable[[], None]] = []
+    outside = _endings.set(endings)
+    try:
+        yield
+    except Unfinished:
+        endings.clear()
+        raise
+    finally:
+        _endings.reset(outside)
+        for action in endings:
+            action()
 
 
 def _has_our_work(folder: Path) -> bool:
@@ -131,11 +153,5 @@ def open_run_folder(path: str | Path, sharded: bool = False) -> Iterator[RunFold
             stack.enter_context(locked(folder.path / _LOCK, wait=True))
         sweep_partials(folder.path)
         stack.callback(_open_folder.reset, _open_folder.set(folder))
-        try:
+        with one_run():
             yield folder
-        except Unfinished:
-            folder._endings.clear()
-            raise
-        finally:
-            for action in folder._endings:
-                action()

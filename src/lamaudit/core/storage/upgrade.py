@@ -61,6 +61,7 @@ _BEFORE_IT_EXISTED = {
     "precision": "float32",
     "fit": "stretch",
     "context": 0,
+    "frame_stack": 1,
 }
 _NAMES_IN_KEYS = {"keep_epoch": "checkpoint"}
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,16 +13,14 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
-from lamaudit.core.storage.folder import when_run_is_over
 from lamaudit.core.storage.locks import locked
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.precision import without_tf32
 from lamaudit.features.settings import EncoderSettings
-from lamaudit.jobs.devices import confined_to
-from lamaudit.jobs.run import Job, run_jobs
-from lamaudit.jobs.settings import ExecutionSettings, devices, trial_device
-from lamaudit.usercode.behaviour import FirstOutputs, known_by, weights_hash
+from lamaudit.jobs.settings import ExecutionSettings
+from lamaudit.jobs.trial import Trial, Tried, run_trials
+from lamaudit.usercode.behaviour import FirstOutputs, known_by, modules_behind, weights_hash
 from lamaudit.usercode.user_code import UserCode, seeded
 
 _FRAMES_IN_A_GPU_BATCH = 32
@@ -56,18 +53,22 @@ def _built(code: UserCode, device: str) -> Any:
         if not callable(function):
             raise InputError("is not callable", _CONTRACT, code.label)
         if isinstance(function, torch.nn.Module):
-            function.eval().to(device)
+            function.to(device)
     return function
 
 
-def _loaded(function: Any, code: UserCode, clip_length: int, device: str) -> Loaded:
+def _loaded(
+    function: Any, code: UserCode, clip_length: int, device: str, modules: list[Any]
+) -> Loaded:
+    """The encoder, ready to run. ``modules`` gains those that it uses."""
     import torch
 
     from lamaudit.features.staging import stager
+    from lamaudit.usercode.modules import evaluating
 
     def encode(clips: Array | torch.Tensor) -> Floats:
         frames = torch.as_tensor(clips if clip_length > 1 else clips[:, 0])
-        with code.running(), without_tf32(), torch.no_grad():
+        with code.running(), without_tf32(), evaluating(modules, preserve=False):
             result = function(frames.to(device))
         if isinstance(result, torch.Tensor):
             result = result.float().cpu().numpy()
@@ -98,7 +99,7 @@ class OwnEncoder:
     def load(self, device: str) -> Loaded:
         again = partial(_outputs, self.code, self.clip_length, self.trial_frames, device)
         self.first.require_repeated(again, device, self.label)
-        return _loaded(_built(self.code, device), self.code, self.clip_length, device)
+        return _loaded(_built(self.code, device), self.code, self.clip_length, device, [])
 
 
 def _trial_frames(trial: EncoderTrial, store: Store) -> Array:
@@ -114,29 +115,22 @@ def _trial_frames(trial: EncoderTrial, store: Store) -> Array:
 def _outputs(code: UserCode, length: int, frames: Array, device: str) -> Entry:
     """Its features of clips of these frames, and a hash of its weights."""
     clips = (np.arange(len(frames))[:, None] + np.arange(length)) % len(frames)
-    with confined_to(device), seeded(0, device):
+    with seeded(0, device):
         function = _built(code, device)
-        weights, encode = weights_hash(function), _loaded(function, code, length, device).encode
+        modules = modules_behind(function)
+        encode = _loaded(function, code, length, device, modules).encode
         features = np.concatenate([encode(frames[clip][None]) for clip in clips])
-    return Entry({"features": features}, {"weights": weights})
+    return Entry({"features": features}, {"weights": weights_hash(modules)})
 
 
-def _outputs_of_a_job(
-    code: UserCode, length: int, frames: Array, store: Store, execution: ExecutionSettings
-) -> Entry:
-    """The same from a compute node. Only a detached run keeps them, until it is over."""
-    occasion = "" if execution.detach else secrets.token_hex()
-    key = f"trials/{digest(code.source_hash, length, frames, occasion)}"
-
-    def work(store: Store, missing: tuple[str, ...], device: str) -> Iterator[tuple[str, Entry]]:
-        yield key, _outputs(code, length, frames, device)
-
-    title = f"Trying {code.label}"
-    if failures := run_jobs([Job((key,), title, work)], store, execution, title, prerequisite=True):
-        raise LamauditError(f"extraction: {failures[key]}")
-    outputs = store.read(key)
-    when_run_is_over(partial(store.path(key).unlink, missing_ok=True))
-    return outputs
+def _tried(code: UserCode, length: int, frames: Array, device: str) -> Entry:
+    try:
+        return _outputs(code, length, frames, device)
+    except LamauditError:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"{code.label} raised {type(error).__name__}: {error}"
+        raise LamauditError(f"extraction: {cause}") from error
 
 
 def own_encoder(
@@ -144,21 +138,13 @@ def own_encoder(
 ) -> OwnEncoder:
     """The encoder for ``FILE.py:NAME``, known by its file and by what it returns."""
     code, length, store = UserCode.of(spec), settings.clip_length or 1, Store(cache / "features")
-    frames, execution = _trial_frames(trial, store), trial.execution
-    device = trial_device(execution)
-    try:
-        outputs = _outputs(code, length, frames, device)
-    except (Exception, SystemExit) as error:
-        if execution.executor == "slurm":  # A login node may lack the GPU that it needs.
-            outputs = _outputs_of_a_job(code, length, frames, store, execution)
-            device = devices(execution)[0]
-        elif isinstance(error, LamauditError):
-            raise
-        else:
-            raise LamauditError(
-                f"extraction: {code.label} raised {type(error).__name__}: {error}"
-            ) from error
-    identity = known_by(store, digest(code.source_hash, length, frames), outputs)
+    frames = _trial_frames(trial, store)
+    name = digest(code.source_hash, length, frames)
+    only = Trial(code.label, lambda: name, partial(_tried, code, length, frames))
+    (tried,) = run_trials([only], store, trial.execution, f"Trying {code.label}")
+    if not isinstance(tried, Tried):
+        raise tried
+    identity = known_by(store, name, tried.entry)
     assert code.file is not None
     return OwnEncoder(
         code.label,
@@ -168,5 +154,5 @@ def own_encoder(
         identity,
         code,
         frames,
-        FirstOutputs(outputs, device),
+        FirstOutputs(tried.entry, tried.hardware),
     )

@@ -101,6 +101,12 @@ class Collapse:
             scores.add("step_effective_rank", effective_rank(steps))
         if codes.context:
             scores.add("context_frames", codes.context)
+        if codes.frame_stack:
+            scores.add("frame_stack", codes.frame_stack)
+        if codes.is_tokens:
+            scores.add("code_is_tokens", 1)
+        if codes.nondeterministic:
+            scores.add("code_is_nondeterministic", 1)
         if codes.codebook_size:
             scores.add("codebook_size", codes.codebook_size)
         if codes.ids is not None:

@@ -84,8 +84,8 @@ class Copying:
                 for split, (own, cut) in both.items()
             }
 
-        # The context of (b, b) holds a, so a model with context sees the step in it.
-        ends = still[:1] if codes.context else still
+        # The earlier frames of (b, b) lead up to b, so a model that gets them sees the step.
+        ends = still[:1] if codes.context or codes.frame_stack else still
         state = _largest_on_validation(
             [share({at: _products(code[at], end[at]) for at in HELD_OUT}) for end in ends]
         )

@@ -13,7 +13,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import load_dataset
 from lamaudit.data.transitions.splits import require_auditable
 from lamaudit.data.worlds import simulate
-from lamaudit.models.observations import Observations
+from lamaudit.models.observations import Observations, StackedFrames, frame_table
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.pairings import Pairings
@@ -34,7 +34,7 @@ class Trial:
     @property
     def pairs(self) -> Indices:
         real = self.states["real"]
-        return np.stack([real["source"], real["target"]], axis=1)[:: _ITEMS // 6][:6]
+        return np.stack([real["source"], real["target"]], axis=1)[::2]
 
 
 def likely_widths(model: object) -> list[int]:
@@ -73,9 +73,7 @@ def _given(settings: CheckSettings, pixels: Pixels | None) -> tuple[Dataset, Obs
             remedy = "Give --data the file that `lamaudit extract` writes, or use --feature-size."
             raise InputError("holds frames, and the model takes features", remedy, dataset.name)
         return dataset, Observations(dataset.features)
-    from lamaudit.features.frame_store import FrameStore
-
-    frames = FrameStore(dataset, pixels.size, crop=pixels.fit == "crop")
+    frames = frame_table(dataset, pixels, fill=False)
     # Time stands in for features, so that only the frames in use are ever decoded.
     times = dataset.state_frame[:, None].astype(np.float32)
     return replace(dataset, features=times), Observations(frames, pixels)
@@ -89,9 +87,12 @@ def make_trial(settings: CheckSettings, pixels: Pixels | None, width: int) -> Tr
         size = 4 if pixels else width
         world = simulate(recordings=12, frames=12, controllable=size, nuisance=0)
         dataset, table = world.dataset, world.controllable
-        inputs = Observations(
-            _Drawn(table, pixels.size, settings.cameras) if pixels else table, pixels
-        )
+        inputs = Observations(table)
+        if pixels:
+            back = np.minimum(np.arange(pixels.frame_stack)[::-1], dataset.state_frame[:, None])
+            rows = np.arange(len(table))[:, None] - back
+            frames = StackedFrames(_Drawn(table, pixels.size, settings.cameras), rows)
+            inputs = Observations(frames, pixels)
     pairings, states = Pairings(dataset), {}
     for pairing in ("real", "destroyed"):
         cell = Cell("", "", "algebra", pairing, pairings.rule, 0, 0)

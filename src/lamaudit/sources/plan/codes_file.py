@@ -24,6 +24,7 @@ from lamaudit.measures.algebra.errors import norms
 from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.stored_codes import (
+    COUNTS,
     EXTRAS,
     RESPONSE,
     Levels,
@@ -32,12 +33,11 @@ from lamaudit.models.stored_codes import (
     level_names,
     may_stay_on_disk,
 )
+from lamaudit.models.tokens import are_tokens
 
 SUFFIXES = (".npy", ".npz")
 _SCALARS = {
-    "steps": "iu",
-    "codebook_size": "iu",
-    "context": "iu",
+    **dict.fromkeys(("steps", *COUNTS), "iu"),
     "composition": "U",
     "saved_as": "U",
 }
@@ -156,6 +156,10 @@ def _check_shapes(arrays: Mapping[str, Rows], pairs: Indices, path: Path) -> Non
 
 def are_repeats(again: Rows, before: Rows) -> bool:
     """Whether two encodings of the same pairs are far more alike than those of other pairs."""
+    if are_tokens(before):
+        tokens, others = np.asarray(again), (before, np.roll(before, 1, 0))
+        changed, by_chance = (np.mean(tokens != np.asarray(other)) for other in others)
+        return bool(changed <= by_chance / 2)
     again, before = np.asarray(again, np.float64), np.asarray(before, np.float64)
     if not (np.isfinite(again).all() and np.isfinite(before).all()):
         return True

@@ -13,6 +13,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.settings import resolve
 from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
@@ -26,10 +27,10 @@ from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.couples import draw_couples
 from lamaudit.pairing.sampler import impostor
 from lamaudit.questions import QUESTIONS
-from lamaudit.sources.encoding import CodeCache, PairEncoder, device_of
+from lamaudit.sources.encoding import CodeCache, PairEncoder
 from lamaudit.sources.plan.codes_file import save_codes
 from lamaudit.sources.plan.files import CODES_FOLDER, PlanFiles, read_plan
-from lamaudit.sources.settings import PlanSettings
+from lamaudit.sources.settings import EncodingSettings, PlanSettings
 
 if TYPE_CHECKING:
     from lamaudit.models.training_data import TrainingData
@@ -212,20 +213,33 @@ class PlanCell:
         pixels: Pixels | None = None,
         batch: int | None = None,
         device: str | None = None,
+        allow_nondeterministic: bool = False,
     ) -> Path:
         """Encode ``pairs`` with a model, on the device of its weights, and store the codes.
 
         It also encodes the ``additions``. To encode only one of them, call its own ``encode``.
+
+        Args:
+            device: Where a model that is no module takes its inputs.
+            allow_nondeterministic: Take a code that is random or depends on its batch as it is.
         """
+        from lamaudit.models.wrapper import WrappedModel
+
         planned, frames = self.plan.settings.context, context_of(model)
         if frames != planned and ((frames and self.train) or planned):
             cause = f"was planned with --context {planned}, and the model takes {frames}"
             raise InputError(cause, f"Plan with --context {frames}, or mend the model.", self.name)
-        for addition in self.additions:
-            addition.encode(model, step=step, pixels=pixels, batch=batch, device=device)
         inputs = self.plan.observations(pixels or pixels_of(model))
-        encoder = PairEncoder(model, inputs, device or device_of(model), batch)
-        own = encoder.composition
+        given = {"encode_batch": batch, "allow_nondeterministic": allow_nondeterministic}
+        wrapped = WrappedModel(model, device or "cpu")
+        encoder = PairEncoder(wrapped, inputs, resolve(EncodingSettings, given))
+        with wrapped.running():
+            for addition in self.additions:
+                addition._encode(encoder, step)
+            return self._encode(encoder, step)
+
+    def _encode(self, encoder: PairEncoder, step: int | None) -> Path:
+        own = encoder.model.composition
         algebra = {"composition": own.name, "rotation_identity": own.identity}
         (folder := self.plan.folder / CODES_FOLDER).mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as blocks:

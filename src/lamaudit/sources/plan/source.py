@@ -25,6 +25,7 @@ from lamaudit.models.compositions import (
     named_composition,
 )
 from lamaudit.models.stored_codes import Levels, holding, require_finite, select
+from lamaudit.models.tokens import with_tokens
 from lamaudit.sources.plan.codes_file import read_codes
 from lamaudit.sources.plan.plan import Plan, PlanCell
 from lamaudit.sources.plan.returned import (
@@ -34,7 +35,8 @@ from lamaudit.sources.plan.returned import (
     with_codebook_size,
 )
 from lamaudit.sources.settings import CollectSettings
-from lamaudit.sources.trained.source import trying, unknown_overlap
+from lamaudit.sources.trained.source import unknown_overlap
+from lamaudit.sources.trained.trial import trying
 from lamaudit.usercode.behaviour import known_by
 from lamaudit.usercode.user_code import UserCode
 
@@ -68,12 +70,12 @@ class _Reading:
         sized = with_codebook_size(levels, self.codebook_size)
         if isinstance(self.composition, str):
             identity = found[0].arrays.get("rotation_identity")
-            yield cell, composed(sized, named_composition(self.composition, identity))
+            yield cell, with_tokens(composed(sized, named_composition(self.composition, identity)))
             return
-        from lamaudit.models.encode import array_composition
+        from lamaudit.models.wrapper import WrappedModel
 
         with self.composition.running():
-            yield cell, composed(sized, array_composition(self.composition.load()))
+            yield cell, composed(sized, WrappedModel(self.composition.load()).composition)
 
 
 def _own_composition(name: str | None) -> UserCode | None:
@@ -102,12 +104,12 @@ class ReturnedFiles(CodeSource):
 
     def _own_identity(self, code: UserCode, file: tuple[Path, Indices, str], store: Store) -> str:
         """A composition of the user's is known by what it makes of some of a file's codes."""
-        from lamaudit.models.encode import array_composition
+        from lamaudit.models.wrapper import WrappedModel
 
         values = next(iter(read_codes(*file[:2]).levels.values())).values
         rows = values[: max(4, min(_SAMPLED, _SAMPLED_NUMBERS // values[:1].size))]
         with trying(code.label, "composing codes"), code.running():
-            outputs = composed_sample(array_composition(code.load()), rows)
+            outputs = composed_sample(WrappedModel(code.load()).composition, rows)
         return known_by(store, digest(code.source_hash, file[2]), Entry(outputs))
 
     def _group(self, planned: PlanCell, cell: Cell, store: Store) -> CellGroup:

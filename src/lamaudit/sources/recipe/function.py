@@ -6,7 +6,7 @@ import copy
 import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.notices import Notice
@@ -16,6 +16,9 @@ from lamaudit.models.settings import TrainingSettings
 from lamaudit.sources.settings import RecipeOptions
 from lamaudit.usercode.behaviour import modules_behind, weights_hash
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
+
+if TYPE_CHECKING:
+    from lamaudit.models.wrapper import WrappedModel
 
 OPTIONS = ("steps", *RecipeOptions.model_fields)
 _DEFAULTS = {name: TrainingSettings.model_fields[name].default for name in OPTIONS}
@@ -150,10 +153,10 @@ class UserRecipe:
         import torch
 
         function = self.code.load()
-        held = [(module, weights_hash(module)) for module in modules_behind(function)]
+        held = [(module, weights_hash([module])) for module in modules_behind(function)]
 
         def checked(model: object) -> Any:
-            if any(weights_hash(module) != before for module, before in held):
+            if any(weights_hash([module]) != before for module, before in held):
                 raise InputError(
                     "changes a network outside it, so each run would start where another ended",
                     "Build the network inside the function, or copy it there with copy.deepcopy.",
@@ -193,6 +196,8 @@ class UserRecipe:
             raise InputError("gave no model", remedy, self.code.label)
         return last
 
-    def device(self, offered: str) -> str:
-        """Where its models take their inputs, unless they have weights that say so."""
-        return offered if "device" in self.takes else "cpu"
+    def wrapped(self, model: object, device: str) -> WrappedModel:
+        """One of its models, from a training that was offered ``device``."""
+        from lamaudit.models.wrapper import WrappedModel
+
+        return WrappedModel(model, device if "device" in self.takes else "cpu", spare_device=device)

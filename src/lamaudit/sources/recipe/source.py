@@ -24,6 +24,7 @@ from lamaudit.models.compositions import OWN
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.stored_codes import Levels, agree, lacking
+from lamaudit.models.tokens import with_tokens
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.encoding import (
@@ -31,7 +32,6 @@ from lamaudit.sources.encoding import (
     FINGERPRINT_PAIRS,
     CodeCache,
     PairEncoder,
-    device_of,
     entry_levels,
     training_states,
     weights_of,
@@ -103,8 +103,8 @@ class _Training:
         return data, objective, self.cell.seed
 
     def _encoder(self, model: object, device: str) -> PairEncoder:
-        where = device_of(model, self.recipe.device(device))
-        return PairEncoder(model, self.observations, where, self.settings.encoding.encode_batch)
+        wrapped = self.recipe.wrapped(model, device)
+        return PairEncoder(wrapped, self.observations, self.settings.encoding)
 
     def _keep(self, cell: Cell, encoder: PairEncoder, request: Request) -> Levels:
         """Store a new model's weights, a fingerprint by which to know it again, and its codes."""
@@ -114,7 +114,7 @@ class _Training:
         fingerprint = encoder.entry(pairs[:FINGERPRINT_PAIRS])
         fingerprint.meta["asked_by"] = _ASKED_BY
         store.write(f"witness/{identity}", fingerprint)
-        if weights := weights_of(encoder.model):
+        if weights := weights_of(encoder.model.model):
             store.write(f"weights/{identity}", Entry(weights, {"cell": self.cell.label}))
         return cache.complete(pairs, encoder)
 
@@ -191,8 +191,8 @@ class _Training:
             encoder = self._encoder(model, request.device)
             self._keep(cell, encoder, request)
             # Scoring calls the model's own compose, whose weights must be those of this step.
-            if encoder.composition.name == OWN:
-                copies[cell] = replace(encoder, model=copy.deepcopy(model))
+            if encoder.model.composition.name == OWN:
+                copies[cell] = self._encoder(copy.deepcopy(model), request.device)
 
         self.recipe.model(*self._arguments(), self.options, request.device, on_checkpoint=encode)
         if awaited:
@@ -210,7 +210,8 @@ class _Training:
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         with self.recipe.code.running():
-            yield from self._codes(request)
+            for cell, levels in self._codes(request):
+                yield cell, with_tokens(levels)
 
     def _codes(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
         store, wanted = request.store, set(request.cells)

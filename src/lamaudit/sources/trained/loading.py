@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 import inspect
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
@@ -17,9 +18,12 @@ from lamaudit.core.storage.files import shortest_endings
 from lamaudit.features.cache import cache_folder, weights_digest
 from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.models.protocol import declared_context
-from lamaudit.sources.encoding import device_of
 from lamaudit.sources.settings import LoadingSettings
+from lamaudit.usercode.behaviour import modules_behind, weights_hash
 from lamaudit.usercode.user_code import UserCode, parameters, seeded
+
+if TYPE_CHECKING:
+    from lamaudit.models.wrapper import WrappedModel
 
 _CONTRACT = (
     "A model is a callable (source, target) -> code, or a class or function that builds one "
@@ -54,6 +58,14 @@ class Trained:
             return str(self.contents[0])
         return digest(self.source.source_hash, *self.contents)
 
+    @property
+    def identity_with_weights(self) -> str:
+        """The same, with the weights of an object that was passed from Python. Nothing is run."""
+        given = None if isinstance(self.source, str) else self.source.value
+        if given is None:
+            return self.identity
+        return digest(self.identity, weights_hash(modules_behind(given)))
+
     def stored_identity(self, folder: Path) -> str:
         """What stood for it in a run folder that knew the user's code by other means."""
         if isinstance(self.source, str):
@@ -87,22 +99,54 @@ class Trained:
             raise InputError(f"built a {type(model).__name__}", _CONTRACT, self.label)
         return model, device if "device" in named else "cpu"
 
-    def load(self, device: str) -> tuple[Any, str]:
-        """The model, and where it takes its inputs. A module is moved to ``device``."""
+    def load(self, device: str) -> Callable[[], WrappedModel]:
+        """Build the model, and give a function that wraps it. A module is moved to ``device``."""
         import torch
+
+        from lamaudit.models.wrapper import WrappedModel, device_of
 
         if isinstance(self.source, str):
             assert self.settings.checkout is not None and self.checkpoint is not None
             checkout, size = self.settings.checkout.absolute(), self.settings.image_size
-            return load_adapter(self.source, checkout, self.checkpoint, device, size), device
+            model = load_adapter(self.source, checkout, self.checkpoint, device, size)
+            return partial(WrappedModel, model, device, preserve=False)
         with self.running():
-            model, where = self._built(self.source.load(), device)
-        if not isinstance(model, torch.nn.Module):
-            return model, where
-        if model is self.source.value and device != device_of(model):
-            # The caller's own object stays where the caller put it.
-            model = copy.deepcopy(model)
-        return model.to(device), device
+            found = self.source.load()
+            model, where = self._built(found, device)
+        outlives_the_command = model is found or self.source.file is None
+        if isinstance(model, torch.nn.Module):
+            if model is self.source.value and device != device_of(model):
+                # The caller's own object stays where the caller put it.
+                model = copy.deepcopy(model)
+            model, where = model.to(device), device
+        return partial(
+            WrappedModel, model, where, spare_device=device, preserve=outlives_the_command
+        )
+
+
+class LastBuilt:
+    """The model that this process built last, so that asking, trying and encoding build it once."""
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[Trained, str], Callable[[], WrappedModel]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LastBuilt, ()  # Another process builds its own.
+
+    def clear(self) -> None:
+        """Let go of the model."""
+        self._held.clear()
+
+    def holds(self, trained: Trained, device: str) -> bool:
+        """Whether ``model`` would build nothing."""
+        return (trained, device) in self._held
+
+    def model(self, trained: Trained, device: str) -> WrappedModel:
+        """The model, newly wrapped."""
+        if not self.holds(trained, device):
+            self.clear()
+            self._held[trained, device] = trained.load(device)
+        return self._held[trained, device]()
 
 
 def _content(path: Path, cache: Path) -> list[tuple[str, str]]:
