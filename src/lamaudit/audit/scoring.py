@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import Prepared
 from lamaudit.core.arrays import Indices
@@ -31,6 +33,9 @@ from lamaudit.questions.question import Question
 
 SCORING_VERSION = 5
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
+
+CODES_HASH = "codes_hash"
+"""The item of a cell's scores that holds a hash of its first code level, as bytes."""
 
 _ESSENTIAL = (ALGEBRA, COLLAPSE)
 _DESCRIPTIVE = (HORIZONS, RECONSTRUCTION, BOUNDS, REPARAMETERISATION, GEOMETRY)
@@ -110,7 +115,11 @@ class MeasureSet:
 
     def score(self, levels: Levels) -> Entry:
         """The result of ``take``, as the store keeps it."""
-        return scores_entry(*self.take(levels))
+        scored, skipped = self.take(levels)
+        level, first = next(iter(levels.items()))
+        hashed = digest(first.pairs, first.values).encode()
+        scored[level].items[CODES_HASH] = np.frombuffer(hashed, np.uint8)
+        return scores_entry(scored, skipped)
 
     def take(self, levels: Levels) -> tuple[dict[str, Scores], list[str]]:
         """Measure a model's first code level in full, and the others in brief.
