@@ -24,7 +24,7 @@ class Lora(nn.Linear):
     def train(self, mode=True):
         super().train(mode)
         if mode == self.merged:
-            self.weight.data += (-1 if mode else 1) * (self.up @ self.down).detach()
+            self.weight += (-1 if mode else 1) * (self.up @ self.down).detach()
             self.merged = not mode
         return self
 
@@ -35,7 +35,7 @@ class Lora(nn.Linear):
 class Restless(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.Sequential(Lora(), nn.BatchNorm1d(6), nn.Dropout(0.2), nn.Linear(6, 4))
+        self.layers = nn.Sequential(nn.BatchNorm1d(8), Lora(), nn.Dropout(0.2), nn.Linear(6, 4))
         self.frozen = nn.BatchNorm1d(4).eval()
         self.register_buffer("uses", torch.zeros(()))
         self.calls, self.history, self.generator = 0, [], torch.Generator().manual_seed(1)
@@ -60,10 +60,10 @@ def train(wrap, watch, rank=0, steps=4):
     network = Restless()
     model, optimiser = wrap(network), torch.optim.SGD(network.parameters(), 0.1, momentum=0.9)
     torch.manual_seed(rank)
-    for _ in range(steps):
+    for number in range(steps):
         source, step = torch.randn(2, 16, 8)
         optimiser.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=number % 2 == 1):
             watch(model)
             loss = (model(source, source + step) - step[:, :4]).square().mean()
             watch(model)

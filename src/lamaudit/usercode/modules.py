@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import grad_mode
 
 from lamaudit.usercode.attributes import inner_module
 
@@ -73,6 +74,8 @@ def _preserve(modules: list[nn.Module], undo: ExitStack) -> None:
         if isinstance(value, torch.Generator):
             undo.callback(value.set_state, value.get_state())
         elif isinstance(value, Tensor) and _is_plain(value):
+            if not value.is_inference():  # A pending backward pass must see no change either.
+                undo.enter_context(grad_mode._unsafe_preserve_version_counter(value))
             undo.callback(_put_back, value, value.data, value.detach().to("cpu", copy=True))
 
 
