@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.released import released_rows, under_released_names
+from support.released import is_corrected, released_rows, under_released_names
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -47,9 +47,10 @@ def written(name, part):
     return {path: path.stat().st_mtime_ns for path in files}
 
 
-def assert_stored_results(name, results):
+def assert_stored_results(name, results, scored_again=False):
     """The results have every stored row, and the stored verdicts and best model."""
     stored, rows = stored_report(name), released_rows(FORMAT_2 / name)
+    rows = {key: value for key, value in rows.items() if not (scored_again and is_corrected(key))}
     values = under_released_names(results.rows)
     assert len(rows) > 20 and rows.keys() - values.keys() == set()
     assert {key: values[key] for key in rows} == pytest.approx(
@@ -86,7 +87,7 @@ def test_repeating_its_command_trains_nothing(name):
         )
     assert main([*shlex.split(command)[1:], *["--resume"] * (name in ("recipe", "policy"))]) == 0
     assert {part: written(name, part) for part in COSTLY[name]} == before
-    assert_stored_results(name, lamaudit.report(name))
+    assert_stored_results(name, lamaudit.report(name), scored_again=True)
     if name == "recipe":
         assert not Path("recipe-calls.txt").exists()
     if name == "plan":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.released import released_rows, under_released_names
+from support.released import is_corrected, released_rows, under_released_names
 
 import lamaudit
 from lamaudit.cli.main import main
@@ -40,11 +40,6 @@ VERDICTS = {
         "action": "unresolved",
     },
     "policy": {"policy-constraint": "unresolved", "policy-decodability": "unresolved"},
-}
-CORRECTED_MEASURES = {
-    # One penalty for both let the source's many features drown the code.
-    "action_r2_code_and_source",
-    "action_r2_gain",
 }
 # The policy study's frozen features are pixels, and nearly constant ones blew the probe up.
 CORRECTED_ON_PIXELS = {"action_r2_source"}
@@ -78,8 +73,9 @@ def assert_released_results(name):
     """The folder has every released row and verdict. It may have more."""
     released, now = released_rows(FORMAT_1 / name), under_released_names(read_results(name).rows)
     assert len(released) > 20
+    released = {key: value for key, value in released.items() if not is_corrected(key)}
     assert released.keys() - now.keys() == set()
-    corrected = CORRECTED_MEASURES | (CORRECTED_ON_PIXELS if name == "policy" else set())
+    corrected = CORRECTED_ON_PIXELS if name == "policy" else set()
     changed = {
         key: (value, now[key])
         for key, value in released.items()

@@ -71,7 +71,7 @@ class Repetition:
         self._scores = cache(self._score)
 
     def _draw_samples(self, seed: int) -> Samples:
-        return Samples(self.pairings, seed, limit=self.settings.scoring.max_triples)
+        return Samples.of(self.pairings, self.settings.scoring, seed)
 
     def _build(self, spec: MeasureSpec, seed: int) -> tuple[Measure, Indices]:
         measure = spec.build(self._samples(seed), self.settings.scoring)
@@ -121,7 +121,10 @@ class Repetition:
     def findings(self, case: Case, questions: Sequence[str] = ()) -> dict[str, Finding]:
         """The main finding on each of these questions; by default, on all of the case's."""
         asked = [QUESTIONS[name] for name in questions or case.truths]
-        specs = [COLLAPSE, *(spec for question in asked for spec in question.measures)]
+        specs = [
+            COLLAPSE,
+            *(spec for question in asked for spec in question.measures + question.checks),
+        ]
         cells = self._cells(case, list(dict.fromkeys(specs)))
         evidence, subject = (
             Evidence(cells, self.pairings, self.settings.scoring),

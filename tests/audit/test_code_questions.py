@@ -20,6 +20,9 @@ from lamaudit.report.sections import sections
 
 SIMULATED = [world for world in cases_codes.WORLDS if world.simulate]
 
+WALKED = simulate("random-walk", recordings=50, frames=30)
+WALK = World("walk", simulate=lambda seed: WALKED.dataset)
+
 
 @cache
 def repetition(world):
@@ -64,6 +67,27 @@ def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
     assert "100.0%" in found.headline
 
 
+@pytest.mark.parametrize(
+    ("readable", "transfer", "code"),
+    [
+        ("linearly", "yes", lambda step, pose: step),
+        ("not linearly", "no", lambda step, pose: np.hstack([pose[:, :1], step * pose[:, :1]])),
+        ("only with the scene", "no", lambda step, pose: step * pose[:, :1]),
+        ("not there", "no", lambda step, pose: np.abs(step[:, :1])),
+    ],
+)
+def test_the_finding_says_what_it_takes_to_read_the_action(readable, transfer, code):
+    def model(training):
+        q, pose = WALKED.controllable, np.sign(training.features)
+        return lambda a, b: code(q[b] - q[a], pose[a] * (a != b)[:, None])
+
+    found = findings(model, WALK)
+    assert found["action-content"].details["readable"] == readable
+    assert found["transfer"].verdict == transfer
+    low, high = found["action-content"].interval
+    assert high - low > 1e-3 or readable == "linearly"
+
+
 def test_too_few_pairs_give_no_no():
     few = World("few", simulate=lambda seed: simulate(recordings=10, frames=8).dataset)
     for finding in findings(cases_codes.noise, few).values():
@@ -105,8 +129,8 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     )
     found = {one.question: one for one in results.findings if one.question in ABOUT_THE_CODE}
     assert_answers(found, "yes no yes yes")
-    for question in ("informative", "leakage"):
-        assert BLIND_TO_BACKGROUND in found[question].note
+    assert BLIND_TO_BACKGROUND in found["informative"].note
+    assert "quiet dimensions can still hold the whole scene" in found["leakage"].note
     for question in ("action-content", "transfer"):
         assert "does no better than a plain difference" in found[question].summary
         assert "does no better than a plain difference" in headline(found[question])
@@ -120,8 +144,9 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     state_share = {row[0]: float(row[2]) for row in questions.rows}
     assert state_share == {
         "model, direction": 0,
-        "model, copy": pytest.approx(1, abs=0.05),
+        # The action explains the other half of a copy.
+        "model, copy": pytest.approx(0.5, abs=0.15),
         "feature difference": 0,
-        "target copy": pytest.approx(1, abs=0.05),
+        "target copy": pytest.approx(0.5, abs=0.15),
         "constant": 0,
     }

@@ -55,7 +55,7 @@ def test_an_exact_model_explains_the_whole_action(tmp_path):
     results = lamaudit.score(episodes, model=lambda a, b: b - a, gap=1, out=tmp_path)
     (message,) = (notice.message for notice in results.warnings if notice.code == "action-jitter")
     assert ": action_4, action_5 only jitter" in message
-    name = "action_r2_standardised_code"
+    name = "probe_linear"
     fits = [row.value for row in results.rows if (row.measure, row.objective) == (name, "given")]
     assert fits == [pytest.approx(1, abs=1e-3)]
     assert "action-jitter" in {w["code"] for w in lamaudit.inspect(episodes, gap=1)["warnings"]}

@@ -9,8 +9,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.content.code_only_probes import action_group
-from lamaudit.measures.content.copying import RECORDING
+from lamaudit.measures.content.action_content import action_group
+from lamaudit.measures.content.recording import RECORDING
 from lamaudit.measures.content.steps import Steps
 from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.headlines import HEADLINES
@@ -46,8 +46,8 @@ def noise(a, b):
 @pytest.mark.parametrize(
     ("name", "code", "expected"),
     [
-        # Given the source, the step has variance one, and so has the noise in z(a, b) - z(a, a).
-        ("change_share", lambda a, b: action(a, b) + noise(a, b) / np.sqrt(2), 1 / 2),
+        # Given the source, the step has variance one, and so has the noise.
+        ("change_share", lambda a, b: action(a, b) + noise(a, b), 1 / 2),
         ("state_share", lambda a, b: np.hstack([action(a, b), N[a]]), 1 / 3),
         ("state_share", lambda a, b: np.hstack([action(a, b), N[b]]), 1 / 3),
         ("state_share", noise, 0),
@@ -59,9 +59,9 @@ def noise(a, b):
         ("action_gain", action, 1 / 2),
         ("transfer_share", lambda a, b: np.hstack([action(a, b), 2 * (N[b] - N[a])]), 1 / 5),
         ("transfer_share", lambda a, b: np.abs(action(a, b)), 0.95),
-        # The action explains half of either copy, but only through the pose.
-        ("transfer_share", lambda a, b: Q[a], 0),
-        ("transfer_share", lambda a, b: Q[b], 0),
+        # The action explains half of a copy, and the other half is the state.
+        ("transfer_share", lambda a, b: Q[b], 1 / 2),
+        ("state_share", lambda a, b: Q[b], 1 / 2),
         # Of an error of 16, the source removes 8, and the action 4 more.
         ("fitted_decoder_gain", action, 12 / 16),
         ("fitted_decoder_gain", noise, 8 / 16),
@@ -69,7 +69,7 @@ def noise(a, b):
         ("fitted_decoder_other_code_loss", lambda a, b: Q[b], 8 / 16),
         ("fitted_decoder_other_code_loss", noise, 0),
         ("probe_few_labels", action, 1),
-        ("probe_few_labels", noise, -0.05),
+        ("probe_few_labels", noise, 0),
     ],
 )
 def test_known_values(name, code, expected):
@@ -80,7 +80,62 @@ def test_a_code_that_shows_the_pose_better_than_the_features_do_gains_nothing():
     steer = np.cos(2 * Q)
     dataset = replace(WORLD.dataset, action=steer[WORLD.dataset.source])
     found = rows("action_gain", lambda a, b: steer[a], Samples(Pairings(dataset)))
-    assert found == {"action_gain": 0, "action_without_target": pytest.approx(1, abs=0.01)}
+    assert found["action_gain"] == 0
+    assert found["action_without_target"] == pytest.approx(1, abs=0.01)
+
+
+def unit_length(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def test_a_normalised_code_has_the_state_share_that_it_holds():
+    for size, expected in ((0.01, 0), (1, 1 / 3)):
+
+        def code(a, b, size=size):
+            return unit_length(np.hstack([action(a, b), size * N[a]]))
+
+        assert rows("state_share", code)["state_share"] == pytest.approx(expected, abs=0.05)
+
+
+def test_a_level_in_the_action_is_not_state():
+    def with_gripper(a, b):
+        return np.hstack([action(a, b), 4 * np.sign(N[b, :1])])
+
+    dataset = replace(WORLD.dataset, action_names=())
+    dataset = replace(dataset, action=with_gripper(dataset.source, dataset.target))
+    found = rows("state_share", with_gripper, Samples(Pairings(dataset)))
+    assert found["transfer_share"] > 0.99 and abs(found["state_share"]) < 0.01
+
+
+def test_a_partial_copy_that_is_off_on_still_frames_is_seen_and_a_predictable_change_is_not():
+    def gated(a, b):
+        return np.hstack([action(a, b), (N[a] + N[b]) * (a != b)[:, None]])
+
+    # The copy is half of the code, and the source shows half of the copy.
+    assert rows("state_share", gated)["moving_state_share"] == pytest.approx(1 / 4, abs=0.06)
+    assert abs(rows("state_share", lambda a, b: N[b] - N[a])["moving_state_share"]) < 1e-9
+
+
+def test_a_rotation_or_quiet_axes_change_no_headline():
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((4, 4)))[0]
+
+    def plain(a, b):
+        return np.tanh(action(a, b) * [3, 1, 0.5, 0.2])
+
+    def padded(a, b):
+        return np.hstack([plain(a, b), 1e-4 * np.tile(noise(a, b), 6)])
+
+    expected = rows("action_gain", plain)
+    assert rows("action_gain", lambda a, b: plain(a, b) @ turn) == pytest.approx(expected, abs=2e-3)
+    assert rows("action_gain", padded) == pytest.approx(expected, abs=5e-3)
+
+
+def test_the_number_of_a_button_is_read_as_a_choice():
+    button = (WORLD.dataset.action[:, :1] > 0) * 7 + (WORLD.dataset.action[:, 1:2] > 0) * 2
+    samples = Samples(Pairings(replace(WORLD.dataset, action=1.0 * button, action_names=())))
+    # As a number, the button is nearly all the first sign. As one of four choices, a third is.
+    found = rows("probe_linear", lambda a, b: np.sign(action(a, b)[:, :1]), samples)
+    assert found["probe_linear"] == pytest.approx(1 / 3, abs=0.05)
 
 
 def test_a_change_whose_look_depends_on_the_scene_is_found():
@@ -144,7 +199,7 @@ def test_every_headline_is_a_ratio_of_items_with_their_recordings(labelled):
 
 
 def test_the_other_pair_is_from_another_recording_of_the_split():
-    steps = Steps(SAMPLES)
+    steps = Steps.every(SAMPLES)
     for split, partners in steps.partners.items():
         assert (steps.groups[split][partners] != steps.groups[split]).all()
 
@@ -155,4 +210,4 @@ def test_left_out_predictions_equal_refitting():
     expected = cross_val_predict(
         Oracle(alpha=12 * 0.5, fit_intercept=False), x, y, cv=LeaveOneOut()
     )
-    np.testing.assert_allclose(Ridge({"train": x}).left_out(y, 0.5), expected)
+    np.testing.assert_allclose(Ridge({"train": x}, by_column=True).left_out(y, 0.5), expected)

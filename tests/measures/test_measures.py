@@ -13,7 +13,7 @@ from lamaudit.measures.algebra.horizons import Horizons
 from lamaudit.measures.algebra.separation import Separation
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.collapse import Collapse, effective_rank
-from lamaudit.measures.content.probes import Probe
+from lamaudit.measures.content.probes import LinearProbes
 from lamaudit.measures.references import difference_code, exact_potentials
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import Pairings
@@ -85,7 +85,7 @@ def test_constant_zero_and_offset_codes():
 @pytest.mark.parametrize(("name", "r2"), [("controllable", 1), ("nuisance", 0), ("mixture", 1)])
 def test_exact_codes_share_their_errors_but_not_their_content(name, r2):
     potential = exact_potentials(WORLD)[name]
-    algebra, probe = Algebra(QUERIES), Probe(QUERIES)
+    algebra, probe = Algebra(QUERIES), LinearProbes(QUERIES)
     errors = table(algebra.score(difference_code(potential, algebra.pairs())))
     assert max(errors[f"additivity {pairing}"] for pairing in ("real", "destroyed")) < 1e-15
     assert errors["reversibility destroyed"] == 0
@@ -214,6 +214,6 @@ def test_codes_around_another_identity_are_no_offset():
 def test_unlabelled_transitions_are_no_class():
     label = np.where(WORLD.dataset.action[:, 0] > 0, "right", "left")
     label[WORLD.dataset.recording % 2 == 0] = ""
-    probe = Probe(Samples(Pairings(replace(WORLD.dataset, action=None, label=label))))
+    probe = LinearProbes(Samples(Pairings(replace(WORLD.dataset, action=None, label=label))))
     found = table(probe.score(difference_code(WORLD.controllable, probe.pairs())))
     assert found["balanced_accuracy_code"] > 0.9

@@ -54,6 +54,7 @@ def test_the_table_comes_first_and_its_best_has_the_verdicts(tmp_path, monkeypat
         Path(f"step={step}.pt").write_text(nuisance)
     command = (
         "score --out out --questions transfer --workers 1 --checkpoint <b>=step*.pt --held-out "
+        "--compare-by transfer_share "
         "--model constant=m.py:constant <b>=m.py:load m.py:doubled f.npz"
     )
     assert main(command.split()) == 1

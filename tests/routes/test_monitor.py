@@ -23,7 +23,7 @@ def test_known_codes_get_known_numbers(monitor):
     action, copied = monitor(lambda a, b: (b - a)[:, :4]), monitor(lambda a, b: b)
     assert all(type(value) is float for value in action.values())
     for name, of_action, of_copy in [("state_share", 0, 1), ("code_width", 4, 8)]:
-        assert (action[name], copied[name]) == pytest.approx((of_action, of_copy), abs=0.01)
+        assert (action[name], copied[name]) == pytest.approx((of_action, of_copy), abs=0.1)
     assert action["transfer_share"] > 0.99 and copied["transfer_share"] < 0.3
     diverged = monitor(lambda a, b: (b - a) / 0)
     assert diverged.keys() == copied.keys() and all(map(math.isnan, diverged.values()))

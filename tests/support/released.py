@@ -1,7 +1,14 @@
 """Today's rows beside a released ``results.csv``, with no help from the product's translation."""
 
 import csv
+import re
 from pathlib import Path
+
+# The paper's scores from the code, the states and the source are not among them.
+_CORRECTED = (
+    r"action_r2_(standardised_.*|.*_and_source|gain|difference)|action_(gain|without_target)"
+    r"|probe_.*|(change|state|transfer)_share|fitted_decoder_.*"
+)
 
 
 def released_rows(folder):
@@ -18,3 +25,8 @@ def under_released_names(rows):
         for end, value in (("", row.value), ("low", row.low), ("high", row.high))
         if value is not None
     }
+
+
+def is_corrected(key):
+    """Whether scoring again gives another number than 0.2.0 did, or gives it under another name."""
+    return re.fullmatch(_CORRECTED, key[-1]) is not None

@@ -74,7 +74,7 @@ class Monitor:
         has_features = read.features is not None or bool(chosen.features.encoder)
         self.training_recordings = frozenset(dataset.recordings_in("train"))
         self._dataset = _without_test_split(dataset)
-        samples = Samples(Pairings(self._dataset, chosen.pairing), limit=chosen.scoring.max_triples)
+        samples = Samples.of(Pairings(self._dataset, chosen.pairing), chosen.scoring)
         if not len(samples.starts("test")):
             remedy = "Use longer recordings, or a shorter gap."
             raise InputError("has no usable triple in its validation split", remedy, dataset.name)

@@ -12,10 +12,9 @@ from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import ComparedModel, Comparison, Role, ScoredCell, variant_parts
-from lamaudit.measures.content.action_content import TRANSFER_SHARE
-from lamaudit.measures.content.code_only_probes import FEW_LABELS
-from lamaudit.measures.content.copying import CUT_COPYING, STATE_SHARE
+from lamaudit.measures.content.action_content import FEW_LABELS
 from lamaudit.measures.content.decoding import DECODER_GAIN
+from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE, TRANSFER_SHARE
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.questions import QUESTIONS, leakage
 from lamaudit.questions.degeneracy import degeneracy

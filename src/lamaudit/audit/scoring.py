@@ -31,7 +31,7 @@ from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.questions.question import Question
 
-SCORING_VERSION = 5
+SCORING_VERSION = 6
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
 
 CODES_HASH = "codes_hash"
@@ -51,7 +51,7 @@ def measures_for(
     names = {*objectives, *(cell.objective for cell in cells)} & OBJECTIVES.keys()
     if any(OBJECTIVES[name].reads_negatives for name in names):
         measures += _FOR_NEGATIVES
-    asked = (measure for question in questions for measure in question.measures)
+    asked = (measure for question in questions for measure in question.measures + question.checks)
     measures += sorted(asked, key=lambda measure: measure.name)
     return tuple(dict.fromkeys(measures))
 
@@ -65,9 +65,7 @@ class Scorer:
 
     def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
         """The triples and transitions to score, by default under the data's own triple rule."""
-        return Samples(
-            self.data.pairings, realisation, rule, self.data.settings.scoring.max_triples
-        )
+        return Samples.of(self.data.pairings, self.data.settings.scoring, realisation, rule)
 
     def key(self, model: str, realisation: int, rule: TripleRule) -> str:
         """The store key of a cell's scores, given a hash of what decides its codes."""
@@ -76,7 +74,8 @@ class Scorer:
             measure.name: [getattr(settings, name) for name in measure.settings]
             for measure in self.measures
         }
-        scoring = (SCORING_VERSION, self.data.annotated, settings.max_triples, measures)
+        limits = settings.max_triples, settings.max_pairs
+        scoring = (SCORING_VERSION, self.data.annotated, limits, measures)
         return f"scores/{digest(model, scoring, realisation, rule)}"
 
     def measure_set(self, realisation: int = 0, rule: TripleRule | None = None) -> MeasureSet:

@@ -17,9 +17,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
-from lamaudit.measures.content import action_content, change, code_only_probes, copying, decoding
-from lamaudit.measures.content.probes import probed_transitions
+from lamaudit.measures.content import action_content, change, decoding, shares
+from lamaudit.measures.content.readings import probed_transitions
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.stats.bootstrap import Resampling
@@ -59,16 +60,23 @@ class Headline:
         return float(top / bottom) if bottom > 0 else 0.0
 
     def resampled(self, scores: Scores, resampling: Resampling) -> Floats:
-        """(1 + draws,) the number on the test split, and in each resample of its recordings."""
+        """(1 + draws,) the number on the test split, and in each resample of its recordings.
+
+        The resamples also hold the noise of fitting. It is drawn alike for every model, so what
+        their fits share, such as the draws of few labels, cancels in a difference.
+        """
         items = self.items(scores)
         assert items is not None
         top, bottom = map(resampling.sums, items)
-        return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+        values = top / np.where(bottom > 0, bottom, np.inf)
+        parts = scores.items.get(f"{self.name}.fit", np.zeros(0))
+        noise = random_stream("noise of fitting").standard_normal((len(parts), len(values) - 1))
+        return np.asarray(values + np.append(0, parts @ noise))
 
     def recordings(self, samples: Samples, split: str = "test") -> Indices:
         """(n,) the independent recording of each item, which is the same for every model."""
         labelled = probed_transitions(samples, split)
-        chosen = labelled if self.needs_actions else samples.transitions(split)
+        chosen = labelled if self.needs_actions else samples.probed(split)
         return np.asarray(samples.dataset.group[chosen])
 
 
@@ -77,30 +85,29 @@ def _of_actions(name: str, title: str, measure: MeasureSpec, question: str = "")
 
 
 def _of_copying(name: str, title: str, question: str = "") -> Headline:
-    return Headline(name, title, copying.COPYING, higher_is_better=False, question=question)
+    return Headline(name, title, shares.SHARES, higher_is_better=False, question=question)
+
+
+def _of_probe(name: str, title: str, question: str = "") -> Headline:
+    return _of_actions(name, title, action_content.ACTION_CONTENT, question)
 
 
 _ALL = (
     Headline(change.CHANGE_SHARE, "Change share", change.CHANGE, question="informative"),
-    _of_copying(copying.STATE_SHARE, "State share", "leakage"),
-    _of_actions(
-        action_content.ACTION_GAIN, "Action gain", action_content.ACTION_CONTENT, "action-content"
-    ),
-    _of_actions(
-        action_content.TRANSFER_SHARE, "Transfer share", action_content.TRANSFER, "transfer"
-    ),
+    _of_copying(shares.STATE_SHARE, "State share", "leakage"),
+    _of_probe(action_content.ACTION_GAIN, "Action gain", "action-content"),
+    _of_actions(shares.TRANSFER_SHARE, "Transfer share", shares.SHARES, "transfer"),
     Headline(decoding.DECODER_GAIN, "Gain over repeating the source", decoding.FITTED_DECODER),
     Headline(decoding.OTHER_CODE_LOSS, "Loss with another pair's code", decoding.FITTED_DECODER),
-    _of_copying(copying.STILL_SHARE, "Still-frame share"),
-    _of_copying(copying.CUT_COPYING, "Copying across a scene cut"),
-    _of_actions(code_only_probes.LINEAR, "Linear probe", code_only_probes.MORE_PROBES),
-    _of_actions(code_only_probes.NONLINEAR, "Nonlinear probe", code_only_probes.MORE_PROBES),
-    _of_actions(
-        code_only_probes.FEW_LABELS,
-        f"Probe from {code_only_probes.FEW} labels",
-        code_only_probes.MORE_PROBES,
-    ),
+    _of_copying(shares.STILL_SHARE, "Still-frame share"),
+    _of_copying(shares.CUT_COPYING, "Copying across a scene cut"),
+    _of_probe(action_content.LINEAR, "Linear probe"),
+    _of_probe(action_content.NONLINEAR, "Nonlinear probe"),
+    _of_probe(action_content.FEW_LABELS, f"Probe from {action_content.FEW} labels"),
 )
+
+MOVING_STATE = _of_copying(shares.MOVING_STATE_SHARE, "Moving state share")
+"""It is measured on the test split alone, so nothing is ranked by it."""
 
 HEADLINES = {headline.name: headline for headline in _ALL}
 """Every headline by its name, those of the four questions first."""

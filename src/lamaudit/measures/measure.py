@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes
@@ -53,7 +55,10 @@ def once_per_data(build: Callable[[Samples], T], samples: Samples) -> T:
 
     What is built may depend on the real transitions alone, and must not hold ``samples``.
     """
-    built, key = _BUILT.setdefault(samples.pairings, {}), (build, samples.limit)
+    built, key = (
+        _BUILT.setdefault(samples.pairings, {}),
+        (build, samples.limit, samples.probe_limit),
+    )
     if key not in built:
         built[key] = build(samples)
     shared: T = built[key]
@@ -70,3 +75,22 @@ def add_ratio(scores: Scores, name: str, by_split: Mapping[str, Floats]) -> None
         scores.items[name if split == "test" else f"{name}.{split}"] = items
     top, bottom = by_split["test"].sum(axis=1)
     scores.add(name, top / bottom if bottom > 0 else 0.0)
+
+
+def add_fitted(
+    scores: Scores, name: str, by_split: Mapping[str, Floats], missed: float = 0.0
+) -> None:
+    """As ``add_ratio``, for a number that depends on a fit, with what that adds to its error.
+
+    The items ``name.fit`` are independent parts of that standard error. The first is half of
+    ``missed``, and the others are how far each fit's own test value is from the mean of them.
+
+    Args:
+        by_split: (1 + fits, 2, n) the items of the number, and then those of each fit by itself.
+        missed: How much of the number a fit on so many pairs could have failed to find.
+    """
+    add_ratio(scores, name, {split: items[0] for split, items in by_split.items()})
+    top, bottom = by_split["test"][1:].sum(axis=2).T
+    values = top / np.where(bottom > 0, bottom, np.inf)
+    spread = (values - values.mean()) / np.sqrt(len(values) * (len(values) - 1) or 1)
+    scores.items[f"{name}.fit"] = np.append(missed / 2, spread)

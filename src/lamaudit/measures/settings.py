@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field, model_validator
 
 from lamaudit.core.settings import Settings
@@ -34,8 +37,12 @@ class SuccessionSettings(Settings):
 class ScoringSettings(SuccessionSettings):
     """Scoring."""
 
-    max_triples: int = Field(
-        5000, ge=20, description="The most triples, and transitions, scored in each split."
+    max_triples: int = Field(5000, ge=20, description="The most triples scored in each split.")
+    max_pairs: int = Field(
+        5000,
+        ge=20,
+        description="The most training pairs that probes are fitted on. Where only --max-triples "
+        "is given, it is that.",
     )
     horizons: tuple[int, ...] = Field((2, 4, 8), description="Spans to score, in transitions.")
     bootstrap_draws: int = Field(
@@ -44,6 +51,13 @@ class ScoringSettings(SuccessionSettings):
     action_margin: float = Field(
         0.02, gt=0, description="The largest change in probe score that counts as level."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_limit_stands_for_both(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and "max_triples" in given:
+            return {"max_pairs": given["max_triples"], **given}
+        return given
 
     @model_validator(mode="after")
     def _spans_have_parts(self) -> ScoringSettings:

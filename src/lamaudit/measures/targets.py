@@ -11,6 +11,7 @@ from lamaudit.core.arrays import Array, Floats, Indices, Mask
 from lamaudit.core.notices import Notice
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import some
+from lamaudit.data.transitions.actions import discrete_choices
 from lamaudit.measures.fitting.ridge import BySplit
 
 _TINY, _PARKED, _SMOOTH, _VISIBLE = 0.02, 0.01, 0.6, 0.002
@@ -89,71 +90,95 @@ def with_jitter_named(dataset: Dataset) -> Dataset:
     return dataset.with_warnings(Notice("action-jitter", message)) if names else dataset
 
 
+def _as_choices(actions: BySplit, names: tuple[str, ...]) -> BySplit:
+    """One column for each choice, if the action is the number of one, such as a button."""
+    if (len(names) or actions["train"].shape[1]) > 1:
+        return actions
+    choices = discrete_choices([part.reshape(-1, 1) for part in actions.values()])
+    if choices is None or choices[0] < 0:
+        return actions
+    return {at: (part[..., None] == choices).reshape(len(part), -1) for at, part in actions.items()}
+
+
+def _r_squared(true: Floats, predicted: Floats, weights: Floats) -> Floats:
+    """(..., 2, n) each pair's explained and total variance. R^2 is the ratio of their sums."""
+    variance = weights * ((true - np.average(true, axis=0, weights=weights)) ** 2).sum(axis=1)
+    explained = variance - weights * ((true - predicted) ** 2).sum(axis=-1)
+    return np.stack(np.broadcast_arrays(explained, variance), axis=-2)
+
+
 class Actions:
     """Multivariate R^2: one minus all squared errors over all variance.
 
     Args:
         actions: (n, A) the actions of each split. Columns that are constant in training are out.
         names: The dimensions of one step's action; A is a multiple of their number.
-        standardise: Give every dimension the same weight. In raw units, as in the paper, one
-            dimension such as the gripper can hold most of the variance.
     """
 
-    weights = None
+    name, weights = "action_r2", None
 
-    def __init__(self, actions: BySplit, names: tuple[str, ...], standardise: bool) -> None:
-        self.name = "action_r2_standardised" if standardise else "action_r2"
-        varies = np.ptp(actions["train"], axis=0) > 0
+    def __init__(self, actions: BySplit, names: tuple[str, ...]) -> None:
+        varies = np.ptp(actions["train"].astype(np.float64), axis=0) > 0
         self.true = {split: part[:, varies].astype(np.float64) for split, part in actions.items()}
         names = names or tuple(map(str, range(len(varies))))
         self.dimensions = np.resize(np.array(names), len(varies))[varies]
         self.usable = bool(varies.any()) and bool(np.ptp(self.true["test"], axis=0).any())
-        self._importance = np.ones(varies.sum())
-        if standardise:
-            # Over every split, since a dimension that barely moves in training would swamp the
-            # others where it does. The floor keeps rounding error from counting as a dimension.
-            every = np.concatenate(list(self.true.values()))
-            self._importance = 1 / (every.var(axis=0) + 1e-10 * every.mean(axis=0) ** 2)
 
-    def errors(self, split: str, predicted: Floats) -> Floats:
-        """(n,) each pair's squared error."""
-        return np.asarray((self.true[split] - predicted) ** 2 @ self._importance)
+    @classmethod
+    def standardised(cls, actions: BySplit, names: tuple[str, ...]) -> Actions:
+        """Every dimension with the same weight. In raw units, a gripper can hold most of it."""
+        target = cls(_as_choices(actions, names), names)
+        # Over every split, since a dimension that barely moves in training would swamp the others
+        # where it does. The floor keeps rounding error from counting as a dimension.
+        every = np.concatenate(list(target.true.values()))
+        unit = np.sqrt(every.var(axis=0) + 1e-10 * every.mean(axis=0) ** 2)
+        target.true = {split: part / unit for split, part in target.true.items()}
+        return target
 
-    def explained(self, split: str, predicted: Floats, columns: Array | None = None) -> Floats:
-        """(2, n) each pair's explained and total variance. The score is the ratio of their sums.
+    def r_squared(self, split: str, predicted: Floats) -> Floats:
+        """(..., 2, n) each pair's explained and total variance, for (..., n, A) predictions."""
+        return _r_squared(self.true[split], predicted, np.ones(len(self.true[split])))
 
-        Args:
-            columns: A mask of the columns to score; by default all.
-        """
-        true = self.true[split]
-        importance = self._importance if columns is None else self._importance * columns
-        variance = (true - true.mean(axis=0)) ** 2 @ importance
-        return np.stack([variance - (true - predicted) ** 2 @ importance, variance])
+    explained = r_squared
+
+    def by_part(self, predicted: Floats, parts: Array) -> dict[str, float]:
+        """The test score of each set of columns with one name in (A,) ``parts``, if it varies."""
+        true = self.true["test"]
+        errors, variance = ((true - predicted) ** 2).mean(axis=0), true.var(axis=0)
+        return {
+            name: float(1 - errors[parts == name].sum() / total)
+            for name in dict.fromkeys(parts.tolist())
+            if (total := variance[parts == name].sum())
+        }
 
 
 class Labels:
-    """Balanced accuracy: the mean recall of the classes that a split holds."""
+    """Balanced accuracy: the mean recall of the classes that a split holds.
+
+    Attributes:
+        weights: (n,) for each split, so that all its classes count alike.
+    """
 
     name = "balanced_accuracy"
 
     def __init__(self, labels: Mapping[str, Array]) -> None:
         self._labels, self._known = labels, np.unique(labels["train"])
         self.true = {split: 1.0 * (part[:, None] == self._known) for split, part in labels.items()}
-        self._rarity = {}
+        self.weights = {}
         for split, part in labels.items():
             _, kind, counts = np.unique(part, return_inverse=True, return_counts=True)
-            self._rarity[split] = 1 / counts[kind]
-        self.weights = self._rarity["train"]
+            self.weights[split] = 1 / counts[kind]
         self.usable = len(self._known) > 1 and len(np.unique(labels["test"])) > 1
 
-    def errors(self, split: str, predicted: Floats) -> Floats:
-        """(n,) each pair's squared error on the one-hot label, with every class weighted alike."""
-        return np.asarray(((self.true[split] - predicted) ** 2).sum(axis=1) * self._rarity[split])
+    def r_squared(self, split: str, predicted: Floats) -> Floats:
+        """(..., 2, n) each pair's explained and total variance of the one-hot label."""
+        return _r_squared(self.true[split], predicted, self.weights[split])
 
     def explained(self, split: str, predicted: Floats) -> Floats:
-        """(2, n) each pair's weight where it is right, and its weight."""
-        right = self._known[predicted.argmax(axis=1)] == self._labels[split]
-        return np.stack([right * self._rarity[split], self._rarity[split]])
+        """(..., 2, n) each pair's weight where it is right, and its weight."""
+        right = self._known[predicted.argmax(axis=-1)] == self._labels[split]
+        weights = self.weights[split]
+        return np.stack(np.broadcast_arrays(right * weights, weights), axis=-2)
 
 
 Target = Actions | Labels

@@ -17,8 +17,16 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import decimals, number, signed, span
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding, ScoredCell
-from lamaudit.measures.content.action_content import ACTION_GAIN
-from lamaudit.measures.content.probes import GAIN_UNITS, PROBE, PROBE_UNITS, Probe
+from lamaudit.measures.content.probes import (
+    LINEAR_SOURCE,
+    LINEAR_WITH_SOURCE,
+    LINEAR_WITHOUT_TARGET,
+    POSE_PROBE,
+    PROBE,
+    PROBE_UNITS,
+)
+from lamaudit.measures.content.readings import ProbeData
+from lamaudit.measures.measure import once_per_data
 from lamaudit.models.objectives import OBJECTIVES, TREATMENTS
 from lamaudit.questions.question import (
     BASELINE,
@@ -33,8 +41,6 @@ from lamaudit.questions.question import (
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Effect
 
-_DECIDING = dict(zip(PROBE_UNITS, GAIN_UNITS, strict=True))
-"""For the paper's score of a probe, the score that decides."""
 _RANK_FACTOR = 1.5
 _NEEDS_TRAINING = f"It needs a model trained without the algebraic loss. {HOW_TO_RETRAIN}"
 
@@ -57,14 +63,23 @@ def _probe_score(resampling: Resampling, measure: str, cell: ScoredCell) -> Floa
     return np.asarray(explained / np.where(possible > 0, possible, np.nan))
 
 
+def _all_have(arms: tuple[Arm, Arm], measure: str) -> bool:
+    return all(measure in cell.scores.items for arm in arms for cell in arm.every_cell())
+
+
 def _is_from_the_target(arms: tuple[Arm, Arm], resampling: Resampling, outcome: str) -> bool | None:
     """Whether the verdict holds for what z(a, b) adds to z(a, a); None if that was not measured.
 
     The source is read linearly, so a code gains by a nonlinear function of it. So does z(a, a).
     """
-    if not all(ACTION_GAIN in cell.scores.items for arm in arms for cell in arm.every_cell()):
+    if not _all_have(arms, LINEAR_WITHOUT_TARGET):
         return None
-    change = compare(*arms, partial(_probe_score, resampling, ACTION_GAIN), resampling)
+
+    def gain(cell: ScoredCell) -> Floats:
+        with_target = _probe_score(resampling, LINEAR_WITH_SOURCE["code"], cell)
+        return with_target - _probe_score(resampling, LINEAR_WITHOUT_TARGET, cell)
+
+    change = compare(*arms, gain, resampling)
     return change is not None and verdict(change, 0) == outcome
 
 
@@ -93,14 +108,14 @@ def _finding(
     level: str,
 ) -> Finding | None:
     """The treated arm against its baseline, for one probe of the ``code`` or of the ``states``."""
-    deciding, unit = f"{_DECIDING[probe]}_{level}_and_source", PROBE_UNITS[probe]
-    if not all(deciding in cell.scores.items for arm in arms for cell in arm.every_cell()):
+    deciding, unit = LINEAR_WITH_SOURCE[level], PROBE_UNITS[probe]
+    if not _all_have(arms, f"{probe}_{level}"):
         return None
     resampling = evidence.resampling(subject, "probed")
     if (effect := compare(*arms, partial(_probe_score, resampling, deciding), resampling)) is None:
         return None
     seeds, margin = effect.by_seed, evidence.settings.action_margin
-    source = arms[0].mean(f"{_DECIDING[probe]}_source", seeds)
+    source = arms[0].mean(LINEAR_SOURCE, seeds)
     gain, gain_without = (arm.mean(deciding, seeds) - source for arm in arms)
     # The change is rounded by itself, so that it stays inside its interval; the gains add up to it.
     shown = round(gain_without, 3) + round(gain - gain_without, 3)
@@ -109,7 +124,7 @@ def _finding(
     outcome = verdict(effect, margin, max(gain, gain_without))
     is_change = outcome in ("raises", "lowers") and level == "code"
     is_from_the_target = _is_from_the_target(arms, resampling, outcome) if is_change else True
-    if is_from_the_target is False:
+    if not is_from_the_target:
         outcome = "unresolved"
     told = "action" if probe == "action_r2" else "label"
     what = f"what the {level} {'tells' if level == 'code' else 'tell'} of the {told}"
@@ -145,10 +160,10 @@ def _finding(
     if is_from_the_target is False:
         note = (
             "The change is not shown once each code of the first frame with itself is given, so "
-            "it may come from the pose alone. Comparing the action-content findings would help."
+            "it may come from the pose alone."
         )
     elif is_from_the_target is None:
-        note += " A code can also gain by showing the pose better: ask action-content to tell."
+        note = "The change may come from the pose alone: the codes lack the still frames to tell."
     finding = Finding(
         QUESTION.name,
         outcome,
@@ -193,9 +208,11 @@ def why_no_probe(evidence: Evidence) -> str | None:
     samples = evidence.samples()
     if samples.dataset.action is None and samples.dataset.label is None:
         return "The data has neither actions nor labels."
-    if not len(samples.transitions("val")):
+    if not len(samples.probed("val")):
         return "There are no validation transitions on which to choose the probe's penalty."
-    return None if len(Probe(samples).pairs()) else "The actions and labels do not vary."
+    return (
+        None if once_per_data(ProbeData, samples).usable else "The actions and labels do not vary."
+    )
 
 
 QUESTION: Question = Question(
@@ -203,6 +220,7 @@ QUESTION: Question = Question(
     asks="Does the algebraic loss change what the code says about the action?",
     topic="what an algebraic loss does to the code's action content",
     measures=(PROBE,),
+    checks=(POSE_PROBE,),
     arms=lambda objective: [BASELINE, (objective.name, "real")],
     answer=_answer,
     claims={

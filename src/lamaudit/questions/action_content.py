@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from lamaudit.core.formatting import decimals
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.content.action_content import ACTION_CONTENT, ACTION_GAIN, WITHOUT_TARGET
-from lamaudit.measures.content.code_only_probes import MORE_PROBES
+from lamaudit.measures.content.action_content import (
+    ACTION_CONTENT,
+    ACTION_GAIN,
+    LINEAR,
+    NONLINEAR,
+    WITHOUT_TARGET,
+)
 from lamaudit.measures.content.probes import PROBE_UNITS
+from lamaudit.measures.content.readings import probed_transitions
+from lamaudit.measures.headlines import HEADLINES
 from lamaudit.questions.action import why_no_probe
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import Reading
@@ -17,41 +26,70 @@ from lamaudit.questions.thresholds import Reading
 THRESHOLD = 0.02
 
 _OPENINGS = {
-    "yes": "The code gives the {} beyond what the source frame gives",
-    "no": "The code adds little or nothing about the {} to what the source frame gives",
+    "linearly": "The code gives the {} beyond what the source frame gives",
+    "not linearly": "The code gives the {}, but not linearly",
+    "only with the scene": "The code gives the {}, but only together with the scene",
+    "not there": "The code adds little or nothing about the {} to what the source frame gives",
     "unresolved": "It is open whether the code gives the {} beyond what the source frame gives",
 }
 _COPY_PASSES = "A copy of the target can pass this too: see leakage and transfer."
 
 
+def chance(evidence: Evidence) -> float:
+    """The score of a probe that knows nothing: 0 on actions, and on labels one in their number."""
+    dataset = evidence.pairings.dataset
+    if dataset.action is not None or dataset.label is None:
+        return 0.0
+    return 1 / len(np.unique(dataset.label[probed_transitions(evidence.samples(), "test")]))
+
+
+def how_it_is_read(gain: float, linear: float, nonlinear: float) -> str:
+    """What it takes to read the action from a code that has it, given the scores above chance."""
+    if nonlinear < gain / 2:
+        return "only with the scene"
+    return "not linearly" if linear < nonlinear / 2 else "linearly"
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if gain := Reading.of(ACTION_GAIN, THRESHOLD, subject, evidence, decimals):
-        what, unit = "action", PROBE_UNITS["action_r2"]
-        if evidence.pairings.dataset.action is None:
-            what, unit = "label", PROBE_UNITS["balanced_accuracy"]
-        # Rounded first, so that the three numbers add up as they are shown.
-        without = round(evidence.index.own(subject).mean(WITHOUT_TARGET), 3)
-        with_it = without + round(gain.effect.mean, 3)
-        headline = (
-            f"{_OPENINGS[gain.verdict].format(what)}: a linear probe's {unit} goes from "
-            f"{decimals(without)} to {decimals(with_it)}, a gain of {gain.with_interval}"
-        )
-        baseline, caution = gain.against_difference(start=WITHOUT_TARGET)
-        sentences = [f"A yes needs a gain of more than {THRESHOLD:g}.", baseline]
-        note = _COPY_PASSES if gain.verdict == "yes" else ""
-        yield gain.finding(gain.verdict, headline, sentences, note, caution)
+    if not (gain := Reading.of(HEADLINES[ACTION_GAIN], THRESHOLD, subject, evidence, decimals)):
+        return
+    what, unit = "action", PROBE_UNITS["action_r2"]
+    if evidence.pairings.dataset.action is None:
+        what, unit = "label", PROBE_UNITS["balanced_accuracy"]
+    arm, floor = evidence.index.own(subject), chance(evidence)
+    linear, nonlinear = arm.mean(LINEAR), arm.mean(NONLINEAR)
+    readable = "not there" if gain.verdict == "no" else gain.verdict
+    if gain.verdict == "yes":
+        skills = ((score - floor) / (1 - floor) for score in (linear, nonlinear))
+        readable = how_it_is_read(gain.effect.mean, *skills)
+    # Rounded first, so that the three numbers add up as they are shown.
+    without = round(arm.mean(WITHOUT_TARGET), 3)
+    with_it = without + round(gain.effect.mean, 3)
+    headline = (
+        f"{_OPENINGS[readable].format(what)}: with the code, a probe's {PROBE_UNITS['action_r2']} "
+        f"goes from {decimals(without)} to {decimals(with_it)}, a gain of {gain.with_interval}"
+    )
+    baseline, caution = gain.against_difference(start=WITHOUT_TARGET)
+    sentences = [
+        f"From the code alone its {unit} is {decimals(nonlinear)}, and {decimals(linear)} if it "
+        "must be linear.",
+        f"A yes needs a gain of more than {THRESHOLD:g}.",
+        baseline,
+    ]
+    note = _COPY_PASSES if gain.verdict == "yes" else ""
+    yield gain.finding(gain.verdict, headline, sentences, note, caution, readable=readable)
 
 
 QUESTION = Question(
     name="action-content",
     asks="Does the code give the action, beyond what the source alone gives?",
     topic="whether the code gives the action",
-    measures=(ACTION_CONTENT, MORE_PROBES),
+    measures=(ACTION_CONTENT,),
     answer=_answer,
     claims={
-        "yes": "A linear probe reads more of the action from the code and the source than from "
+        "yes": "A small probe reads more of the action from the code and the source than from "
         "the source alone.",
-        "no": "A linear probe reads no more of the action from the code and the source than from "
+        "no": "A small probe reads no more of the action from the code and the source than from "
         "the source alone, to within 0.02.",
     },
     obstacle=why_no_probe,

@@ -8,6 +8,7 @@ from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE
 from lamaudit.measures.content.decoding import FITTED_DECODER
+from lamaudit.measures.headlines import HEADLINES
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
 
@@ -21,7 +22,7 @@ _OPENINGS = {
 
 
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if share := Reading.of(CHANGE_SHARE, THRESHOLD, subject, evidence):
+    if share := Reading.of(HEADLINES[CHANGE_SHARE], THRESHOLD, subject, evidence):
         headline = (
             f"{_OPENINGS[share.verdict]}: beyond the source frame, the change explains "
             f"{share.with_interval} of the code's most telling direction"

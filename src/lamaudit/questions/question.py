@@ -12,7 +12,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.index import Arm, Index, ModelKey, Subject
 from lamaudit.core.results import Finding, Role, ScoredCell
-from lamaudit.measures.content.probes import probed_transitions
+from lamaudit.measures.content.readings import probed_transitions
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.references import FEATURES, SWAP, TARGET_COPY
 from lamaudit.measures.samples import Samples
@@ -70,7 +70,7 @@ class Evidence:
     def samples(self, rule: str = "") -> Samples:
         """The triples and transitions that were scored, by default under the data's own rule."""
         chosen = self.pairings.rule if not rule else "pre" if rule == "pre" else "post"
-        return Samples(self.pairings, 0, chosen, self.settings.max_triples)
+        return Samples.of(self.pairings, self.settings, 0, chosen)
 
     def resampling(
         self, subject: Subject, items: Literal["triples", "transitions", "probed"]
@@ -118,6 +118,7 @@ class Question:
         measures: The measures that it reads. It is answered wherever they were all taken.
         answer: The findings about one subject, the main one first; none if it does not apply.
         claims: For each verdict that settles something, what a paper may then say.
+        checks: Measures that are taken whenever it is asked, and that only some verdicts need.
         arms: The arms to train for it, given one objective of ``--objectives``. By default, only
             the model itself, on real pairs.
         obstacle: Why these data or models cannot answer it, if they cannot.
@@ -133,6 +134,7 @@ class Question:
     measures: tuple[MeasureSpec, ...]
     answer: Callable[[Subject, Evidence], Iterable[Finding]]
     claims: Mapping[str, str]
+    checks: tuple[MeasureSpec, ...] = ()
     arms: Callable[[Objective], Sequence[ArmKey]] = lambda objective: [(objective.name, "real")]
     obstacle: Callable[[Evidence], str | None] = lambda evidence: None
     is_ratio: bool = False

@@ -11,7 +11,7 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, Role, ScoredCell
-from lamaudit.measures.headlines import HEADLINES, Headline
+from lamaudit.measures.headlines import Headline
 from lamaudit.measures.references import DIFFERENCE, TARGET_COPY
 from lamaudit.questions.question import Evidence, compare, what_would_help, with_effect, worded
 from lamaudit.stats.bootstrap import Resampling
@@ -55,14 +55,14 @@ class Reading:
     @classmethod
     def of(
         cls,
-        name: str,
+        headline: Headline,
         threshold: float,
         subject: Subject,
         evidence: Evidence,
         shown: Format = percent,
     ) -> Reading | None:
         """The subject's number on the test recordings; None if it was not measured."""
-        headline, arm = HEADLINES[name], evidence.index.own(subject)
+        arm = evidence.index.own(subject)
         if not arm or any(headline.items(cell.scores) is None for cell in arm.every_cell()):
             return None
         recordings = headline.recordings(evidence.samples())
@@ -146,6 +146,7 @@ class Reading:
         sentences: Sequence[str],
         note: str = "",
         caution: str = "",
+        **details: object,
     ) -> Finding:
         """The finding of the question that is decided on this number.
 
@@ -153,13 +154,14 @@ class Reading:
             headline: The answer with its number, and no full stop.
             sentences: The rest of the summary.
             caution: One of those that must also be shown beside the headline.
+            details: More for the finding's ``details``.
         """
         if verdict == "unresolved" and self._too_few_pairs():
             headline += ", from too few pairs to rely on"
             note = (
                 f"There are too few training or validation pairs to fit on: add recordings. {note}"
             )
-        elif verdict == "unresolved":
+        elif verdict == self.verdict == "unresolved":
             threshold = self.shown(self.threshold)
             headline += f", which is not clearly above or below the threshold of {threshold}"
             note = f"{what_would_help(self.effect)} {note}"
@@ -172,7 +174,8 @@ class Reading:
             **worded(f"{headline}.", *sentences),
             note=note.strip(),
             estimate_name=self.headline.title.lower(),
-            details={"threshold": self.threshold, "hand_built": by_hand, "caution": caution},
+            details={"threshold": self.threshold, "hand_built": by_hand, "caution": caution}
+            | details,
         )
         if self.subject.role is Role.GIVEN:
             finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
@@ -184,6 +187,6 @@ class Reading:
 
 def why_no_fit(evidence: Evidence) -> str | None:
     """Why nothing can be fitted and chosen on this data, if nothing can."""
-    if len(evidence.samples().transitions("val")) < 2:
+    if len(evidence.samples().probed("val")) < 2:
         return "There are no validation transitions on which to choose a fit."
     return None

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lamaudit.core.formatting import decimals
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.content.action_content import TRANSFER, TRANSFER_SHARE
+from lamaudit.measures.content.action_content import ACTION_CONTENT, ACTION_GAIN, NONLINEAR
+from lamaudit.measures.content.shares import SHARES, TRANSFER_SHARE
+from lamaudit.measures.headlines import HEADLINES
+from lamaudit.questions import action_content
 from lamaudit.questions.action import why_no_probe
+from lamaudit.questions.leakage import Leakage
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import Reading
 
 THRESHOLD = 0.5
+LEAST_READ = 0.1
 
 _OPENINGS = {
     "yes": "Most of the code is the {}",
@@ -24,33 +30,59 @@ _COARSE_LABELS = (
 )
 
 
+def _conditions(subject: Subject, evidence: Evidence, what: str) -> Iterator[tuple[str, str]]:
+    """Whether each thing holds that a large share needs besides, and the number that says so.
+
+    An action explains much of a copy if it goes with the pose, and all of a code that is its size.
+    """
+    if leakage := Leakage.of(subject, evidence):
+        yield {"yes": "no", "no": "yes"}.get(leakage.verdict, "unresolved"), leakage.signs[0]
+    threshold = action_content.THRESHOLD
+    if gain := Reading.of(HEADLINES[ACTION_GAIN], threshold, subject, evidence, decimals):
+        yield gain.verdict, f"it adds {gain.with_interval} to what the source tells of the {what}"
+    threshold = LEAST_READ + action_content.chance(evidence)
+    if alone := Reading.of(HEADLINES[NONLINEAR], threshold, subject, evidence, decimals):
+        yield alone.verdict, f"a probe of the {what} scores {alone.with_interval} from it alone"
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
-    if share := Reading.of(TRANSFER_SHARE, THRESHOLD, subject, evidence):
-        what = "label" if evidence.pairings.dataset.action is None else "action"
-        headline = (
-            f"{_OPENINGS[share.verdict].format(what)}: in recordings that the fit never saw, the "
-            f"{what} alone explains {share.with_interval} of the code's variance"
-        )
-        baseline, caution = share.against_difference()
-        sentences = [
-            "Below zero, it does worse than the mean code." if share.effect.mean < -5e-4 else "",
-            f"A yes needs more than {THRESHOLD:.0%}.",
-            baseline,
-        ]
-        note = _COARSE_LABELS if what == "label" and share.verdict != "yes" else ""
-        yield share.finding(share.verdict, headline, sentences, note, caution)
+    if not (share := Reading.of(HEADLINES[TRANSFER_SHARE], THRESHOLD, subject, evidence)):
+        return
+    what = "label" if evidence.pairings.dataset.action is None else "action"
+    verdict, opening, but = share.verdict, _OPENINGS[share.verdict], ""
+    conditions = dict(_conditions(subject, evidence, what))
+    if verdict != "no" and "no" in conditions:
+        verdict, but = "no", conditions["no"]
+        opening = "The code does not stand for the {} in any scene"
+    elif verdict == "yes" and "unresolved" in conditions:
+        verdict, but = "unresolved", conditions["unresolved"]
+        opening = "It is open whether the code stands for the {} in any scene"
+    headline = (
+        f"{opening.format(what)}: in recordings that the fit never saw, the {what} alone explains "
+        f"{share.with_interval} of the code's variance{but and ', but '}{but}"
+    )
+    baseline, caution = share.against_difference()
+    sentences = [
+        "Below zero, it does worse than the mean code." if share.effect.mean < -5e-4 else "",
+        f"A yes needs more than {THRESHOLD:.0%}, no leakage, and a code from which the {what} can "
+        "be read.",
+        baseline,
+    ]
+    note = _COARSE_LABELS if what == "label" and share.verdict != "yes" else ""
+    yield share.finding(verdict, headline, sentences, note, caution if verdict != "no" else "")
 
 
 QUESTION = Question(
     name="transfer",
     asks="Is most of the code the action, so that one action has one code in any scene?",
     topic="whether most of the code is the action",
-    measures=(TRANSFER,),
+    measures=(SHARES, ACTION_CONTENT),
     answer=_answer,
     claims={
-        "yes": "On held-out recordings, the action alone explains most of the code's variance.",
+        "yes": "On held-out recordings, the action alone explains most of the code's variance, "
+        "little of it is the scene, and the action can be read from the code alone.",
         "no": "On held-out recordings, the action alone explains under half of the code's "
-        "variance.",
+        "variance, or the code copies the scene, or the action cannot be read from it alone.",
     },
     obstacle=why_no_probe,
 )

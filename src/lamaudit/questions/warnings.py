@@ -13,7 +13,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, ScoredCell
 from lamaudit.measures.content.probes import PROBE_UNITS
 from lamaudit.measures.reduction import WIDEST
-from lamaudit.measures.references import SWAP
+from lamaudit.measures.references import DIFFERENCE, SWAP
 from lamaudit.pairing.context import Timeline
 from lamaudit.questions.degeneracy import faults, with_cells
 from lamaudit.questions.question import Evidence
@@ -127,9 +127,9 @@ def _swap_warnings(name: str, swaps: Sequence[ScoredCell]) -> Iterator[Notice]:
         )
 
 
-def _pose_warnings(name: str, features: ScoredCell) -> Iterator[Notice]:
+def _pose_warnings(name: str, difference: ScoredCell) -> Iterator[Notice]:
     for probe, unit in PROBE_UNITS.items():
-        source, step = features.value(f"{probe}_source"), features.value(f"{probe}_difference")
+        source, step = difference.value(f"{probe}_source"), difference.value(f"{probe}_code")
         if source is not None and step is not None and source > max(step, 0.1):
             yield Notice(
                 "probe-reads-pose",
@@ -169,6 +169,6 @@ def audit_warnings(name: str, evidence: Evidence) -> Iterator[Notice]:
     for arm in evidence.index.with_role(Role.REFERENCE):
         if arm.model.family == SWAP:
             yield from _swap_warnings(name, arm.every_cell())
-    if evidence.features:
-        yield from _pose_warnings(name, evidence.features)
+    for difference in [cell for cell in evidence.hand_built if cell.key.family == DIFFERENCE][:1]:
+        yield from _pose_warnings(name, difference)
     yield from _data_warnings(name, evidence)

@@ -99,9 +99,11 @@ def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     if asked := [QUESTIONS[name].asks for name in tested if name in QUESTIONS]:
         yield f"We asked: {' '.join(asked)}"
     if "max_triples" in settings:
+        triples = settings["max_triples"]
         yield (
-            f"Measures used at most {settings['max_triples']:,} transitions and triples of each "
-            "split. Probes were fitted on the training recordings and tuned on the validation "
+            f"Measures used at most {triples:,} triples of each split. Probes were fitted on at "
+            f"most {settings.get('max_pairs', triples):,} pairs of the training recordings and "
+            "tuned on the validation "
             "recordings, and all results are from the test recordings."
         )
     usual = (

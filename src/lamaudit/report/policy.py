@@ -138,7 +138,8 @@ def content_table(arms: Arms) -> Table:
         ("Action R²", "code"): column("action_r2_code", decimals, max),
         ("Action R²", "states"): column("action_r2_states", decimals, max),
         ("Action R²", "source"): column("action_r2_source", decimals),
-        ("Action R²", "gain"): column("action_r2_gain", decimals),
+        ("Standardised R²", "source"): column("probe_linear_source", decimals),
+        ("Standardised R²", "with code"): column("probe_linear_code_and_source", decimals),
         "State rank": column("state_effective_rank", number),
         "Success": column("success", decimals),
     }
@@ -146,7 +147,7 @@ def content_table(arms: Arms) -> Table:
         "Means over seeds, on demonstrations that no pretraining loss saw, as in the paper's Table "
         "V; the best are bold. Errors are scored on the arm's own pairing. A ridge probe reads the "
         "actions over the gap from the code, from both states, or from the source frame's pixels "
-        "alone; gain is what the code adds to that frame. State rank is the effective rank."
+        "alone, and then from that frame with the code. State rank is the effective rank."
     )
     rows = list(zip(*cells.values(), strict=True))
     return Table("policy_content", "Certificate and content", caption, list(cells), rows, labels=2)

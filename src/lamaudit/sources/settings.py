@@ -46,9 +46,7 @@ class NameSettings(Settings):
 class QuerySettings(ScoringSettings):
     """How many pairs your model encodes."""
 
-    max_triples: int = Field(
-        500, ge=20, description="The most triples, and transitions, scored in each split."
-    )
+    max_triples: int = Field(500, ge=20, description="The most triples scored in each split.")
     succession_transitions: int = Field(
         500, ge=100, description="The most transitions of each split in the succession test."
     )

@@ -1,123 +1,114 @@
-"""Whether the action can be read from a code, and whether the code is mostly the action."""
+"""What the probe reads of the action: with the source, from the code alone, and from few labels."""
 
 from __future__ import annotations
 
-from functools import cached_property
+import re
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
-from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.content.probes import ProbeData, explained, gained, least_error
-from lamaudit.measures.content.steps import HELD_OUT, centred, energy, response, still_codes, stills
-from lamaudit.measures.fitting.ridge import (
-    Fit,
-    Ridge,
-    least_squares,
-    promising,
-    standardised,
-    with_bumps,
-)
-from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
+from lamaudit.measures.codes import Codes
+from lamaudit.measures.content.readings import ProbeData, Readings, each_fit
+from lamaudit.measures.fitting.probe import HELD_OUT, Guess, could_be_missed
+from lamaudit.measures.fitting.ridge import Ridge, ridge_from_few
+from lamaudit.measures.measure import MeasureSpec, add_fitted, once_per_data
 from lamaudit.measures.samples import Samples
-from lamaudit.measures.targets import Labels
+from lamaudit.measures.targets import Actions
 
 ACTION_GAIN, WITHOUT_TARGET = "action_gain", "action_without_target"
-TRANSFER_SHARE = "transfer_share"
+LINEAR, NONLINEAR, FEW_LABELS = "probe_linear", "probe_nonlinear", "probe_few_labels"
+FEW = 32
+"""The labelled pairs that the probe from few labels is given."""
 
-_BUMP_WIDTHS = (1.0, 0.15)
+ACTION_GROUPS = {
+    "gripper": r"\w*grip\w*|fingers?",
+    "orientation": r"d?(roll|pitch|yaw)|d?r[xyz]|q[wxyz]|rot\w*|quat\w*|ori\w*|euler|axis|angular",
+    "joints": r"joints?|j|qpos|shoulder|elbow|wrist|waist|forearm",
+    "position": r"d?[xyz]|xyz|pos|position|translation|world",
+}
+"""The words in a dimension's name that put it in a group."""
+
+_DRAWS = 16
 
 
-def _with_stills(data: ProbeData) -> Indices:
-    steps = list(data.steps.values()) if data.targets else []
-    return distinct_pairs(steps + stills(steps))
+def action_group(name: str) -> str:
+    """The group of an action dimension, such as ``orientation`` for ``rot_x``; empty if unknown."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    # A joint is often named after its axis, as in wrist_roll.
+    for group in ("gripper", "joints", "orientation", "position"):
+        if any(re.fullmatch(ACTION_GROUPS[group], word) for word in words):
+            return group
+    return ""
 
 
-class ActionGain:
-    """What the code adds to all that is known without the target.
+class ActionContent:
+    """The probe's score from each set of inputs.
 
-    ``action_without_target`` is the score of the linear probe from the source's frozen features
-    and the code z(a, a) of the still source. ``action_gain`` is what it gains with z(a, b) in that
-    code's place. So a code of the source alone gains nothing, even if it shows the pose better
-    than the frozen features do. The gain is zero unless it is ``promising`` on
-    validation. The score is R^2 on standardised actions, or balanced accuracy on labels.
+    ``action_without_target`` is its R^2 from the source's frozen features and z(a, a), and
+    ``action_gain`` is what z(a, b) adds to that. So a code of the source gains nothing, even if it
+    shows the pose better than the features do.
+
+    ``probe_nonlinear`` is its score from the code alone, and ``probe_linear`` that of its ridge.
+    Both are also given for each action group that the dimensions' names reveal, as in
+    ``probe_linear[gripper]``. ``probe_few_labels`` is the mean score of 16 ridges that each see 32
+    labelled pairs. On labels, these three are balanced accuracies.
     """
 
     def __init__(self, samples: Samples) -> None:
         self._data = once_per_data(ProbeData, samples)
 
     def pairs(self) -> Indices:
-        return _with_stills(self._data)
+        return self._data.pairs(with_stills=True)
 
-    def score(self, codes: Codes) -> Scores:
-        scores, data = Scores(), self._data
-        if not data.targets:
-            return scores
-        target, without = data.targets[-1], data.closest_from_source[-1]
-        still = still_codes(codes, data.steps)
-        if still["train"].any():
-            _, alone, joint = data.probes(Ridge(still, target.weights))
-            without = least_error(target, without, alone[-1], joint[-1])
-        _, alone, joint = data.of_code(codes)
-        both = least_error(target, alone[-1], joint[-1])
-        if not promising(*(target.errors("val", probe["val"]) for probe in (without, both))):
-            both = without
-        add_ratio(scores, WITHOUT_TARGET, explained(target, without))
-        add_ratio(scores, ACTION_GAIN, gained(target, both, without))
-        return scores
-
-
-class _ActionInputs:
-    """The actions or labels as the inputs of a regression."""
-
-    def __init__(self, samples: Samples) -> None:
-        self.data = once_per_data(ProbeData, samples)
-
-    @cached_property
-    def _forms(self) -> list[Ridge]:
-        target = self.data.targets[-1]
-        if isinstance(target, Labels):
-            return [Ridge(target.true)]
-        actions = standardised(target.true)
-        return [Ridge(actions), *(Ridge(with_bumps(actions, width)) for width in _BUMP_WIDTHS)]
-
-    def fits(self, wanted: Floats) -> list[Fit]:
-        """Linear fits of the training values, and then nonlinear ones."""
-        return [fit for form in self._forms for fit in form.fits(wanted)]
-
-
-class Transfer:
-    """The share of the code's variance that is the same function g of the action in any scene.
-
-        transfer_share = 1 - |z(a, b) - g(action)|^2 / Var z(a, b)
-
-    g is fitted to the code's ``response``, and so to what the action adds to a still frame. A code
-    of the pose then earns nothing from an action that goes with the pose. The share is below zero
-    where g does worse than the mean code.
-    """
-
-    def __init__(self, samples: Samples) -> None:
-        self._actions = once_per_data(_ActionInputs, samples)
-
-    def pairs(self) -> Indices:
-        return _with_stills(self._actions.data)
-
-    def score(self, codes: Codes) -> Scores:
-        scores, data = Scores(), self._actions.data
-        if not data.targets:
-            return scores
-        code = centred(codes, data.steps)
-        fit = least_squares(self._actions.fits, response(code, still_codes(codes, data.steps)))
-        items = {}
+    def _add_gain(self, scores: Scores, readings: Readings) -> None:
+        target, probe = self._data.target, self._data.probe
+        less, more = probe.blend(readings.without_target), probe.blend(readings.with_target)
+        without, gain = {}, {}
         for split in HELD_OUT:
-            variance = energy(code[split])
-            items[split] = np.stack([variance - energy(code[split] - fit(split)), variance])
-        add_ratio(scores, TRANSFER_SHARE, items)
+            before, after = map(each_fit, np.broadcast_arrays(less[split], more[split]))
+            without[split] = target.r_squared(split, before)
+            gain[split] = target.r_squared(split, after) - without[split] * [[1], [0]]
+        missed = probe.unexplained(more) * could_be_missed(readings.inputs.response)
+        add_fitted(scores, WITHOUT_TARGET, without)
+        add_fitted(scores, ACTION_GAIN, gain, missed)
+
+    def _add_alone(self, scores: Scores, name: str, guesses: list[Guess]) -> None:
+        target, guess = self._data.target, self._data.probe.blend(guesses)
+        add_fitted(scores, name, self._data.scored(guess))
+        if isinstance(target, Actions):
+            of_name = {each: action_group(each) for each in set(target.dimensions)}
+            groups = np.array([of_name[each] for each in target.dimensions])
+            for group, value in target.by_part(guess["test"].mean(axis=0), groups).items():
+                if group:
+                    scores.add(f"{name}[{group}]", value)
+
+    def _from_few_labels(self, code: Ridge) -> dict[str, Floats]:
+        """(draws + 1, 2, n) for each held-out split: the mean score, and each draw's."""
+        target, probe, rng = self._data.target, self._data.probe, random_stream("few labels")
+        train, wanted = code.rows["train"], target.true["train"]
+        held_out, draws = [code.rows[split] for split in HELD_OUT], []
+        for _ in range(_DRAWS):
+            few = rng.choice(len(train), FEW, replace=False)
+            draws.append(ridge_from_few(train[few], wanted[few], held_out))
+        fits = dict(zip(HELD_OUT, map(np.stack, zip(*draws, strict=True)), strict=True))
+        shrunk = probe.toward_mean(probe.bounded(fits))
+        return {split: each_fit(target.explained(split, shrunk[split])) for split in HELD_OUT}
+
+    def score(self, codes: Codes) -> Scores:
+        scores = Scores()
+        if not self._data.usable:
+            return scores
+        readings = self._data.of(codes)
+        self._add_gain(scores, readings)
+        self._add_alone(scores, LINEAR, readings.from_code[:1])
+        self._add_alone(scores, NONLINEAR, readings.from_code)
+        if len(readings.inputs.code.share) >= FEW:
+            add_fitted(scores, FEW_LABELS, self._from_few_labels(readings.inputs.code))
         return scores
 
 
 ACTION_CONTENT = MeasureSpec(
-    "action-gain", lambda samples, _: ActionGain(samples), every_level=True
+    "action-content", lambda samples, _: ActionContent(samples), every_level=True
 )
-TRANSFER = MeasureSpec("transfer", lambda samples, _: Transfer(samples), every_level=True)

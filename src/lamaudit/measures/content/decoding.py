@@ -7,8 +7,9 @@ import numpy as np
 from lamaudit.core.arrays import Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
-from lamaudit.measures.content.steps import HELD_OUT, Steps, centred, energy
-from lamaudit.measures.fitting.ridge import JointRidge, Ridge, least_squares
+from lamaudit.measures.content.steps import Steps, energy
+from lamaudit.measures.fitting.probe import HELD_OUT
+from lamaudit.measures.fitting.ridge import JointRidge, least_squares
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
 
@@ -27,7 +28,7 @@ class FittedDecoder:
     """
 
     def __init__(self, samples: Samples) -> None:
-        self._steps = once_per_data(Steps, samples)
+        self._steps = once_per_data(Steps.every, samples)
 
     def pairs(self) -> Indices:
         return distinct_pairs(self._steps.pairs.values() if self._steps.usable else [])
@@ -37,7 +38,7 @@ class FittedDecoder:
         if not steps.usable:
             return scores
         changes = steps.changes()
-        joint = JointRidge(Ridge(centred(codes, steps.pairs)), steps.source)
+        joint = JointRidge(steps.of(codes).code, steps.source)
         decode = least_squares(joint.fits, changes)
         gain, loss = {}, {}
         for split in HELD_OUT:

@@ -1,37 +1,53 @@
-"""The sampled real pairs of each split, and a model's codes for them and for still frames."""
+"""The sampled real pairs of each split, and a model's codes for them, as the inputs of probes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
-from lamaudit.data.dataset import SPLITS
-from lamaudit.measures.codes import Codes
-from lamaudit.measures.fitting.ridge import BySplit, Ridge
+from lamaudit.data.dataset import SPLITS, Dataset
+from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.fitting.probe import HELD_OUT
+from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.samples import Samples
 
-HELD_OUT = ("val", "test")
+_WIDEST_STATE_VECTOR, _STILL_AXES = 64, 64
 
 
 class Steps:
-    """What the measures of a code need from the data alone. Build it with ``once_per_data``.
+    """What the measures of a code need from the data alone.
 
     Attributes:
-        pairs: (n, 2) the source and target states of each split's sampled transitions.
+        transitions: (n,) the sampled transitions of each split.
+        weights: (n,) the weight of each training pair in a fit.
+        pairs: (n, 2) their source and target states.
         groups: (n,) their independent recordings.
         usable: Whether every split has some, as fitting, choosing and scoring need.
     """
 
-    def __init__(self, samples: Samples) -> None:
-        dataset = samples.dataset
-        self._features = dataset.features
-        self.pairs = {split: samples.steps(split) for split in SPLITS}
-        self.groups = {split: dataset.group[samples.transitions(split)] for split in SPLITS}
+    def __init__(
+        self, dataset: Dataset, transitions: Mapping[str, Indices], weights: Floats | None = None
+    ) -> None:
+        self._features, self.transitions, self.weights = dataset.features, transitions, weights
+        self.pairs = {split: dataset.pairs(chosen) for split, chosen in transitions.items()}
+        self.groups = {split: dataset.group[chosen] for split, chosen in transitions.items()}
         self.usable = all(len(pairs) > 1 for pairs in self.pairs.values())
+        self._of_codes: WeakKeyDictionary[Codes, CodeInputs] = WeakKeyDictionary()
+
+    @classmethod
+    def every(cls, samples: Samples) -> Steps:
+        """All the probed transitions. Build it with ``once_per_data``."""
+        return cls(samples.dataset, {split: samples.probed(split) for split in SPLITS})
+
+    def with_stills(self) -> Indices:
+        """Each pair (a, b), and (a, a)."""
+        steps = list(self.pairs.values()) if self.usable else []
+        return distinct_pairs(steps + stills(steps))
 
     def frozen(self, states: Indices) -> Floats:
         """The frozen features of these states."""
@@ -45,8 +61,15 @@ class Steps:
 
     @cached_property
     def source(self) -> Ridge:
-        """The source's frozen features, ready to fit."""
-        return Ridge({split: self.frozen(pairs[:, 0]) for split, pairs in self.pairs.items()})
+        """The source's frozen features. A few are a state vector, each in a unit of its own."""
+        rows = {split: self.frozen(pairs[:, 0]) for split, pairs in self.pairs.items()}
+        return Ridge(rows, self.weights, by_column=rows["train"].shape[1] <= _WIDEST_STATE_VECTOR)
+
+    def of(self, codes: Codes) -> CodeInputs:
+        """A model's codes as inputs, which all measures share while the codes live."""
+        if codes not in self._of_codes:
+            self._of_codes[codes] = CodeInputs(proxy(codes), self.pairs, self.weights)
+        return self._of_codes[codes]
 
     @cached_property
     def partners(self) -> dict[str, Indices]:
@@ -64,6 +87,52 @@ class Steps:
         return partners
 
 
+class CodeInputs:
+    """One model's codes in their principal axes. Each form is decomposed when first needed."""
+
+    def __init__(self, codes: Codes, pairs: Mapping[str, Indices], weights: Floats | None) -> None:
+        self._codes, self._pairs, self._weights = codes, pairs, weights
+
+    @cached_property
+    def code(self) -> Ridge:
+        """z(a, b)."""
+        return Ridge(centred(self._codes, self._pairs), self._weights)
+
+    def _stills(self) -> dict[str, Floats]:
+        pairs = dict(zip(self._pairs, stills(self._pairs.values()), strict=True))
+        return self._above_rounding(centred(self._codes, pairs))
+
+    def _above_rounding(self, rows: dict[str, Floats]) -> dict[str, Floats]:
+        if energy(rows["train"]).mean() > (1e-5 * self.code.unit) ** 2:
+            return rows
+        return {split: part[:, :0] for split, part in rows.items()}
+
+    @cached_property
+    def still(self) -> Ridge:
+        """z(a, a): the model's own description of the source. It has no axes if it is constant."""
+        return Ridge(self._stills(), self._weights)
+
+    @cached_property
+    def response(self) -> Ridge:
+        """z(a, b) less as much of z(a, a) as it holds. For a code of the source it has no axes."""
+        if self.still.is_constant or self.code.is_constant:
+            return self.code
+        code, still = centred(self._codes, self._pairs), self._stills()
+        held = share_held(code["train"], still["train"])
+        for split in code:
+            code[split] -= held * still[split]
+        return Ridge(self._above_rounding(code), self._weights)
+
+    @cached_property
+    def response_and_still(self) -> Ridge:
+        """Both side by side, each at its own common scale."""
+        if self.still.is_constant:
+            return self.response
+        both = self.response.rows.items()
+        rows = {at: np.hstack([one, self.still.rows[at][:, :_STILL_AXES]]) for at, one in both}
+        return Ridge(rows, self._weights)
+
+
 def stills(steps: Iterable[Indices], end: int = 0) -> list[Indices]:
     """For each list of pairs (a, b), the pairs (a, a); or with ``end=1``, (b, b)."""
     return [pairs[:, [end, end]] for pairs in steps]
@@ -76,22 +145,27 @@ def centred(codes: Codes, steps: Mapping[str, Indices]) -> dict[str, Floats]:
     """
     values = {split: codes.flat(*pairs.T) for split, pairs in steps.items()}
     mean = values["train"].mean(axis=0)
-    values = {split: part - mean for split, part in values.items()}
-    largest = np.max([np.abs(part).max(axis=0) for part in values.values()], axis=0)
-    return {split: part * (largest > 1e-6 * np.abs(mean)) for split, part in values.items()}
+    for part in values.values():
+        part -= mean
+    largest = np.max([np.maximum(part.max(0), -part.min(0)) for part in values.values()], axis=0)
+    for part in values.values():
+        part *= largest > 1e-6 * np.abs(mean)
+    return values
 
 
-def still_codes(codes: Codes, steps: Mapping[str, Indices]) -> dict[str, Floats]:
-    """``centred`` codes z(a, a) of the source of each pair."""
-    return centred(codes, dict(zip(steps, stills(steps.values()), strict=True)))
+def share_held(code: Floats, still: Floats) -> float:
+    """The multiple of (n, width) centred still codes, from 0 to 1, that is nearest to the codes.
+
+    A normalised code blows up whatever little a still frame gives, and holds next to none of it.
+    """
+    return float(np.clip(np.vdot(code, still) / (np.vdot(still, still) or 1), 0, 1))
 
 
-def response(moving: BySplit, still: BySplit) -> dict[str, Floats]:
-    """z(a, b) - z(a, a): what the target adds to the code. It is zero for any code of a alone."""
-    varies = moving["train"].any(axis=0)
-    return {split: (moving[split] - still[split]) * varies for split in moving}
+def products(one: Floats, other: Floats) -> Floats:
+    """(..., n) the inner product of each row with its counterpart."""
+    return np.asarray(np.einsum("...j,...j->...", one, other))
 
 
 def energy(rows: Floats) -> Floats:
-    """(n,) the squared length of each row."""
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+    """(..., n) the squared length of each row."""
+    return products(rows, rows)

@@ -9,10 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from lamaudit.core.arrays import Floats, Indices, squared_distances
+from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 
-PENALTIES = np.geomspace(1e-6, 1e3, 19)
+PENALTIES = np.geomspace(1e3, 1e-6, 19)
+"""For standardised columns, the strongest first."""
+
+_COMMON_PENALTIES = np.geomspace(1e2, 1e-10, 25)
+_FEW_PENALTIES = PENALTIES[:-4]
 
 BySplit = Mapping[str, Floats]
 """Rows of ``train``, and of the splits to predict."""
@@ -21,8 +25,9 @@ Fit = Callable[[str], Floats]
 """A fitted model: gives its predictions for a split."""
 
 _LARGEST_IN_TRAINING, _LARGEST_HELD_OUT = 5.0, 10.0
-_SOURCE_PENALTIES = (1e2, 10.0, 1.0, 0.1, 1e-2, 1e-5)
-_JOINT_AXES, _MIXTURES, _BUMPS = 512, 16, 170
+_SOURCE_PENALTIES = (1e2, 1.0, 0.1, 1e-2, 1e-3, 1e-5)
+_LONGEST_ROW = 3.0
+_EXACT_AXES, _LEADING_AXES, _JOINT_AXES, _MIXTURES = 1536, 512, 256, 16
 _ALL = slice(None)
 _Fit = TypeVar("_Fit", bound=Fit)
 
@@ -51,8 +56,40 @@ def standardised(inputs: BySplit, share: Floats | None = None) -> dict[str, Floa
     }
 
 
+def at_common_scale(inputs: BySplit, share: Floats) -> tuple[dict[str, Floats], float]:
+    """The rows less their training mean, in one unit that makes their total variance 1.
+
+    A rotation of the inputs then changes nothing, and a quiet column stays quiet. A row over three
+    times as long as 99% of those in training is shortened to that, so that it cannot decide a fit.
+
+    Returns:
+        The rows of each split, and the unit.
+    """
+    mean = share @ inputs["train"]
+    rows: dict[str, Floats] = {split: part - mean for split, part in inputs.items()}
+    lengths = {split: np.sqrt(np.einsum("ij,ij->i", part, part)) for split, part in rows.items()}
+    longest = _LONGEST_ROW * np.quantile(lengths["train"], 0.99)
+    unit = float(np.sqrt(share @ np.minimum(lengths["train"], longest) ** 2))
+    if unit <= 1e-7 * np.linalg.norm(mean):
+        return {split: 0 * part for split, part in rows.items()}, 0.0
+    for split, part in rows.items():
+        part *= (longest / np.maximum(lengths[split], longest) / unit)[:, None]
+    shift = share @ rows["train"]
+    for part in rows.values():
+        part -= shift
+    return rows, unit
+
+
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues of ``rows.T @ rows`` above rounding error, largest first, and their axes."""
+    """The eigenvalues of ``rows.T @ rows`` above rounding error, largest first, and their axes.
+
+    Where there are over 1,536 rows and as many columns, 512 leading axes are found by iteration.
+    """
+    if min(rows.shape) > _EXACT_AXES:
+        basis = rows.T @ random_stream("leading axes").standard_normal((len(rows), _LEADING_AXES))
+        basis = np.linalg.qr(rows.T @ (rows @ np.linalg.qr(basis)[0]))[0]
+        values, vectors = principal_axes(rows @ basis)
+        return values, basis @ vectors
     # Solve in the smaller of the two spaces: token grids can be wider than the data is long.
     wide = rows.shape[1] > len(rows)
     values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
@@ -65,27 +102,43 @@ class Ridge:
     """Inputs that are decomposed once, so that any outputs are then cheap to fit from them.
 
     A fit minimises the weighted mean of ``|y - x W - b|^2``, plus ``penalty |W|^2``, where x is
-    ``standardised``.
+    ``at_common_scale`` or, with ``by_column``, ``standardised``.
 
     Attributes:
         rows: Each split's inputs along their principal axes, the widest axis first.
         variances: The training variance along each axis.
+        axes: (width, axes) those axes.
+        unit: At a common scale, ``unit * rows @ axes.T`` gives the centred inputs back.
         share: The weight of each training row, summing to one.
     """
 
-    def __init__(self, inputs: BySplit, weights: Floats | None = None) -> None:
+    def __init__(
+        self, inputs: BySplit, weights: Floats | None = None, by_column: bool = False
+    ) -> None:
         weights = np.ones(len(inputs["train"])) if weights is None else weights
         self.share = weights / weights.sum()
-        scaled = standardised(inputs, self.share)
+        if by_column:
+            scaled, self.unit = standardised(inputs, self.share), 1.0
+        else:
+            scaled, self.unit = at_common_scale(inputs, self.share)
+        self.penalties = PENALTIES if by_column else _COMMON_PENALTIES
         self.variances, axes = principal_axes(np.sqrt(self.share)[:, None] * scaled["train"])
-        self.rows = {split: rows @ axes for split, rows in scaled.items()}
+        # An axis has no sign of its own. One from the rows is the same in every basis.
+        mixture = random_stream("signs of axes").standard_normal(len(weights)) @ scaled["train"]
+        self.axes = axes * np.where(mixture @ axes < 0, -1, 1)
+        self.rows = {split: rows @ self.axes for split, rows in scaled.items()}
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the inputs do not vary in training."""
+        return not len(self.variances)
 
     def moments(self, wanted: Floats) -> tuple[Floats, Floats]:
         """The mean of (n, outputs) training values, and their covariance with each axis."""
         level = self.share @ wanted
         return level, self.rows["train"].T @ (self.share[:, None] * (wanted - level))
 
-    def fits(self, wanted: Floats, penalties: Iterable[float] = PENALTIES[::-1]) -> list[Fit]:
+    def fits(self, wanted: Floats) -> list[Fit]:
         """One fit of (n, outputs) training values for each penalty, the strongest first."""
         level, along = self.moments(wanted)
 
@@ -93,7 +146,7 @@ class Ridge:
             weights = along / (self.variances + penalty)[:, None]
             return np.asarray(self.rows[split] @ weights + level)
 
-        return [partial(predict, penalty) for penalty in penalties]
+        return [partial(predict, penalty) for penalty in self.penalties]
 
     @cached_property
     def familiarity(self) -> dict[str, Floats]:
@@ -118,7 +171,7 @@ class JointRidge:
     """
 
     def __init__(self, code: Ridge, source: Ridge) -> None:
-        self._source = source
+        self._source, self._penalties = source, code.penalties[::2]
         self._code = {split: rows[:, :_JOINT_AXES] for split, rows in code.rows.items()}
         self._cross = source.moments(self._code["train"])[1]
         own = np.diag(code.variances[:_JOINT_AXES])
@@ -146,52 +199,50 @@ class JointRidge:
             system: tuple[Floats, ...], penalty: float, split: str, rows: Indices | slice = _ALL
         ) -> Floats:
             inverse, variances, axes, along = system
-            of_code = axes @ (along / (variances + penalty)[:, None])
+            of_code = axes @ (along / (variances.clip(0) + penalty)[:, None])
             of_source = inverse * (with_source - cross @ of_code)
             return np.asarray(
                 self._code[split][rows] @ of_code + source.rows[split] @ of_source + level
             )
 
-        return [partial(predict, *each) for each in product(systems, PENALTIES[::-2])]
+        return [partial(predict, *each) for each in product(systems, self._penalties)]
 
 
-def least_squares(fits: Callable[[Floats], Sequence[_Fit]], wanted: BySplit) -> _Fit:
+def least_squares(
+    fits: Callable[[Floats], Sequence[_Fit]], wanted: BySplit, weights: Floats | None = None
+) -> _Fit:
     """Of the ``fits`` of the training values, the first with the least error on validation.
 
     Wide outputs are compared on a few random mixtures of their columns, which keep the expected
     squared error, so that only the chosen fit is made in full.
+
+    Args:
+        weights: (n,) the weight of each validation row.
     """
     train, validation = wanted["train"], wanted["val"]
+    weights = np.ones(len(validation)) if weights is None else weights
     if train.shape[1] > _MIXTURES:
         mixing = random_stream("ridge outputs").standard_normal((train.shape[1], _MIXTURES))
         train, validation = train @ mixing, validation @ mixing
-    errors = [((validation - fit("val")) ** 2).sum() for fit in fits(train)]
+    errors = [weights @ ((validation - fit("val")) ** 2).sum(axis=1) for fit in fits(train)]
     return fits(wanted["train"])[int(np.argmin(errors))]
 
 
-def with_bumps(inputs: BySplit, width: float = 1.0) -> dict[str, Floats]:
-    """The inputs, and Gaussian bumps around some training rows: a ridge on them is nonlinear.
+def ridge_from_few(
+    rows: Floats, wanted: Floats, held_out: Iterable[Floats], penalties: Floats = _FEW_PENALTIES
+) -> list[Floats]:
+    """A ridge's predictions, with the penalty that has the least leave-one-out error."""
+    centre, level = rows.mean(axis=0), wanted.mean(axis=0)
+    variances, axes = np.linalg.eigh((rows - centre) @ (rows - centre).T / len(rows))
+    along = axes.T @ (wanted - level)
+    spread = wanted.var(axis=0)
 
-    Args:
-        width: The squared distance at which a bump falls to 1/e, over the mean between rows.
-    """
-    train = inputs["train"]
-    centres = train[:: -(-len(train) // _BUMPS)]
-    reach = width * 2 * train.var(axis=0).sum() or 1.0
-    return {
-        split: np.hstack([rows, np.exp(-squared_distances(rows, centres) / reach)])
-        for split, rows in inputs.items()
-    }
+    def left_out_error(penalty: float) -> float:
+        kept = variances / (variances + penalty)
+        free = 1 - 1 / len(rows) - axes**2 @ kept
+        errors = (wanted - level - axes @ (kept[:, None] * along)) / free[:, None]
+        return float(((errors**2)[:, spread > 0] / spread[spread > 0]).sum())
 
-
-def promising(before: Floats, after: Floats) -> bool:
-    """Whether (n,) validation errors fell by enough for the test split to be asked.
-
-    That is by 1.5 standard errors, or by a twentieth, since a few wild errors can hide a gain.
-    """
-    return clearly_positive(before - after, 1.5) or bool(after.sum() < 0.95 * before.sum())
-
-
-def clearly_positive(gains: Floats, standard_errors: float) -> bool:
-    """Whether the mean of (n,) gains is above zero by this many standard errors."""
-    return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+    penalty = min(penalties, key=left_out_error)
+    weights = (rows - centre).T @ axes @ (along / (variances + penalty)[:, None]) / len(rows)
+    return [(each - centre) @ weights + level for each in held_out]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lamaudit.core.arrays import Floats
-from lamaudit.measures.content.code_only_probes import ridge_from_few
+from lamaudit.measures.fitting.ridge import ridge_from_few
 from lamaudit.policy.networks.policy import Episode, Policy
 
 # The code is not standardised, and enough labels can read the action from its quietest axes.

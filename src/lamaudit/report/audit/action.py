@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from lamaudit.core.formatting import decimals, number, signed
+from lamaudit.core.formatting import decimals, number
 from lamaudit.core.index import Arm, Subject
-from lamaudit.measures.content.probes import GAIN_UNITS
+from lamaudit.measures.content.probes import LINEAR_SOURCE, LINEAR_WITH_SOURCE
 from lamaudit.report.audit.layout import (
     ERRORS,
     GIVEN,
@@ -42,14 +42,13 @@ def _arm_name(arm: Arm) -> str:
 def _probe_columns() -> list[Column]:
     """The scores of whichever probe the data allows."""
     return [
-        column
-        for (probe, unit), deciding in zip(_PROBES.items(), GAIN_UNITS, strict=True)
-        for column in (
-            Column((unit, "code"), f"{probe}_code", decimals),
-            Column((unit, "states"), f"{probe}_states", decimals),
-            Column((unit, "source"), f"{probe}_source", decimals),
-            Column((unit, "gain"), f"{deciding}_gain", signed),
-        )
+        *(
+            Column((unit, inputs), f"{probe}_{inputs}", decimals)
+            for probe, unit in _PROBES.items()
+            for inputs in ("code", "states", "source")
+        ),
+        Column(("Deciding probe", "source"), LINEAR_SOURCE, decimals),
+        Column(("Deciding probe", "with code"), LINEAR_WITH_SOURCE["code"], decimals),
     ]
 
 
@@ -71,9 +70,9 @@ def _table_5(index: AuditIndex, arms: Arms) -> Table | None:
         "table5_action",
         "Algebraic errors against action content",
         "All arms are trained on real pairings. A ridge probe, scored on test recordings, reads "
-        "the code, both states, or the source frame's features alone. Gain is what the code adds "
-        "to the source frame with each action dimension standardised, and decides the verdict; the "
-        "other scores are in raw units. The lowest errors and highest scores are in bold.",
+        "the code, both states, or the source frame's features alone. The verdict rests on what "
+        "the code adds to the source frame, with each action dimension standardised; the other "
+        "scores are in raw units. The lowest errors and highest scores are in bold.",
         ["Model", "Objective", *(column.heading for column in columns)],
         rows,
         labels=2,

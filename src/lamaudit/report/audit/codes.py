@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Role, variant_parts
-from lamaudit.measures.content import code_only_probes, copying, decoding
+from lamaudit.measures.content import action_content, decoding, recording, shares
 from lamaudit.measures.headlines import HEADLINES, Headline
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
 from lamaudit.questions import ABOUT_THE_CODE
@@ -22,10 +22,11 @@ _DECIDING = [headline for headline in HEADLINES.values() if headline.question]
 _WITHOUT_LABELS = [
     Column(("Fitted decoder", "gain"), decoding.DECODER_GAIN, decimals),
     Column(("Fitted decoder", "lost"), decoding.OTHER_CODE_LOSS, decimals),
-    Column(("Copying", "still frame"), copying.STILL_SHARE, decimals),
-    Column(("Copying", "scene cut"), copying.CUT_COPYING, decimals),
-    Column(("Recording named", "code"), copying.RECORDING_ACCURACY, percent),
-    Column(("Recording named", "chance"), copying.RECORDING_CHANCE, percent),
+    Column(("Copying", "still frame"), shares.STILL_SHARE, decimals),
+    Column(("Copying", "scene cut"), shares.CUT_COPYING, decimals),
+    Column(("Copying", "moving"), shares.MOVING_STATE_SHARE, decimals),
+    Column(("Recording named", "code"), recording.RECORDING_ACCURACY, percent),
+    Column(("Recording named", "chance"), recording.RECORDING_CHANCE, percent),
 ]
 _FROM_THE_MODEL = [
     Column(("Own decoder", "gain"), "own_decoder_gain", decimals),
@@ -36,16 +37,14 @@ _FROM_THE_MODEL = [
         for name in ("shift", "light", "overlay")
     ),
 ]
-_PROBES = {"linear": code_only_probes.LINEAR, "nonlinear": code_only_probes.NONLINEAR}
+_PROBES = {"linear": action_content.LINEAR, "nonlinear": action_content.NONLINEAR}
 _WITH_LABELS = [
     Column(("Whole action", "raw units"), "action_r2_code", decimals),
     *(Column(("Whole action", kind), measure, decimals) for kind, measure in _PROBES.items()),
-    Column(
-        ("Whole action", f"{code_only_probes.FEW} labels"), code_only_probes.FEW_LABELS, decimals
-    ),
+    Column(("Whole action", f"{action_content.FEW} labels"), action_content.FEW_LABELS, decimals),
     *(
         Column((group.capitalize(), kind), f"{measure}[{group}]", decimals)
-        for group in reversed(code_only_probes.ACTION_GROUPS)
+        for group in reversed(action_content.ACTION_GROUPS)
         for kind, measure in _PROBES.items()
     ),
 ]
@@ -111,9 +110,9 @@ def _figure(index: AuditIndex, codes: Sequence[Line]) -> Figure | None:
         "codes",
         "Four questions about the code",
         "The answer is yes where the whole 95% interval lies to the right of the dashed line, and "
-        "no where it lies to the left; near-total copying across a scene cut is also a yes for "
-        "leakage. The first two use no actions, "
-        "and cannot tell an action from a moving background.",
+        "no where it lies to the left; other signs of copying are also a yes for leakage, and "
+        "transfer also needs a code that is no copy and gives the action. Without actions or "
+        "labels, nothing here tells an action from a moving background.",
         [panel for headline in _DECIDING if (panel := _panel(index, headline, codes))],
         columns=2,
     )
@@ -140,9 +139,10 @@ def codes_section(index: AuditIndex) -> Section | None:
             "codes_questions",
             "The numbers behind the four questions",
             "Change share: how much of the code's best direction the change explains, beyond the "
-            "source. State share: how much of the code is still there when nothing moves. Action "
-            "gain: what a linear probe gains over all that is known without the target. Transfer "
-            "share: how much of the code's variance the action alone explains.",
+            "source. State share: how much of the code is still there when nothing moves, beyond "
+            "what the action explains. Action gain: what the probe gains over all that is known "
+            "without the target. Transfer share: how much of the code's variance the action alone "
+            "explains.",
             [Column(headline.title, headline.name, decimals) for headline in _DECIDING],
             codes,
         ),
@@ -154,7 +154,9 @@ def codes_section(index: AuditIndex) -> Section | None:
             "how far that gain falls with another pair's code. Still "
             "frame is the variance of the code of two equal frames over that of real pairs. Scene "
             "cut is how alike the code stays when one frame comes from another recording; 1 is a "
-            "copy. Recording named is how often the code tells which test recording it is from.",
+            "copy. Moving is the share of the code that follows the scene whichever way a pair "
+            "runs, beyond the action. Recording named is how often the code tells which test "
+            "recording it is from.",
             _WITHOUT_LABELS,
             codes,
         ),
@@ -175,7 +177,8 @@ def codes_section(index: AuditIndex) -> Section | None:
             "codes_probes",
             "Probes from the code alone",
             "R² on actions with every dimension standardised, or balanced accuracy on labels. "
-            "Raw units is the paper's pooled R², from the linear probe. "
+            "Raw units is the paper's pooled R², from its ridge. Nonlinear is a ridge or small "
+            "MLPs, as validation prefers. "
             "Groups are shown where the dimensions' names reveal them. A probe can read the pose "
             "in place of the action, so judge by the action gain.",
             _WITH_LABELS,

@@ -1,0 +1,193 @@
+"""What a code is made of: the shares of its variance that go with the action and with the scene."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.results import Scores
+from lamaudit.data.dataset import SPLITS
+from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.readings import ProbeData, each_fit
+from lamaudit.measures.content.steps import Steps, centred, energy, products, share_held, stills
+from lamaudit.measures.fitting.probe import HELD_OUT, Guess, Probe, could_be_missed
+from lamaudit.measures.fitting.ridge import BySplit, Ridge
+from lamaudit.measures.measure import MeasureSpec, add_fitted, add_ratio, once_per_data
+from lamaudit.measures.samples import Samples
+from lamaudit.measures.targets import Actions
+
+TRANSFER_SHARE, STATE_SHARE = "transfer_share", "state_share"
+STILL_SHARE, CUT_COPYING = "still_frame_share", "scene_cut_copying"
+MOVING_STATE_SHARE = "moving_state_share"
+
+_Items = Mapping[str, Floats]
+
+
+def _over(top: Floats, bottom: Floats) -> Floats:
+    """(..., 2, n) items, from (..., n) numerators and their (n,) denominators."""
+    return np.stack(np.broadcast_arrays(top, bottom), axis=-2)
+
+
+def _largest_on_validation(candidates: list[_Items]) -> _Items:
+    def value(items: _Items) -> float:
+        top, bottom = items["val"].sum(axis=-1).reshape(-1, 2)[0]
+        return float(top / (bottom or 1))
+
+    return max(candidates, key=value)
+
+
+class _Data:
+    """The pairs of the shares, and the action or the label as the input of a probe."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.steps = once_per_data(Steps.every, samples)
+        self.probed, self._label = once_per_data(ProbeData, samples), samples.dataset.label
+        self.has_actions = self.probed.usable and isinstance(self.probed.target, Actions)
+        # The algebraic errors ask for these pairs backwards anyway.
+        self.is_reversed = np.isin(self.steps.transitions["test"], samples.first_steps("test"))
+
+    @cached_property
+    def action(self) -> Ridge:
+        """The standardised action, or the label, where none counts as one more."""
+        if self.has_actions:
+            return Ridge(self.probed.target.true)
+        assert self._label is not None
+        labels = {split: self._label[chosen] for split, chosen in self.steps.transitions.items()}
+        known = np.unique(labels["train"])
+        return Ridge({split: 1.0 * (part[:, None] == known) for split, part in labels.items()})
+
+
+class Shares:
+    """Sets the code z(a, b) against the action, against still frames, and across a scene cut.
+
+    With g the probe from the action to the code, and e the end of the pair, a or b, that gives the
+    larger value on validation:
+
+        transfer_share = 1 - |z(a, b) - g(action)|^2 / Var z(a, b)
+        state_share = h Cov(z(a, b) - g(action), z(e, e)) / Var z(a, b)
+        still_frame_share = Var z(a, a) / Var z(a, b)
+
+    h is the ``share_held`` of z(e, e), and without actions or labels g is the mean code. So a level
+    in the action, such as a gripper's, is no part of the state's share.
+
+    A copy can be switched off on still frames. With p a ridge from the source's frozen features to
+    z(a, b) - g(action), a change that the source predicts cancels in
+
+        moving_state_share = Cov(p(a), (z(a, b) + z(b, a)) / 2) / Var z(a, b)
+
+    A cut joins the source of one pair to the target of a pair from another recording. With z' its
+    code, and z that of the pair whose end e it kept:
+
+        scene_cut_copying = 2 Cov(z, z') / (Var z + Var z')
+
+    That is 1 for a copy, even where the action gives the pose away. For a difference of stationary
+    features it is at most 2/3.
+    """
+
+    def __init__(self, samples: Samples) -> None:
+        self._data = once_per_data(_Data, samples)
+        self._steps = self._data.steps
+
+    def _cuts(self, split: str) -> Indices:
+        pairs = self._steps.pairs[split]
+        return np.stack([pairs[:, 0], pairs[self._steps.partners[split], 1]], axis=1)
+
+    def _stills(self, end: int) -> dict[str, Indices]:
+        """The still frames at one end of the held-out pairs. Those of training give the mean."""
+        pairs = self._steps.pairs
+        ends = {"train": 0} | dict.fromkeys(HELD_OUT, end)
+        return {split: stills([pairs[split]], at)[0] for split, at in ends.items()}
+
+    def _others(self) -> dict[str, Indices]:
+        others = {f"cut {split}": self._cuts(split) for split in HELD_OUT}
+        if self._data.has_actions and self._data.is_reversed.any():
+            others["reversed"] = self._steps.pairs["test"][self._data.is_reversed, ::-1]
+        return others
+
+    def pairs(self) -> Indices:
+        if not self._steps.usable:
+            return distinct_pairs([])
+        asked = (self._steps.pairs, self._stills(0), self._stills(1), self._others())
+        return distinct_pairs(pairs for each in asked for pairs in each.values())
+
+    def _from_action(self, code: Ridge) -> Guess:
+        """g(action) in every split, along the code's axes."""
+        probe, data = Probe(code.rows, predicted=SPLITS), self._data
+        if code.is_constant or not data.probed.usable:
+            return probe.mean
+        linear = probe.ridge(data.action)
+        return probe.blend(
+            probe.with_networks(linear, data.action) if data.has_actions else [linear]
+        )
+
+    def _add_transfer(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
+        items = {}
+        for split in HELD_OUT:
+            fits, along = axes.unit * each_fit(g[split]), code[split] @ axes.axes
+            explained = _over(2 * products(fits, along) - energy(fits), energy(code[split]))
+            probed = self._data.probed.steps.transitions[split]
+            items[split] = explained[..., np.isin(self._steps.transitions[split], probed)]
+        add_fitted(scores, TRANSFER_SHARE, items, could_be_missed(axes))
+
+    def _add_state(
+        self, scores: Scores, codes: Codes, code: BySplit, axes: Ridge, g: Guess
+    ) -> None:
+        candidates: list[_Items] = []
+        varies = False
+        # The earlier frames of (b, b) lead up to b, so a model that gets them sees the step.
+        for end in (0,) if codes.context or codes.frame_stack else (0, 1):
+            still, items = centred(codes, self._stills(end)), {}
+            held = share_held(code["val"], still["val"])
+            varies |= bool(still["val"].any())
+            for split in HELD_OUT:
+                of_action = products(axes.unit * each_fit(g[split]), still[split] @ axes.axes)
+                left = products(code[split], still[split]) - of_action
+                items[split] = _over(held * left, energy(code[split]))
+            candidates.append(items)
+            if not end:
+                shares = {at: _over(energy(still[at]), energy(code[at])) for at in HELD_OUT}
+                add_ratio(scores, STILL_SHARE, shares)
+        missed = could_be_missed(axes) * varies
+        add_fitted(scores, STATE_SHARE, _largest_on_validation(candidates), missed)
+
+    def _add_moving_state(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
+        chosen, top = self._data.is_reversed, np.zeros(len(code["test"]))
+        if not axes.is_constant:
+            probe = Probe({split: axes.rows[split] - g[split].mean(axis=0) for split in SPLITS})
+            scene = probe.blend([probe.ridge(self._steps.source)])["test"][0, chosen]
+            both_ways = (code["test"][chosen] + code["reversed"]) @ axes.axes / 2
+            top[chosen] = axes.unit * products(scene, both_ways - both_ways.mean(axis=0))
+        add_ratio(scores, MOVING_STATE_SHARE, {"test": _over(top, chosen * energy(code["test"]))})
+
+    def _add_cut(self, scores: Scores, code: BySplit) -> None:
+        def across_cut(kept: BySplit) -> _Items:
+            both = {split: (kept[split], code[f"cut {split}"]) for split in HELD_OUT}
+            return {
+                split: _over(2 * products(own, cut), energy(own) + energy(cut))
+                for split, (own, cut) in both.items()
+            }
+
+        partners = {split: code[split][self._steps.partners[split]] for split in HELD_OUT}
+        copying = _largest_on_validation([across_cut(code), across_cut(partners)])
+        add_ratio(scores, CUT_COPYING, copying)
+
+    def score(self, codes: Codes) -> Scores:
+        scores, steps = Scores(), self._steps
+        if not steps.usable:
+            return scores
+        axes = steps.of(codes).code
+        code, g = centred(codes, steps.pairs | self._others()), self._from_action(axes)
+        del code["train"]
+        if self._data.probed.usable:
+            self._add_transfer(scores, code, axes, g)
+        self._add_state(scores, codes, code, axes, g)
+        if "reversed" in code:
+            self._add_moving_state(scores, code, axes, g)
+        self._add_cut(scores, code)
+        return scores
+
+
+SHARES = MeasureSpec("shares", lambda samples, _: Shares(samples), every_level=True)
