@@ -130,6 +130,71 @@ def test_two_wrappers_in_one_folder_each_get_their_own_repository(write, package
     assert sys.path == before
 
 
+def two_repositories(write):
+    for name in ("one", "two"):
+        write(f"{name}_repo/nets.py", f"work = lambda: {name!r}")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "sys.path.insert(0, '{}_repo')\nfrom nets import work\nsys.path.pop(0)",
+        "os.chdir('{}_repo')\nsys.path.insert(0, '.')\nfrom nets import work",
+        "sys.path.append('{}_repo')\nfrom nets import work",
+    ],
+)
+@pytest.mark.parametrize("files", [("one", "two"), ("edited", "edited")])
+def test_a_file_gets_the_repository_that_it_names_however_it_does_so(write, lines, files):
+    two_repositories(write)
+    for file, name in zip(files, ("one", "two"), strict=True):
+        write(f"{file}.py", f"import os, sys\n{lines.format(name)}")
+        assert called(f"{file}.py:work") == name
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["sys.path.insert(0, 'one_repo')", "os.chdir('one_repo')\nsys.path.append(os.getcwd())"],
+)
+def test_a_shared_helper_sets_the_path_and_folder_of_every_file(write, change):
+    two_repositories(write)
+    write("paths.py", f"{COUNTED}import os, sys\n{change}")
+    for file in "ab":
+        write(f"{file}.py", "import os, paths, nets\nwork = lambda: (nets.work(), os.getcwd())")
+    assert called("a.py:work") == called("b.py:work") and imports() == ["paths"]
+
+
+@pytest.mark.parametrize("before", ["a", "ab"])
+def test_no_file_is_handed_a_helper_that_was_edited(write, before):
+    write("inner.py", "work = lambda: 1")
+    for file, helper in (("outer", "inner"), ("a", "outer"), ("b", "outer")):
+        write(f"{file}.py", f"from {helper} import work")
+    assert {called(f"{file}.py:work") for file in before} == {1}
+    write("inner.py", "work = lambda: 22")
+    assert called("b.py:work") == called("a.py:work") == 22
+
+
+def test_a_notebook_below_the_project_shares_its_helpers(write, monkeypatch):
+    write("registers.py", COUNTED)
+    write("mine.py", "import registers\nwork = lambda: registers")
+    write("notebooks/empty", "")
+    sys.path.append(str(Path.cwd()))
+    held = importlib.import_module("registers")
+    monkeypatch.chdir("notebooks")
+    assert called("../mine.py:work") is held
+
+
+def test_relative_imports_need_no_init_file(write):
+    write("bare/layers.py", "WIDTH = 5")
+    write("bare/nets/model.py", "from ..layers import WIDTH")
+    assert load_object("bare/nets/model.py:WIDTH") == 5
+
+
+def test_each_call_starts_in_the_folder_of_the_import(write):
+    write("inner/inner/c", "")
+    write("moves.py", "import os\nwork = lambda: os.chdir('inner') or os.getcwd()")
+    assert called("moves.py:work") == called("moves.py:work")
+
+
 def test_the_callers_module_of_the_same_name_is_not_used_and_comes_back(write):
     write("shadowed.py", "VALUE = 'caller'")
     write("project/shadowed.py", "VALUE = 'own'")
@@ -145,11 +210,16 @@ def test_the_code_keeps_its_working_folder_and_the_caller_its_own(write, tmp_pat
     assert called("code.py:work") == called("code.py:work") == "found" and Path.cwd() == tmp_path
 
 
-def test_an_object_reaches_a_worker_as_it_is_and_not_as_its_file_is_now(write, tmp_path):
-    write("held.py", "import lamaudit\ndef work():\n    return lamaudit and 'as imported'")
-    sys.path.insert(0, str(tmp_path))
+@pytest.mark.parametrize("folder", [".", "elsewhere"])
+def test_an_object_reaches_a_worker_as_it_is_and_not_as_an_import_finds_it(write, tmp_path, folder):
+    write(
+        f"{folder}/held.py", "import lamaudit\ndef work():\n    return lamaudit and 'as imported'"
+    )
+    os.utime(f"{folder}/held.py", (1, 1))
+    sys.path.insert(0, str(tmp_path / folder))
     job = Job(("key",), "label", importlib.import_module("held").work)
     write("held.py", "def work():\n    return 'edited since'")
+    sys.path[0] = str(tmp_path)
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).work())"
     sent = JobPickler(tmp_path).dumps(job)
     assert subprocess.check_output([sys.executable, "-c", script], input=sent) == b"as imported\n"

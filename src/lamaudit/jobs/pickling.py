@@ -16,6 +16,7 @@ import psutil
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.core.imports import import_leads_to, module_file
 from lamaudit.core.storage.files import StorageError, atomic_path
 from lamaudit.core.terminal.tracebacks import is_users_file
 from lamaudit.jobs.job import Job
@@ -30,15 +31,12 @@ def _mapped(path: Path) -> Array:
 
 def _is_only_in_this_process(module: ModuleType) -> bool:
     """Whether a worker would import something else: no import finds its file, or that changed."""
-    file = Path(str(vars(module).get("__file__")))
+    file = module_file(module) or Path()
     if module.__name__ == "__main__" or file.suffix != ".py" or not is_users_file(file):
         return False
     if not file.exists() or file.stat().st_mtime > psutil.Process().create_time():
         return True
-    package = module.__name__.partition(".")[0]
-    # Last first: the path finder answers for most, and import hooks may act on being asked.
-    finders = (finder for finder in reversed(sys.meta_path) if hasattr(finder, "find_spec"))
-    return not any(finder.find_spec(package, None) for finder in finders)
+    return not import_leads_to(module.__name__.partition(".")[0], file)
 
 
 class JobPickler:

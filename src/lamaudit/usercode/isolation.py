@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from lamaudit.core.imports import import_leads_to, module_file
 from lamaudit.core.terminal.tracebacks import is_users_file
 
 
@@ -31,19 +32,49 @@ class Package(NamedTuple):
 Modules = dict[str, ModuleType]
 
 _library_modules: set[str] = set()
-_imported: dict[Package, Modules] = {}
-"""The packages that any file of the user's has imported for itself."""
+_imported: dict[Package, tuple[Modules, Environment]] = {}
+"""The packages that any file of the user's has imported for itself, and where it did so."""
 
 
-def module_file(module: object) -> Path | None:
-    """A module's file, read without waking a module that loads lazily."""
-    names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
-    return Path(names["__file__"]) if isinstance(names.get("__file__"), str) else None
+class _Effects(NamedTuple):
+    """What importing a file put early and late on ``sys.path``, and the folder that it went to."""
+
+    early: list[str]
+    late: list[str]
+    folder: Path | None
+
+
+_effects: dict[Path | None, _Effects] = {}
+
+
+def working_folder() -> Path | None:
+    """The working folder, unless it was a temporary one and is gone."""
+    with suppress(FileNotFoundError):
+        return Path.cwd()
+    return None
+
+
+@contextmanager
+def noting_effects(file: Path | None) -> Iterator[None]:
+    """Import a file in the block. Whoever is handed its module later gets the same effects."""
+    before, folder = list(sys.path), working_folder()
+    yield
+    end = max((sys.path.index(one) for one in before if one in sys.path), default=0)
+    added = Counter(sys.path) - Counter(before)
+    early, late = ([one for one in part if added[one]] for part in (sys.path[:end], sys.path[end:]))
+    _effects[file] = _Effects(early, late, None if working_folder() == folder else working_folder())
+
+
+def _repeat_effects(file: Path | None) -> None:
+    if effects := _effects.get(file):
+        sys.path[:] = dict.fromkeys([*effects.early, *sys.path, *effects.late])
+        if effects.folder:
+            os.chdir(effects.folder)
 
 
 def _found(name: str, path: Sequence[str]) -> Package:
     """What importing a top-level name would find on ``path``."""
-    folders = [Path(folder).absolute() for folder in path]
+    folders = [Path(os.path.normpath(Path(folder).absolute())) for folder in path]
     files = (f"{name}/__init__.py", f"{name}.py")
     regular = (folder for folder in folders if any((folder / file).is_file() for file in files))
     namespaces = (folder for folder in folders if (folder / name).is_dir())
@@ -66,23 +97,36 @@ def _users_packages() -> dict[Package, Modules]:
     return {Package(top, folder): modules[top] for top, folder in folders.items()}
 
 
-def imported_before(name: str, file: Path) -> ModuleType | None:
-    """The module that another file of the user's has imported from ``file`` under this name."""
-    held = (modules.get(name) for modules in _imported.values())
-    return next((module for module in held if module_file(module) == file), None)
+class _NotingLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with noting_effects(module_file(module)):
+            super().exec_module(module)
 
 
+@dataclass(eq=False)
 class _ImportOnce(MetaPathFinder, Loader):
     """Hands over a package that another file has imported, where an import leads to the same."""
 
+    environment: Environment
+
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        is_known = path is None and any(package.name == name for package in _imported)
-        modules = _imported.get(_found(name, sys.path)) if is_known else None
-        return ModuleSpec(name, self, loader_state=modules) if name in (modules or ()) else None
+        spec = PathFinder.find_spec(name) if path is None else None
+        if spec is None or (spec.origin and not is_users_file(Path(spec.origin))):
+            return None
+        package = _found(name, sys.path)
+        if package in _imported and name in _imported[package][0]:
+            return ModuleSpec(name, self, origin=spec.origin, loader_state=package)
+        if not (spec.origin and isinstance(spec.loader, SourceFileLoader)):
+            return None
+        spec.loader = _NotingLoader(name, spec.origin)
+        return spec
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        sys.modules.update(module.__spec__.loader_state)
+        package = module.__spec__.loader_state
+        modules, importer = _imported[package]
+        sys.modules.update(modules)
+        self.environment.take_over(modules[package.name], importer)
 
 
 @contextmanager
@@ -106,12 +150,15 @@ class Environment:
 
     Attributes:
         roots: The folders in which its imports are looked for, its own first.
-        folder: Its working folder.
+        home: The working folder in which it starts.
+        folder: Its working folder now.
         path: Its ``sys.path``, with what it has added.
     """
 
+    file: Path
     roots: Sequence[Path]
-    folder: str
+    home: str
+    folder: str = ""
     path: list[str] = field(default_factory=list)
     _packages: dict[Package, Modules] = field(default_factory=dict)
     _stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
@@ -135,13 +182,12 @@ class Environment:
             del sys.modules[name]
         for modules in self._packages.values():
             sys.modules.update(modules)
-        sys.meta_path.insert(0, finder := _ImportOnce())
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder := _ImportOnce(self))
         self._is_entered = True
         try:
-            with working_in(self.folder):
+            with working_in(self.folder or self.home):
                 yield
-                with suppress(FileNotFoundError):  # It worked in a temporary folder, now gone.
-                    self.folder = str(Path.cwd())
+                self.folder = str(working_folder() or self.folder)
         finally:
             self._is_entered = False
             sys.meta_path.remove(finder)
@@ -150,33 +196,59 @@ class Environment:
             for modules in callers.values():
                 sys.modules.update(modules)
 
+    def _is_own(self, package: Package, modules: Modules) -> bool:
+        """Whether a package lies in its folders, or else only its own ``sys.path`` led there."""
+        if package in self._packages or package.folder in self.roots:
+            return True
+        return not import_leads_to(
+            package.name, next(filter(None, map(module_file, modules.values())))
+        )
+
     def _take_out_own(self, callers: dict[Package, Modules]) -> None:
-        """Take the packages of its own folders out of ``sys.modules``, and note their files."""
-        added = {Path(folder).absolute() for folder in {*self.path} - {*sys.path}}
+        """Take its own packages out of ``sys.modules``, and note their files."""
         own = {
             package: modules
             for package, modules in _users_packages().items()
-            if package.folder in (*self.roots, *added)
+            if (
+                package.folder in self.roots
+                if package in callers
+                else self._is_own(package, modules)
+            )
         }
         files = (module_file(one) for modules in own.values() for one in modules.values())
         self._stamps |= {file: _stamp(file) for file in files if file and file not in self._stamps}
         self._packages = {package: own[package] for package in own.keys() - callers.keys()}
-        _imported.update(self._packages)
+        _imported.update({package: (modules, self) for package, modules in self._packages.items()})
         for name in (name for modules in self._packages.values() for name in modules):
             del sys.modules[name]
+
+    def take_over(self, module: ModuleType, importer: Environment) -> None:
+        """Go on as if it had imported a module itself. That may rest on any helper there."""
+        helpers = {file: stamp for file, stamp in importer._stamps.items() if file != importer.file}
+        self._stamps |= helpers
+        _repeat_effects(module_file(module))
+
+    def imported_before(self, name: str) -> ModuleType | None:
+        """Its own file's module, if another file of the user's has imported it under this name."""
+        for modules, importer in _imported.values():
+            if module_file(modules.get(name)) == self.file:
+                self.take_over(modules[name], importer)
+                return modules[name]
+        return None
 
     def edited_files(self) -> set[Path]:
         """The files of its modules that have changed since they were imported."""
         return {file for file, stamp in self._stamps.items() if _stamp(file) != stamp}
 
     def forget(self, files: set[Path] | None = None) -> None:
-        """Have the modules of these files imported anew; by default, all of its modules."""
+        """Start again, and have the modules of these files imported anew; by default, all."""
         for file in (files := set(self._stamps) if files is None else files):
             self._stamps.pop(file, None)
             # Python knows cached bytecode by whole seconds, and so misses a quick edit.
             for cached in file.parent.glob(f"__pycache__/{file.stem}.*.pyc"):
                 with suppress(OSError):
                     cached.unlink()
-        for modules in (sys.modules, *self._packages.values(), *_imported.values()):
+        self.folder, self.path, self._packages = "", [], {}
+        for modules in (sys.modules, *(modules for modules, _ in _imported.values())):
             for name in [name for name, one in modules.items() if module_file(one) in files]:
                 del modules[name]

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
+import re
 import sys
 import traceback
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest
+from lamaudit.core.imports import module_file
 from lamaudit.core.terminal.tracebacks import is_users_file
-from lamaudit.usercode.isolation import Environment, imported_before, module_file
+from lamaudit.usercode.isolation import Environment, noting_effects, working_folder
 
 _SCRIPT_REMEDY = (
     'Correct the file; code meant for a script goes under `if __name__ == "__main__":`.'
@@ -32,7 +34,7 @@ def split_spec(spec: str) -> tuple[Path, str]:
     path = Path(file).expanduser().absolute()
     if not path.is_file():
         raise InputError("no such file", "Check the path.", file)
-    return path, name
+    return path.parent.resolve() / path.name if ".." in path.parts else path, name
 
 
 def _package_parts(path: Path) -> list[str]:
@@ -89,19 +91,33 @@ class UserFile:
     environment: Environment
     source: bytes | None = None
     _module: ModuleType | None = None
+    _folder: Path | None = None
 
-    def refresh(self, source: bytes) -> None:
-        """Have it imported anew if it, or one of its helpers, has been edited since its import."""
-        if self.environment.edited_files() - {self.path}:
-            self.environment.forget()
-        elif self.source in (None, source):
-            return
-        self.environment.forget({self.path})
+    def _forget(self, files: set[Path] | None) -> None:
+        self.environment.forget(files)
         self.source = self._module = None
 
-    def _module_name(self) -> str:
+    def refresh(self, source: bytes) -> None:
+        """Have it imported anew if it, or one of its helpers, has been edited since its import.
+
+        So are all other files, since it may be handed what they have imported.
+        """
+        for file in _files.values():
+            edited = file.environment.edited_files()
+            if edited - {file.path}:
+                file._forget(None)
+            elif edited and not (file.path.is_file() and file.path.read_bytes() == file.source):
+                file._forget(edited)
+        if self.source != source:
+            self._forget({self.path} if self.source else set())
+
+    def _module_name(self, source: bytes) -> str:
         """The name under which its helpers would import it, unless a library has that name."""
-        parts, stem = _package_parts(self.path), self.path.stem
+        parts, stem, home = _package_parts(self.path), self.path.stem, self.environment.home
+        levels = map(len, re.findall(rb"(?m)^\s*from\s+(\.+)", source))
+        if max(levels, default=0) > len(parts) and self.path.is_relative_to(home):
+            # Its relative imports run through folders that have no __init__.py.
+            parts = list(self.path.parent.relative_to(home).parts)
         if stem == "__init__" and parts:
             return ".".join(parts)
         taken = not parts and stem in (*sys.stdlib_module_names, *sys.modules)
@@ -111,10 +127,10 @@ class UserFile:
 
     def _import(self, source: bytes) -> ModuleType:
         importlib.invalidate_caches()
-        package, _, stem = (name := self._module_name()).rpartition(".")
+        package, _, stem = (name := self._module_name(source)).rpartition(".")
         if package:
             importlib.import_module(package)
-        held = sys.modules.get(name) or imported_before(name, self.path)
+        held = sys.modules.get(name) or self.environment.imported_before(name)
         if held is not None and not _is_older_than_its_file(held, self.path):
             return sys.modules.setdefault(name, held)
         location = importlib.util.spec_from_file_location(name, self.path)
@@ -123,7 +139,8 @@ class UserFile:
         module = sys.modules[name] = importlib.util.module_from_spec(location)
         del module.__cached__  # It runs from its source.
         try:
-            exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
+            with noting_effects(self.path):
+                exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
@@ -132,17 +149,27 @@ class UserFile:
         return module
 
     def load(self, source: bytes, name: str) -> Any:
-        """The object called ``name``. If the file is not imported yet, ``source`` is run as it."""
+        """The object called ``name``. If the file is not imported yet, ``source`` is run as it.
+
+        The working folder is then as the import left it, wherever an earlier call has gone since.
+        """
         with self.environment.entered():
             if self._module is None:
                 try:
                     self._module, self.source = self._import(source), source
                 except (Exception, SystemExit) as error:
                     raise _import_failure(self.path, error) from error
+                self._folder = working_folder()
+            elif self._folder and self._folder.is_dir():
+                os.chdir(self._folder)
             return _named(self._module, name, self.path)
 
 
-@cache
+_files: dict[tuple[Path, str], UserFile] = {}
+
+
 def user_file(path: Path, home: str) -> UserFile:
     """This process's one ``UserFile`` for a file that starts in the working folder ``home``."""
-    return UserFile(path, Environment(import_roots(path, home), home))
+    if (path, home) not in _files:
+        _files[path, home] = UserFile(path, Environment(path, import_roots(path, home), home))
+    return _files[path, home]

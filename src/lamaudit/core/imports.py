@@ -1,0 +1,24 @@
+"""Where modules came from, and where an import would lead."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def module_file(module: object) -> Path | None:
+    """A module's file, read without waking a module that loads lazily."""
+    names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
+    file = names.get("__file__")
+    return Path(os.path.normpath(file)) if isinstance(file, str) else None
+
+
+def import_leads_to(name: str, file: Path) -> bool:
+    """Whether a new import of a top-level name would find this file, or the package around it."""
+    # Last first: the path finder answers for most, and import hooks may act on being asked.
+    finders = (finder for finder in reversed(sys.meta_path) if hasattr(finder, "find_spec"))
+    specs = filter(None, (finder.find_spec(name, None) for finder in finders))
+    places = (one for spec in specs for one in spec.submodule_search_locations or [spec.origin])
+    return any(file.is_relative_to(os.path.normpath(place)) for place in places if place)
