@@ -187,9 +187,8 @@ def test_damage_is_noticed(tmp_path, monkeypatch, mapped_bytes):
 
 
 def test_a_misspelt_key_is_pointed_out(tmp_path):
-    dataset = load(saved(tmp_path, {**chain([4]), "actions": np.zeros(4)}), gap=3)
+    dataset = load(saved(tmp_path, {**chain([4]), "actions": np.zeros(4)}))
     assert "did you mean action?" in dataset.warnings[0].message
-    assert "unused-settings" in codes(dataset)
 
 
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):

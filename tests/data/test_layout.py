@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 from support.recordings import (
     all_shown,
     chain,
+    codes,
     encoded,
     load,
     numbered_frames,
@@ -21,6 +22,9 @@ from support.recordings import (
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import flag
+from lamaudit.data.formats.features_file import write_features
+from lamaudit.data.load import load_dataset
+from lamaudit.data.settings import DataSettings
 
 
 def walks(smoothness=0.0, delay=0, size=2):
@@ -81,11 +85,19 @@ def test_a_controller_that_reacts_to_the_last_step_is_not_taken_for_its_cause():
 
 
 def test_a_replay_buffer_may_hold_smooth_commands_that_lead_the_motion(tmp_path):
-    actions, places = walks(smoothness=0.9, delay=1)
-    for e, late in enumerate(np.pad(actions[:, :40], ((0, 0), (1, 0), (0, 0)))):
-        arrays = {"observation": places[e], "action": late, "reward": [0] * 41}
-        write_arrays(tmp_path / f"{e}.npz", arrays | {"discount": [1] * 41})
-    assert np.array_equal(load(tmp_path, gap=1).action, actions[:, :40].reshape(-1, 2))
+    actions, places = (values[:, 1:] for values in walks(smoothness=0.9, delay=1))
+    for e, late in enumerate(np.pad(actions[:, :39], ((0, 0), (1, 0), (0, 0)))):
+        arrays = {"observation": places[e], "action": late, "reward": [0] * 40}
+        write_arrays(tmp_path / f"{e}.npz", arrays | {"discount": [1] * 40})
+    assert np.array_equal(load(tmp_path, gap=1).action, actions[:, :39].reshape(-1, 2))
+
+
+def test_a_robot_that_starts_at_rest_beside_a_discount_is_asked_about(tmp_path):
+    for e, actions in enumerate(walks(smoothness=0.8)[0] * (np.arange(41) > 2)[:, None]):
+        arrays = {"observation": actions.cumsum(0) - actions, "action": actions}
+        write_arrays(tmp_path / f"{e}.npz", arrays | {"reward": [0] * 41, "discount": [1] * 41})
+    with pytest.raises(InputError, match=r"at rest.*--action-offset 0"):
+        load(tmp_path, gap=1)
 
 
 def test_a_replay_buffer_whose_motion_denies_its_layout_is_refused(tmp_path):
@@ -172,7 +184,6 @@ WITHOUT_EFFECT_ON_VIDEOS = {
     "action_offset": 1,
     "action_size": 2,
     "revision": "v1",
-    "gap_seconds": 0.5,
     "segment_unit": "frames",
     "segment_fps": 5,
     "segment_margin": 1,
@@ -185,11 +196,22 @@ WITHOUT_EFFECT_ON_VIDEOS = {
 
 
 @pytest.mark.parametrize(("name", "value"), WITHOUT_EFFECT_ON_VIDEOS.items())
-def test_a_setting_without_effect_is_named(tmp_path, name, value):
+def test_a_setting_without_effect_is_refused(tmp_path, name, value):
     write_video(tmp_path / "a.mp4", 9)
     used = {"gap": 2, "fps": 10, "videos": tmp_path, "orientation": "flip"}
-    warnings = load(tmp_path, **used, **{name: value}).warnings
-    assert f"Without effect on videos: {flag(name)}." in [notice.message for notice in warnings]
+    with pytest.raises(InputError, match=f"^{flag(name)} can have no effect on videos"):
+        load(tmp_path, **used, **{name: value})
+
+
+def test_a_features_file_takes_only_the_settings_that_it_was_made_with(tmp_path):
+    made_with = {"gap": 2, "action_offset": 1}
+    write_features(load([("a", walks()[1][0], walks()[0][0])], **made_with), tmp_path / "f.npz")
+    assert "unused-settings" in codes(load(tmp_path / "f.npz", **made_with))
+    for source in (tmp_path / "f.npz", saved(tmp_path, chain([5]))):
+        for other in ({"gap": 3}, {"action_offset": 2}, {"one_hot_actions": True}):
+            with pytest.raises(InputError, match="no effect on a features file"):
+                load(source, **other)
+            assert "unused-settings" in codes(load_dataset(source, DataSettings(**other), False))
 
 
 @pytest.mark.parametrize("name", ["action", "observation", "episode_column"])

@@ -110,6 +110,18 @@ def test_the_sign_of_a_quaternion_changes_no_relative_action(state):
     )
 
 
+def test_the_sign_of_a_quaternion_changes_no_averaged_action():
+    rng = np.random.default_rng(0)
+    turns = Rotation.from_rotvec(rng.normal(0, 0.05, (8 * 41, 3)).cumsum(0)).as_quat()
+
+    def relative(quaternions):
+        paths = enumerate(quaternions.reshape(8, 41, 4))
+        episodes = [(e, turns[:41], path, 2 + 2 * (e % 2)) for e, path in paths]
+        return load(episodes, relative_actions=True).action
+
+    assert np.allclose(relative(turns * rng.choice([-1, 1], (8 * 41, 1))), relative(turns))
+
+
 def test_a_gripper_beside_small_turns_is_no_quaternion():
     rng = np.random.default_rng(0)
     actions = np.dstack([rng.normal(0, 0.01, (8, 41, 3)), rng.choice([-1, 1], (8, 41))])

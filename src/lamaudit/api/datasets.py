@@ -32,7 +32,7 @@ def read_datasets(sources: Sequence[Source], settings: StudySettings) -> list[Da
     datasets: dict[str, Dataset] = {}
     draws = settings.scoring.bootstrap_draws
     for source in sources:
-        dataset = load_dataset(source, settings.reading)
+        dataset = load_dataset(source, settings.reading, strict=len(sources) == 1)
         require_auditable(dataset)
         # Each draw holds a count for each test recording, and is copied twice.
         tested = len(dataset.recordings_in("test"))

@@ -28,8 +28,8 @@ from lamaudit.data.formats import (
     agibot,
     episodes,
     hdf5,
-    json_logs,
     lerobot,
+    logs,
     numpy_files,
     rlds,
     step_tables,
@@ -86,11 +86,17 @@ _KNOWN = (
 )
 
 
-def load_dataset(source: Source, settings: DataSettings | None = None) -> Dataset:
-    """Recognise the source, read it, and cut and split its recordings. Nothing is encoded."""
+def load_dataset(
+    source: Source, settings: DataSettings | None = None, strict: bool = True
+) -> Dataset:
+    """Recognise the source, read it, and cut and split its recordings. Nothing is encoded.
+
+    Args:
+        strict: Refuse settings that have no effect on it. Otherwise they are named in a warning.
+    """
     if isinstance(source, Dataset):
         return source
-    settings, log = settings or DataSettings(), ReadLog()
+    settings, log = settings or DataSettings(), ReadLog(strict=strict)
     collection: Collection | None
     # The name wins over a folder of that name, which `--out pixel-world` may have made.
     if isinstance(source, str) and source == PIXEL_WORLD:
@@ -178,7 +184,7 @@ def _read_path(path: Path, settings: DataSettings, log: ReadLog) -> Collection |
     if numpy_files.holds_episodes(path):
         return numpy_files.read(path, settings, log)
     wants_actions = path.is_dir() and settings.action != ("none",)
-    if wants_actions and (logged := json_logs.read(path, settings, log)):
+    if wants_actions and (logged := logs.read(path, settings, log)):
         return logged
     footage = videos.read(settings.videos or path, settings, log)
     if wants_actions and footage is not None:
@@ -204,15 +210,15 @@ def _warn_of_unread_logs(
 ) -> None:
     """Files that are named like the videos, or are about as many, may hold their actions."""
     table = settings.segments and settings.segments.name
-    logs = [
+    files = [
         n for n in relative_files(root, 6) if n.lower().endswith(_LOGS) and Path(n).name != table
     ]
-    telling = any("action" in name or name.rpartition(".")[0] in read.recordings for name in logs)
-    if telling or len(logs) >= max(4, len(read.recordings) / 4):
+    telling = any("action" in name or name.rpartition(".")[0] in read.recordings for name in files)
+    if telling or len(files) >= max(4, len(read.recordings) / 4):
         log.warn(
             "unread-logs",
-            f"No actions were read from {some(logs, 3)}. Actions must be numbers, in JSON, numpy "
-            "or HDF5 files that are named like their videos; --action names their column.",
+            f"No actions were read from {some(files, 3)}. Actions must be numbers, in JSON, CSV, "
+            "numpy or HDF5 files that are named like their videos; --action names their column.",
         )
 
 

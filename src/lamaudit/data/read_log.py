@@ -15,8 +15,10 @@ class ReadLog:
     """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set.
 
     ``used`` names the settings that a reader had a use for, where no fact of that name says so.
+    If ``strict``, another that is given is an error.
     """
 
+    strict: bool = True
     used: set[str] = field(default_factory=set)
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)

@@ -49,7 +49,8 @@ def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     stored = [] if file.action is None else sorted(sources)
     pick("column", [name for name in settings.action if name != "none"], stored, path)
     used = {"action", "action_size", *(_OF_THE_SOURCE if file.notes else ())}
-    review_settings(settings, used, "a features file, which is already cut", log)
+    harmless = _agreeing(settings, bool(file.notes), action_names, log)
+    review_settings(settings, used, "a features file, which is already cut", log, harmless)
     rows = _rows(file, settings, log)
     action = None if settings.action == ("none",) else file.action
     if action is not None:
@@ -57,6 +58,22 @@ def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     payload = Payload(action, action_names, file.label, (file.pre, file.post))
     dataset = assemble(path.stem, rows, payload, settings, log, official=False)
     return replace(dataset, encoder=encoder)
+
+
+def _agreeing(
+    settings: DataSettings, is_extracted: bool, names: tuple[str, ...], log: ReadLog
+) -> set[str]:
+    """The settings that the file may have been made with, for all that it says of itself."""
+    cameras = f"all {log.facts.get('camera', '')}"
+    agree = {
+        "skip_unreadable": True,
+        "gap": settings.gap == log.facts.get("gap"),
+        "camera": is_extracted
+        and all(name.replace(".", "/") in cameras.replace(".", "/") for name in settings.camera),
+        "action_offset": settings.action_offset == log.facts.get("action_offset", 0),
+        "one_hot_actions": any(name.startswith("choice_") for name in names),
+    }
+    return {name for name in DataSettings.model_fields if agree.get(name, is_extracted)}
 
 
 def _restore(

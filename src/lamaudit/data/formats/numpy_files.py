@@ -31,6 +31,7 @@ from lamaudit.data.layout.array_groups import (
 )
 from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.path_words import EPISODE, is_signal
+from lamaudit.data.layout.videos_beside import find_beside
 from lamaudit.data.media.images import looks_like_frames
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Unreadable
@@ -236,6 +237,31 @@ def _key(name: str) -> str:
     return f"{folder}/{stem}".lstrip("/")
 
 
+def _named_episodes(loose: dict[str, Column], top: Path, videos: Path) -> dict[str, ArrayGroup]:
+    """Episodes under any name, as in ``pour_actions``, ``pour/actions`` and ``actions/pour``.
+
+    That most have frames or a video of their own tells them from the parts of one episode.
+    """
+    episodes: dict[str, dict[str, Column]] = {}
+    for key, column in loose.items():
+        parts = key.split("/")
+        head, _, tail = parts[-1].rpartition("_")
+        if head and is_signal(tail) and not is_signal(parts[-1]):
+            parts[-1:] = head, tail
+        signals = list(filter(is_signal, parts)) or parts[-1:]
+        if name := "/".join(part for part in parts if part not in signals):
+            episodes.setdefault(name, {})["/".join(signals)] = column
+    if len(episodes) < 2:
+        return {}
+    filmed = {name for name in episodes if any(c.holds_frames for c in episodes[name].values())}
+    if any(len(episodes[name]) == 1 for name in filmed):  # They are cameras.
+        return {}
+    filmed = filmed or {*find_beside({n: top / n for n in episodes}, find_footage(videos, 6))}
+    if len(filmed) < max(2, len(episodes) / 2):
+        return {}
+    return {name: ArrayGroup(top / name, name, columns) for name, columns in episodes.items()}
+
+
 def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     """A file, or all numpy files under a folder. Recordings are named by their relative paths."""
     top = root if root.is_dir() else root.parent
@@ -262,7 +288,11 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
                     loose[_key(name_of(stem))] = column
                 elif not _FEATURE_KEYS & columns.keys():
                     groups |= {name_of(stem, n): each for n, each in _groups(path, columns)}
-    for name, group in _groups(top, loose):
+    found = dict(_groups(top, loose))
+    if "" in found and not groups:
+        timed = dict(found[""].columns)
+        found = _named_episodes(timed, top, settings.videos or top) or found
+    for name, group in found.items():
         # A lone array beside .npz files is an index or a statistic, and no episode.
         if name or not groups:
             groups[name_of(top, name)] = replace(group, path=top / name)

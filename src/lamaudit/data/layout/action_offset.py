@@ -18,6 +18,11 @@ from lamaudit.data.transitions.actions import discrete_choices
 _STATE_ROWS, _FRAMES, _FEWEST_STEPS = 8000, 600, 40
 _SIDE, _CELLS, _WIDEST, _FOLDS = 32, 4, 128, 4
 _BOX = PIL.Image.Resampling.BOX
+_UNCLEAR = "it is not clear which action caused a step"
+_WHICH_OFFSET = (
+    "If a row holds the action that led to its frame, give --action-offset 1; if it holds the one "
+    "that follows, --action-offset 0."
+)
 
 Stretch = tuple[Floats, Floats]
 """The (T, D) changes over some successive steps, and the (T + 1, A) actions of their rows."""
@@ -30,26 +35,26 @@ def find_action_offset(name: str, recordings: Sequence[Recording], layout: Layou
     0. If the motion clearly says otherwise, the user must decide.
     """
     acted = [(r, r.actions) for r in recordings if r.actions is not None and len(r.actions) > 1]
+    acted = [(r, actions) for r, actions in acted if r.steps_per_frame == 1]
     if len({actions.shape[1] for _, actions in acted}) != 1:
         return 0
-    placeholders = sum(
-        len(actions) == recording.length
-        and bool(np.isnan(actions[0]).all() or (layout.replay_buffer and not actions[0].any()))
-        for recording, actions in acted
-    )
-    offset = int(4 * placeholders > 3 * len(acted))
+    opening = np.array([a[:2] if len(a) == r.length else np.ones_like(a[:2]) for r, a in acted])
+    zeros, next_zeros = np.mean(~opening.any(2), axis=0) > 0.75
+    filled = np.isnan(opening[:, 0]).all(1).mean() > 0.75
+    offset = int(filled or (layout.replay_buffer and zeros))
+    if offset and not filled and next_zeros:
+        cause = "episodes open with rows of zeros, which may be a placeholder or a robot at rest"
+        raise InputError(f"{_UNCLEAR}: {cause}", _WHICH_OFFSET, name)
     for stretches in _evidence(acted, layout):
         fits, steps = _fits(stretches)
         # Motion that lags its command can fail the finer readings under a true offset of 1.
         for own, later in fits[:1] if offset else fits:
             if _contradict(offset, own, later, steps):
-                opening = "episodes open with a placeholder for an action, yet " if offset else ""
+                yet = "episodes open with a placeholder for an action, yet " if offset else ""
                 raise InputError(
-                    f"it is not clear which action caused a step: {opening}the step from row t to "
-                    f"t + 1 explains {later.mean():.0%} of row t + 1's action, and "
-                    f"{own.mean():.0%} of row t's",
-                    "If a row holds the action that led to its frame, give --action-offset 1; if "
-                    "it holds the one that follows, --action-offset 0.",
+                    f"{_UNCLEAR}: {yet}the step from row t to t + 1 explains {later.mean():.0%} "
+                    f"of row t + 1's action, and {own.mean():.0%} of row t's",
+                    _WHICH_OFFSET,
                     name,
                 )
         if any(np.mean(fit, axis=1).max() > 0.2 for fit in fits):

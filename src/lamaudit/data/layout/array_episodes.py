@@ -15,7 +15,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.data.layout.array_groups import ArrayGroup
+from lamaudit.data.layout.array_groups import CLOCK, ArrayGroup
 from lamaudit.data.layout.buffers import BufferCutter
 from lamaudit.data.layout.columns import choose_columns, is_colour, read_episode
 from lamaudit.data.layout.description import Layout
@@ -74,7 +74,7 @@ def _row_count(group: ArrayGroup, cameras: list[str]) -> int:
     return usual + (usual + 1 in seen)
 
 
-def _merge_folders(groups: Mapping[str, ArrayGroup]) -> Mapping[str, ArrayGroup]:
+def merge_folders(groups: Mapping[str, ArrayGroup]) -> Mapping[str, ArrayGroup]:
     """Folders that each hold the same few files, such as ``camera.h5`` and ``robot.h5``, as one."""
     folders: dict[str, dict[str, ArrayGroup]] = {}
     for name, group in groups.items():
@@ -128,7 +128,7 @@ def read_groups(
 
     ``known`` is their layout, if something other than their columns shows it.
     """
-    groups = _merge_folders(groups)
+    groups = merge_folders(groups)
     inside, unfilmed = _with_cameras(groups, root)
     if unfilmed and not settings.observation:
         log.leave_out(unfilmed, "a camera", "missing-camera")
@@ -254,7 +254,7 @@ def _beside(
     if layout.steps_share_frames:
         return _with_shared_frames(episode, films, layout, log)
     steps = episode.cut(group.steps(episode.rows))
-    clocks = [c for c in group.named("t|time|timestamps?") if c.shape[0] == episode.rows]
+    clocks = [c for c in group.named(CLOCK) if c.shape[0] == episode.rows]
     clock = episode.cut(clocks[0].values().ravel()) if clocks else None
     numbers = row_numbers(episode.end - episode.first, steps, clock, films[0].length or 0)
     one_more = all(film.length == len(numbers) + 1 == numbers[-1] + 2 for film in films)

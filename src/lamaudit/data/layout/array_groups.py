@@ -18,7 +18,8 @@ from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack, StoredArr
 from lamaudit.data.media.images import is_encoded_image, looks_like_frames, looks_like_stacks
 from lamaudit.data.names import natural
 
-_COUNTER = "(time|time_)?steps?|frame|(step|frame)_(idx|index|id|num|number)"
+COUNTER = "(time|time_)?steps?|frame|(step|frame)_(idx|index|id|num|number)"
+CLOCK = "(t|ts|time|timestamps?)(_(s|sec|seconds|ms|us|ns))?"
 _ACTION = re.compile(r"(^|[/_])act(ions?)?($|[/_0-9])", re.IGNORECASE)
 _OBSERVATION = re.compile(r"(^|[/_])(obs|observations?)($|[/_0-9])", re.IGNORECASE)
 _PICTURES = re.compile("rgb|image|img|frames|pixels|jpe?g|png|cam", re.IGNORECASE)
@@ -102,7 +103,7 @@ class ArrayGroup:
 
     def steps(self, rows: int) -> Indices | None:
         """(rows,) a counter of steps, if there is one."""
-        for column in self.named(_COUNTER):
+        for column in self.named(COUNTER):
             if column.shape[0] == rows and column.dtype.kind in "iu":
                 steps = column.values().ravel().astype(np.int64)
                 return steps if 2 * np.sum(np.diff(steps) > 0) >= rows - 1 else None

@@ -26,19 +26,34 @@ def _identity(word: str) -> str | int:
     return int(found[1]) if found else int(word) if word.isdecimal() and len(word) < 19 else word
 
 
+def _without_episode(name: str, episode: str) -> str:
+    """A name less the words of its episode's: ``pick_ep1_front`` less ``pick_ep1``."""
+    name = EPISODE.sub("", name)
+    for word in re.findall(r"[^_. -]+", EPISODE.sub("", episode)):
+        name = re.sub(rf"(?<![^_. -]){re.escape(word)}(?![^_. -])", "", name, count=1)
+    return name
+
+
+def _likeness(one: str, other: str) -> int:
+    """How many words two names share."""
+    return len({*re.split(r"[_. -]", one)} & {*re.split(r"[_. -]", other)})
+
+
 def find_beside(
     episodes: Mapping[str, Path], footage: Mapping[str, Path]
 ) -> dict[str, dict[str, Path]]:
     """The named footage of each episode, by camera. ``episodes`` gives each one's file.
 
     Footage belongs to the episode whose name or number is in its path; among several, to the one
-    with which it shares the most folders.
+    with which it shares the most folders, and then the most words.
     """
     words = {name: name.split("/") for name in episodes}
     counts = Counter(word for parts in words.values() for word in set(parts))
     known: dict[str | int, list[str]] = {}
+    called = {}
     for name, parts in words.items():
         own = [word for word in parts if counts[word] < len(words)] or parts
+        called[name] = own[-1]
         known.setdefault(_identity(own[-1]), []).append(name)
     # A file that is alone in its folder owns all the footage there.
     file = episodes[name]
@@ -46,6 +61,7 @@ def find_beside(
         file.is_dir() or [*file.parent.glob(f"*{file.suffix}")] == [file]
     )
     found: dict[str, dict[str, Path]] = {}
+    best: dict[tuple[str, str], int] = {}
     for video, path in footage.items():
         parts, claims = video.split("/"), []
         for place, part in enumerate(parts):
@@ -58,19 +74,22 @@ def find_beside(
                     if is_episode(above) and above not in episodes[name].parts:
                         continue
                     shared = len(set(parts) & set(episodes[name].parts))
-                    claims.append((shared, word == part, -place, len(word), name, word))
+                    alike = _likeness(part, called[name])
+                    claims.append((shared, word == part, -place, len(word), alike, name, word))
         if not claims and alone and path.is_relative_to(file if file.is_dir() else file.parent):
-            claims = [(0, False, 0, 0, name, "")]
+            claims = [(0, False, 0, 0, 0, name, "")]
         if claims:
-            _, _, place, _, name, word = max(claims)
+            _, _, place, _, alike, name, word = max(claims)
             # A camera's number may be the episode's as well.
             counted = [p for p in parts[1 - place :] if word and p.isdecimal()][-1:]
             rest = [p for p in parts if p not in (*episodes[name].parts, *words[name])]
-            rest = [EPISODE.sub("", p) if EPISODE.search(p) else p for p in rest]
+            rest = [_without_episode(p, called[name]) if EPISODE.search(p) else p for p in rest]
             rest = [p for p in rest if p not in (word, *counted)] + counted
             rest = [re.sub(rf"^{re.escape(word)}[_.-]", "", p).strip("_.- ") for p in rest]
             camera = "/".join(part for part in rest if part.lower() not in _FILLER)
-            found.setdefault(name, {})[camera or "video"] = path
+            if alike >= best.get((name, camera), 0):
+                best[name, camera] = alike
+                found.setdefault(name, {})[camera or "video"] = path
     return found
 
 

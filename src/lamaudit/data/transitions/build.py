@@ -21,6 +21,7 @@ from lamaudit.data.summary import idle_share
 from lamaudit.data.transitions.actions import MOST_CHOICES, actions_over, discrete_choices
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.cutting import FEWER, Cut, cut_all
+from lamaudit.data.transitions.quaternions import without_sign_changes
 
 
 def build(name: str, collection: Collection, settings: DataSettings, log: ReadLog) -> Dataset:
@@ -43,7 +44,7 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     labels = [np.full(len(c.frames), "") if c.label is None else c.label for c in parts]
     label = np.concatenate(labels)
     cuts, names = _with_choices(cuts, collection.action_names, settings, log)
-    action = _actions(cuts, layout.action_offset or 0, log)
+    action = _actions(cuts, layout.action_offset or 0, settings.relative_actions, log)
     if action is not None and len(names) != action.shape[2]:
         names = tuple(f"action_{index}" for index in range(action.shape[2]))
     payload = Payload(
@@ -58,7 +59,9 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     footage = tuple(replace(cut.recording, actions=None) for cut in parts)
     shown = TrackFrames(layout, footage) if all(each.tracks for each in footage) else None
     _record_facts(collection, parts, pose, shown, log)
-    review_settings(settings, _used_settings(layout, settings, log), collection.format, log)
+    # A published model brings its own gap, and --gap overrides a file's gap_seconds.
+    used = _used_settings(layout, settings, log)
+    review_settings(settings, used, collection.format, log, harmless=("gap", "gap_seconds"))
     start = None if pose is None else pose[:, 0]
     official = collection.official
     return assemble(name, rows, payload, settings, log, official=official, frames=shown, pose=start)
@@ -103,13 +106,13 @@ def _with_choices(
     return cuts, tuple(f"choice_{choice:g}" for choice in choices)
 
 
-def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
+def _actions(cuts: dict[str, Cut], offset: int, relative: bool, log: ReadLog) -> Floats | None:
     """(N, steps, A): every step of a window, or the mean over a segment."""
     _check_alike("actions", {key: cut.recording.actions for key, cut in cuts.items()})
     first = next(iter(cuts.values())).recording
     if first.actions is None:
         return None
-    rows = {key: (cut.frames + offset) * cut.recording.steps_per_frame for key, cut in cuts.items()}
+    rows = {key: cut.frames * cut.recording.steps_per_frame + offset for key, cut in cuts.items()}
     spans = np.diff(np.concatenate(list(rows.values())))
     steps = int(spans.min()) if first.segments is None else 1
     check_limit("action values", len(spans) * steps * first.actions.shape[1], None, FEWER)
@@ -119,13 +122,10 @@ def _actions(cuts: dict[str, Cut], offset: int, log: ReadLog) -> Floats | None:
             f"Transitions span {spans.min()} to {spans.max()} steps, so the actions of each were "
             f"averaged into {steps}.",
         )
-    return np.concatenate(
-        [
-            actions_over(cut.recording.actions, rows[key], steps)
-            for key, cut in cuts.items()
-            if cut.recording.actions is not None
-        ]
-    )
+    actions = {k: c.recording.actions for k, c in cuts.items() if c.recording.actions is not None}
+    if relative and spans.max() > steps:
+        actions = {key: without_sign_changes(values) for key, values in actions.items()}
+    return np.concatenate([actions_over(actions[key], rows[key], steps) for key in actions])
 
 
 def _record_facts(
@@ -176,7 +176,8 @@ def _used_settings(layout: Layout, settings: DataSettings, log: ReadLog) -> set[
         ("segment_fps", "segment_margin", "background", "overlaps"): not by_windows,
         ("fps", "skip_unreadable"): True,
         ("skip_frames",): "frames" in facts,
-        ("camera",): facts.get("camera", "video") != "video",
+        ("camera",): facts.get("camera", "video") != "video"
+        or (settings.camera == ("all",) and bool(layout.camera)),
         ("frame_stack", "orientation", "channel_order"): bool(layout.camera),
         ("action_offset", "one_hot_actions"): bool(layout.action),
     }

@@ -187,7 +187,7 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
         start, end, label = cut_segments(name, recording, timeline, settings, log)
     frames = np.stack([start, end], axis=1)
     if recording.actions is not None:
-        rows = (frames + offset) * recording.steps_per_frame
+        rows = frames * recording.steps_per_frame + offset
         covered = (rows[:, 0] >= 0) & (rows[:, 1] <= len(recording.actions))
         if timeline.missing:
             covered &= timeline.is_whole(start + offset, end + offset)

@@ -33,6 +33,16 @@ def find_quaternions(values: Floats) -> list[Indices]:
     return found
 
 
+def without_sign_changes(path: Floats) -> Floats:
+    """(T, D) values in which no quaternion jumps from q to -q, so that rows can be averaged."""
+    path, rows = path.copy(), np.flatnonzero(np.isfinite(path).all(1))
+    for block in find_quaternions(path[rows]) if len(rows) else ():
+        turns = path[np.ix_(rows, block)]
+        jumps = np.sum(turns[1:] * turns[:-1], axis=1) < 0
+        path[np.ix_(rows[1:][jumps.cumsum() % 2 == 1], block)] *= -1
+    return path
+
+
 def same_rotation(quaternions: Floats, pose: Floats) -> Indices | None:
     """The columns of the (N, P) pose that stay close to these (N, 4), with w first or last."""
     orders = [np.roll(block, by) for block in find_quaternions(pose) for by in (0, 1, -1)]

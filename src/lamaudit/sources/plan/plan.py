@@ -88,7 +88,7 @@ class Plan:
         if self._source is None:
             raise InputError("does not know where its frames are", remedy, self.folder)
         reading = self.settings.reading.changed(test_recordings=None)
-        dataset = load_dataset(self._source, reading)
+        dataset = load_dataset(self._source, reading, strict=False)
         if dataset.frames is None or frames_digest(dataset) != self.record["frames"]:
             raise InputError(f"was not made from {dataset.name} as it is now", remedy, self.folder)
         return dataset

@@ -1,4 +1,4 @@
-"""Videos with a JSON or JSON Lines log of actions beside them, as Ctrl-World and VPT write them."""
+"""Videos with a JSON, JSON Lines or CSV log beside them, as Ctrl-World and VPT write them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,17 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.data.containers.csv_columns import read_csv_columns
 from lamaudit.data.files import each_readable, find, fingerprint, laid_out_as, read_json, stamp
-from lamaudit.data.layout.array_episodes import read_groups
-from lamaudit.data.layout.array_groups import ArrayGroup, Column, find_episodes, plausible_rate
+from lamaudit.data.layout.array_episodes import merge_folders, read_groups
+from lamaudit.data.layout.array_groups import (
+    CLOCK,
+    COUNTER,
+    ArrayGroup,
+    Column,
+    find_episodes,
+    plausible_rate,
+)
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.known import CTRL_WORLD_POSES
@@ -25,12 +33,15 @@ from lamaudit.data.layout.videos_beside import find_beside
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.splits import known_split
 
-_SUFFIXES = (".json", ".jsonl")
+_SUFFIXES = (".json", ".jsonl", ".csv")
 _ACTION = re.compile(r"(^|[/_.-])act(ions?)?($|[/_.-])", re.IGNORECASE)
 _TELLING_KEYS = (r"actions?([./_][\w./]*)?", '"act', "keyboard", "video_length")
-_NO_STEPS = re.compile(r"(^|[/_])(mean|std|min|max|q[0-9]+|(start|end)(_time|_frame)?)$")
-"""Keys of statistics and of segments, whose lists do not run over steps."""
+_HEADING = r"\bact(?:ions?)?(?![a-z])[\w./]*"
+_LAST_WORD = re.compile(r"(?:^|[/_])([a-z]+[0-9]*?)(?:_time|_frame)?$")
+_STATISTICS = re.compile("mean|std|min|max|low|high|q[0-9]+")
+_STATISTIC_PAIRS = ({"mean", "std"}, {"min", "max"}, {"low", "high"}, {"q01", "q99"})
 _STEPS = re.compile("^(steps|frames|data|timesteps|transitions)/")
 _ROLE = re.compile(r"[_.-](actions?|log|labels?|annotations?)$", re.IGNORECASE)
 _MEND = "Mend it, leave it out with --skip-unreadable, or read the videos alone: --action none."
@@ -49,11 +60,15 @@ _VPT = Layout(
 
 @dataclass(frozen=True)
 class _Log:
-    """A log's columns of numbers, its frame rate, and its layout if its keys show one."""
+    """A log's columns of numbers, its frame rate, and its layout if its keys show one.
+
+    It is ``nested`` if its columns all lie in objects, which may be episodes.
+    """
 
     columns: dict[str, Array]
     fps: float | None
     layout: Layout | None
+    nested: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,33 @@ class _LogArray:
         return fingerprint(self.path)
 
 
+def _over_steps(node: dict[str, Any]) -> dict[str, Any]:
+    """An object without its statistics, and without the times and classes of segments."""
+    lists = (name for name, inner in node.items() if isinstance(inner, list))
+    words = {name: found[1] for name in lists if (found := _LAST_WORD.search(name))}
+    if any(pair <= {*words.values()} for pair in _STATISTIC_PAIRS):
+        node = {k: v for k, v in node.items() if not _STATISTICS.fullmatch(words.get(k, ""))}
+    if {"start", "end"} <= {*words.values()}:
+        classes = {name for name in words if all(type(row) is int for row in node.get(name, ()))}
+        times = {name for name, word in words.items() if word in ("start", "end")}
+        node = {name: inner for name, inner in node.items() if name not in classes | times}
+    return node
+
+
+def _in_order(columns: dict[str, Array]) -> dict[str, Array]:
+    """The rows in the order of their counter, or turned round if their clock runs backwards."""
+    for key, values in columns.items():
+        if values.ndim > 1 or values.dtype.kind == "b" or len(np.unique(values)) < len(values):
+            continue
+        if re.fullmatch(COUNTER, key, re.IGNORECASE) and not (values % 1).any():
+            columns = {**columns, key: values.astype(np.int64)}
+        elif not (re.fullmatch(CLOCK, key, re.IGNORECASE) and (np.diff(values) < 0).all()):
+            continue
+        order = np.argsort(values)
+        return {k: rows[order] if len(rows) == len(order) else rows for k, rows in columns.items()}
+    return columns
+
+
 def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
     """The columns of numbers in objects of lists, and in lists of objects with one step each."""
     if isinstance(node, dict) and node and node.keys() == set(map(str, range(len(node)))):
@@ -80,9 +122,9 @@ def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
         names = dict.fromkeys(name for row in node for name in row or ())
         node = {name: [(row or {}).get(name) for row in node] for name in names}
     if isinstance(node, dict):
-        for name, inner in node.items():
+        for name, inner in _over_steps(node).items():
             yield from _columns(inner, f"{key}/{name.strip()}".lstrip("/"), path)
-    elif isinstance(node, list) and not _NO_STEPS.search(key):
+    elif isinstance(node, list):
         name = key or "action"
         if (values := _numbers(node, name, path)) is not None:
             yield name, values
@@ -130,10 +172,14 @@ def _vpt_steps(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         }
 
 
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
 @lru_cache(maxsize=2)
 def _parsed(path: Path, _version: tuple[int, int]) -> _Log:
     try:
-        content = read_json(path)
+        content = read_csv_columns(path, _HEADING) if _is_csv(path) else read_json(path)
     except InputError as error:
         raise Unreadable(error.cause, _MEND, error.where) from error
     first = content[0] if isinstance(content, list) and content else None
@@ -142,18 +188,25 @@ def _parsed(path: Path, _version: tuple[int, int]) -> _Log:
             return _Log(dict(_columns(list(_vpt_steps(content)), "", path)), None, _VPT)
     # The steps may lie in a list, beside facts about the episode.
     columns = {_STEPS.sub("", key): values for key, values in _columns(content, "", path)}
+    columns = _in_order(columns)
     facts = content if isinstance(content, dict) else {}
     poses = {"video_length", "states"} <= facts.keys() and not any(map(_ACTION.search, columns))
-    return _Log(columns, plausible_rate(facts.get("fps")), CTRL_WORLD_POSES if poses else None)
+    nested = bool(facts) and all("/" in key for key in columns)
+    layout = CTRL_WORLD_POSES if poses else None
+    return _Log(columns, plausible_rate(facts.get("fps")), layout, nested)
 
 
 def _may_be_log(path: Path, root: Path, settings: DataSettings) -> bool:
-    """Whether a file's name or keys speak of actions. Other JSON files are never parsed."""
-    asked = (re.escape(re.split("[./]", name)[-1]) for name in settings.action)
+    """Whether a file's name or keys speak of actions. Other files are never parsed."""
+    asked = [re.escape(re.split("[./]", name)[-1]) for name in settings.action]
     keys = "|".join((*_TELLING_KEYS, *asked))
     # Without its zero bytes, UTF-16 spells the keys in the same way.
     text = path.read_bytes().replace(b"\0", b"").lower()
     named = _ACTION.search(path.relative_to(root).as_posix())
+    if _is_csv(path):
+        is_table = settings.segments and path.name == settings.segments.name
+        headings = "|".join((_HEADING, *asked)).lower().encode()
+        return not is_table and bool(named or re.search(headings, text[:10_000]))
     return bool(named or re.search(rf'({keys.lower()})\s*"\s*:'.encode(), text))
 
 
@@ -163,24 +216,31 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     def parsed(path: Path) -> _Log:
         return _parsed(path, stamp(path))
 
-    paths = [path for path in find(root, "*.[jJ]*", 6) if path.suffix.lower() in _SUFFIXES]
+    paths = [path for path in find(root, "*.[jJcC]*", 6) if path.suffix.lower() in _SUFFIXES]
     footage = find_footage(settings.videos or root, depth=6) if paths else {}
     logs = [path for path in paths if footage and _may_be_log(path, root, settings)]
     groups, layout = {}, None
     for path, found in each_readable(logs, parsed, settings.skip_unreadable, log):
-        if found.layout or settings.action or any(map(_ACTION.search, found.columns)):
+        # train.csv has a row for each video.
+        is_list = known_split(path.stem) and not (found.nested or settings.action)
+        if not is_list and (
+            found.layout or settings.action or any(map(_ACTION.search, found.columns))
+        ):
             layout = layout or found.layout
             stem = _ROLE.sub("", path.relative_to(root).with_suffix("").as_posix())
             columns = {
                 key: Column(_LogArray(path, key), values.shape, values.dtype)
                 for key, values in found.columns.items()
             }
-            for name, episode in find_episodes(columns).items() if columns else ():
+            episodes = find_episodes(columns) if found.nested else {"": columns}
+            for name, episode in episodes.items() if columns else ():
                 groups[f"{stem}/{name}".rstrip("/")] = ArrayGroup(path, name, episode, found.fps)
     # One list beside many unrelated videos has a row for each video, not for each step.
     lone = len(groups) == 1 < len(footage) and not (layout or views_by_words(footage))
     if not groups or (lone and not settings.action):
         return None
-    if not find_beside({name: group.path for name, group in groups.items()}, footage):
+    if not find_beside(
+        {name: group.path for name, group in merge_folders(groups).items()}, footage
+    ):
         return None
-    return read_groups("JSON logs", groups, root, settings, log, layout)
+    return read_groups("logs", groups, root, settings, log, layout)

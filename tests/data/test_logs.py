@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.recordings import all_shown, codes, load, write, write_video
+from support.recordings import all_shown, codes, load, write, write_arrays, write_video
 
 from lamaudit.core.errors import InputError
 
@@ -56,11 +56,12 @@ def test_vpt(tmp_path):
     assert all_shown(dataset) == [(0, 1), (1, 2), (2, 3), (3, 4)] * 2
 
 
-@pytest.mark.parametrize("clock", ["frame", "timestamp"])
-def test_a_row_that_a_log_lacks_does_not_shift_the_later_ones(tmp_path, clock):
-    rows = [
-        {clock: n if clock == "frame" else n / 10, "action": n + 0.5} for n in range(9) if n != 3
-    ]
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("clock", "tick"), [("frame", 1), ("frame", 1.0), ("timestamp", 0.1), ("time_ms", 100)]
+)
+def test_a_row_that_a_log_lacks_does_not_shift_the_later_ones(tmp_path, clock, tick, order):
+    rows = [{clock: n * tick, "action": n + 0.5} for n in range(9) if n != 3][::order]
     write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)))
     write_video(tmp_path / "a.mp4", 9)
     dataset = load(tmp_path, gap=2)
@@ -81,6 +82,71 @@ def test_a_log_that_is_faster_than_its_video_gives_each_frame_all_its_rows(tmp_p
     write_video(tmp_path / "a.mp4", 9)
     dataset = load(tmp_path, gap_seconds=0.4, fps=20 if stated == "by the flag" else None)
     assert all_shown(dataset) == [(0, 4), (4, 8)] and dataset.action[1].tolist() == [*range(8, 16)]
+
+
+def test_the_offset_counts_rows_where_several_share_a_frame(tmp_path):
+    write(tmp_path / "a.json", {"action": [None, *range(17)], "fps": 20})
+    write_video(tmp_path / "a.mp4", 9)
+    assert load(tmp_path, gap=4, action_offset=1).action.ravel().tolist() == [*range(16)]
+
+
+@pytest.mark.parametrize(
+    ("log", "video", "names"),
+    [
+        ("{}.json", "{}.mp4", ["pick_ep1", "pick_ep2", "place_ep1"]),
+        ("{}.json", "{}_front.mp4", ["pick_ep1", "place_ep1", "wipe_ep1"]),
+        ("{}.json", "{}.mp4", ["run1_ep1", "run1_ep2", "run2_ep1"]),
+        ("{}_actions.npy", "{}.mp4", ["pour", "stir", "wipe"]),
+        ("{}/actions.npy", "{}/video.mp4", ["pour", "stir", "wipe"]),
+        ("actions/{}.npy", "videos/{}.mp4", ["000", "001", "002"]),
+    ],
+)
+def test_each_video_gets_its_own_actions(tmp_path, log, video, names):
+    for e, name in enumerate(names):
+        write_video(tmp_path / video.format(name), 2, 100 * e)
+        if log.endswith("npy"):
+            write_arrays(tmp_path / log.format(name), np.full(2, e + 0.5))
+        else:
+            write(tmp_path / log.format(name), {"action": [e + 0.5] * 2})
+    write_video(tmp_path / video.format("run1_ep9"), 2, 900)
+    dataset = load(tmp_path, gap=1)
+    assert all_shown(dataset) == [(0, 1), (100, 101), (200, 201)]
+    assert dataset.action.tolist() == [[0.5], [1.5], [2.5]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"state_0": 0, "action_0": a, "state_1": 0, "action_1": 1} for a in (0.5, 1.5, 2.5)],
+        [{"action": {"q1": a, "start": 1}} for a in (0.5, 1.5, 2.5)],
+        {"action": [[0.5, 1], [1.5, 1]], "action_space": {"low": [0, 0], "high": [2, 2]}},
+    ],
+)
+def test_no_dimension_is_taken_for_an_episode_or_a_statistic(tmp_path, content):
+    assert load(clips(tmp_path, content), gap=2).action.tolist() == [[0.5, 1, 1.5, 1]] * 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",frame,action_x,action_grip,note\n0,0,0.5,True,a\n1,1,1.5,True,b\n2,2,,,c",
+        "Run 3, left arm\nFrame;Action X;Action Y\n1;1,5;1\n0;0,5;1\n2;NaN;NaN",
+        'action\n"[0.5, 1]"\n"[1.5, 1]"',
+    ],
+)
+def test_a_log_may_be_a_table(tmp_path, text):
+    write_video(tmp_path / "a.mp4", 3)
+    write(tmp_path / "a.csv", text)
+    assert load(tmp_path, gap=2).action.tolist() == [[0.5, 1, 1.5, 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("train", "video,action\na,3"), ("a", "start,end,action\n0,0.2,3")]
+)
+def test_a_table_of_classes_is_no_log(tmp_path, name, text):
+    write_video(tmp_path / "train/a.mp4", 9)
+    write(tmp_path / f"{name}.csv", text)
+    assert load(tmp_path, gap=2).action is None
 
 
 def test_steps_may_be_keyed_by_their_numbers(tmp_path):
