@@ -156,6 +156,11 @@ def test_steps_may_be_keyed_by_their_numbers(tmp_path):
     assert load(tmp_path, gap=2).action.tolist() == [[0, 0.5, 1, 0.5]] * 3
 
 
+def test_a_part_of_the_action_that_holds_words_is_named(tmp_path):
+    dataset = load(clips(tmp_path, [{"action": {"x": 0.5, "grip": "open"}}] * 3), gap=2)
+    assert any("action/grip hold no numbers" in notice.message for notice in dataset.warnings)
+
+
 def test_an_empty_log_is_named_and_a_suffix_may_have_any_case(tmp_path):
     write_video(tmp_path / "a.mp4", 2)
     write(tmp_path / "a.JSONL", "")

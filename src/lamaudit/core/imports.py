@@ -20,5 +20,7 @@ def import_leads_to(name: str, file: Path) -> bool:
     # Last first: the path finder answers for most, and import hooks may act on being asked.
     finders = (finder for finder in reversed(sys.meta_path) if hasattr(finder, "find_spec"))
     specs = filter(None, (finder.find_spec(name, None) for finder in finders))
-    places = (one for spec in specs for one in spec.submodule_search_locations or [spec.origin])
-    return any(file.is_relative_to(os.path.normpath(place)) for place in places if place)
+    places = (
+        place for spec in specs for place in spec.submodule_search_locations or [spec.origin or "."]
+    )
+    return any(file.is_relative_to(os.path.normpath(place)) for place in places)

@@ -30,7 +30,7 @@ from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.known import CTRL_WORLD_POSES
 from lamaudit.data.layout.path_words import views_by_words
 from lamaudit.data.layout.videos_beside import find_beside
-from lamaudit.data.read_log import ReadLog
+from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split
@@ -62,13 +62,15 @@ _VPT = Layout(
 class _Log:
     """A log's columns of numbers, its frame rate, and its layout if its keys show one.
 
-    It is ``nested`` if its columns all lie in objects, which may be episodes.
+    It is ``nested`` if its columns all lie in objects, which may be episodes. ``unread`` are the
+    parts of its action that are not numbers.
     """
 
     columns: dict[str, Array]
     fps: float | None
     layout: Layout | None
     nested: bool = False
+    unread: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,8 @@ def _in_order(columns: dict[str, Array]) -> dict[str, Array]:
     return columns
 
 
-def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
-    """The columns of numbers in objects of lists, and in lists of objects with one step each."""
+def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array | None]]:
+    """The columns in objects of lists, and in lists of objects; None if they hold no numbers."""
     if isinstance(node, dict) and node and node.keys() == set(map(str, range(len(node)))):
         node = [node[str(step)] for step in range(len(node))]
     if isinstance(node, list) and all(isinstance(row, dict | None) for row in node):
@@ -126,8 +128,7 @@ def _columns(node: Any, key: str, path: Path) -> Iterator[tuple[str, Array]]:
             yield from _columns(inner, f"{key}/{name.strip()}".lstrip("/"), path)
     elif isinstance(node, list):
         name = key or "action"
-        if (values := _numbers(node, name, path)) is not None:
-            yield name, values
+        yield name, _numbers(node, name, path)
 
 
 def _numbers(rows: list[Any], key: str, path: Path) -> Array | None:
@@ -179,21 +180,23 @@ def _is_csv(path: Path) -> bool:
 @lru_cache(maxsize=2)
 def _parsed(path: Path, _version: tuple[int, int]) -> _Log:
     try:
-        content = read_csv_columns(path, _HEADING) if _is_csv(path) else read_json(path)
+        content: Any = read_csv_columns(path, _HEADING) if _is_csv(path) else read_json(path)
     except InputError as error:
         raise Unreadable(error.cause, _MEND, error.where) from error
     first = content[0] if isinstance(content, list) and content else None
+    layout = None
     if isinstance(first, dict) and {"keyboard", "mouse"} <= first.keys():
         with laid_out_as("VPT's log", path):
-            return _Log(dict(_columns(list(_vpt_steps(content)), "", path)), None, _VPT)
+            content, layout = list(_vpt_steps(content)), _VPT
     # The steps may lie in a list, beside facts about the episode.
-    columns = {_STEPS.sub("", key): values for key, values in _columns(content, "", path)}
-    columns = _in_order(columns)
+    found = {_STEPS.sub("", key): values for key, values in _columns(content, "", path)}
+    columns = _in_order({key: values for key, values in found.items() if values is not None})
+    unread = tuple(filter(_ACTION.search, (key for key in found if key not in columns)))
     facts = content if isinstance(content, dict) else {}
     poses = {"video_length", "states"} <= facts.keys() and not any(map(_ACTION.search, columns))
     nested = bool(facts) and all("/" in key for key in columns)
-    layout = CTRL_WORLD_POSES if poses else None
-    return _Log(columns, plausible_rate(facts.get("fps")), layout, nested)
+    layout = CTRL_WORLD_POSES if poses else layout
+    return _Log(columns, plausible_rate(facts.get("fps")), layout, nested, unread)
 
 
 def _may_be_log(path: Path, root: Path, settings: DataSettings) -> bool:
@@ -220,6 +223,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     footage = find_footage(settings.videos or root, depth=6) if paths else {}
     logs = [path for path in paths if footage and _may_be_log(path, root, settings)]
     groups, layout = {}, None
+    unread: set[str] = set()
     for path, found in each_readable(logs, parsed, settings.skip_unreadable, log):
         # train.csv has a row for each video.
         is_list = known_split(path.stem) and not (found.nested or settings.action)
@@ -227,6 +231,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
             found.layout or settings.action or any(map(_ACTION.search, found.columns))
         ):
             layout = layout or found.layout
+            unread.update(found.unread)
             stem = _ROLE.sub("", path.relative_to(root).with_suffix("").as_posix())
             columns = {
                 key: Column(_LogArray(path, key), values.shape, values.dtype)
@@ -243,4 +248,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
         {name: group.path for name, group in merge_folders(groups).items()}, footage
     ):
         return None
+    if unread and not settings.action:
+        message = f"{some(sorted(unread))} hold no numbers, and are no part of the action."
+        log.warn("unread-logs", message)
     return read_groups("logs", groups, root, settings, log, layout)
