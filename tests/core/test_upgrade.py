@@ -1,5 +1,7 @@
 """Translations that no released fixture reaches."""
 
+import os
+
 import pytest
 
 from lamaudit.core.errors import InputError
@@ -27,3 +29,13 @@ def test_a_stored_config_loses_the_settings_that_did_nothing_and_a_typed_one_is_
     config.write_text("seeds = 6")
     with pytest.raises(InputError, match="unknown setting 'seeds'"):
         resolve(ScoreSettings, {}, config)
+
+
+@pytest.mark.parametrize(("reported_at", "expected"), [(15, "bb"), (25, "aa")])
+def test_the_version_that_was_used_last_is_adopted(tmp_path, reported_at, expected):
+    (tmp_path / "report.json").write_text('{"format": 1, "provenance": {"recipe": "aa"}}')
+    os.utime(tmp_path / "report.json", (reported_at, reported_at))
+    for name, time in (("aa", 10), ("bb", 20)):
+        (version := tmp_path / "store/usercode/source" / name).mkdir(parents=True)
+        os.utime(version, (time, time))
+    assert upgrade.file_identity(tmp_path, "source", tmp_path / "a.py", "train", []) == expected

@@ -205,9 +205,13 @@ def _traced_identity(folder: Path, source_hash: str) -> str | None:
     """0.2.0 named a folder after each version of the code. This is the one that it used last."""
     versions = list(folder.glob(f"store/usercode/{source_hash}/[0-9a-f]*"))
     reported = _provenance(folder).get("recipe")
-    latest = max(
-        versions, key=lambda one: (one.name == reported, one.stat().st_mtime), default=None
-    )
+
+    def last_used(version: Path) -> float:
+        # A run that was interrupted after the report began a later version.
+        files = [version, *([folder / "report.json"] if version.name == reported else [])]
+        return max(file.stat().st_mtime for file in files)
+
+    latest = max(versions, key=last_used, default=None)
     return None if latest is None else latest.name
 
 
@@ -261,7 +265,7 @@ def object_identity(folder: Path) -> str | None:
     It was the hash of a pickle, so it can only be read from the folder. 0.1.0 knew a benchmark by
     its own fingerprint alone, which is the empty identity.
     """
-    identity = _provenance(folder).get("recipe") or _traced_identity(folder, "*")
+    identity = _traced_identity(folder, "*") or _provenance(folder).get("recipe")
     if (folder / "store/demonstrations").is_dir() and identity in (None, digest("fingerprint")):
         return ""
     return identity
