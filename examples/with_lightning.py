@@ -43,8 +43,7 @@ class LogMonitor(lightning.Callback):
 def main(features, folder, epochs=5):
     monitor = lamaudit.Monitor(features)
     batches = training_pairs(features, monitor)
-    # Without actions or labels, watch lamaudit/fitted_decoder_gain.
-    keep_best = ModelCheckpoint(monitor="lamaudit/transfer_share", mode="max")
+    keep_best = ModelCheckpoint(monitor="lamaudit/pick_score", mode="max")
     trainer = lightning.Trainer(
         max_epochs=epochs, callbacks=[LogMonitor(monitor), keep_best], default_root_dir=folder
     )

@@ -67,8 +67,10 @@ def test_scores_equal_scikit_learn():
     action = rng.standard_normal((150, 4)) * [1, 5, 0, 1]
     true = action[100:, [0, 1, 3]]
     guess = true + rng.standard_normal((50, 3))
-    for kind, unit in ((Actions, 1), (Actions.standardised, action[:, [0, 1, 3]].std(axis=0))):
-        top, total = kind(split(action), ()).explained("test", guess / unit).sum(axis=1)
+    # A probe predicts in units that the test split has no part in.
+    of_fit, of_all = (action[:end, [0, 1, 3]].std(axis=0) for end in (100, 150))
+    for kind, fitted, unit in ((Actions, 1, 1), (Actions.standardised, of_fit, of_all)):
+        top, total = kind(split(action), ()).explained("test", guess / fitted).sum(axis=1)
         expected = r2_score(true / unit, guess / unit, multioutput="variance_weighted")
         assert top / total == pytest.approx(expected)
     names = np.array(["common", "rare", "usual"])

@@ -12,9 +12,11 @@ from support.own_models import unmixed_world, value
 import lamaudit
 from lamaudit.audit.comparison import step_in_name
 from lamaudit.cli.main import main
+from lamaudit.cli.summary import print_summary
 from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.data.formats.features_file import write_features
+from lamaudit.data.worlds import simulate
 from lamaudit.report.audit.comparison import choice
 from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html
@@ -22,7 +24,7 @@ from lamaudit.report.sections import sections
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained.names import named_models
 from lamaudit.stats.bootstrap import Resampling
-from lamaudit.stats.ranking import differences_from_best
+from lamaudit.stats.ranking import difference_from_best
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
 CHEAP = {"questions": "transfer", "workers": 1, "held_out": True, "bootstrap_draws": 200}
@@ -42,6 +44,10 @@ def constant(a, b):
 """
 
 
+def noise(a, b):
+    return torch.sin(1e4 * (b - a).double().cumsum(1)).float()
+
+
 def standings(results):
     return {one["name"]: one["standing"] for one in results.comparison["models"]}
 
@@ -50,7 +56,7 @@ def test_the_table_comes_first_and_its_best_has_the_verdicts(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     write_features(unmixed_world(), tmp_path / "f.npz")
     Path("m.py").write_text(MODELS)
-    for step, nuisance in {100: "3", 20: "9", 300: "0", 400: "unreadable"}.items():
+    for step, nuisance in {100: "0.3", 20: "9", 300: "0", 400: "unreadable"}.items():
         Path(f"step={step}.pt").write_text(nuisance)
     command = (
         "score --out out --questions transfer --workers 1 --checkpoint <b>=step*.pt --held-out "
@@ -107,7 +113,7 @@ def test_the_choice_is_made_on_validation_and_collected_codes_are_compared(tmp_p
         source, target = plan.cell(name).pairs.T
         step = data.features[target] - data.features[source]
         spoilt = ~np.isin(data.recording_split[data.state_recording[source]], ["train", name])
-        codes = step[:, :4] + spoilt[:, None] * step[:, 4:]
+        codes = step[:, :4] + 0.2 * spoilt[:, None] * step[:, 4:]
         plan.cell(name).save(codes if name == "val" else np.hstack([codes, codes]))
     results = lamaudit.collect(tmp_path, workers=1)
     assert standings(results) == {"val": "best", "test": "better on test", "absent": "failed"}
@@ -133,7 +139,7 @@ def test_without_actions_a_copy_of_the_target_does_not_win(tmp_path):
             lamaudit.score(data, model=models, out=tmp_path, compare_by=by, **settings)
 
 
-def test_with_actions_the_probe_from_few_labels_ranks_and_a_copy_is_passed_over(tmp_path):
+def test_with_actions_the_probe_from_few_labels_ranks_and_a_leak_is_told_beside_it(tmp_path):
     models = {
         "copy": lambda a, b: torch.cat([(b - a)[:, :4], 5 * b], dim=1),
         "part": lambda a, b: (b - a)[:, :2],
@@ -142,22 +148,109 @@ def test_with_actions_the_probe_from_few_labels_ranks_and_a_copy_is_passed_over(
     settings = {**CHEAP, "questions": ["action-content", "leakage"]}
     results = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **settings)
     assert results.comparison["by"] == "probe_few_labels"
-    assert standings(results) == {"whole": "best", "part": "worse", "copy": "copies the state"}
+    assert standings(results) == {"whole": "best", "part": "worse", "copy": "worse"}
+    leaking = [one["name"] for one in results.comparison["models"] if one["leakage"] == "yes"]
+    assert leaking == ["copy"]
     assert "if you can" not in choice(results.comparison)
 
 
-@pytest.mark.parametrize(("recordings", "models"), [(5, 2), (12, 8)])
-def test_equal_models_are_seldom_separated_and_a_clear_loss_is_found(recordings, models):
+def test_a_code_that_needs_the_scene_is_ranked_with_it_and_noise_is_never_best(tmp_path):
+    data = simulate(recordings=60, frames=16, controllable=2, nuisance=0).dataset
+
+    def flipped(a, b):
+        return (b - a) * torch.sign(a[:, :1] - float(np.median(data.features[:, 0])))
+
+    models = {"noise": noise, "size": lambda a, b: (b - a).abs(), "flipped": flipped}
+    settings = {**CHEAP, "questions": "action-content"}
+    found = lamaudit.score(data, model=models, out=tmp_path, **settings).comparison
+    assert (found["best"], found["by"], found["tied"]) == ("flipped", "action_gain", [])
+    assert "sees the scene" in choice(found)
+
+
+def test_where_none_beats_a_constant_none_is_best_and_the_terminal_says_why(tmp_path, capsys):
+    models = {"noise": noise, "nuisance": lambda a, b: (b - a)[:, 4:]}
+    results = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
+    assert (results.comparison["best"], results.comparison["tied"]) == (None, [])
+    assert set(standings(results).values()) == {"not above a constant"}
+    print_summary(results)
+    assert "No model is best: none beats a constant code" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("named", "best"), [(12, "steady"), (5, None)])
+def test_the_choice_is_made_on_recordings_that_the_models_never_saw(tmp_path, named, best):
+    data = unmixed_world()
+    write_features(data, tmp_path / "f.npz")
+    (tmp_path / "unseen.txt").write_text("\n".join(data.recordings[:named]))
+    seen = torch.from_numpy(data.features[data.state_recording >= named])
+
+    def model(on_seen, on_new):
+        def encode(a, b):
+            known = (a[:, None] == seen).all(2).any(1, keepdim=True)
+            return (b - a)[:, :4] + torch.where(known, on_seen, on_new) * (b - a)[:, 4:]
+
+        return encode
+
+    models = {"memorised": model(0.0, 1.0), "steady": model(0.2, 0.2)}
+    settings = {**CHEAP, "held_out": False, "test_recordings": tmp_path / "unseen.txt"}
+    results = lamaudit.score(tmp_path / "f.npz", model=models, out=tmp_path / "out", **settings)
+    assert results.comparison["best"] == best
+    assert ("may have trained on the validation" in choice(results.comparison)) == (best is None)
+    splits = results.datasets[0]["splits"]
+    assert splits["test"]["recordings"] == (8 if best else 5)
+
+
+def test_only_a_plan_for_trained_models_takes_its_validation_from_the_named_recordings(tmp_path):
+    data = unmixed_world()
+    write_features(data, tmp_path / "f.npz")
+    (tmp_path / "unseen.txt").write_text("\n".join(named := data.recordings[:9]))
+    settings = {"test_recordings": tmp_path / "unseen.txt", "questions": "transfer"}
+    training = lamaudit.plan(tmp_path / "f.npz", out=tmp_path / "a", seeds=1, **settings).dataset
+    assert set(training.recordings_in("test")) == set(named)
+    for _ in range(2):
+        plan = lamaudit.plan(tmp_path / "f.npz", out=tmp_path / "b", queries_only=True, **settings)
+        val, test = map(plan.dataset.recordings_in, ("val", "test"))
+        assert (len(val), {*val, *test}) == (3, set(named))
+
+
+def test_a_decoder_that_is_blank_is_named_on_the_first_screen(tmp_path, capsys):
+    def with_decoder(predict):
+        def model(a, b):
+            return b - a
+
+        model.predict = predict
+        return model
+
+    models = {
+        "sound": with_decoder(lambda source, code: source + code / 2),
+        "idle": with_decoder(lambda source, code: source),
+        "blank": with_decoder(lambda source, code: torch.full_like(source, 9)),
+    }
+    ranked = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
+    assert {one["name"]: one["warnings"] for one in ranked.comparison["models"]} == {
+        "sound": [],
+        "idle": ["decoder-ignores-code"],
+        "blank": ["decoder-worse-than-source", "decoder-ignores-code"],
+    }
+    print_summary(ranked)
+    assert "In blank, the decoder is worse than repeating the source." in capsys.readouterr().out
+    alone = lamaudit.score(unmixed_world(), model=models["blank"], out=tmp_path / "one", **CHEAP)
+    print_summary(alone)
+    printed, page = " ".join(capsys.readouterr().out.split()), page_html(alone, [], {})
+    for fault in ("is worse than repeating the source", "ignores the code"):
+        assert printed.index(fault) < printed.index("transfer: ")
+        assert page.index(fault) < page.index('class="brief"')
+
+
+@pytest.mark.parametrize("recordings", [5, 12])
+def test_equal_models_are_seldom_separated_and_a_clear_loss_is_found(recordings):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(recordings), 5)
     resampling, separated, found = Resampling(groups, 200), 0, 0
     for _ in range(200):
         # Recordings differ far more than models do, which only pairing removes.
-        by_recording = 10 * rng.normal(size=recordings) + rng.normal(size=(models, recordings))
-        best, *others = (resampling.means(row[groups]) for row in by_recording)
-        equal = differences_from_best(best, dict(enumerate(others)), resampling, True)
-        separated += any(one.standing == "worse" for one in equal.values())
-        higher = differences_from_best(best - 6, dict(enumerate(others)), resampling, False)
-        found += higher[0].standing == "worse"
+        by_recording = 10 * rng.normal(size=recordings) + rng.normal(size=(2, recordings))
+        best, other = (resampling.means(row[groups]) for row in by_recording)
+        separated += difference_from_best(best, other, resampling, True).standing == "worse"
+        found += difference_from_best(best - 6, other, resampling, False).standing == "worse"
     assert separated <= 5 and found >= 180
 
 

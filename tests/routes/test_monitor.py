@@ -11,7 +11,7 @@ import torch
 from support.own_models import unmixed_world
 
 import lamaudit
-from lamaudit.core.errors import InputError
+from lamaudit.data.formats.features_file import write_features
 
 
 @pytest.fixture(scope="module")
@@ -29,14 +29,27 @@ def test_known_codes_get_known_numbers(monitor):
     assert diverged.keys() == copied.keys() and all(map(math.isnan, diverged.values()))
 
 
-def test_a_wide_code_gets_nearly_the_numbers_of_the_narrow_one_that_it_spreads_out(monitor):
-    spreading = torch.linalg.qr(torch.randn(900, 8, generator=torch.Generator().manual_seed(0)))[0]
-    scale = torch.tensor([1.0] * 4 + [0.2] * 4)
-    narrow = monitor(lambda a, b: (b - a) * scale)
-    wide = monitor(lambda a, b: ((b - a) * scale) @ spreading.T)
-    assert wide["code_width"] == 900 and 0.4 < narrow["transfer_share"] < 0.9
-    for name in ("transfer_share", "probe_linear", "fitted_decoder_gain"):
-        assert wide[name] == pytest.approx(narrow[name], abs=0.05)
+def test_its_numbers_are_those_on_which_score_chooses(tmp_path, no_rendering):
+    data = unmixed_world()
+    write_features(data, tmp_path / "f.npz")
+    (tmp_path / "unseen.txt").write_text("\n".join(data.recordings[:9]))
+    settings = {"test_recordings": tmp_path / "unseen.txt", "max_triples": 60, "workers": 1}
+    spreading = torch.randn(8, 300, generator=torch.Generator().manual_seed(0))
+    models = {
+        "wide": lambda a, b: torch.tanh(((b - a) * torch.linspace(1, 0, 8)) @ spreading),
+        "part": lambda a, b: (b - a)[:, :2] + 0.1 * a[:, :2],
+    }
+    watching = lamaudit.Monitor(tmp_path / "f.npz", **settings)
+    logged = {name: watching(model) for name, model in models.items()}
+    for by in (None, "action_gain", "state_share", "fitted_decoder_other_code_loss"):
+        found = lamaudit.score(
+            tmp_path / "f.npz", model=models, out=tmp_path / "out", compare_by=by, **settings
+        ).comparison
+        for one in found["models"]:
+            assert logged[one["name"]][found["by"]] == pytest.approx(one["validation"], abs=1e-6)
+        if by is None:
+            assert found["best"] == max(logged, key=lambda name: logged[name]["pick_score"])
+    assert watching.training_recordings == set(data.recordings[9:])
 
 
 def test_the_test_recordings_reach_neither_the_model_nor_the_numbers(monitor):
@@ -83,10 +96,3 @@ def test_a_call_leaves_no_trace(monitor, wrap, tmp_path, monkeypatch):
     assert [module.training for module in net.modules()] == [True, True, False, True]
     assert all(weight.grad is None for weight in net.parameters())
     pending.backward()
-
-
-def test_one_training_recording_is_too_few():
-    data = unmixed_world()
-    splits = np.array(["train", "val"] + ["test"] * 22)
-    with pytest.raises(InputError, match="too few"):
-        lamaudit.Monitor(replace(data, recording_split=splits))

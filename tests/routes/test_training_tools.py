@@ -36,7 +36,7 @@ def test_model_checkpoint_keeps_what_the_monitor_scored_best(features, tmp_path)
     kept = load_object(f"{example}:main")(features, tmp_path / "logs", epochs=3)
     module = load_object(f"{example}:Training")(width=4)
     module.load_state_dict(torch.load(kept.best_model_path, weights_only=True)["state_dict"])
-    again = lamaudit.Monitor(features)(module)["transfer_share"]
+    again = lamaudit.Monitor(features)(module)["pick_score"]
     assert again == pytest.approx(float(kept.best_model_score), abs=1e-5)
 
 

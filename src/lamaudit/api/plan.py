@@ -12,6 +12,8 @@ from lamaudit.audit.prepare import encoded_datasets, prepare
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
 from lamaudit.data.settings import PIXEL_WORLD
+from lamaudit.data.transitions.splits import may_have_seen_validation, with_unseen_validation
+from lamaudit.sources.plan.files import PLAN_FILE
 from lamaudit.sources.plan.plan import Plan
 from lamaudit.sources.plan.planning import write_plan
 from lamaudit.sources.settings import OWN_PRESETS, PlanSettings
@@ -24,6 +26,14 @@ def _located(data: Source) -> str | None:
         return None
     path = Path(data).expanduser()
     return str(path.absolute() if path.exists() and data != PIXEL_WORLD else data)
+
+
+def _keeps_its_splits(folder: Path) -> bool:
+    """Whether the folder holds a plan that is out with validation recordings that were seen."""
+    if not (folder / PLAN_FILE).exists():
+        return False
+    earlier = Plan(folder)
+    return may_have_seen_validation(earlier.dataset, earlier.settings.reading)
 
 
 def plan(
@@ -45,6 +55,8 @@ def plan(
     datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]
     with command(words, out, chosen, OWN_PRESETS) as run:
         (dataset,) = encoded_datasets(datasets[0], chosen, on_frames=True)
+        if chosen.queries_only and not _keeps_its_splits(run.folder):
+            dataset = with_unseen_validation(dataset, chosen.reading)
         prepared = prepare(dataset, chosen, run.store)
         made = run.provenance
         origin = {"source": _located(data), "command": made["command"], "made": made["versions"]}

@@ -72,7 +72,10 @@ def score(
     chosen, gap_flags = at_trained_gap([one for _, one in listed_models(model)], chosen, out)
     models = named_models(model, chosen)
     source = TrainedModels(models, chosen)
-    parts = [Part(one, source, chosen, variant) for variant, one in _by_gap(data, chosen).items()]
+    parts = [
+        Part(one, source, chosen, variant, came_trained=True)
+        for variant, one in _by_gap(data, chosen).items()
+    ]
     warnings = []
     if source.compare_by and sum(map(len, models.values())) == 1:
         message = "There is one model, so --compare-by did nothing."

@@ -4,33 +4,40 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.decoder_faults import decoder_faults
+from lamaudit.audit.picking import Candidate, Pick, Resamplings, default_measures, pick
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
-from lamaudit.core.notices import Notice
-from lamaudit.core.results import ComparedModel, Comparison, Role, ScoredCell, variant_parts
-from lamaudit.measures.content.action_content import FEW_LABELS
-from lamaudit.measures.content.decoding import DECODER_GAIN
-from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE, TRANSFER_SHARE
-from lamaudit.measures.headlines import HEADLINES, Headline
-from lamaudit.questions import QUESTIONS, leakage
-from lamaudit.questions.degeneracy import degeneracy
+from lamaudit.core.notices import WARNINGS, Notice, Severity
+from lamaudit.core.results import (
+    ComparedModel,
+    Comparison,
+    NoBest,
+    Role,
+    ScoredCell,
+    Scores,
+    variant_parts,
+)
+from lamaudit.data.transitions.splits import may_have_seen_validation
+from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.references import CONSTANT
+from lamaudit.questions import QUESTIONS
+from lamaudit.questions.degeneracy import faults
 from lamaudit.questions.question import Evidence
 from lamaudit.stats.bootstrap import Resampling
-from lamaudit.stats.ranking import differences_from_best
-
-DEFAULT_MEASURES = (FEW_LABELS, TRANSFER_SHARE, DECODER_GAIN)
-"""Models are ranked by the first of these that the data and the questions allow."""
+from lamaudit.stats.ranking import CONFIDENCE, difference_from_best
 
 NO_COMPARISON = Notice(
     "no-comparison",
     "The models are not ranked. That needs validation recordings, and action-content, transfer or "
     "informative among --questions; a plan must have had them when its codes were made.",
 )
-_MOSTLY = 0.5
 _STEP = re.compile(r"(?:step|iter(?:ation)?)s?[-_=]?(\d+)(k?)", re.IGNORECASE)
 _ONLY_NUMBER = re.compile(r"(?:\D*[-_./]|ckpt|checkpoint|epoch=?)?(\d+)(k?)(?:[./]\D*)?")
 _OTHER_NUMBERING = re.compile(r"seed|run|fold|version|dim|width|size", re.IGNORECASE)
@@ -70,71 +77,92 @@ def require_measurable(by: str, scorer: Scorer) -> None:
         raise InputError(f"--compare-by {by} is not measured", f"Add {needed} to --questions.")
 
 
-def _copies_the_state(cell: ScoredCell) -> bool:
-    """Whether most of the code is the state, on validation. A smaller leak is ranked as usual."""
-    share, cut = (HEADLINES[name].value(cell.scores, "val") for name in (STATE_SHARE, CUT_COPYING))
-    return (share or 0) > _MOSTLY or (cut or 0) > leakage.CUT_THRESHOLD
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """The pick among the models that were scored, and what it rests on."""
 
+    scored: Mapping[str, ScoredCell]
+    candidates: Mapping[str, Candidate]
+    chosen: Pick
+    beside: str | None
+    evidence: Evidence
+    resamplings: Resamplings
 
-def _passed_over(
-    scored: Mapping[str, ScoredCell], headline: Headline, evidence: Evidence
-) -> dict[str, str]:
-    """The scored models that cannot be best, each with the reason."""
-    reasons = {}
-    for name, cell in scored.items():
-        if degeneracy(evidence, evidence.index.own(Subject.of(cell.key))):
-            reasons[name] = "degenerate"
-        elif headline.items(cell.scores, "val") is None:
-            reasons[name] = "not measured"
-    # A copy of the target can win: nothing tells a decoder more, and a pose tells a probe much.
-    if headline.higher_is_better and headline.name != TRANSFER_SHARE:
-        sound = scored.keys() - reasons.keys()
-        copies = {name for name in sound if _copies_the_state(scored[name])}
-        if copies != sound:
-            reasons |= dict.fromkeys(copies, "copies the state")
-    return reasons
+    def _degenerate(self, name: str) -> list[str]:
+        found = faults(self.scored[name], self.evidence.features)
+        return [code for code in found if WARNINGS[code].severity is Severity.DEGENERATE]
 
+    def _standing(self, name: str, against_best: str | None) -> str:
+        candidate, (by, contenders, best) = self.candidates[name], self.chosen
+        if name == best:
+            return "best"
+        if candidate.is_barred(by):
+            return "copies the state"
+        if name not in contenders and self._degenerate(name):
+            return "degenerate"
+        if against_best == "worse":
+            return against_best
+        if name not in contenders:
+            return "not above a constant"
+        if against_best and candidate.is_copy and HEADLINES[by].higher_is_better:
+            return "copies the state"
+        return against_best or "unresolved"
 
-def _ranked(
-    planned: Mapping[str, Cell],
-    scored: Mapping[str, ScoredCell],
-    headline: Headline,
-    evidence: Evidence,
-) -> list[ComparedModel]:
-    """One entry a model: the best first, by validation, and then those that cannot be best."""
-    resampling = Resampling(
-        headline.recordings(evidence.samples()), evidence.settings.bootstrap_draws
-    )
-    passed_over, entries, on_test = _passed_over(scored, headline, evidence), {}, {}
-    for name, cell in planned.items():
-        checkpoint = variant_parts(cell.variant).get("checkpoint", "")
-        entries[name] = entry = ComparedModel(
-            name=name,
-            family=cell.family,
-            step=cell.step or step_in_name(checkpoint),
-            standing=passed_over.get(name, "best" if name in scored else "failed"),
-            validation=None,
-            test=None,
-            interval=None,
-            difference=None,
-            difference_interval=None,
+    def fill(self, entry: ComparedModel) -> None:
+        """Fill in a scored model's entry."""
+        name, (by, _, best) = entry["name"], self.chosen
+        cell, headline, resampling = self.scored[name], HEADLINES[by], self.resamplings(by)
+        leakage = QUESTIONS["leakage"].answer(Subject.of(cell.key), self.evidence)
+        entry["leakage"] = next((found.verdict for found in leakage), "")
+        entry["warnings"] = [*self._degenerate(name), *decoder_faults(cell)]
+        entry["beside"] = HEADLINES[self.beside].value(cell.scores) if self.beside else None
+        if not self.candidates[name].has(by):
+            entry["standing"] = "not measured"
+            return
+        on_test, against_best = headline.resampled(cell.scores, resampling), None
+        entry["validation"], entry["test"] = headline.value(cell.scores, "val"), on_test[0]
+        entry["interval"] = resampling.effect({"": on_test}).interval()
+        if best not in (None, name):
+            of_best = headline.resampled(self.scored[best].scores, resampling)
+            found = difference_from_best(of_best, on_test, resampling, headline.higher_is_better)
+            entry["difference"], entry["difference_interval"], against_best = found
+        entry["standing"] = self._standing(name, against_best)
+
+    def order(self) -> list[str]:
+        """The contenders, and then the other models that have the measure, each by merit."""
+        by, candidates = self.chosen.by, self.candidates
+        measured = (name for name, one in candidates.items() if one.has(by))
+        rest = sorted(
+            measured, key=lambda at: (bool(self._degenerate(at)), -candidates[at].merit(by))
         )
-        if name in scored and headline.items(scores := scored[name].scores) is not None:
-            on_test[name] = headline.resampled(scores, resampling)
-            entry["validation"], entry["test"] = headline.value(scores, "val"), on_test[name][0]
-            entry["interval"] = resampling.effect({"": on_test[name]}).interval()
-    sign = 1 if headline.higher_is_better else -1
-    eligible = sorted(
-        (name for name in on_test if name not in passed_over),
-        key=lambda name: -sign * (entries[name]["validation"] or 0),
+        return list(dict.fromkeys([*self.chosen.contenders, *rest]))
+
+    def why_none(self) -> NoBest:
+        """Why no model is shown to beat a constant code."""
+        by, candidates = self.chosen.by, self.candidates.values()
+        if self.chosen.contenders:
+            return "few-recordings"
+        if not (HEADLINES[by].higher_is_better or default_measures(candidates)):
+            return "not-measured"
+        return "copies" if any(c.is_barred(by) and c.clears(by) for c in candidates) else "constant"
+
+
+def _entry(name: str, cell: Cell) -> ComparedModel:
+    """A model's entry as it is if the model failed."""
+    return ComparedModel(
+        name=name,
+        family=cell.family,
+        step=cell.step or step_in_name(variant_parts(cell.variant).get("checkpoint", "")),
+        standing="failed",
+        validation=None,
+        test=None,
+        interval=None,
+        difference=None,
+        difference_interval=None,
+        beside=None,
+        leakage="",
+        warnings=[],
     )
-    if eligible:
-        others = {name: on_test[name] for name in eligible[1:]}
-        found = differences_from_best(on_test[eligible[0]], others, resampling, sign > 0)
-        for name, (difference, interval, standing) in found.items():
-            entries[name]["difference"], entries[name]["standing"] = difference, standing
-            entries[name]["difference_interval"] = interval
-    return [entries[name] for name in dict.fromkeys([*eligible, *entries])]
 
 
 def compare_models(
@@ -149,20 +177,38 @@ def compare_models(
     by_key = {cell.key._replace(level="").key: cell for cell in evidence.cells}
     keys = {name: data.columns(cell.key).key for name, cell in planned.items()}
     scored = {name: by_key[key] for name, key in keys.items() if key in by_key}
-    for headline in (HEADLINES[name] for name in ([by] if by else DEFAULT_MEASURES)):
-        if any(headline.items(cell.scores, "val") is not None for cell in scored.values()):
-            models = _ranked(planned, scored, headline, evidence)
-            best = next((one["name"] for one in models if one["standing"] == "best"), None)
-            tied = [one["name"] for one in models if one["standing"] in ("tied", "better on test")]
-            return Comparison(
-                by=headline.name,
-                best=best,
-                tied=tied,
-                title=headline.title,
-                higher_is_better=headline.higher_is_better,
-                data=", ".join(filter(None, (data.name, data.variant))),
-                best_copies=best is not None and _copies_the_state(scored[best]),
-                models=models,
-                others=[],
-            )
-    return None
+    constant = next((c.scores for c in evidence.hand_built if c.key.family == CONSTANT), Scores())
+    candidates = {name: Candidate(cell.scores, constant) for name, cell in scored.items()}
+    measures = [by] if by else default_measures(candidates.values())
+    if not any(one.has(measure) for one in candidates.values() for measure in measures):
+        return None
+
+    @cache
+    def resamplings(measure: str) -> Resampling:
+        recordings = HEADLINES[measure].recordings(evidence.samples())
+        return Resampling(recordings, evidence.settings.bootstrap_draws)
+
+    chosen = pick(candidates, measures, resamplings)
+    was_seen = may_have_seen_validation(data.dataset, data.settings.reading)
+    chosen = chosen._replace(best=None) if was_seen else chosen
+    beside = next((measure for measure in measures if measure != chosen.by), None)
+    ranking = _Ranking(scored, candidates, chosen, beside, evidence, resamplings)
+    models = [_entry(name, planned[name]) for name in dict.fromkeys([*ranking.order(), *planned])]
+    for entry in (one for one in models if one["name"] in scored):
+        ranking.fill(entry)
+    headline, why_none = HEADLINES[chosen.by], None if chosen.best else ranking.why_none()
+    floor = Candidate(constant, constant).floor(chosen.by, "test")
+    return Comparison(
+        by=chosen.by,
+        beside=beside,
+        best=chosen.best,
+        why_none="seen-validation" if was_seen else why_none,
+        tied=[one["name"] for one in models if one["standing"] in ("tied", "better on test")],
+        title=headline.title,
+        higher_is_better=headline.higher_is_better,
+        data=", ".join(filter(None, (data.name, data.variant))),
+        constant=floor if headline.higher_is_better else None,
+        confidence=CONFIDENCE,
+        models=models,
+        others=[],
+    )

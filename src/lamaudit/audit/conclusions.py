@@ -9,6 +9,7 @@ from typing import Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells
+from lamaudit.audit.decoder_faults import decoder_warnings
 from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
@@ -246,20 +247,21 @@ def conclude(
     """Answer the questions, and rank the models that came trained.
 
     A question that was not asked is still answered where its measures and arms happen to exist.
-    The order of the cells decides the primary subject, unless one of them is the best.
+    The order of the cells decides the primary subject, unless they are ranked.
     """
     data, planned, advice = scorer.data, models.cells, source.how_to_add_pairs
     first_levels = [cell for cell in scored if cell.primary_level]
     evidence = Evidence(first_levels, data.pairings, data.settings.scoring)
     compared = compared_cells(planned)
     comparison = compare_models(compared, evidence, data, source.compare_by) if compared else None
-    if comparison and (best := comparison["best"]) is not None:
-        planned.sort(key=lambda cell: cell != compared[best])
+    if comparison:
+        planned.sort(key=lambda cell: cell != compared[comparison["models"][0]["name"]])
     judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
-    lead, passed_over = _lead(judged, evidence)
+    lead, passed_over = _lead(judged[:1] if comparison else judged, evidence)
     identical = dict(_identical_runs(evidence.cells))
     warnings = [
         *filter(None, [passed_over]),
+        *decoder_warnings(evidence),
         *audit_warnings(data.name, evidence),
         *_design_warnings(planned, evidence, scorer, advice),
         *identical,

@@ -25,6 +25,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Results, every_comparison, joined_comparisons, with_primaries
 from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.transitions.splits import with_unseen_validation
 from lamaudit.questions import QUESTIONS
 
 
@@ -36,6 +37,7 @@ class Part:
         settings: They name the questions, too.
         variant: What sets it apart from other parts on a data set of its name, such as its gap.
         is_encoded: The data set has its features and its final splits already.
+        came_trained: The models were trained before the splits were made.
     """
 
     dataset: Dataset
@@ -43,6 +45,7 @@ class Part:
     settings: StudySettings
     variant: str = ""
     is_encoded: bool = False
+    came_trained: bool = False
 
     def datasets(self) -> list[Dataset]:
         """The data set under each encoder."""
@@ -50,7 +53,10 @@ class Part:
             return [self.dataset]
         # Asking loads the models, which a data set with features does not call for.
         on_frames = self.dataset.features is None and self.models.reads_frames
-        return encoded_datasets(self.dataset, self.settings, on_frames)
+        encoded = encoded_datasets(self.dataset, self.settings, on_frames)
+        if not self.came_trained:
+            return encoded
+        return [with_unseen_validation(one, self.settings.reading) for one in encoded]
 
 
 @dataclass(frozen=True, eq=False)

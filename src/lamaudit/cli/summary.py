@@ -20,6 +20,7 @@ _FAILURES_SHOWN = 5
 _TRACEBACKS_SHOWN = 2
 _TRACEBACK = "Traceback (most recent call last):"
 _WIDEST_HEADING = 30
+_WORDS = ("Model", "Standing", "Minus the best")
 
 
 def _wrapped(text: str, indent: str = "", first: str | None = None) -> str:
@@ -55,7 +56,7 @@ def _answers(opening: Opening) -> list[str]:
     headings = [one_line(f"{a.primary.question}: {a.primary.verdict}") for a in opening.answered]
     width, lines = min(max(map(len, headings), default=0) + 2, _WIDEST_HEADING), []
     for heading, answer in zip(headings, opening.answered, strict=True):
-        dissent = answer.under_main_measure.dissent.items()
+        dissent = opening.dissent(answer).items()
         others = [f"But {verdict} for {whom}." for verdict, whom in dissent]
         text = " ".join([headline(answer.primary), *others])
         row = _wrapped(text, " " * width, f"{heading}  ".ljust(width))
@@ -65,17 +66,29 @@ def _answers(opening: Opening) -> list[str]:
 
 
 def _comparison(comparison: Comparison) -> list[str]:
-    from lamaudit.report.audit.comparison import choice, comparison_table
+    from lamaudit.report.audit.comparison import (
+        choice,
+        comparison_columns,
+        comparison_table,
+        faults,
+    )
+    from lamaudit.report.methods import listed
 
-    table = comparison_table(comparison)
-    rows = [["model", "standing", "validation", "test", "minus the best"]]
-    for name, standing, validation, test, _, difference, interval in table.rows:
-        against = "" if difference == MISSING else f"{difference} ({interval})"
-        rows.append([one_line(name), standing, validation, test, against])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = [f"{side}{width}" for side, width in zip("<<>><", widths, strict=True)]
-    lines = ["  " + "  ".join(map(format, row, aligned)).rstrip() for row in rows]
-    return [_wrapped(f"{table.title}:"), *lines, _wrapped(choice(comparison)), ""]
+    columns = []
+    for heading, cells in comparison_columns(comparison, brief=True).items():
+        shown = [heading.lower(), *("" if cell == MISSING else one_line(cell) for cell in cells)]
+        align = str.ljust if heading in _WORDS else str.rjust
+        columns.append([align(cell, max(map(len, shown))) for cell in shown])
+    lines = ["  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    with_fault: dict[str, list[str]] = {}
+    for model in comparison["models"]:
+        for fault in faults(model):
+            with_fault.setdefault(fault, []).append(model["name"])
+    for fault, names in with_fault.items():
+        whom = "every model" if len(names) == len(comparison["models"]) else listed(names)
+        lines.append(_wrapped(f"In {whom}, {fault}.", "  "))
+    title = comparison_table(comparison).title
+    return [_wrapped(f"{title}:"), *lines, _wrapped(choice(comparison)), ""]
 
 
 def print_summary(results: Results) -> int:
@@ -84,8 +97,10 @@ def print_summary(results: Results) -> int:
 
     opening = Opening(results)
     lines = [line for one in every_comparison(results.comparison) for line in _comparison(one)]
-    lines += [_wrapped(f"{results.subject} {opening.about}"), "", *_answers(opening), ""]
-    if opening.warnings:
+    lines += [_wrapped(f"{results.subject} {opening.about}"), ""]
+    lines += [line for alert in opening.alerts for line in (_wrapped(alert), "")]
+    lines += [*_answers(opening), ""]
+    if opening.warnings_line:
         lines.append(_wrapped(f"Warnings: {opening.warnings_line}", "  ", ""))
     lines.append(_wrapped(f"Next: {opening.next_steps[0]}", "  ", ""))
     if results.failures:

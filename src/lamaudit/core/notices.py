@@ -59,6 +59,8 @@ _TITLES = {
         "state-collapse": "the state has collapsed",
     },
     Severity.CAUTION: {
+        "decoder-worse-than-source": "the decoder is worse than repeating the source",
+        "decoder-ignores-code": "the decoder ignores the code",
         "results-changed": "results.csv was changed after the verdicts were made",
         "primary-changed": "a degenerate model was passed over for these answers",
         "training-overlap-unknown": "the model may have been trained on the test recordings",

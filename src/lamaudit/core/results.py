@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from lamaudit.core.notices import Notice
 
@@ -238,10 +238,14 @@ class ComparedModel(TypedDict):
     Attributes:
         step: The training step of a checkpoint, where it is known.
         standing: ``best``, ``tied``, ``better on test`` or ``worse``; or why it cannot be best:
-            ``failed``, ``degenerate``, ``copies the state`` or ``not measured``.
+            ``not above a constant``, ``degenerate``, ``copies the state``, ``not measured`` or
+            ``failed``. It is ``unresolved`` where the model could be best, but none is.
         interval: The 95% interval of ``test``, over recordings.
         difference: ``test`` minus the best model's.
-        difference_interval: Its interval, corrected for the number of models.
+        difference_interval: Its interval, at the comparison's ``confidence``.
+        beside: Its test score on the comparison's ``beside`` measure.
+        leakage: Its verdict on that question; empty if it was not asked.
+        warnings: The codes of the warnings that say its code is degenerate, or its decoder faulty.
     """
 
     name: str
@@ -253,6 +257,12 @@ class ComparedModel(TypedDict):
     interval: Sequence[float] | None
     difference: float | None
     difference_interval: Sequence[float] | None
+    beside: float | None
+    leakage: str
+    warnings: list[str]
+
+
+NoBest = Literal["not-measured", "copies", "constant", "few-recordings", "seen-validation"]
 
 
 class Comparison(TypedDict):
@@ -260,19 +270,25 @@ class Comparison(TypedDict):
 
     Attributes:
         by: The measure, as ``results.csv`` names it; ``title`` is its name for readers.
-        best: The best model on the validation recordings; None if none can be.
-        tied: The other models that the test recordings do not show to be worse.
-        best_copies: Whether even the best model's code copies the state.
+        beside: The other of the two default measures, if one of them was chosen to rank.
+        best: The best model on the validation recordings; None unless the test recordings show
+            that it beats a constant code. ``why_none`` then says why.
+        tied: The other models that could be best, and are not shown to be worse.
+        constant: The test score that the best model had to beat, if it is one of this measure.
+        confidence: That of each ``difference_interval``.
         others: The same on each further data set, encoder or gap.
     """
 
     by: str
+    beside: str | None
     best: str | None
+    why_none: NoBest | None
     tied: list[str]
     title: str
     higher_is_better: bool
     data: str
-    best_copies: bool
+    constant: float | None
+    confidence: float
     models: list[ComparedModel]
     others: list[Comparison]
 

@@ -162,7 +162,9 @@ class SplitSettings(Settings):
         default=0, ge=0, description="The seed of the splits and of --max-recordings."
     )
     test_recordings: Path | None = Field(
-        default=None, description="A file that names the test recordings, one a line."
+        default=None,
+        description="A file that names the recordings to hold out, one a line. They are the test "
+        "split; for trained models, a third of them are the validation split.",
     )
     official_split: str | None = Field(
         default=None, description="Which official split to use where a data set has several."

@@ -107,6 +107,12 @@ def _r_squared(true: Floats, predicted: Floats, weights: Floats) -> Floats:
     return np.stack(np.broadcast_arrays(explained, variance), axis=-2)
 
 
+def _spread(*parts: Floats) -> Floats:
+    """(A,) the SD of each column. The floor keeps rounding error from counting as a dimension."""
+    every = np.concatenate(parts)
+    return np.asarray(np.sqrt(every.var(axis=0) + 1e-10 * every.mean(axis=0) ** 2))
+
+
 class Actions:
     """Multivariate R^2: one minus all squared errors over all variance.
 
@@ -122,28 +128,30 @@ class Actions:
         self.true = {split: part[:, varies].astype(np.float64) for split, part in actions.items()}
         names = names or tuple(map(str, range(len(varies))))
         self.dimensions = np.resize(np.array(names), len(varies))[varies]
+        self._scale = {split: np.ones(varies.sum()) for split in actions}
         self.usable = bool(varies.any()) and bool(np.ptp(self.true["test"], axis=0).any())
 
     @classmethod
     def standardised(cls, actions: BySplit, names: tuple[str, ...]) -> Actions:
         """Every dimension with the same weight. In raw units, a gripper can hold most of it."""
         target = cls(_as_choices(actions, names), names)
-        # Over every split, since a dimension that barely moves in training would swamp the others
-        # where it does. The floor keeps rounding error from counting as a dimension.
-        every = np.concatenate(list(target.true.values()))
-        unit = np.sqrt(every.var(axis=0) + 1e-10 * every.mean(axis=0) ** 2)
+        unit = _spread(target.true["train"], target.true["val"])
+        # No fit or choice depends on the test split. Its own score counts its spread too, since a
+        # dimension that barely moves elsewhere would swamp the others.
+        target._scale["test"] = unit / _spread(*target.true.values())
         target.true = {split: part / unit for split, part in target.true.items()}
         return target
 
     def r_squared(self, split: str, predicted: Floats) -> Floats:
         """(..., 2, n) each pair's explained and total variance, for (..., n, A) predictions."""
-        return _r_squared(self.true[split], predicted, np.ones(len(self.true[split])))
+        true, scale = self.true[split], self._scale[split]
+        return _r_squared(scale * true, scale * predicted, np.ones(len(true)))
 
     explained = r_squared
 
     def by_part(self, predicted: Floats, parts: Array) -> dict[str, float]:
         """The test score of each set of columns with one name in (A,) ``parts``, if it varies."""
-        true = self.true["test"]
+        true, predicted = (self._scale["test"] * one for one in (self.true["test"], predicted))
         errors, variance = ((true - predicted) ** 2).mean(axis=0), true.var(axis=0)
         return {
             name: float(1 - errors[parts == name].sum() / total)

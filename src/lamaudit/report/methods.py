@@ -88,11 +88,13 @@ def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     yield from dict.fromkeys(map(_data, results.datasets))
     if given := list(dict.fromkeys(r.family for r in results.rows if r.role is Role.GIVEN)):
         yield f"We scored {listed(given)} without retraining."
-    if results.comparison:
+    if comparison := results.comparison:
+        yield f"Models were ranked by {comparison['title'].lower()} on the validation recordings."
         yield (
-            f"The best model was chosen by {results.comparison['title'].lower()} on the validation "
-            "recordings. Differences from it were paired over the test recordings, with "
-            "Bonferroni's correction for their number."
+            "None was chosen."
+            if comparison["best"] is None
+            else "Differences from the best were paired over the test recordings, with "
+            f"{100 * comparison['confidence']:.4g}% intervals."
         )
     yield from _training(results, settings)
     tested = [name for name, verdict in results.verdicts.items() if verdict != "not-tested"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from lamaudit.audit.decoder_faults import IGNORES_CODE, WORSE_THAN_SOURCE
 from lamaudit.core.formatting import counted
 from lamaudit.core.notices import WARNINGS, Severity, WarningKind, kind_of
 from lamaudit.core.results import Finding, Results
@@ -19,6 +20,7 @@ _STATES = {
 }
 _WARNINGS_SHOWN = 4
 _STEPS_SHOWN = 3
+_OF_THE_DECODER = [WARNINGS[WORSE_THAN_SOURCE], WARNINGS[IGNORES_CODE]]
 
 
 def headline(finding: Finding) -> str:
@@ -47,6 +49,17 @@ class Opening:
     @cached_property
     def untested(self) -> list[Answer]:
         return [one for one in self.every_answer if one not in self.answered]
+
+    def dissent(self, answer: Answer) -> dict[str, str]:
+        """The other verdicts to show beside an answer. Ranked models have their table for that."""
+        return {} if self.results.comparison else answer.under_main_measure.dissent
+
+    @property
+    def alerts(self) -> list[str]:
+        """The first warning of each fault of a decoder, in full. A ranking's table has them."""
+        first = {kind_of(notice): notice.message for notice in reversed(self.results.warnings)}
+        found = [first[kind] for kind in _OF_THE_DECODER if kind in first]
+        return [] if self.results.comparison else found
 
     @property
     def untested_line(self) -> str:
@@ -104,20 +117,29 @@ class Opening:
         return listed([title for severity, title in self._kinds if severity is Severity.INVALID])
 
     @cached_property
-    def warnings(self) -> list[str]:
-        """Each kind of warning in a few words, the gravest first."""
+    def _told(self) -> dict[WarningKind, str]:
         is_sound = not any("degenerate" in one.primary.details for one in self.answered)
         which = "another" if self.results.comparison and self.answered and is_sound else "some"
-        return [
-            f"{title} in {which} model" if severity is Severity.DEGENERATE else title
-            for severity, title in self._kinds
-            if not (severity is Severity.RETRAINING and self.results.kind == "score")
-        ]
+
+        def told(kind: WarningKind) -> str:
+            if kind.severity is Severity.DEGENERATE:
+                return f"{kind.title} in {which} model"
+            of_several = bool(self.results.comparison) and kind in _OF_THE_DECODER
+            return kind.title + " in some model" * of_several
+
+        left_out = Severity.RETRAINING if self.results.kind == "score" else None
+        return {kind: told(kind) for kind in self._kinds if kind.severity is not left_out}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each kind of warning in a few words, the gravest first."""
+        return list(self._told.values())
 
     @property
     def warnings_line(self) -> str:
-        """The gravest warnings in one sentence; empty if there are none."""
-        shown, rest = self.warnings[:_WARNINGS_SHOWN], len(self.warnings[_WARNINGS_SHOWN:])
+        """The gravest warnings in one sentence, but those of a decoder, which stand higher up."""
+        others = [text for kind, text in self._told.items() if kind not in _OF_THE_DECODER]
+        shown, rest = others[:_WARNINGS_SHOWN], len(others[_WARNINGS_SHOWN:])
         more = f"; and {rest} more" if rest else ""
         return f"{'; '.join(shown)}{more}." if shown else ""
 
@@ -130,6 +152,8 @@ class Opening:
             yield f"Quote nothing yet, because {self.invalidating}."
         if any("degenerate" in found.details for found in primaries):
             yield "Find out why the code is degenerate before you quote a verdict."
+        if self.alerts:
+            yield "Check the decoder, and the scale of the frames that the wrapper gives it."
         if "training-overlap-unknown" in codes:
             yield "Say which recordings the model never saw, with --test-recordings or --held-out."
         if found := next((one for one in primaries if one.verdict == "unresolved"), None):

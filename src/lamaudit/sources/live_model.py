@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import torch
@@ -13,7 +12,7 @@ from lamaudit.core.storage.file_rows import Rows
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.settings import devices
 from lamaudit.measures.codes import Codes
-from lamaudit.measures.reduction import count_sketch
+from lamaudit.measures.reduction import reduced
 from lamaudit.models.observations import Observations, observations
 from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import select
@@ -22,17 +21,14 @@ from lamaudit.models.wrapper import WrappedModel
 from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.settings import MonitorSettings
 
-_WIDEST, _SKETCH = 256, 128
-"""A wider code than the first number would take seconds to probe, and is sketched to the second."""
 _PAIRS_AT_ONCE = 1024
 
 
 def _narrowed(codes: Codes) -> Codes:
-    """The codes and states in few enough numbers to probe quickly. Tokens stay as they are."""
+    """The codes and states as the probes read them, so that wide ones fit in memory."""
 
     def narrow(rows: Rows) -> Rows:
-        is_wide = math.prod(rows.shape[1:]) > _WIDEST and not are_tokens(rows)
-        return count_sketch(rows, _SKETCH) if is_wide else rows
+        return rows if are_tokens(rows) else reduced(rows)
 
     states = None if codes.states is None else narrow(codes.states)
     return replace(codes, values=narrow(codes.values), states=states, decoded=None)
@@ -77,4 +73,4 @@ class LiveEncoder:
                 parts.append({"": _narrowed(codes)})
         whole = {"code_width": codes.values, "state_width": codes.states}
         widths = {name: float(rows[:1].size) for name, rows in whole.items() if rows is not None}
-        return _narrowed(with_tokens(select(parts, pairs))[""]), widths
+        return with_tokens(select(parts, pairs))[""], widths

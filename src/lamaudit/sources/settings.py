@@ -211,16 +211,9 @@ class ScoreSettings(OwnSettings):
         return self
 
 
-class MonitorQueries(QuerySettings):
-    """How many pairs a ``Monitor`` encodes."""
-
-    max_triples: int = Field(256, ge=20, description="The most transitions used of each split.")
-
-
 class MonitorSettings(OwnSettings):
     """``lamaudit.Monitor``."""
 
-    scoring: MonitorQueries
     encoding: EncodingSettings
 
     @model_validator(mode="after")

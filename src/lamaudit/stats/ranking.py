@@ -1,20 +1,18 @@
-"""Several models against the best of them, paired over the same test recordings."""
+"""A model against the best one, paired over the same test recordings."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from lamaudit.core.arrays import Floats
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.effect import Interval
 
-ERROR_RATE = 0.01
-"""Stricter than the 5% that is promised, since resampling test recordings leaves out that each
-model's probe was fitted on few pairs. At 0.05, 6% of small worlds separate equal models."""
+CONFIDENCE = 0.99
+"""That of each difference, however many models there are, so that one more changes no standing."""
 
-NEGLIGIBLE = 5e-4
-"""A smaller difference is shown as 0.000, and may be only the rounding of float32."""
+NEGLIGIBLE = 0.01
+"""A smaller difference is a tie. Rounding alone moves a fitted probe by some thousandths."""
 
 
 class Difference(NamedTuple):
@@ -25,24 +23,20 @@ class Difference(NamedTuple):
     standing: Literal["worse", "tied", "better on test"]
 
 
-def differences_from_best(
-    best: Floats, others: Mapping[str, Floats], resampling: Resampling, higher_is_better: bool
-) -> dict[str, Difference]:
-    """Each other model against the best, which must have been chosen on other recordings.
+def difference_from_best(
+    best: Floats, other: Floats, resampling: Resampling, higher_is_better: bool
+) -> Difference:
+    """A model against the best, which must have been chosen on other recordings.
 
-    Each of m intervals has the confidence 1 - 0.01 / m, so that all of them hold together at 99%
-    (Bonferroni). A model is tied unless its interval excludes zero.
+    It is tied unless the interval excludes zero.
 
     Args:
         best: (1 + draws,) its test score and resamples, as ``resampling`` gives them.
-        others: The same for each other model.
+        other: The same for the other model.
     """
-    found = {}
-    for name, scores in others.items():
-        effect = resampling.effect({"": scores - best})
-        ends = effect.interval(1 - ERROR_RATE / len(others))
-        found[name] = Difference(effect.mean, ends, "tied")
-        if ends and not ends[0] <= 0 <= ends[1] and abs(effect.mean) >= NEGLIGIBLE:
-            ahead = (effect.mean > 0) == higher_is_better
-            found[name] = Difference(effect.mean, ends, "better on test" if ahead else "worse")
-    return found
+    effect = resampling.effect({"": other - best})
+    ends = effect.interval(CONFIDENCE)
+    if ends is None or ends[0] <= 0 <= ends[1] or abs(effect.mean) < NEGLIGIBLE:
+        return Difference(effect.mean, ends, "tied")
+    ahead = (effect.mean > 0) == higher_is_better
+    return Difference(effect.mean, ends, "better on test" if ahead else "worse")

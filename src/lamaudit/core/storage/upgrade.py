@@ -151,8 +151,22 @@ def _rename_policy_fields(finding: dict[str, Any], seeds: int | None) -> None:
         details["resampled"] = "initial states"
 
 
+def _add_to_comparison(comparison: dict[str, Any]) -> None:
+    """Format 1 set no model against a constant, and corrected for their number (Bonferroni)."""
+    models, best_copies = comparison["models"], comparison.pop("best_copies")
+    differences = sum(model["difference"] is not None for model in models)
+    comparison |= {"beside": None, "constant": None, "confidence": 1 - 0.01 / max(differences, 1)}
+    comparison["why_none"] = "not-measured" if comparison["best"] is None else None
+    for model in models:
+        copies = model["standing"] == "best" and best_copies
+        model |= {"beside": None, "leakage": "yes" * copies, "warnings": []}
+
+
 def upgrade_report(report: dict[str, Any]) -> None:
-    """Add, in place, what the findings of a parsed ``report.json`` lack."""
+    """Add, in place, what the findings and the comparison of a parsed ``report.json`` lack."""
+    if report["format"] == 1 and (comparison := report.get("comparison")):
+        for one in (comparison, *comparison["others"]):
+            _add_to_comparison(one)
     for finding in report["findings"]:
         if "interval" not in finding:
             _add_interval(finding, report["kind"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,9 @@ from lamaudit.data.settings import SplitSettings
 SHARES = {"train": 0.6, "val": 0.15, "test": 0.25}
 MINIMUM_GROUPS = {"train": 2, "val": 1, "test": 1}
 MINIMUM_TRIPLES = {"train": 10, "val": 1, "test": 5}
+FEWEST_TO_CHOOSE = 6
+"""The fewest unseen groups that can be shared between validation and test."""
+_UNSEEN = "validation_set"
 _SPELLINGS = {
     **{split: split for split in SPLITS},
     **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
@@ -131,6 +135,34 @@ def named_for_test(names: Sequence[str], path: Path, log: ReadLog) -> set[str]:
     log.facts["test_set"] = "given"
     tested = set(found.values())
     return {name for name in names if name in tested or whole[name] in tested}
+
+
+def with_unseen_validation(dataset: Dataset, settings: SplitSettings) -> Dataset:
+    """The splits for models that came trained, and may have seen all but ``--test-recordings``.
+
+    A third of the named groups become the validation split, and all other recordings are train.
+    Where too few are named for that, the splits stay as they are.
+    """
+    split, group = dataset.recording_split, dataset.recording_group
+    named = sorted(np.flatnonzero(split == "test"), key=lambda at: natural(dataset.recordings[at]))
+    # A group goes by its first recording, as in ``assign_splits``.
+    units = {group[at]: dataset.recordings[at] for at in reversed(named)}
+    if settings.test_recordings is None or len(units) < FEWEST_TO_CHOOSE:
+        return dataset
+    drawn = set(shuffled(units.values(), "split", settings.split_seed)[: round(len(units) / 3)])
+    chooses = np.isin(group, [number for number, first in units.items() if first in drawn])
+    shared = replace(
+        dataset,
+        recording_split=np.select([chooses, split == "test"], ["val", "test"], "train"),
+        facts={**dataset.facts, _UNSEEN: "a third of --test-recordings"},
+        warnings=tuple(one for one in dataset.warnings if one.code != "carved-split"),
+    )
+    return dataset if shortfall(shared) else shared
+
+
+def may_have_seen_validation(dataset: Dataset, settings: SplitSettings) -> bool:
+    """Whether ``--test-recordings`` was given, and the validation recordings are not of those."""
+    return settings.test_recordings is not None and _UNSEEN not in dataset.facts
 
 
 def _group_split(members: list[tuple[str, str]], official: bool, log: ReadLog) -> str:

@@ -5,42 +5,90 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import cycle
 
-from lamaudit.core.formatting import decimals, signed, span
-from lamaudit.core.results import ComparedModel, Comparison, every_comparison
+from lamaudit.audit.picking import MARGIN
+from lamaudit.core.formatting import MISSING, decimals, signed, span
+from lamaudit.core.notices import WARNINGS
+from lamaudit.core.results import ComparedModel, Comparison, NoBest, every_comparison
+from lamaudit.data.transitions.splits import FEWEST_TO_CHOOSE
+from lamaudit.measures.content.action_content import ACTION_GAIN
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.predicting import in_a_sentence
-from lamaudit.report.exhibits import COLOURS, Figure, PlotPanel, Section, Series, Strong, Table
+from lamaudit.report.exhibits import (
+    COLOURS,
+    Figure,
+    Guide,
+    PlotPanel,
+    Section,
+    Series,
+    Strong,
+    Table,
+)
 from lamaudit.report.methods import listed
 
-_PASSED_OVER = {
-    "degenerate": "A degenerate code cannot be best; the warnings say what is wrong with it.",
-    "copies the state": "A code that copies the state scores well here without saying what "
-    "changed, so it is passed over.",
-    "better on test": "The test recordings favour another model than validation did. Quote the "
-    "chosen one, since a choice made on test flatters its score.",
+_WHY_NONE: dict[NoBest | None, str] = {
+    "not-measured": "none could be set against a constant code.",
+    "constant": "none beats a constant code by {measures}.",
+    "copies": "only codes that copy the state beat a constant code by {measures}.",
+    "few-recordings": "{first} leads by {measure}, but the test recordings are too few to show "
+    "that it beats a constant code.",
+    "seen-validation": "they may have trained on the validation recordings, which favours one that "
+    f"memorised them. Name at least {FEWEST_TO_CHOOSE} independent recordings with "
+    "--test-recordings, in a new plan if this is one, so that some of those can choose.",
 }
+_COPY_PASSED_OVER = (
+    "A code that copies the state scores without having learned what changed, so it is passed over."
+)
+_BETTER_ON_TEST = (
+    "The test recordings favour another model than validation did. Quote the chosen one, since a "
+    "choice made on test flatters its score."
+)
+
+
+def _called(measure: str) -> str:
+    return f"{HEADLINES[measure].title.lower()} ({measure})"
+
+
+def _pick(comparison: Comparison) -> Iterator[str]:
+    """Which model is best and by what, or why none is."""
+    best, beside = comparison["best"], comparison["beside"]
+    measure = f"{comparison['title'].lower()} ({comparison['by']})"
+    if best is None:
+        measures = f"{measure} or by {_called(beside)}" if beside else measure
+        first = comparison["models"][0]["name"]
+        why = _WHY_NONE[comparison["why_none"]]
+        yield f"No model is best: {why.format(first=first, measure=measure, measures=measures)}"
+        return
+    yield f"Best on the validation recordings, by {measure}: {best}."
+    if beside and comparison["by"] == ACTION_GAIN:
+        yield (
+            f"The default, {_called(beside)}, finds little or nothing in the codes alone, so they "
+            "are ranked by what each adds to a probe that sees the scene."
+        )
+
+
+def faults(model: ComparedModel) -> list[str]:
+    """What is wrong with a model, in a clause each."""
+    found = [WARNINGS[code].title for code in model["warnings"] if code in WARNINGS]
+    return ["the code leaks the scene"] * (model["leakage"] == "yes") + found
 
 
 def choice(comparison: Comparison) -> str:
     """Which model is best and which tie with it, in a few sentences."""
-    best, tied, models = comparison["best"], comparison["tied"], comparison["models"]
-    measure = f"{comparison['title'].lower()} ({comparison['by']})"
-    if best is None:
-        sentences = [f"No model is best by {measure}: each one failed or is degenerate."]
-    else:
-        sentences = [f"Best on the validation recordings, by {measure}: {best}."]
+    tied, models, sentences = comparison["tied"], comparison["models"], list(_pick(comparison))
+    standings = {one["standing"] for one in models}
     if tied:
         sentences.append(f"Not shown to be worse on the test recordings: {listed(tied)}.")
-        if models[0]["interval"] is None:
-            sentences.append("One test recording gives no interval, so nothing can be told apart.")
-    elif any(one["standing"] == "worse" for one in models):
+    elif "worse" in standings:
         sentences.append("No other model ties with it on the test recordings.")
-    standings = {one["standing"] for one in models}
-    sentences += [reason for standing, reason in _PASSED_OVER.items() if standing in standings]
-    if comparison["best_copies"]:
-        sentences.append("The best model's code copies the state, so this ranking says little.")
-    if not HEADLINES[comparison["by"]].needs_actions:
+    if comparison["best"] is not None:
+        if found := faults(models[0]):
+            sentences.append(f"But in the best model, {listed(found)}.")
+        copies = (one for one in models if one["standing"] == "copies the state")
+        if any((one["validation"] or 0) > (models[0]["validation"] or 0) for one in copies):
+            sentences.append(_COPY_PASSED_OVER)
+    sentences += [_BETTER_ON_TEST] * ("better on test" in standings)
+    if comparison["by"] in HEADLINES and not HEADLINES[comparison["by"]].needs_actions:
         sentences.append(
             "No measure without actions picked good policies reliably in lamaudit's study, so rank "
             "with actions or labels if you can."
@@ -48,35 +96,45 @@ def choice(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
-def _row(model: ComparedModel) -> list[str]:
-    cells = [
-        model["name"],
-        model["standing"],
-        decimals(model["validation"]),
-        decimals(model["test"]),
-        span(model["interval"], decimals),
-        signed(model["difference"]),
-        span(model["difference_interval"], signed),
-    ]
-    return [Strong(cell) for cell in cells] if model["standing"] == "best" else cells
+def comparison_columns(comparison: Comparison, brief: bool = False) -> dict[str, list[str]]:
+    """A cell for each model, under each heading that has any. ``brief`` is for the terminal."""
+    models, beside = comparison["models"], comparison["beside"]
+
+    def against_best(model: ComparedModel) -> str:
+        difference, interval = model["difference"], model["difference_interval"]
+        return signed(difference) + (f" ({span(interval, signed)})" if interval else "")
+
+    columns = {
+        "Model": [one["name"] for one in models],
+        "Standing": [one["standing"] for one in models],
+        "Validation": [decimals(one["validation"]) for one in models],
+        "Test": [decimals(one["test"]) for one in models],
+        "95% interval": [] if brief else [span(one["interval"], decimals) for one in models],
+        "Minus the best": [against_best(one) for one in models],
+        HEADLINES[beside].title if beside else "": [decimals(one["beside"]) for one in models],
+        "Faults": [] if brief else ["; ".join(faults(one)) for one in models],
+    }
+    return {heading: cells for heading, cells in columns.items() if set(cells) - {MISSING, ""}}
 
 
 def comparison_table(comparison: Comparison, suffix: str = "") -> Table:
     """One row a model, the best first."""
+    columns, constant = comparison_columns(comparison), comparison["constant"]
+    rows = zip(comparison["models"], *columns.values(), strict=True)
+    to_beat = (
+        f" It must lead a constant code, which scores {decimals(constant)}, by {MARGIN:g} or more, "
+        "and the test recordings must confirm the lead."
+    )
     return Table(
         f"comparison{suffix}",
         f"Each model's {comparison['title'].lower()}, on {comparison['data']}",
         f"{'Higher' if comparison['higher_is_better'] else 'Lower'} is better. The best model is "
-        "chosen on the validation recordings. Differences from it are paired over the test "
-        "recordings, and their intervals hold together at 99% (Bonferroni). A model is tied if "
-        "its interval includes zero, which does not show that it is equal. The intervals are "
-        "conditional on these trained models.",
-        [
-            *("Model", "Standing", "Validation"),
-            *(("Test", part) for part in ("score", "95% interval")),
-            *(("Minus the best", part) for part in ("difference", "corrected interval")),
-        ],
-        [_row(model) for model in comparison["models"]],
+        f"chosen on the validation recordings.{to_beat * (constant is not None)} Differences from "
+        f"it are paired over the test recordings, with {100 * comparison['confidence']:.4g}% "
+        "intervals. A model is tied if its interval includes zero, which does not show that it is "
+        "equal. The intervals are conditional on these trained models.",
+        list(columns),
+        [[*map(Strong, row)] if one["standing"] == "best" else row for one, *row in rows],
     )
 
 
@@ -104,12 +162,15 @@ def _curves(comparison: Comparison) -> Iterator[Series]:
 
 def _curve_figure(comparison: Comparison, suffix: str) -> Iterator[Figure]:
     if curves := list(_curves(comparison)):
+        constant = comparison["constant"]
+        guides = [] if constant is None else [Guide(constant, "a constant code")]
+        x_label = "Step, from the checkpoint's name"
         yield Figure(
             f"checkpoints{suffix}",
             f"{comparison['title']} over training, on {comparison['data']}",
             "The test curve is shaded by its 95% interval over recordings. A checkpoint whose name "
             "has no step number is in the table alone.",
-            [PlotPanel("Step, from the checkpoint's name", comparison["title"], curves)],
+            [PlotPanel(x_label, comparison["title"], curves, y_guides=guides)],
         )
 
 

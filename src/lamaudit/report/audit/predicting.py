@@ -45,8 +45,8 @@ def in_a_sentence(measure: str, called: str) -> str:
         return f"It is not known how well {called} predicts policy success."
     each = "; ".join(f"{in_brief(one)} in {setting}" for setting, one in found.items())
     return (
-        f"In lamaudit's study of small models, the rank correlation of {called} with policy "
-        f"success was {each}."
+        f"In lamaudit's study of small models, made with simpler probes than today's, the rank "
+        f"correlation of {called} with policy success was {each}."
     )
 
 
@@ -70,7 +70,8 @@ def predicting_section(index: AuditIndex) -> Section | None:
     sizes = "; ".join(f"{one['models']} in {one['name']}" for one in study["settings"])
     return section(
         "How well each measure predicted success",
-        "These figures come with lamaudit, and are not about your model. Small pixel models were "
+        "These figures come with lamaudit, and are not about your model. They were made with "
+        "simpler probes than today's, and have not been measured again. Small pixel models were "
         f"scored, and a policy was cloned on each one's codes ({sizes}). The pixel world's number "
         "is the strength of its nuisance. Your data may rank the measures otherwise: `lamaudit "
         "policy` tests your own codes, and docs/predicting-success.md gives the study's limits.",

@@ -1,0 +1,178 @@
+"""The rule that picks one of several models. It reads scores, and knows nothing of reports.
+
+Each model is judged beside a constant code, and never beside the others, so a model that does not
+lead changes nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lamaudit.core.results import Scores
+from lamaudit.measures.content.action_content import ACTION_GAIN, FEW_LABELS, WITHOUT_TARGET
+from lamaudit.measures.content.decoding import DECODER_GAIN
+from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE
+from lamaudit.measures.headlines import HEADLINES
+from lamaudit.stats.bootstrap import Resampling
+
+DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (DECODER_GAIN,))
+"""The first of these groups that the data and the questions allow ranks the models."""
+
+MARGIN = 0.02
+"""The least lead over a constant code that counts."""
+ENOUGH = 0.25
+"""With this lead from the code alone, no gain with the scene counts for more."""
+LEAK, COPY = 0.25, 0.8
+"""The state share above which a code leaks, and the copying across a cut that makes it a copy."""
+
+_WITHOUT_TARGET = replace(HEADLINES[ACTION_GAIN], name=WITHOUT_TARGET)
+
+Resamplings = Callable[[str], Resampling]
+"""The bootstrap of the test recordings, for the items of the measure with a given name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model's scores, and those of a constant code on the same pairs."""
+
+    scores: Scores
+    constant: Scores
+
+    def has(self, by: str) -> bool:
+        """Whether it has a validation score on this measure."""
+        return HEADLINES[by].items(self.scores, "val") is not None
+
+    def floor(self, by: str, split: str) -> float:
+        """The score to beat. A constant that is fitted to few labels has an R^2 below 0."""
+        return max(HEADLINES[by].value(self.constant, split) or 0, 0)
+
+    def lead(self, by: str, split: str = "val") -> float:
+        """Its score minus the constant's."""
+        return (HEADLINES[by].value(self.scores, split) or 0) - self.floor(by, split)
+
+    def clears(self, by: str) -> bool:
+        """Whether it leads the constant by the margin, on validation and on test."""
+        return self.has(by) and min(self.lead(by), self.lead(by, "test")) >= MARGIN
+
+    def beats_constant(self, by: str, resamplings: Resamplings) -> bool:
+        """Whether it ``clears`` the constant, by more than the test recordings differ (95%)."""
+        if not self.clears(by):
+            return False
+        headline, resampling = HEADLINES[by], resamplings(by)
+        lead = headline.resampled(self.scores, resampling)
+        if self.floor(by, "test") > 0:
+            lead = lead - headline.resampled(self.constant, resampling)
+        # The sign is the numerator's. One recording with wild actions would blur the ratio.
+        items = headline.items(self.scores)
+        assert items is not None
+        ends = resampling.effect({"": lead * resampling.means(items[1])}).interval()
+        return ends is not None and ends[0] > 0
+
+    def _share(self, measure: str) -> float:
+        return HEADLINES[measure].value(self.scores, "val") or 0
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the code is little else than one of its two frames."""
+        return self._share(CUT_COPYING) > COPY
+
+    def is_barred(self, by: str) -> bool:
+        """Whether it would score on this measure only for carrying the state.
+
+        A pose tells a probe much, so a code that leaks must add something to the source. Where no
+        action can show that, a copy is barred: nothing tells a decoder more.
+        """
+        headline = HEADLINES[by]
+        if not headline.higher_is_better:
+            return False
+        if headline.needs_actions and self.has(ACTION_GAIN):
+            leaks = self.is_copy or self._share(STATE_SHARE) > LEAK
+            return leaks and not self.clears(ACTION_GAIN)
+        return self.is_copy
+
+    def _merit_of_gain(self) -> float:
+        counts = float(np.interp(self._share(CUT_COPYING), (COPY, 1), (1, 0.25)))
+        gain = counts * self.lead(ACTION_GAIN)
+        return gain / (1 + (1 / ENOUGH - 1) * max(gain, 0))
+
+    def merit(self, by: str) -> float:
+        """What it is chosen on: its validation score, on one scale for both default measures.
+
+        A gain g counts as g / (1 + 3 g): nearly in full while it is small, and never as more than
+        ``ENOUGH``. A copy of the target gains all that the frames allow, with nothing learned, so
+        its gain is first cut, to a quarter for an exact copy. What a copy gives alone may be the
+        pose, so that counts for no more than its gain, unless it is more than the source gives.
+        """
+        lead = self.lead(by) if HEADLINES[by].higher_is_better else -self.lead(by)
+        if self.is_barred(by):
+            return min(lead, 0)
+        if by == ACTION_GAIN:
+            return self._merit_of_gain()
+        without_target = _WITHOUT_TARGET.value(self.scores, "val") or 0
+        if by == FEW_LABELS and self.is_copy and lead < without_target:
+            return min(lead, self._merit_of_gain())
+        return lead
+
+
+def default_measures(candidates: Iterable[Candidate]) -> list[str]:
+    """The measures that rank these models by default; none if none was taken."""
+    listed = list(candidates)
+    taken = (
+        [by for by in group if any(one.has(by) for one in listed)] for group in DEFAULT_MEASURES
+    )
+    return next(filter(None, taken), [])
+
+
+class Pick(NamedTuple):
+    """The outcome of the rule.
+
+    Attributes:
+        by: The measure that ranks the models.
+        contenders: The models that could be best by it, from the highest merit down.
+        best: The first of them, if the test recordings show that it beats a constant code.
+    """
+
+    by: str
+    contenders: list[str]
+    best: str | None
+
+
+def _pick_by(by: str, candidates: Mapping[str, Candidate], resamplings: Resamplings) -> Pick:
+    # A constant code is perfect where lower is better, so it must be beaten elsewhere.
+    to_beat = [by] if HEADLINES[by].higher_is_better else default_measures(candidates.values())
+    contenders = [
+        name
+        for name, one in candidates.items()
+        if one.has(by) and not one.is_barred(by) and any(map(one.clears, to_beat))
+    ]
+    contenders.sort(key=lambda name: -candidates[name].merit(by))
+    # The runner-up never stands in: it would win for having a narrower interval.
+    is_shown = bool(contenders) and any(
+        candidates[contenders[0]].beats_constant(measure, resamplings) for measure in to_beat
+    )
+    return Pick(by, contenders, contenders[0] if is_shown else None)
+
+
+def pick(
+    candidates: Mapping[str, Candidate], measures: Sequence[str], resamplings: Resamplings
+) -> Pick:
+    """Choose on validation, and confirm on test that the choice beats a constant code.
+
+    Args:
+        measures: One measure, or the two defaults. The second then ranks where its leader has more
+            merit, or where the first finds little and cannot confirm it.
+    """
+
+    def merit(found: Pick) -> float:
+        return candidates[found.contenders[0]].merit(found.by) if found.contenders else 0
+
+    first, *others = (_pick_by(by, candidates, resamplings) for by in measures)
+    for other in others:
+        finds_nothing = first.best is None and merit(first) < ENOUGH
+        if merit(other) > merit(first) or (finds_nothing and other.best is not None):
+            return other
+    return first
