@@ -13,6 +13,7 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.terminal.progress import say
 from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep
+from lamaudit.models.reference.trainer import take_step
 from lamaudit.usercode.user_code import seeded
 
 
@@ -77,7 +78,7 @@ class Trainer:
             value.backward()
             if gradient_limit is not None:
                 torch.nn.utils.clip_grad_norm_(weights, gradient_limit)
-            optimiser.step()
+            take_step(optimiser)
             return value.detach()
 
         self._step = step

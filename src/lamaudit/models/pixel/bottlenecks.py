@@ -183,11 +183,12 @@ class DlamGaussian(Gaussian):
 
 def nearest_rotation(matrices: Tensor) -> Tensor:
     """The projection of (..., n, n) matrices to SO(n), by SVD with the determinant's sign fixed."""
-    left, _, right = torch.linalg.svd(matrices.double())
+    # MPS has no float64.
+    left, _, right = torch.linalg.svd((matrices.cpu() if matrices.is_mps else matrices).double())
     sign = torch.linalg.det((left @ right).detach()).sign()
     left = torch.cat([left[..., :-1], left[..., -1:] * sign[..., None, None]], dim=-1)
     rotations: Tensor = left @ right
-    return rotations.to(matrices.dtype)
+    return rotations.to(matrices.dtype).to(matrices.device)
 
 
 class Rotation(Bottleneck):

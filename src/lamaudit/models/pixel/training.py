@@ -102,8 +102,10 @@ def train(
     # Where transitions chain, the pair to reconstruct is the triple's first side.
     pair = "ab" if np.array_equal(data.states["target"], data.states["b"]) else _PAIR
     reconstructed = [pair, *design.also_reconstructs]
+    # Elsewhere torch chooses, since MPS has no kernels for lists of tensors.
+    foreach = device == "cpu" or None
     optimiser = torch.optim.AdamW(
-        model.parameters(), betas=(0.9, 0.99), weight_decay=settings.weight_decay, foreach=True
+        model.parameters(), betas=(0.9, 0.99), weight_decay=settings.weight_decay, foreach=foreach
     )
     for step, batch in enumerate(data.batches(settings.steps, settings.batch, seed, device), 1):
         done = (step - 0.5) / settings.steps
@@ -112,7 +114,7 @@ def train(
         loss, numbers = step_loss(model.train(), batch, reconstructed, objective, settings, noise)
         optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), _LONGEST_GRADIENT, foreach=True)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), _LONGEST_GRADIENT, foreach=foreach)
         optimiser.step()
         model.eval()
         with torch.no_grad():

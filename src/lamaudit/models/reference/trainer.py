@@ -35,6 +35,20 @@ def _batches(stack: Stack) -> Iterator[Tensor]:
         yield from torch.from_numpy(np.array(block) + stack.first_example[:, None]).to(stack.device)
 
 
+def take_step(optimiser: torch.optim.Optimizer) -> None:
+    """``optimiser.step()``, in a way that CUDA's fused AdamW accepts before PyTorch 2.5.
+
+    That wants a gradient to have its weight's strides even on axes of length 1, where they mean
+    nothing and autograd leaves them as they come.
+    """
+    for group in optimiser.param_groups:
+        for weight in group["params"] if group["fused"] else ():
+            gradient = weight.grad
+            if gradient is not None and gradient.stride() != weight.stride():
+                weight.grad = torch.empty_like(weight).copy_(gradient)
+    optimiser.step()
+
+
 def fit(stack: Stack, cuda_graphs: bool = False) -> None:
     """Take every optimiser step. Nothing in here reads a value back from the device."""
     settings, device, shares = stack.spec.settings, stack.device, stack.loss.code_shares
@@ -52,15 +66,15 @@ def fit(stack: Stack, cuda_graphs: bool = False) -> None:
         optimiser.zero_grad()
         loss, quantised = stack.losses(batch)
         loss.sum().backward()
-        optimiser.step()
+        take_step(optimiser)
         if quantised is not None:
             codebook.mul_(1 - settings.learning_rate * settings.weight_decay)
             follow_codes(codebook, quantised, shares)
         return quantised
 
-    take_step = GraphedStep(step, device) if on_cuda and cuda_graphs else step
+    run_step = GraphedStep(step, device) if on_cuda and cuda_graphs else step
     for number, batch in enumerate(_batches(stack)):
-        quantised = take_step(batch)
+        quantised = run_step(batch)
         due = number % _REVIVE_EVERY == 0 and number < _REVIVE_UNTIL * settings.steps
         if quantised is not None and due:
             revive_unused_entries(codebook, quantised, shares)
