@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup demo test lint test-system test-cuda gpu-report test-libero release-check
+.PHONY: setup demo test lint test-system test-stand-in test-cuda gpu-report test-libero release-check
 
 setup: $(VENV)/.all
 
@@ -40,6 +40,10 @@ lint: $(VENV)/.dev
 # These tests often wait for Slurm or a browser, so three at a time suit even two cores.
 test-system: $(VENV)/.system
 	$(PYTEST) --numprocesses 3 -m system
+
+# The cuda tests and each whole command, on a stand-in that enforces a GPU's rules on the CPU.
+test-stand-in: $(VENV)/.dev
+	$(PYTEST) --dist load -m 'cuda or stand_in' --stand-in
 
 # Needs an NVIDIA GPU, and a build of torch for CUDA in the environment. Without them it fails.
 test-cuda: $(VENV)/.dev

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from lamaudit.models.pixel.designs import DESIGNS
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+BENCHMARKS = Path(__file__).resolve().parent
+EXAMPLES = BENCHMARKS.with_name("examples")
 _FEW = "--max-triples 40 --succession-transitions 100 --bootstrap-draws 100"
 _BRIEF = f"--seeds 1 --realisations 1 --steps 6 {_FEW}"
 _FRAMES = "pixel-world --max-recordings 12"
@@ -34,16 +35,16 @@ COMMANDS = {
     **{
         f"run-{method}": [
             f"run {_FRAMES} --encoder pixels --method {method} --image-size 16 {_BRIEF} "
-            "--questions constraint --out out"
+            f"{'--questions constraint' * (design.objective != 'unconstrained')} --out out"
         ]
-        for method in DESIGNS
+        for method, design in DESIGNS.items()
     },
     "score": [
-        "score features.npz --model {examples}/model.py:encode {examples}/model.py:signs "
+        "score features.npz --model {benchmarks}/small_commands.py:model {examples}/model.py:signs "
         f"{_FEW} --out out"
     ],
     "score-frames": [
-        f"score {_FRAMES} --encoder pixels --model {{examples}}/pixel_world_codes.py:step {_FEW} "
+        f"score {_FRAMES} --encoder pixels --model {{examples}}/pixel_vq.py:PixelVQ {_FEW} "
         "--out out"
     ],
     "check": ["check {examples}/pixel_vq.py:train", "check {examples}/model.py:encode"],
@@ -56,11 +57,16 @@ COMMANDS = {
         f"policy pixel-world --arms random-init algebra --steps 6 --batch 8 {_POLICY} --out out"
     ],
     "policy-codes": [
-        f"policy pixel-world --model {{examples}}/pixel_world_codes.py:step --labels 8 {_POLICY} "
+        f"policy pixel-world --model {{examples}}/pixel_vq.py:PixelVQ --labels 8 {_POLICY} "
         "--arms few-labels --out out"
     ],
 }
 """The lines of each trial: the words after `lamaudit`, or an example and its arguments."""
+
+
+def model():
+    """An untrained module with a decoder. Unlike a function, it is moved to the device."""
+    return runpy.run_path(str(EXAMPLES / "recipe.py"))["Model"](width=8)
 
 
 def write_features(path, **sizes):
@@ -95,8 +101,9 @@ def run(name, device, *flags):
     """
     from lamaudit.cli.main import main as lamaudit
 
+    folders = {path.name: shlex.quote(str(path)) for path in (BENCHMARKS, EXAMPLES)}
     for line in COMMANDS[name]:
-        words = shlex.split(line.format(examples=shlex.quote(str(EXAMPLES))))
+        words = shlex.split(line.format(**folders))
         if "features.npz" in words:
             write_features("features.npz", recordings=16, frames=12)
         if "./dinov2" in words:

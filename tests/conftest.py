@@ -11,6 +11,22 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--stand-in", action="store_true", help="Run the cuda tests without a GPU.")
+
+
+@pytest.fixture(autouse=True)
+def on_the_stand_in(request):
+    """Whether a `cuda` test runs on support/stand_in, where it should take few steps."""
+    if request.config.option.stand_in and request.node.get_closest_marker("cuda"):
+        from support.stand_in.install import stand_in
+
+        with stand_in():
+            yield True
+    else:
+        yield False
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real recordings beside the checkout."""
@@ -33,9 +49,11 @@ def private_cache(tmp_path_factory):
 def blank_figures(request):
     """Save figures blank, since drawing takes most of a small run's time.
 
-    They are still built. The tests of the report, and every target but `make test`, draw them too.
+    They are still built. The tests of the report, and the slow targets, draw them too.
     """
-    is_fast_target = "not system" in request.config.option.markexpr
+    is_fast_target = (
+        "not system" in request.config.option.markexpr or request.config.option.stand_in
+    )
     with pytest.MonkeyPatch.context() as patch:
         if is_fast_target and request.path.parent.name != "report":
             savefig = Figure.savefig

@@ -68,10 +68,12 @@ def test_a_model_of_frames_gives_the_cpu_s_codes():
 
 
 @pytest.mark.cuda
-def test_an_audit_gives_the_same_numbers_twice(tmp_path):
+def test_an_audit_gives_the_same_numbers_twice(tmp_path, on_the_stand_in):
+    small = {"steps": 6, "seeds": 1, "realisations": 1, "states": "fixed", "max_triples": 40}
+    settings = small if on_the_stand_in else {"steps": 50, "seeds": 2}
     dataset = simulate(recordings=16, frames=12).dataset
     for name in "ab":
-        lamaudit.run(dataset, out=tmp_path / name, device=GPU, steps=50, seeds=2)
+        lamaudit.run(dataset, out=tmp_path / name, device=GPU, **settings)
     first, second = ((tmp_path / name / "results.csv").read_text() for name in "ab")
     assert "additivity" in first
     assert first == second

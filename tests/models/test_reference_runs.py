@@ -20,8 +20,8 @@ from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.trainer import train
 from lamaudit.models.settings import StackSpec, TrainingSettings
 from lamaudit.pairing.pairings import Pairings
+from lamaudit.sources.reference import stacks as reference_stacks
 from lamaudit.sources.reference.source import reference_cells
-from lamaudit.sources.reference.source import stacks as reference_stacks
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
 FEATURES = FORMAT_1 / "features.npz"

@@ -254,8 +254,11 @@ def test_training_starts_again_with_a_notice_when_capture_fails(pairings, monkey
 @pytest.mark.parametrize("anchored", [False, True])
 @pytest.mark.parametrize("state", ["learned", "fixed"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_captured_step_trains_as_the_cpu_does(pairings, family, state, anchored, capsys):
-    spec = StackSpec(family, state, "algebra", TrainingSettings(**SMALL, steps=60))
+def test_a_captured_step_trains_as_the_cpu_does(
+    pairings, family, state, anchored, capsys, on_the_stand_in
+):
+    settings = TrainingSettings(**SMALL, steps=8 if on_the_stand_in else 60)
+    spec = StackSpec(family, state, "algebra", settings)
     anchors = anchor_targets(pairings.dataset).astype(np.float64)
     arguments = spec, every_arm(pairings, anchored), inputs_of(pairings, state), anchors
     expected = train(*arguments)
@@ -267,8 +270,11 @@ def test_a_captured_step_trains_as_the_cpu_does(pairings, family, state, anchore
 @pytest.mark.cuda
 @pytest.mark.parametrize("cuda_graphs", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_one_gpu_gives_the_same_weights_twice(pairings, family, cuda_graphs):
-    spec = StackSpec(family, "learned", "algebra", TrainingSettings(steps=200))
+def test_one_gpu_gives_the_same_weights_twice(pairings, family, cuda_graphs, on_the_stand_in):
+    settings = (
+        TrainingSettings(**SMALL, steps=6) if on_the_stand_in else TrainingSettings(steps=200)
+    )
+    spec = StackSpec(family, "learned", "algebra", settings)
     arguments = spec, every_arm(pairings), inputs_of(pairings, "learned", np.float32), None
     assert_same_weights(*(train(*arguments, "cuda:0", cuda_graphs) for _ in range(2)))
 

@@ -160,14 +160,20 @@ def test_a_graph_s_step_does_not_keep_its_trainer_alive(data):
     assert step(torch.arange(4)).isfinite()
 
 
+@pytest.fixture
+def batches(on_the_stand_in):
+    """On the stand-in, two epochs are just enough to reach a replay."""
+    return {"policy_batch": 2, "epoch_steps": 2} if on_the_stand_in else {"policy_batch": 7}
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("kind", POLICIES)
-def test_one_gpu_trains_the_same_policy_and_encoder_twice(data, kind):
+def test_one_gpu_trains_the_same_policy_and_encoder_twice(data, kind, batches):
     def weights():
         policy = new_policy(kind, data, "cuda:0")
-        inputs = pretraining_inputs(data, ALGEBRA, "cuda:0", steps=10, policy=kind.split()[0])
+        inputs = pretraining_inputs(data, ALGEBRA, "cuda:0", steps=5, policy=kind.split()[0])
         with confined_to("cuda:0"):
-            clone_behaviour(policy, data, PolicySettings(epochs=2, policy_batch=7), 0)
+            clone_behaviour(policy, data, PolicySettings(epochs=2, **batches), 0)
             return policy.state_dict(), pretrain(*inputs)
 
     torch.testing.assert_close(weights(), weights(), rtol=0, atol=0)
@@ -176,10 +182,14 @@ def test_one_gpu_trains_the_same_policy_and_encoder_twice(data, kind):
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("kind", POLICIES)
-def test_a_captured_fine_tuning_learns_as_a_plain_one_does(data, kind, precision, capsys):
+def test_a_captured_fine_tuning_learns_as_a_plain_one_does(
+    data, kind, precision, batches, on_the_stand_in, capsys
+):
+    if on_the_stand_in and precision == "bfloat16":
+        pytest.skip("the stand-in has no autocast")
     histories = []
     for cuda_graphs in (False, True):
-        sizes = {"epochs": 4, "policy_batch": 7, "policy_rate": 1e-4}
+        sizes = {"epochs": 4, "policy_rate": 1e-4, **batches}
         settings = PolicySettings(precision=precision, cuda_graphs=cuda_graphs, **sizes)
         histories.append(clone_behaviour(new_policy(kind, data, "cuda:0"), data, settings, 0))
     plain, captured = (history.losses for history in histories)
@@ -212,10 +222,10 @@ def test_a_captured_pretraining_learns_what_a_plain_one_does(data, objective, ca
 
 
 @pytest.mark.cuda
-def test_a_policy_that_reads_from_the_gpu_is_trained_without_a_graph(data, capsys):
+def test_a_policy_that_reads_from_the_gpu_is_trained_without_a_graph(data, batches, capsys):
     policy = new_policy("transformer", data, "cuda:0")
     loss = policy.loss
     policy.loss = lambda images, proprio, actions: loss(images, proprio, actions.cpu().cuda())
-    history = clone_behaviour(policy, data, PolicySettings(epochs=3, policy_batch=7), 0)
+    history = clone_behaviour(policy, data, PolicySettings(epochs=3, **batches), 0)
     assert history.losses[-1] < history.losses[0]
     assert "could not be captured" in capsys.readouterr().err

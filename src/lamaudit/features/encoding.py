@@ -20,7 +20,6 @@ from lamaudit.features.encoders.protocol import Encoder, Loaded
 from lamaudit.features.feeding import Clip, feed
 from lamaudit.features.shards import Shard, already_encoded, require_one_width
 from lamaudit.jobs.devices import available_cpus
-from lamaudit.jobs.settings import ExecutionSettings, devices
 
 Features = dict[Clip, Floats]
 
@@ -52,22 +51,22 @@ def failure(store: Store, failures: Mapping[str, str]) -> LamauditError:
     return InputError(**store.read(key).meta)
 
 
-def spare_cores(execution: ExecutionSettings, device: str) -> int:
+def spare_cores(workers: int, device: str) -> int:
     """The cores that can decode for one worker: its share, less the one that a CPU model takes."""
-    share = available_cpus() // len(devices(execution))
+    share = available_cpus() // workers
     return max(0, share - 1) if device == "cpu" else max(1, share)
 
 
 @dataclass(frozen=True, eq=False)
 class Extraction:
-    """The work of one job."""
+    """The work of one job, which shares its machine's cores with ``workers`` in all."""
 
     frames: Frames
     clips: Clips
     encoder: Encoder
     stamps: str
     shards: dict[str, Shard]
-    execution: ExecutionSettings
+    workers: int
 
     def __call__(
         self, store: Store, keys: tuple[str, ...], device: str
@@ -109,7 +108,7 @@ class Extraction:
             return
         model, cameras = loaded(self.encoder, self.stamps, device), range(len(self.frames.cameras))
         found: dict[Shard, dict[tuple[Clip, int], Floats]] = {shard: {} for shard in wanted}
-        threads = spare_cores(self.execution, device)
+        threads = spare_cores(self.workers, device)
         with closing(feed(self.frames, wanted, model, threads)) as batches:
             for views, batch in batches:
                 for (shard, clip, camera), row in zip(views, model.encode(batch), strict=True):

@@ -60,7 +60,7 @@ def _job_count(execution: ExecutionSettings) -> int:
     if execution.executor != "local" or execution.shard is not None:
         return _JOBS  # Every machine must list the same jobs.
     workers = devices(execution)
-    return len(workers) if spare_cores(execution, workers[0]) else _JOBS
+    return len(workers) if spare_cores(len(workers), workers[0]) else _JOBS
 
 
 def _grouped(shards: Sequence[Shard], jobs: int) -> Iterator[dict[str, Shard]]:
@@ -94,11 +94,12 @@ def _encoded(
     clips = Clips.of(dataset, encoder.clip_length, stride)
     shards = plan_shards(dataset, clips, encoder.cached_as)
     cached = all(store.has(shard.key) for shard in shards)  # Finding the devices imports torch.
+    workers = 1 if cached else len(devices(execution))
     jobs = [
         Job(
             tuple(group),
             _label(list(group.values())),
-            Extraction(dataset.frames, clips, encoder, stamps, group, execution),
+            Extraction(dataset.frames, clips, encoder, stamps, group, workers),
             cost=sum(shard.stop - shard.start for shard in group.values()),
         )
         for group in _grouped(shards, _JOBS if cached else _job_count(execution))

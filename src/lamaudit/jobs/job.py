@@ -27,7 +27,7 @@ class Job:
             or with the exception that failed it. An entry is stored before the work resumes.
         cost: Its expected time, relative to the other jobs of its stage.
         needs: A key that the work reads, and that another job of its stage may have to make. The
-            job waits for that one, and fails if the key did. It needs ``spare_workers``.
+            job waits for that one, and fails if the key did.
     """
 
     keys: tuple[str, ...]

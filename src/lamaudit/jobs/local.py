@@ -17,12 +17,18 @@ from lamaudit.core.storage.files import partial_name
 from lamaudit.core.storage.store import Store
 from lamaudit.core.terminal.progress import hidden_progress, say
 from lamaudit.core.terminal.tracebacks import error_text
-from lamaudit.jobs import watchdog
-from lamaudit.jobs.devices import confined_to
+from lamaudit.jobs import gpus, watchdog
+from lamaudit.jobs.devices import confined_to, find_devices
 from lamaudit.jobs.job import Job, StageProgress, fail, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job
 from lamaudit.jobs.records import records_folder
+from lamaudit.jobs.settings import ExecutionSettings, devices, spare_workers
 from lamaudit.jobs.worker import Worker, connect, start_main
+
+_NO_CONTEXT = (
+    "It was not started: an earlier fault broke this process's CUDA context, and no other process "
+    "can take over the GPU. Repeat the command without the model that failed first."
+)
 
 
 @contextmanager
@@ -51,15 +57,20 @@ def _perform_and_reply(
         with suppress(ConnectionError):  # The parent's death is no failure of the job.
             parent.send(("key", key))
 
+    reply: tuple[str, object]
     try:
+        if device.startswith("cuda"):
+            device = gpus.OWN_GPU
+            gpus.load_onto_own_gpu()
         with confined_to(device):
-            outcome = perform(unpickle_job(pickled_job), store, device, wait, report)
+            reply = "ended", perform(unpickle_job(pickled_job), store, device, wait, report)
     except LamauditError as error:
-        parent.send(("fatal", error))
+        reply = "fatal", error
     except Exception as error:
-        parent.send(("unusable", error_text(error)))
-    else:
-        parent.send(("ended", outcome))
+        reply = "unusable", error_text(error)
+    if gpus.context_is_broken():
+        parent.send(("broken", None))
+    parent.send(reply)
 
 
 def main(descriptor: int, parent_pid: int) -> None:
@@ -91,6 +102,7 @@ class _Pool:
         self.pickler = JobPickler(self.scratch)
         self.workers: dict[int, Worker] = {}
         self.busy: dict[int, _QueuedJob] = {}
+        self.broken: set[int] = set()
 
     def run(self) -> None:
         try:
@@ -135,9 +147,11 @@ class _Pool:
                 self.busy[slot] = queued
         slots = [slot for slot in free if slot in self.busy]
         # Start them all first: sending blocks until the worker is up.
+        has_gpus = any(device.startswith("cuda") for device in self.devices)
         for slot in slots:
             if slot not in self.workers:
-                self.workers[slot] = Worker(__name__)
+                variables = gpus.only_gpu(self.devices[slot]) if has_gpus else {}
+                self.workers[slot] = Worker(__name__, True, None, **variables)
         for slot in slots:
             queued = self.busy[slot]
             self.stage.job_started(queued.job)
@@ -161,14 +175,22 @@ class _Pool:
             if kind == "key":
                 self.stage.key_ended(content)
                 continue
+            if kind == "broken":
+                self.broken.add(slot)
+                continue
             queued = self.busy.pop(slot)
             outcome = fail(queued.job, self.store, content) if kind == "unusable" else content
             _record_outcome(queued, outcome, self.queue, self.stage)
         if dead:
             self.on_worker_death(slot)
+        elif slot in self.broken and slot not in self.busy:
+            # A CUDA context stays broken, so the slot's next job gets a new process.
+            self.broken.remove(slot)
+            self.workers.pop(slot).stop()
 
     def on_worker_death(self, slot: int) -> None:
         """Queue a dead worker's job once more, or fail it if that was its second try."""
+        self.broken.discard(slot)
         ending = self.workers.pop(slot).stop(gracefully=True)
         queued = self.busy.pop(slot, None)
         if queued is None:
@@ -200,24 +222,47 @@ def _record_outcome(
         stage.job_ended(queued.job, outcome)
 
 
-def run_locally(
-    jobs: Sequence[Job], store: Store, devices: list[str], stage: StageProgress, spare: int = 0
-) -> None:
-    """Perform jobs in the order given, with one worker for each item of ``devices``.
+def _pool_devices(jobs: Sequence[Job], settings: ExecutionSettings) -> list[str]:
+    """The device of each worker; none, if the jobs are to run in this process."""
+    if settings.workers == 1 or os.name != "posix":
+        return []
+    found = devices(settings)
+    spare = ["cpu"] * spare_workers(settings) if any(job.needs for job in jobs) else []
+    is_parallel = len(found + spare) > 1 and (len(jobs) > 1 or bool(jobs[0].needs))
+    if not found[0].startswith("cuda"):
+        return found + spare if is_parallel else []
+    if gpus.is_exclusive():
+        free = [gpu for gpu in dict.fromkeys(found) if gpu not in gpus.held_gpus()]
+        return free + spare if free else []
+    # Here a job would see every GPU, and Lightning would take the first, or all.
+    return found + spare if is_parallel or len(find_devices("cuda")) > 1 else []
 
-    Args:
-        spare: CPU workers to add where some jobs wait for others, which needs at least one. The
-            GPUs then do only the jobs that are waited for.
-    """
-    queue = deque(map(_QueuedJob, jobs))
-    if any(job.needs for job in jobs):
-        devices = devices + ["cpu"] * spare
-    if len(devices) > 1 and (len(jobs) > 1 or jobs[0].needs) and os.name == "posix":
-        _Pool(queue, store, devices, stage).run()
-        return
-    with _children_end_with_us(), confined_to(devices[0]):
-        while queue:
-            queued = queue.popleft()
+
+def _run_here(queue: deque[_QueuedJob], store: Store, device: str, stage: StageProgress) -> None:
+    """Perform the queue's jobs in this process, for as long as their device works."""
+    with _children_end_with_us(), confined_to(device):
+        while queue and not (device.startswith("cuda") and gpus.context_is_broken()):
+            coming = {key for queued in queue for key in queued.job.keys}
+            queue.remove(queued := next(one for one in queue if one.job.needs not in coming))
+            if _fail_for_its_need(queued.job, store, stage):
+                continue
             stage.job_started(queued.job)
-            outcome = perform(queued.job, store, devices[0], queued.wait, stage.key_ended)
+            outcome = perform(queued.job, store, device, queued.wait, stage.key_ended)
             _record_outcome(queued, outcome, queue, stage)
+
+
+def run_locally(
+    jobs: Sequence[Job], store: Store, settings: ExecutionSettings, stage: StageProgress
+) -> None:
+    """Perform jobs in the order given, in this process or in a pool of workers."""
+    queue = deque(map(_QueuedJob, jobs))
+    if not (workers := _pool_devices(jobs, settings)):
+        workers = devices(settings)[:1]
+        _run_here(queue, store, workers[0], stage)
+        if queue and (os.name != "posix" or gpus.is_exclusive()):
+            for queued in queue:
+                stage.job_ended(queued.job, fail(queued.job, store, _NO_CONTEXT))
+            return
+    if queue:
+        gpus.release_cached_memory()
+        _Pool(queue, store, workers, stage).run()

@@ -12,7 +12,7 @@ from lamaudit.core.storage.store import Store
 from lamaudit.jobs.job import Job, stage_progress
 from lamaudit.jobs.local import run_locally
 from lamaudit.jobs.records import JobRecord, records_folder
-from lamaudit.jobs.settings import ExecutionSettings, devices, spare_workers
+from lamaudit.jobs.settings import ExecutionSettings, devices
 from lamaudit.jobs.slurm import run_on_slurm
 
 __all__ = ["Job", "run_jobs"]
@@ -87,10 +87,10 @@ def run_jobs(
         ours, theirs = ours + theirs, []
     failures: dict[str, str] = {}
     if ours:
-        worker_devices = devices(settings)
+        devices(settings)  # Refuses an absent device before any progress is shown.
         with stage_progress(title, ours, fail_fast) as stage:
             failures = stage.failures
-            run_locally(ours, store, worker_devices, stage, spare_workers(settings))
+            run_locally(ours, store, settings, stage)
     if failures and fail_fast:
         return failures
     return _join_shards(failures, theirs, store, title, shard)

@@ -24,6 +24,7 @@ from lamaudit.core.storage.files import read_record, write_bytes, write_record, 
 from lamaudit.core.storage.store import Store
 from lamaudit.core.terminal.progress import hidden_progress
 from lamaudit.jobs.devices import ONE_THREAD, confined_to, find_devices
+from lamaudit.jobs.gpus import context_is_broken
 from lamaudit.jobs.job import Job, fail, perform
 from lamaudit.jobs.pickling import JobPickler, unpickle_job
 from lamaudit.jobs.records import FORMAT, JobRecord, Submission, records_folder
@@ -150,6 +151,8 @@ def _run_task(pickles: list[Path], store: Store, device: str, import_path: list[
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.path[:] = import_path
     for pickled_job in pickles:
+        if context_is_broken():  # The jobs that are left are then submitted again.
+            raise LamauditError("an earlier job of this task broke its CUDA context")
         with confined_to(device), hidden_progress():
             job = unpickle_job(pickled_job.read_bytes())
             try:

@@ -14,6 +14,7 @@ from lamaudit.core.storage.folder import forget_stage, when_run_is_over
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.jobs.devices import confined_to
+from lamaudit.jobs.gpus import context_is_broken
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings, devices
 
@@ -90,13 +91,25 @@ def run_trials(
     """What each trial gave, or the ``InputError`` that it raised, or why its job failed.
 
     Under Slurm they run as jobs, since a login node has no GPU and is not for computing. A detached
-    run keeps their outcomes from one call to the next, until it is over.
+    run keeps their outcomes from one call to the next, until it is over. They also run as jobs once
+    one of them has broken this process's CUDA context.
 
     Raises:
         Unfinished: A detached run has submitted them.
     """
-    if execution.executor != "slurm":
-        return [_here(trial, devices(execution)[0]) for trial in trials]
+    if execution.executor == "slurm":
+        return _as_jobs(trials, store, execution, title)
+    device, outcomes = devices(execution)[0], list[Tried | LamauditError]()
+    for number, trial in enumerate(trials):
+        if device.startswith("cuda") and context_is_broken():
+            return outcomes + _as_jobs(trials[number:], store, execution, title)
+        outcomes.append(_here(trial, device))
+    return outcomes
+
+
+def _as_jobs(
+    trials: Sequence[Trial], store: Store, execution: ExecutionSettings, title: str
+) -> list[Tried | LamauditError]:
     lasting = [f"trials/{digest(trial.label, trial.identity())}" for trial in trials]
     keys = lasting if execution.detach else [f"trials/{secrets.token_hex(12)}" for _ in trials]
     jobs = [

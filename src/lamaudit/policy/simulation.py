@@ -13,6 +13,7 @@ import cloudpickle
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.formatting import one_line
+from lamaudit.jobs.gpus import only_gpu
 from lamaudit.jobs.worker import Worker, connect
 from lamaudit.policy.benchmarks.protocol import Benchmark, Observation
 
@@ -60,14 +61,6 @@ def main(descriptor: int, parent_pid: int) -> None:
             channel.send(error if isinstance(error, InputError) else LamauditError(one_line(cause)))
 
 
-def _only_gpu(device: str) -> dict[str, str]:
-    """The variable that leaves a simulator the GPU of its policy alone, if that has one."""
-    if not device.startswith("cuda:"):
-        return {}
-    number, visible = device.removeprefix("cuda:"), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[int(number)].strip() if visible else number}
-
-
 class SimulatorProcess:
     """One simulator. ``ask`` returns at once, and ``answer`` waits, at most ``timeout`` seconds."""
 
@@ -76,8 +69,9 @@ class SimulatorProcess:
         order = cloudpickle.dumps((benchmark, task))
         # Kept open with the process, and closed by close().
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        variables = only_gpu(device) if device.startswith("cuda:") else {}
         # In its job's process group, so that it ends with the job even if it hangs in C code.
-        self.worker = Worker(__name__, False, self._log, **_only_gpu(device))
+        self.worker = Worker(__name__, False, self._log, **variables)
         self._send(order)
 
     def _send(self, message: bytes) -> None:
