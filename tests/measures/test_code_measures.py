@@ -152,6 +152,11 @@ def test_the_step_in_the_context_of_a_still_target_is_not_state():
     assert rows("state_share", since_the_context, context=1)["state_share"] < 0.1
 
 
+def test_the_step_within_the_target_s_stack_is_no_copy_of_the_target():
+    found = rows("state_share", lambda a, b: Q[b] - Q[b - 1], frame_stack=2)
+    assert found["state_share"] < 0.1 and found["scene_cut_copying"] < 0.5
+
+
 def test_the_nonlinear_probe_reads_what_the_linear_one_cannot_and_groups_are_apart():
     named = replace(WORLD.dataset, action_names=("x", "y", "yaw", "gripper"))
 

@@ -10,7 +10,6 @@ import torch
 from support.own_models import unmixed_world, value
 
 import lamaudit
-from lamaudit.audit.comparison import step_in_name
 from lamaudit.cli.main import main
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.errors import InputError
@@ -254,21 +253,16 @@ def test_equal_models_are_seldom_separated_and_a_clear_loss_is_found(recordings)
     assert separated <= 5 and found >= 180
 
 
-@pytest.mark.parametrize(
-    ("name", "step"),
-    [
-        ("epoch=3-step=500.ckpt", 500),
-        ("LAM_400k.ckpt", 400_000),
-        ("vae.1000.pt", 1000),
-        ("checkpoint-20/model.safetensors", 20),
-        ("0.pt", 0),
-        ("last.ckpt", None),
-        ("seed_1.pt", None),
-        ("beta_0.01.pt", None),
-    ],
-)
-def test_steps_are_read_from_names(name, step):
-    assert step_in_name(name) == step
+def test_models_with_the_very_same_codes_are_not_ranked_against_each_other(tmp_path):
+    models = {name: lambda a, b: (b - a)[:, :4] for name in "ab"}
+    alone = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
+    assert standings(alone) == {"a": "same codes", "b": "same codes"}
+    assert alone.comparison["best"] is None and "very same codes" in choice(alone.comparison)
+    models["negated"] = lambda a, b: (a - b)[:, :4]
+    results = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
+    assert standings(results)["b"] == "same codes" and len(results.comparison["tied"]) == 1
+    (warning,) = (one for one in results.warnings if one.code == "identical-checkpoints")
+    assert warning.message.startswith("a and b give")
 
 
 def test_names_may_be_left_out_and_paths_may_hold_an_equals_sign(tmp_path, monkeypatch):

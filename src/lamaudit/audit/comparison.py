@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.checkpoints import step_in_name, with_same_codes
 from lamaudit.audit.decoder_faults import decoder_faults
 from lamaudit.audit.picking import Candidate, Pick, Resamplings, default_measures, pick
 from lamaudit.audit.prepare import Prepared
@@ -38,17 +38,6 @@ NO_COMPARISON = Notice(
     "The models are not ranked. That needs validation recordings, and action-content, transfer or "
     "informative among --questions; a plan must have had them when its codes were made.",
 )
-_STEP = re.compile(r"(?:step|iter(?:ation)?)s?[-_=]?(\d+)(k?)", re.IGNORECASE)
-_ONLY_NUMBER = re.compile(r"(?:\D*[-_./]|ckpt|checkpoint|epoch=?)?(\d+)(k?)(?:[./]\D*)?")
-_OTHER_NUMBERING = re.compile(r"seed|run|fold|version|dim|width|size", re.IGNORECASE)
-
-
-def step_in_name(name: str) -> int | None:
-    """The step in a checkpoint's name, such as ``epoch=1-step=500.ckpt`` or ``lam_400k.pt``."""
-    found = _STEP.search(name)
-    if not (found or _OTHER_NUMBERING.search(name)):
-        found = _ONLY_NUMBER.fullmatch(name)
-    return int(found[1]) * (1000 if found[2] else 1) if found else None
 
 
 def compared_cells(cells: Sequence[Cell]) -> dict[str, Cell]:
@@ -165,6 +154,15 @@ def _entry(name: str, cell: Cell) -> ComparedModel:
     )
 
 
+def scored_models(
+    planned: Mapping[str, Cell], evidence: Evidence, data: Prepared
+) -> dict[str, ScoredCell]:
+    """Those of the ``compared_cells`` that did not fail, with their scores."""
+    by_key = {cell.key._replace(level="").key: cell for cell in evidence.cells}
+    keys = {name: data.columns(cell.key).key for name, cell in planned.items()}
+    return {name: by_key[key] for name, key in keys.items() if key in by_key}
+
+
 def compare_models(
     planned: Mapping[str, Cell], evidence: Evidence, data: Prepared, by: str | None
 ) -> Comparison | None:
@@ -174,9 +172,7 @@ def compare_models(
         planned: As ``compared_cells`` gives them. One that is not in ``evidence`` has failed.
         by: The name of a headline number; None for the default.
     """
-    by_key = {cell.key._replace(level="").key: cell for cell in evidence.cells}
-    keys = {name: data.columns(cell.key).key for name, cell in planned.items()}
-    scored = {name: by_key[key] for name, key in keys.items() if key in by_key}
+    scored = scored_models(planned, evidence, data)
     constant = next((c.scores for c in evidence.hand_built if c.key.family == CONSTANT), Scores())
     candidates = {name: Candidate(cell.scores, constant) for name, cell in scored.items()}
     measures = [by] if by else default_measures(candidates.values())
@@ -188,21 +184,26 @@ def compare_models(
         recordings = HEADLINES[measure].recordings(evidence.samples())
         return Resampling(recordings, evidence.settings.bootstrap_draws)
 
-    chosen = pick(candidates, measures, resamplings)
+    repeats = [name for _, *others in with_same_codes(scored) for name in others]
+    distinct = {name: one for name, one in candidates.items() if name not in repeats}
+    all_same = bool(repeats) and len(distinct) == 1
+    chosen = pick(distinct, measures, resamplings)
     was_seen = may_have_seen_validation(data.dataset, data.settings.reading)
-    chosen = chosen._replace(best=None) if was_seen else chosen
+    chosen = chosen._replace(best=None) if was_seen or all_same else chosen
     beside = next((measure for measure in measures if measure != chosen.by), None)
     ranking = _Ranking(scored, candidates, chosen, beside, evidence, resamplings)
     models = [_entry(name, planned[name]) for name in dict.fromkeys([*ranking.order(), *planned])]
     for entry in (one for one in models if one["name"] in scored):
         ranking.fill(entry)
+        if all_same or entry["name"] in repeats:
+            entry["standing"] = "same codes"
     headline, why_none = HEADLINES[chosen.by], None if chosen.best else ranking.why_none()
     floor = Candidate(constant, constant).floor(chosen.by, "test")
     return Comparison(
         by=chosen.by,
         beside=beside,
         best=chosen.best,
-        why_none="seen-validation" if was_seen else why_none,
+        why_none="same-codes" if all_same else "seen-validation" if was_seen else why_none,
         tied=[one["name"] for one in models if one["standing"] in ("tied", "better on test")],
         title=headline.title,
         higher_is_better=headline.higher_is_better,

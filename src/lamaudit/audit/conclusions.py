@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lamaudit.audit.cells import Cell
-from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells
+from lamaudit.audit.checkpoints import same_codes_warnings
+from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells, scored_models
 from lamaudit.audit.decoder_faults import decoder_warnings
 from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
@@ -261,6 +262,7 @@ def conclude(
     identical = dict(_identical_runs(evidence.cells))
     warnings = [
         *filter(None, [passed_over]),
+        *same_codes_warnings(scored_models(compared, evidence, data)),
         *decoder_warnings(evidence),
         *audit_warnings(data.name, evidence),
         *_design_warnings(planned, evidence, scorer, advice),

@@ -65,6 +65,7 @@ _TITLES = {
         "primary-changed": "a degenerate model was passed over for these answers",
         "training-overlap-unknown": "the model may have been trained on the test recordings",
         "existing-runs": "some runs were not trained from this plan",
+        "identical-checkpoints": "different models or checkpoints give the very same codes",
         "identical-seeds": "different seeds gave identical codes",
         "seeds-extended": "seeds were added after the first results",
         "seeds-reduced": "seeds were removed after the first results",

@@ -238,8 +238,9 @@ class ComparedModel(TypedDict):
     Attributes:
         step: The training step of a checkpoint, where it is known.
         standing: ``best``, ``tied``, ``better on test`` or ``worse``; or why it cannot be best:
-            ``not above a constant``, ``degenerate``, ``copies the state``, ``not measured`` or
-            ``failed``. It is ``unresolved`` where the model could be best, but none is.
+            ``not above a constant``, ``degenerate``, ``copies the state``, ``not measured``,
+            ``same codes`` or ``failed``. It is ``unresolved`` where the model could be best, but
+            none is.
         interval: The 95% interval of ``test``, over recordings.
         difference: ``test`` minus the best model's.
         difference_interval: Its interval, at the comparison's ``confidence``.
@@ -262,7 +263,9 @@ class ComparedModel(TypedDict):
     warnings: list[str]
 
 
-NoBest = Literal["not-measured", "copies", "constant", "few-recordings", "seen-validation"]
+NoBest = Literal[
+    "not-measured", "copies", "constant", "few-recordings", "seen-validation", "same-codes"
+]
 
 
 class Comparison(TypedDict):

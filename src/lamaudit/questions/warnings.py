@@ -48,8 +48,8 @@ _HOW_CODES_WERE_READ = {
         "stacked-frames",
         "each end of a pair is a stack of consecutive frames, in the recording's own order for a "
         "reversed pair too. A stack shows motion, and two stacks that overlap show which came "
-        "first. So succession is easier than from single frames, and a code that reads the "
-        "motion within the target's stack counts as copying the target across a scene cut.",
+        "first. So succession is easier than from single frames, and leakage is measured at "
+        "the source alone.",
     ),
 }
 

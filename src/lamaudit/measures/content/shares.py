@@ -162,7 +162,7 @@ class Shares:
             top[chosen] = axes.unit * products(scene, both_ways - both_ways.mean(axis=0))
         add_ratio(scores, MOVING_STATE_SHARE, {"test": _over(top, chosen * energy(code["test"]))})
 
-    def _add_cut(self, scores: Scores, code: BySplit) -> None:
+    def _add_cut(self, scores: Scores, code: BySplit, is_stacked: bool) -> None:
         def across_cut(kept: BySplit) -> _Items:
             both = {split: (kept[split], code[f"cut {split}"]) for split in HELD_OUT}
             return {
@@ -171,7 +171,9 @@ class Shares:
             }
 
         partners = {split: code[split][self._steps.partners[split]] for split in HELD_OUT}
-        copying = _largest_on_validation([across_cut(code), across_cut(partners)])
+        # The target's stack shows the step by itself, so a code of the step survives that cut.
+        ends = [code] if is_stacked else [code, partners]
+        copying = _largest_on_validation(list(map(across_cut, ends)))
         add_ratio(scores, CUT_COPYING, copying)
 
     def score(self, codes: Codes) -> Scores:
@@ -186,7 +188,7 @@ class Shares:
         self._add_state(scores, codes, code, axes, g)
         if "reversed" in code:
             self._add_moving_state(scores, code, axes, g)
-        self._add_cut(scores, code)
+        self._add_cut(scores, code, bool(codes.frame_stack))
         return scores
 
 

@@ -30,6 +30,7 @@ _WHY_NONE: dict[NoBest | None, str] = {
     "not-measured": "none could be set against a constant code.",
     "constant": "none beats a constant code by {measures}.",
     "copies": "only codes that copy the state beat a constant code by {measures}.",
+    "same-codes": "they all give the very same codes. Were their weights loaded?",
     "few-recordings": "{first} leads by {measure}, but the test recordings are too few to show "
     "that it beats a constant code.",
     "seen-validation": "they may have trained on the validation recordings, which favours one that "
