@@ -121,6 +121,27 @@ def test_training_goes_on_bit_for_bit(monitor, wrap):
     torch.testing.assert_close(watched, plain, rtol=0, atol=0)
 
 
+@pytest.mark.cuda
+def test_training_on_a_gpu_goes_on_bit_for_bit(monitor):
+    watched, plain = (
+        train(through_a_dict, watch, steps=2, device="cuda") for watch in (monitor, lambda _: None)
+    )
+    assert all(torch.equal(watched[name], plain[name]) for name in plain)
+
+
+@pytest.mark.cuda
+def test_inputs_follow_the_weights_to_a_gpu(monitor):
+    half = nn.Linear(8, 4).to("cuda", torch.bfloat16)
+    matrix = half.weight.detach().float().T
+    expected = monitor(lambda a, b: (b - a) @ matrix.cpu())["transfer_share"]
+    for model in (
+        lambda a, b: half(b - a),
+        lambda a, b: half(torch.from_numpy(b.numpy() - a.numpy()).to("cuda", torch.bfloat16)),
+        lambda a, b: (b - a) @ matrix,
+    ):
+        assert monitor(model)["transfer_share"] == pytest.approx(expected, abs=0.05)
+
+
 def test_neither_a_wrapper_nor_the_caller_s_modes_change_the_numbers(monitor):
     network = Restless()
     numbers = monitor(network)

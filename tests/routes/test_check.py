@@ -120,3 +120,18 @@ def test_gradients_that_round_differently_are_told_from_an_unseeded_order(noise,
         return lambda source, target: layer(target - source)
 
     assert failed(recipe) == faults
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("seeds_its_weights", "faults"), [(True, []), (False, ["reproducible"])])
+def test_on_a_gpu_only_unseeded_weights_fail_a_recipe(seeds_its_weights, faults):
+    unseeded = torch.Generator().manual_seed(0)
+
+    def recipe(data, seed, steps=100, device="cpu"):
+        layer = torch.nn.Linear(8, 8)
+        drawn = steps + (not seeds_its_weights)
+        layer.weight.data += drawn * torch.randn(8, 8, generator=unseeded)
+        layer.to(device)
+        return lambda source, target: layer(target - source)
+
+    assert failed(recipe, device="cuda") == faults

@@ -54,16 +54,16 @@ class Restless(nn.Module):
         return code
 
 
-def train(wrap, watch, rank=0, steps=4):
+def train(wrap, watch, rank=0, steps=4, device="cpu"):
     """The state after some steps. ``watch`` gets the wrapped network in the middle of each."""
     torch.manual_seed(0)
-    network = Restless()
+    network = Restless().to(device)
     model, optimiser = wrap(network), torch.optim.SGD(network.parameters(), 0.1, momentum=0.9)
     torch.manual_seed(rank)
     for number in range(steps):
-        source, step = torch.randn(2, 16, 8)
+        source, step = torch.randn(2, 16, 8, device=device)
         optimiser.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=number % 2 == 1):
+        with torch.autocast(device, torch.bfloat16, enabled=number % 2 == 1):
             watch(model)
             loss = (model(source, source + step) - step[:, :4]).square().mean()
             watch(model)
