@@ -1,8 +1,9 @@
 """How often each verdict is false, and how often a clear truth is found.
 
-    python -m benchmarks.calibration --out DIR [--data NAME=FEATURES ...] [--questions NAME ...]
+    python -m benchmarks.calibration --out DIR [--data NAME=FEATURES ...] [--zoo FEATURES]
 
 Finished repetitions are kept in DIR, so the command resumes. Use a new DIR after changing the code.
+The zoo's networks and their truths are kept in DIR-zoo.
 """
 
 from __future__ import annotations
@@ -12,18 +13,21 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.folder import open_run_folder
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.load import load_dataset
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
 from .case import Case, World
 from .cases import CASES
-from .rates import Tally, misses, tables
+from .cases_zoo import ZOO, back_to_back, zoo_cases
+from .rates import Tally, misses, pooled, tables
 from .repetition import Repetition
 from .worlds import real_features
 
@@ -33,15 +37,11 @@ FIRST_REPETITION = 1000
 
 
 class Line(NamedTuple):
-    """One question, asked of one case (by its place in ``CASES``) on one data set."""
+    """One question, asked of one case on one data set."""
 
     question: str
-    place: int
+    case: Case
     data: str
-
-    @property
-    def case(self) -> Case:
-        return CASES[self.place]
 
     def key(self, number: int) -> str:
         names = (self.question, self.case.name, self.case.world.name, self.data)
@@ -89,6 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--out", required=True, help="A folder for the repetitions.")
     add("--data", nargs="*", default=[], metavar="NAME=FEATURES", help="Real features files.")
+    add("--zoo", metavar="FEATURES", help="Pixel features at --stride 1, to train networks on.")
     add("--whole", action="store_true", help="Keep all their columns, not 24 principal ones.")
     add("--questions", nargs="*", help="Ask only these.")
     add("--cases", default="", help="Run only the cases whose names hold this text.")
@@ -102,12 +103,17 @@ def main() -> int:
     given = parse_arguments()
     files = (one.split("=", 1) for one in given.data)
     real = {name: real_features(path, given.whole) for name, path in files}
+    cases, named = list(CASES), list(real)
+    if given.zoo:
+        dense = load_dataset(given.zoo)
+        cases += zoo_cases(dense, Path(f"{given.out}-zoo"))
+        real[ZOO] = back_to_back(dense)
     numbers = {
-        Line(question, place, data): range(
+        Line(question, case, data): range(
             given.first, given.first + max(1, round(given.share * case.repetitions))
         )
-        for place, case in enumerate(CASES)
-        for data in ([SIMULATED] if case.world.simulate else real)
+        for case in cases
+        for data in ([SIMULATED] if case.world.simulate else [case.data] if case.data else named)
         for question in case.truths
         if given.cases in case.name and question in (given.questions or case.truths)
     }
@@ -130,9 +136,12 @@ def main() -> int:
         )
         for line, runs in outcomes.items()
     ]
+    worlds = [line.case.world.name for line in outcomes]
     seconds = sum(run["seconds"] for runs in outcomes.values() for run in runs)
     missed = misses(tallies)
-    print(tables(tallies), f"CPU time: {seconds / 60:.1f} minutes", sep="\n")
+    print(
+        tables(tallies), pooled(tallies, worlds), f"CPU time: {seconds / 60:.1f} minutes", sep="\n"
+    )
     print(*missed or ["Every required rate is met."], sep="\n")
     return 1 if missed else 0
 

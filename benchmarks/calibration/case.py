@@ -51,12 +51,15 @@ class World:
         simulate: Makes a data set from a seed. Without it, the world is built on each of the real
             data sets that the command is given.
         settings: The pairing and scoring settings that depart from the defaults.
+        recordings: The fewest and the most recordings that a repetition draws, and then splits.
+            By default it splits them all, and draws 80.
     """
 
     name: str
     change: Callable[[Dataset, np.random.Generator], Dataset] = lambda dataset, rng: dataset
     simulate: Callable[[int], Dataset] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    recordings: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Case:
         arms: The model of each arm, such as ``{GIVEN: model}``. The verdicts are about the
             objective of the last one.
         truths: The questions to ask, by name, each with its truth.
+        data: The name of the only data set that it is about, if there is one.
     """
 
     name: str
@@ -89,3 +93,4 @@ class Case:
     arms: Mapping[ArmKey, Model]
     truths: Mapping[str, Truth]
     repetitions: int = 100
+    data: str = ""

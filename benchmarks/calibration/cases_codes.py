@@ -1,7 +1,7 @@
-"""Cases of ``informative``, ``leakage``, ``action-content`` and ``transfer``.
+"""Cases of ``informative``, ``leakage``, ``action-content`` and ``transfer``, with oracle codes.
 
-Every world has the controlled coordinate in its first ``PLANTED`` columns, and nuisance in the
-rest. Each repetition gives every code one of the ``DISGUISES``, drawn at random.
+The real worlds keep their true actions and features. Every world has a nuisance in its last
+columns. Each repetition gives every code one of the ``DISGUISES``, drawn at random.
 """
 
 from __future__ import annotations
@@ -15,14 +15,18 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.worlds import sequences_dataset
+from lamaudit.measures.targets import jitter
 from lamaudit.questions import ABOUT_THE_CODE
 
 from .case import GIVEN, Case, Encoder, Model, Training, Truth, World
 from .disguises import DISGUISES
-from .worlds import PLANTED, plant_action
+from .worlds import NUISANCE, PLANTED, add_distractor
 
-_SIZES = {"max_triples": 500}
-_FRAMES, _NUISANCE = 40, 8
+SIZES = {"max_triples": 500, "max_pairs": 5000}
+"""Those of ``score``."""
+FEW, MANY = (20, 80), (200, 200)
+"""Recordings in all. A quarter of them are for testing."""
+_FRAMES = 40
 
 
 def _recordings(rng: np.random.Generator) -> int:
@@ -44,14 +48,15 @@ def _goal_directed(seed: int) -> Dataset:
     """A noisy agent heads for a goal that the frame shows, so the source gives half the action."""
     rng = random_stream("goal-directed", seed)
     count = _recordings(rng)
-    path = np.cumsum(rng.normal(0, 0.3, (count, _FRAMES, PLANTED + _NUISANCE)), axis=1)
+    path = np.cumsum(rng.normal(0, 0.3, (count, _FRAMES, PLANTED + NUISANCE)), axis=1)
     goal, path[:, 0, :PLANTED] = rng.normal(0, 4, (2, count, PLANTED))
     for frame in range(1, _FRAMES):
         heading = goal - path[:, frame - 1, :PLANTED]
         heading /= np.linalg.norm(heading, axis=1, keepdims=True)
         step = 0.5 * heading + rng.normal(0, 0.15, heading.shape)
         path[:, frame, :PLANTED] = path[:, frame - 1, :PLANTED] + step
-    shown = np.concatenate([path, np.repeat(goal[:, None], _FRAMES, axis=1)], axis=-1)
+    goals = np.repeat(goal[:, None], _FRAMES, axis=1)
+    shown = np.concatenate([path[..., :PLANTED], goals, path[..., PLANTED:]], axis=-1)
     action = np.diff(path[..., :PLANTED], axis=1).reshape(-1, PLANTED)
     return sequences_dataset("goal-directed", shown, action)
 
@@ -60,57 +65,98 @@ def _labelled_walk(seed: int) -> Dataset:
     """A random walk of eight kinds of step, with the kind as a label and no actions."""
     rng = random_stream("labelled walk", seed)
     kinds = rng.integers(2 * PLANTED, size=(_recordings(rng), _FRAMES))
-    steps = rng.normal(0, 0.1, (*kinds.shape, PLANTED + _NUISANCE))
+    steps = rng.normal(0, 0.1, (*kinds.shape, PLANTED + NUISANCE))
     steps[..., :PLANTED] += np.vstack([np.eye(PLANTED), -np.eye(PLANTED)])[kinds]
     steps[..., PLANTED:] *= 5
     dataset = sequences_dataset("labelled walk", np.cumsum(steps, axis=1))
     return replace(dataset, label=kinds[:, 1:].ravel().astype(str))
 
 
-WORLDS = (
-    World("planted action, 500 a split", plant_action, settings=_SIZES),
-    World("mean-reverting", simulate=_mean_reverting, settings=_SIZES),
-    World("goal-directed", simulate=_goal_directed, settings=_SIZES),
-    World("random walk with labels", simulate=_labelled_walk, settings=_SIZES),
-)
+WORLDS = {
+    World("20 to 80 recordings", add_distractor, settings=SIZES, recordings=FEW): 16,
+    World("up to 200 recordings", add_distractor, settings=SIZES, recordings=MANY): 3,
+    World("mean-reverting", simulate=_mean_reverting, settings=SIZES): 4,
+    World("goal-directed", simulate=_goal_directed, settings=SIZES): 4,
+    World("random walk with labels", simulate=_labelled_walk, settings=SIZES): 10,
+}
+"""Each world, with its repetitions."""
 
 
-def _coordinates(training: Training) -> tuple[Floats, Floats]:
-    """The controlled coordinate, and eight mixtures of the nuisance, with steps of equal size."""
-    rest = training.features[:, PLANTED:]
-    mixing = random_stream("nuisance", training.seed).standard_normal((rest.shape[1], _NUISANCE))
+def true_action(training: Training) -> Encoder:
+    """The mean true action of a transition, with dimensions of equal variance, and 4 in all.
+
+    Between any two states it is the change of the actions' running sum. A dimension with two
+    values, such as a gripper's, is a level: it is that of the target, also on a still frame.
+    """
+    dataset = training.dataset
+    if dataset.action is None:
+        own = training.features[:, :PLANTED]
+        return _in_unit_steps(lambda source, target: own[target] - own[source], training)
+    size = len(dataset.action_names) or dataset.action.shape[1]
+    steps = dataset.action.reshape(len(dataset.action), -1, size).astype(float)
+    steps = steps[..., ~jitter(dataset) & (np.ptp(steps, axis=(0, 1)) > 0)]
+    is_level = np.array([len(np.unique(one)) == 2 for one in steps.T])
+    path = np.zeros((len(training.features), steps.shape[2]))
+    path[dataset.source] = steps[:, 0] * is_level
+    for source, target, step in zip(dataset.source, dataset.target, steps.mean(1), strict=True):
+        path[target] = step + path[source] * ~is_level
+    return _in_unit_steps(lambda a, b: path[b] - path[a] * ~is_level, training)
+
+
+def _in_unit_steps(encode: Encoder, training: Training) -> Encoder:
+    spread = np.std(encode(*training.pairs.T), axis=0).clip(1e-12)
+    unit = spread * np.sqrt(len(spread) / PLANTED)
+    return lambda source, target: encode(source, target) / unit
+
+
+def _scene(training: Training) -> tuple[Floats, Floats]:
+    """The leading features and the nuisance, each with steps of variance one."""
     source, target = training.pairs.T
-    own, nuisance = (
+    own, other = (
         part / (part[target] - part[source]).std()
-        for part in (training.features[:, :PLANTED], rest @ mixing)
+        for part in (training.features[:, :PLANTED], training.features[:, -NUISANCE:])
     )
-    return own, nuisance
+    return own, other
 
 
 def action(training: Training) -> Encoder:
-    own, _ = _coordinates(training)
-    return lambda source, target: own[target] - own[source]
+    """With a trace of the pose, which a normalised code blows up on still frames."""
+    encode, pose = true_action(training), training.features[:, :1] / training.features[:, 0].std()
+    return lambda source, target: encode(source, target) + 0.005 * pose[source]
 
 
 def nuisance(training: Training) -> Encoder:
-    _, other = _coordinates(training)
+    _, other = _scene(training)
     return lambda source, target: other[target] - other[source]
 
 
 def mostly_nuisance(training: Training) -> Encoder:
-    own, other = _coordinates(training)
-    both = np.hstack([own, 1.5 * other])
-    return lambda source, target: both[target] - both[source]
+    own, other = true_action(training), nuisance(training)
+    return lambda source, target: np.hstack([own(source, target), 2 * other(source, target)])
+
+
+def relative_to_the_scene(training: Training) -> Encoder:
+    """The action, with the signs of its dimensions set by the leading feature."""
+    encode, pose = true_action(training), training.features[:, :1]
+    side = np.where(pose > np.median(pose), 1, -1)
+    return lambda source, target: side[source] * encode(source, target)
 
 
 def source_copy(training: Training) -> Encoder:
-    both = np.hstack(_coordinates(training))
+    both = np.hstack(_scene(training))
     return lambda source, target: both[source]
 
 
 def target_copy(training: Training) -> Encoder:
-    both = np.hstack(_coordinates(training))
+    both = np.hstack(_scene(training))
     return lambda source, target: both[target]
+
+
+def gated_copy(training: Training) -> Encoder:
+    """The action, beside a copy of the target that is switched off on still frames."""
+    encode, both = true_action(training), np.hstack(_scene(training))
+    both = (both - both.mean(axis=0)) / both.std(axis=0)
+    return lambda a, b: np.hstack([encode(a, b), both[b] * (a != b)[:, None]])
 
 
 def recording_name(training: Training) -> Encoder:
@@ -141,8 +187,10 @@ TABLE: dict[str, tuple[Model, str]] = {
     "The action": (action, "yes no yes yes"),
     "The change of a nuisance": (nuisance, "yes no no no"),
     "Both, mostly nuisance": (mostly_nuisance, "yes no yes no"),
+    "The action, relative to the scene": (relative_to_the_scene, "yes either yes either"),
     "A copy of the source": (source_copy, "no yes no no"),
     "A copy of the target": (target_copy, "yes yes either no"),
+    "The action, and a copy that is off on still frames": (gated_copy, "yes yes yes no"),
     "The recording's name": (recording_name, "no yes no no"),
     "Noise": (noise, "no no no no"),
 }
@@ -157,7 +205,9 @@ def _truths(answers: str) -> dict[str, Truth]:
 
 
 CASES = tuple(
-    Case(f"{name}; {world.name}", world, {GIVEN: disguised(model)}, _truths(answers))
-    for world in WORLDS
+    Case(f"{name}; {world.name}", world, {GIVEN: disguised(model)}, _truths(answers), count)
+    for world, count in WORLDS.items()
     for name, (model, answers) in TABLE.items()
+    # Without actions, such a copy is not looked for.
+    if model is not gated_copy or world.simulate is not _labelled_walk
 )

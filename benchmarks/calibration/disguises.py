@@ -37,12 +37,13 @@ def _mlp(seen: Floats, rng: np.random.Generator) -> Disguise:
 
 def _quantised_tokens(seen: Floats, rng: np.random.Generator) -> Disguise:
     """Each pair of columns is a token, with a codebook of its own."""
-    books = np.hsplit(seen[rng.choice(len(seen), _ENTRIES, replace=False)], seen.shape[1] // 2)
+    entries = seen[rng.choice(len(seen), _ENTRIES, replace=False)]
+    books = np.array_split(entries, seen.shape[1] // 2, axis=1)
 
     def quantise(code: Floats) -> Floats:
-        tokens = zip(np.hsplit(code, len(books)), books, strict=True)
+        tokens = zip(np.array_split(code, len(books), axis=1), books, strict=True)
         nearest = [book[squared_distances(part, book).argmin(axis=1)] for part, book in tokens]
-        return np.stack(nearest, axis=1)
+        return np.hstack(nearest)
 
     return quantise
 
@@ -53,6 +54,24 @@ def _padded(seen: Floats, rng: np.random.Generator) -> Disguise:
     return lambda code: np.hstack([code, rng.normal(0, size, (len(code), _WIDTH))])
 
 
+def _quiet_axes(seen: Floats, rng: np.random.Generator) -> Disguise:
+    return lambda code: np.hstack([code, rng.normal(0, 1e-3, (len(code), _WIDTH))])
+
+
+def _unit_length(seen: Floats, rng: np.random.Generator) -> Disguise:
+    return lambda code: code / np.linalg.norm(code, axis=1, keepdims=True).clip(1e-12)
+
+
+def _binary(seen: Floats, rng: np.random.Generator) -> Disguise:
+    mixing = rng.standard_normal((seen.shape[1], _HIDDEN))
+    return lambda code: np.sign(code @ mixing)
+
+
+def _five_levels(seen: Floats, rng: np.random.Generator) -> Disguise:
+    """Finite scalar quantisation."""
+    return lambda code: np.round(2.49 * np.tanh(code))
+
+
 DISGUISES: dict[str, Maker] = {
     "rotated": _rotated,
     "rescaled and offset": _rescaled_and_offset,
@@ -60,4 +79,8 @@ DISGUISES: dict[str, Maker] = {
     "random MLP": _mlp,
     "quantised tokens": _quantised_tokens,
     "padded with noise": _padded,
+    "quiet axes": _quiet_axes,
+    "unit length": _unit_length,
+    "binary": _binary,
+    "five levels": _five_levels,
 }

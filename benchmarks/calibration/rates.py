@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -64,6 +64,23 @@ def tables(tallies: Sequence[Tally]) -> str:
             *(_row(tally) for tally in tallies if tally.question == question),
             "",
         ]
+    return "\n".join(lines)
+
+
+def pooled(tallies: Sequence[Tally], worlds: Sequence[str]) -> str:
+    """One table with a row for each question, data set and world, given each tally's world."""
+    rows: dict[tuple[str, str, str], list[Tally]] = defaultdict(list)
+    for tally, world in zip(tallies, worlds, strict=True):
+        rows[tally.question, tally.data, world].append(tally)
+    lines = ["| Question | Data | World | False | Clear truths found |", "|---|---|---|--:|--:|"]
+    for key, some in rows.items():
+        clear = [tally for tally in some if tally.found is not None]
+        counts = [
+            (sum(tally.false for tally in some), sum(tally.verdicts.total() for tally in some)),
+            (sum(tally.found for tally in clear), sum(tally.verdicts.total() for tally in clear)),
+        ]
+        cells = [f"{count} of {total}" if total else "" for count, total in counts]
+        lines.append(f"| {' | '.join([*key, *cells])} |")
     return "\n".join(lines)
 
 

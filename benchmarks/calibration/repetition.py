@@ -27,24 +27,25 @@ from lamaudit.questions import QUESTIONS
 from lamaudit.questions.question import Evidence
 
 from .case import GIVEN, Case, Model, Training, World
-from .worlds import RECORDINGS
+from .worlds import RECORDINGS, with_transitions
 
 SIZES = {"max_triples": 1200, "succession_transitions": 500, "bootstrap_draws": 200}
 """Smaller than the defaults, to save time."""
 
 
-def _some_recordings(dataset: Dataset, rng: np.random.Generator) -> Dataset:
-    """The transitions of at most ``RECORDINGS`` recordings, drawn at random."""
-    keep = np.isin(dataset.recording, rng.permutation(len(dataset.recordings))[:RECORDINGS])
-    columns = ("source", "target", "start", "end", "following", "action", "label")
-    kept = {name: rows[keep] for name in columns if (rows := getattr(dataset, name)) is not None}
-    renumbered = np.append(np.cumsum(keep) - 1, -1)
-    return replace(dataset, **kept | {"following": renumbered[kept["following"]]})
+def _some_recordings(dataset: Dataset, world: World, rng: np.random.Generator) -> Dataset:
+    """The transitions of as many recordings as the world asks for, drawn at random."""
+    order = rng.permutation(len(dataset.recordings))
+    count = rng.integers(*world.recordings, endpoint=True) if world.recordings else RECORDINGS
+    return with_transitions(dataset, np.isin(dataset.recording, order[:count]))
 
 
-def _split_anew(dataset: Dataset, seed: int) -> Dataset:
-    groups = [str(group) for group in dataset.recording_group]
-    split, _ = assign_splits(dataset.recordings, SplitSettings(split_seed=seed), groups=groups)
+def _split_anew(dataset: Dataset, world: World, seed: int) -> Dataset:
+    used = np.unique(dataset.recording) if world.recordings else np.arange(len(dataset.recordings))
+    names = [dataset.recordings[one] for one in used]
+    groups = [str(group) for group in dataset.recording_group[used]]
+    split = np.full(len(dataset.recordings), "train")
+    split[used] = assign_splits(names, SplitSettings(split_seed=seed), groups=groups)[0]
     return replace(dataset, recording_split=split)
 
 
@@ -60,7 +61,9 @@ class Repetition:
         dataset = world.simulate(number) if world.simulate else real
         assert dataset is not None
         rng = random_stream("calibration", world.name, number)
-        self.dataset = world.change(_split_anew(_some_recordings(dataset, rng), number), rng)
+        self.dataset = world.change(
+            _split_anew(_some_recordings(dataset, world, rng), world, number), rng
+        )
         self.settings = StudySettings(**{**SIZES, **world.settings, **settings})
         self.pairings = Pairings(self.dataset, self.settings.pairing)
         self._seeds = range(

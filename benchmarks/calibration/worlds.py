@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from lamaudit.core.arrays import Mask
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import load_dataset
 from lamaudit.data.worlds import simulate
@@ -16,6 +17,8 @@ from .case import World
 COMPONENTS = 24
 PLANTED = 4
 """A planted coordinate takes this many columns, ahead of the real features."""
+NUISANCE = 8
+"""A nuisance takes this many columns, behind all others."""
 RECORDINGS, FRAMES, WIDTH = 80, 24, 8
 
 
@@ -27,6 +30,30 @@ def real_features(path: str, whole: bool = False) -> Dataset:
     if not whole:
         centred = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -COMPONENTS - 1 : -1]
     return replace(dataset, features=(centred / centred.std()).astype(np.float32))
+
+
+def with_transitions(dataset: Dataset, keep: Mask) -> Dataset:
+    """Some of the transitions, which must hold those that follow them."""
+    columns = ("source", "target", "start", "end", "following", "action", "label")
+    kept = {name: rows[keep] for name in columns if (rows := getattr(dataset, name)) is not None}
+    renumbered = np.append(np.cumsum(keep) - 1, -1)
+    return replace(dataset, **kept | {"following": renumbered[kept["following"]]})
+
+
+def add_distractor(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    """Put the leading features of another recording behind each one's own.
+
+    It plays from a random frame, forwards and backwards, so it tells nothing of the action.
+    """
+    assert dataset.features is not None
+    lengths = np.bincount(dataset.state_recording)
+    first, own = np.cumsum(lengths) - lengths, dataset.state_recording
+    others = rng.choice(np.flatnonzero(lengths > 1), len(lengths))[own]
+    span = lengths[others] - 1
+    time = np.arange(len(own)) - first[own] + rng.integers(10**6, size=len(lengths))[own]
+    shown = first[others] + np.abs(time % (2 * span) - span)
+    distractor = dataset.features[shown, :NUISANCE]
+    return replace(dataset, features=np.hstack([dataset.features, distractor]))
 
 
 def permute_frames(dataset: Dataset, rng: np.random.Generator) -> Dataset:

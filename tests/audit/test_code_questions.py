@@ -73,7 +73,7 @@ def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
         ("linearly", "yes", lambda step, pose: step),
         ("not linearly", "no", lambda step, pose: np.hstack([pose[:, :1], step * pose[:, :1]])),
         ("only with the scene", "no", lambda step, pose: step * pose[:, :1]),
-        ("not there", "no", lambda step, pose: np.abs(step[:, :1])),
+        ("not there", "no", lambda step, pose: pose[:, :1]),
     ],
 )
 def test_the_finding_says_what_it_takes_to_read_the_action(readable, transfer, code):
@@ -86,6 +86,15 @@ def test_the_finding_says_what_it_takes_to_read_the_action(readable, transfer, c
     assert found["transfer"].verdict == transfer
     low, high = found["action-content"].interval
     assert high - low > 1e-3 or readable == "linearly"
+
+
+def test_the_size_of_the_action_does_not_transfer_though_the_action_explains_it():
+    def size(training):
+        q = WALKED.controllable
+        return lambda a, b: np.linalg.norm(q[b] - q[a], axis=1, keepdims=True)
+
+    found = findings(size, WALK)["transfer"]
+    assert found.estimate > 0.8 and found.verdict == "no"
 
 
 def test_too_few_pairs_give_no_no():

@@ -172,3 +172,14 @@ def test_probes_get_more_training_pairs_than_the_triples_unless_only_those_are_l
     assert sizes(max_triples=20, max_pairs=120) == [120, 30]
     assert sizes(max_triples=20, max_pairs=5000)[0] == every
     assert QuerySettings().max_pairs == 5000
+
+
+def test_pixels_that_all_move_in_a_few_test_pairs_do_not_sink_the_papers_probe():
+    def code(a, b):
+        rng = np.random.default_rng(0)
+        pixels = np.tile(Q[b] - Q[a], 10) + rng.standard_normal((len(a), 40))
+        in_test = WORLD.dataset.recording_split[WORLD.dataset.state_recording[a]] == "test"
+        pixels[in_test & (a % 20 == 0)] += 50 * rng.choice([0.2, 1], 40)
+        return pixels
+
+    assert values(code)["action_r2_code"] > 0.3

@@ -11,6 +11,8 @@ from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import Format, percent, span
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding, Role, ScoredCell
+from lamaudit.measures.content.action_content import ACTION_GAIN
+from lamaudit.measures.fitting.probe import FEWEST_FOR_NETWORKS
 from lamaudit.measures.headlines import Headline
 from lamaudit.measures.references import DIFFERENCE, TARGET_COPY
 from lamaudit.questions.question import Evidence, compare, what_would_help, with_effect, worded
@@ -136,8 +138,11 @@ class Reading:
         return f"The model {how} {baseline}.", ""
 
     def _too_few_pairs(self) -> bool:
-        samples, fewest = self.evidence.samples(), FEWEST_PAIRS.items()
-        return any(len(self.headline.recordings(samples, split)) < n for split, n in fewest)
+        samples, fewest = self.evidence.samples(), dict(FEWEST_PAIRS)
+        # Without networks, a gain that needs the scene is missed, unless the code adds no input.
+        if self.headline.name == ACTION_GAIN and self.effect.interval() != (0, 0):
+            fewest["train"] = FEWEST_FOR_NETWORKS
+        return any(len(self.headline.recordings(samples, at)) < n for at, n in fewest.items())
 
     def finding(
         self,

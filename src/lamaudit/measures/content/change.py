@@ -20,8 +20,8 @@ from lamaudit.measures.samples import Samples
 CHANGE_SHARE = "change_share"
 
 _CODE_AXES, _WHOLE_AXES, _PRODUCT_AXES = 128, 16, 10
-_SEARCH_PENALTIES = (1.0, 1e-3)
-_LEAST_LEFT, _QUIETEST_AXIS, _BY_CHANCE = 0.01, 1e-9, 4.0
+_SEARCH_PENALTIES, _TRAINING_PENALTIES = (1.0, 1e-3), (100.0, 20.0, 4.0, 1.0, 0.1)
+_LEAST_LEFT, _QUIETEST_AXIS, _BY_CHANCE, _PLAINLY_THERE = 0.01, 1e-9, 4.0, 0.06
 
 
 class _Changes:
@@ -45,6 +45,10 @@ class _Changes:
         return plain, Ridge(products, by_column=True)
 
 
+def _on_validation(items: BySplit) -> float:
+    return float(items["val"][0].sum() / (items["val"][1].sum() or 1))
+
+
 class Change:
     """How much of the code the change explains, beyond the source, where it explains most.
 
@@ -64,10 +68,18 @@ class Change:
     def pairs(self) -> Indices:
         return self._steps.with_stills()
 
-    def _directions(self, white: Floats) -> Iterator[tuple[Ridge, Floats]]:
-        """Forms of the change, each with a direction of the code that it adds much to."""
+    def _beyond_source(self, white: Floats) -> Floats:
         source = self._steps.source
-        left = white - source.left_out(white, source.variances.sum() / len(source.axes) or 1)
+        return white - source.left_out(white, source.variances.sum() / len(source.axes) or 1)
+
+    def _seen_in_training(self, left: Floats) -> float:
+        """How much of one direction's variance the change explains, with each pair left out."""
+        left, plain = left[:, :_WHOLE_AXES], self._changes.forms[0]
+        errors = [np.sum((left - plain.left_out(left, each)) ** 2) for each in _TRAINING_PENALTIES]
+        return float(np.clip(left.shape[1] * (1 - min(errors) / np.sum(left**2)), 0, 1))
+
+    def _directions(self, white: Floats, left: Floats) -> Iterator[tuple[Ridge, Floats]]:
+        """Forms of the change, each with a direction of the code that it adds much to."""
         for form in self._changes.forms:
             for penalty in _SEARCH_PENALTIES:
                 shared = left.T @ form.left_out(white, penalty)
@@ -88,9 +100,8 @@ class Change:
             guesses.append(probe.bounded(guess))
         without, with_it, items = probe.blend(guesses[:1]), probe.blend(guesses), {}
         # The best of several directions gains on validation by chance too. That much is discounted.
-        shown = len(wanted["val"]) * (
-            1 - probe.unexplained(with_it) / (probe.unexplained(without) or 1)
-        )
+        ratio = probe.unexplained(without) / max(probe.unexplained(with_it), 1e-12)
+        shown = len(wanted["val"]) * (ratio - 1)
         kept = 1 - _BY_CHANCE / max(shown, _BY_CHANCE)
         for split in HELD_OUT:
             missed, step = wanted[split] - without[split][0], (with_it[split] - without[split])[0]
@@ -105,23 +116,26 @@ class Change:
         if not steps.usable:
             return scores
         code = steps.of(codes).response
+        missed = could_be_missed(code)
         best: dict[str, Floats]
         best = {split: np.outer([0.0, 1.0], np.ones(len(steps.pairs[split]))) for split in HELD_OUT}
         if kept := min(_CODE_AXES, int((code.variances > _QUIETEST_AXIS).sum())):
             scale = np.sqrt(code.variances[:kept])
             white = {split: rows[:, :kept] / scale for split, rows in code.rows.items()}
+            left = self._beyond_source(white["train"])
             found = [
                 self._explained(form, {split: rows @ direction for split, rows in white.items()})
-                for form, direction in self._directions(white["train"])
+                for form, direction in self._directions(white["train"], left)
             ]
             # A coarse quantiser seldom moves along any one direction, so it is tried whole too.
             whole = {split: rows[:, :_WHOLE_AXES] for split, rows in code.rows.items()}
             found.append(self._explained(self._changes.forms[0], whole))
-            best = max(
-                found, key=lambda items: items["val"][0].sum() / (items["val"][1].sum() or 1)
-            )
+            best = max(found, key=_on_validation)
+            # Validation has the fewest pairs. What it barely shows and training does is left open.
+            if (shown := _on_validation(best)) < _PLAINLY_THERE:
+                missed += max(0.0, min(self._seen_in_training(left), _PLAINLY_THERE) - shown)
         fitted = {split: each_fit(items[None]) for split, items in best.items()}
-        add_fitted(scores, CHANGE_SHARE, fitted, could_be_missed(code))
+        add_fitted(scores, CHANGE_SHARE, fitted, missed)
         return scores
 
 

@@ -26,6 +26,9 @@ LINEAR_WITH_SOURCE = {
     "states": "probe_linear_states_and_source",
 }
 
+_SLACK = 2.0
+"""The paper's ridge is left as it is on all but far outliers."""
+
 Inputs = Callable[[Indices, Indices], Floats]
 """What a probe sees of (source, target) pairs."""
 
@@ -45,7 +48,7 @@ class _PaperRidge:
             self.data.in_raw_units,
             Ridge(self.seen(inputs), self.data.steps.weights, True),
         )
-        fits = ridge.fits(target.true["train"])
+        fits = ridge.wary(ridge.fits, _SLACK)(target.true["train"])
         return max(fits, key=lambda fit: target.explained("val", fit("val"))[0].sum())("test")
 
     @cached_property

@@ -103,7 +103,9 @@ def fit_networks(
             average += max(_AVERAGING, 4 / (step + 3)) * (parameters - average)
         missed = activations(averaged, x["val"][checked])[-1] - y["val"][checked]
         errors = (missed**2).sum(axis=2) @ weights["val"][checked]
-        idle = 0 if errors.sum() < 0.997 * least.sum() else idle + 1
+        # A plateau can end, so it gets twice the patience of an error that is rising again.
+        is_rising = errors.sum() > 1.02 * least.sum()
+        idle = 0 if errors.sum() < 0.997 * least.sum() else idle + 1 + is_rising
         best[errors < least] = average[errors < least]
         least = np.minimum(least, errors)
     fitted = layers_of(best, sizes)

@@ -28,7 +28,7 @@ FEWEST_FOR_NETWORKS = 200
 """On fewer training pairs, the probe is a ridge."""
 
 _AXES, _QUIETEST_AXIS, _INPUT_SIZE = 32, 1e-4, 5.0
-_LEAST_TO_GAIN, _OVERSHOOT = 0.03, 0.1
+_LEAST_TO_GAIN, _OVERSHOOT, _OUTLIER = 0.03, 0.1, 0.5
 
 
 def _leading(block: Ridge) -> dict[str, Floats]:
@@ -98,8 +98,11 @@ class Probe:
     def ridge(self, inputs: Ridge, source: Ridge | None = None) -> Guess:
         """The linear fit; with ``source``, from both inputs, each under a penalty of its own."""
         fits = inputs.fits if source is None else JointRidge(inputs, source).fits
-        fit = least_squares(fits, self._wanted, self._weights["val"])
-        return self.bounded({split: fit(split)[None] for split in self._sizes})
+        has_outliers, guesses = inputs.familiarity["val"].min() < _OUTLIER, []
+        for each in (fits, inputs.wary(fits)) if has_outliers else (fits,):
+            fit = least_squares(each, self._wanted, self._weights["val"])
+            guesses.append(self.bounded({split: fit(split)[None] for split in self._sizes}))
+        return min(guesses, key=self.unexplained)
 
     @cached_property
     def _outputs(self) -> tuple[Floats, float]:

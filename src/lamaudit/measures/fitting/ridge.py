@@ -8,6 +8,7 @@ from itertools import product
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import qr
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
@@ -86,9 +87,13 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     Where there are over 1,536 rows and as many columns, 512 leading axes are found by iteration.
     """
     if min(rows.shape) > _EXACT_AXES:
-        basis = rows.T @ random_stream("leading axes").standard_normal((len(rows), _LEADING_AXES))
-        basis = np.linalg.qr(rows.T @ (rows @ np.linalg.qr(basis)[0]))[0]
-        values, vectors = principal_axes(rows @ basis)
+        rows = rows.astype(np.float32)
+        start = random_stream("leading axes").standard_normal(
+            (len(rows), _LEADING_AXES), np.float32
+        )
+        basis = qr(rows.T @ start, mode="economic")[0]
+        basis = qr(rows.T @ (rows @ basis), mode="economic")[0]
+        values, vectors = principal_axes((rows @ basis).astype(np.float64))
         return values, basis @ vectors
     # Solve in the smaller of the two spaces: token grids can be wider than the data is long.
     wide = rows.shape[1] > len(rows)
@@ -151,9 +156,28 @@ class Ridge:
     @cached_property
     def familiarity(self) -> dict[str, Floats]:
         """(n,) for each split: 1 for a row like those of training, and less for an outlier."""
-        leverage = {at: rows**2 @ (1 / (self.variances + 0.1)) for at, rows in self.rows.items()}
+        inverse = 1 / (self.variances + 0.1 * self.variances.sum() / max(1, len(self.axes)))
+        leverage = {split: rows**2 @ inverse for split, rows in self.rows.items()}
         usual = max(np.quantile(leverage["train"], 0.99), 2 * np.median(leverage["val"]), 1e-12)
         return {split: usual / np.maximum(each, usual) for split, each in leverage.items()}
+
+    def wary(
+        self, fits: Callable[[Floats], Sequence[Fit]], slack: float = 1.0
+    ) -> Callable[[Floats], list[Fit]]:
+        """These fits, drawn toward the mean in rows over ``slack`` times as unusual as is common.
+
+        Many columns can move at once in a scene unlike any in training, and send a ridge astray.
+        """
+
+        def predict(fit: Fit, level: Floats, split: str) -> Floats:
+            trusted = np.minimum(slack * self.familiarity[split], 1)[:, None]
+            return np.asarray(level + trusted * (fit(split) - level))
+
+        def wary_fits(wanted: Floats) -> list[Fit]:
+            level = self.share @ wanted
+            return [partial(predict, fit, level) for fit in fits(wanted)]
+
+        return wary_fits
 
     def left_out(self, wanted: Floats, penalty: float) -> Floats:
         """Each training row's prediction from the other rows, for values of mean zero."""
