@@ -240,3 +240,23 @@ def test_errors_name_the_cause(write, text, spec, message):
     write("model.py", text)
     with pytest.raises(InputError, match=message):
         load_object(spec)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def work(width={}): pass",
+        "def work(*, sizes=[{}]): pass",
+        "work = functools.partial(max, key={})",
+        "@torch.no_grad()\ndef work(): return {}",
+        "class Work:\n    def __call__(self): return {}\nwork = Work()",
+    ],
+)
+def test_an_object_that_was_written_anew_is_other_code(text):
+    def hashed(number):
+        exec(
+            f"import functools, torch\n{text.format(number)}", notebook := {"__name__": "__main__"}
+        )
+        return UserCode.of(notebook["work"]).source_hash
+
+    assert hashed(1) == hashed(1) != hashed(2)

@@ -74,14 +74,33 @@ def _instructions(code: object) -> object:
     return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
 
 
+def _literal(value: object) -> object:
+    """A value as far as it is made of numbers and text. Of anything else, the name of its type."""
+    if isinstance(value, dict):
+        return list(map(_literal, value.items()))
+    if isinstance(value, list | tuple):
+        return list(map(_literal, value))
+    return repr(value) if isinstance(value, str | int | float | None) else type(value).__name__
+
+
+def _as_written(value: Any) -> object:
+    """An object's function body, default arguments, and the arguments that are bound to it."""
+    if isinstance(value, partial):
+        return _as_written(value.func), _literal([value.args, value.keywords])
+    defined = _definition(value)
+    function = inspect.unwrap(defined.__call__ if inspect.isclass(defined) else defined)
+    defaults = [getattr(function, name, None) for name in ("__defaults__", "__kwdefaults__")]
+    return _instructions(getattr(function, "__code__", None)), _literal(defaults)
+
+
 @dataclass(frozen=True, eq=False)
 class UserCode:
     """``FILE.py:NAME``, which each process imports for itself, or a Python object.
 
     Attributes:
         label: Its name in messages.
-        source_hash: A hash of the named file and the name, or of an object's name and function
-            body. It leaves out whatever they import or read, so it never justifies reuse alone.
+        source_hash: A hash of the named file and the name, or of an object as it is
+            written. It leaves out whatever they import or read, so it never justifies reuse alone.
         file: The absolute path of the file; None for an object.
         name: The name in that file.
         value: The object.
@@ -100,8 +119,9 @@ class UserCode:
         """Describe ``FILE.py:NAME`` or an object. Nothing is run."""
         if not isinstance(given, str | Path):
             defined = _definition(given)
-            body = _instructions(getattr(defined, "__code__", None))
-            return cls(defined.__name__, digest(defined.__qualname__, body), value=given)
+            return cls(
+                defined.__name__, digest(defined.__qualname__, _as_written(given)), value=given
+            )
         path, name = split_spec(str(given))
         code = cls(f"{path.name}:{name}", digest(name, source := read_bytes(path)), path, name)
         user_file(path, code.home).refresh(source)
