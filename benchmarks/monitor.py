@@ -2,12 +2,13 @@
 
     python benchmarks/monitor.py FEATURES [--frames RECORDINGS --gap N]
 
-A call may take 1.5 times the model's time, plus a second. The clock is this process's CPU time on
-one thread, so that other work on the machine does not count.
+The clock is this process's CPU time on one thread, so that other work on the machine does not
+count.
 """
 
 import argparse
 import time
+from collections import Counter
 
 import torch
 from torch import nn
@@ -15,17 +16,19 @@ from torch import nn
 import lamaudit
 from lamaudit.jobs.devices import one_thread
 
+# Outside the model, whose attributes a Monitor puts back after a call.
+SPENT = Counter()
+
 
 class Timed(nn.Module):
     def __init__(self, network, pixels=None):
         super().__init__()
-        self.network, self.pixels, self.seconds, self.pairs = network, pixels, 0.0, 0
+        self.network, self.pixels = network, pixels
 
     def forward(self, source, target):
         start = time.process_time()
         code = self.network(torch.cat([source, target], dim=1))
-        self.seconds += time.process_time() - start
-        self.pairs += len(code)
+        SPENT.update(seconds=time.process_time() - start, pairs=len(code))
         return code
 
 
@@ -39,13 +42,13 @@ def convolutional(side):
     return Timed(network, lamaudit.Pixels((side, side)))
 
 
-def measure(name, monitor, model, calls=3):
+def measure(name, monitor, model):
     monitor(model)
-    model.seconds, model.pairs, start = 0.0, 0, time.process_time()
-    for _ in range(calls):
-        monitor(model)
-    whole, own = (time.process_time() - start) / calls, model.seconds / calls
-    print(f"| {name} | {model.pairs // calls:,} | {own:.2f} | {whole:.2f} | {1.5 * own + 1:.2f} |")
+    SPENT.clear()
+    start = time.process_time()
+    monitor(model)
+    whole = time.process_time() - start
+    print(f"| {name} | {SPENT['pairs']:,} | {SPENT['seconds']:.2f} | {whole:.2f} |")
 
 
 if __name__ == "__main__":
@@ -54,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--frames")
     parser.add_argument("--gap", type=int, default=5)
     given = parser.parse_args()
-    print("| Model | Pairs | In the model (s) | A call (s) | Allowed (s) |\n|---|--:|--:|--:|--:|")
+    print("| Model | Pairs | In the model (s) | A call (s) |\n|---|--:|--:|--:|")
     with one_thread():
         on_features = lamaudit.Monitor(given.features)
         for width in (32, 256, 8192):

@@ -7,7 +7,7 @@ import pytest
 from predicting_success import analysis, publish
 from scipy.stats import spearmanr
 
-from lamaudit.audit.comparison import DEFAULT_MEASURES
+from lamaudit.audit.picking import DEFAULT_MEASURES
 from lamaudit.report.audit import predicting
 
 
@@ -68,4 +68,4 @@ def test_a_measure_that_the_study_chose_is_a_default_if_another_setting_confirme
     others = [one["name"] for one in study["settings"] if not one["chooses"]]
     for measure in study["chosen"]:
         confirmed = any(study["measures"][measure][name]["interval"][0] > 0 for name in others)
-        assert (measure in DEFAULT_MEASURES) == confirmed
+        assert any(measure in group for group in DEFAULT_MEASURES) == confirmed

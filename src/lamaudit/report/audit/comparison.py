@@ -13,7 +13,6 @@ from lamaudit.data.transitions.splits import FEWEST_TO_CHOOSE
 from lamaudit.measures.content.action_content import ACTION_GAIN
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex
-from lamaudit.report.audit.predicting import in_a_sentence
 from lamaudit.report.exhibits import (
     COLOURS,
     Figure,
@@ -183,6 +182,5 @@ def comparison_section(index: AuditIndex) -> Section | None:
     for number, comparison in enumerate(comparisons, start=1):
         suffix = f"_{number}" if number > 1 else ""
         exhibits += [comparison_table(comparison, suffix), *_curve_figure(comparison, suffix)]
-    record = in_a_sentence(comparisons[0]["by"], "this measure")
-    text = f"{choice(comparisons[0])} {record} --compare-by picks another measure."
+    text = f"{choice(comparisons[0])} --compare-by picks another measure."
     return Section("Which model to pick", text, exhibits, main=True, first=True)
