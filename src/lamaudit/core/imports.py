@@ -8,11 +8,16 @@ from pathlib import Path
 from types import ModuleType
 
 
-def module_file(module: object) -> Path | None:
-    """A module's file, read without waking a module that loads lazily."""
+def file_name(module: object) -> str | None:
+    """A module's ``__file__``, read without waking a module that loads lazily."""
     names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
     file = names.get("__file__")
-    return Path(os.path.normpath(file)) if isinstance(file, str) else None
+    return file if isinstance(file, str) else None
+
+
+def module_file(module: object) -> Path | None:
+    """The path of a module's file, if it has one."""
+    return Path(os.path.normpath(file)) if (file := file_name(module)) else None
 
 
 def import_leads_to(name: str, file: Path) -> bool:

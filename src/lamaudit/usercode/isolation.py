@@ -12,13 +12,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from lamaudit.core.imports import import_leads_to, module_file
+from lamaudit.core.imports import file_name, import_leads_to, module_file
 from lamaudit.core.terminal.tracebacks import is_users_file
 
 
@@ -74,11 +75,21 @@ def _repeat_effects(file: Path | None) -> None:
 
 def _found(name: str, path: Sequence[str]) -> Package:
     """What importing a top-level name would find on ``path``."""
-    folders = [Path(os.path.normpath(Path(folder).absolute())) for folder in path]
-    files = (f"{name}/__init__.py", f"{name}.py")
-    regular = (folder for folder in folders if any((folder / file).is_file() for file in files))
-    namespaces = (folder for folder in folders if (folder / name).is_dir())
-    return Package(name, next(regular, None) or next(namespaces, None))
+    # Without pathlib, which is ten times slower: this runs at every call of the user's code.
+    stems = [f"{folder or os.curdir}{os.sep}{name}" for folder in path]
+    endings = (f"{os.sep}__init__.py", ".py")
+    regular = (stem for stem in stems if any(os.access(stem + end, os.F_OK) for end in endings))
+    stem = next(regular, None) or next(filter(os.path.isdir, stems), None)
+    return Package(name, Path(os.path.abspath(stem)).parent if stem else None)  # noqa: PTH100
+
+
+@cache
+def _place(name: str, file: str) -> tuple[bool, Path | None]:
+    """Whether a module's file is the user's, and the folder of ``sys.path`` that it lies under."""
+    path = Path(os.path.normpath(file))
+    depth = name.count(".") + (path.stem == "__init__")
+    is_placed = path.is_absolute() and depth < len(path.parents) and not name.startswith("__")
+    return is_users_file(path), path.parents[depth] if is_placed else None
 
 
 def _users_packages() -> dict[Package, Modules]:
@@ -86,14 +97,14 @@ def _users_packages() -> dict[Package, Modules]:
     modules: dict[str, Modules] = defaultdict(dict)
     folders = {}
     for name in sys.modules.keys() - _library_modules:
-        file, top = module_file(module := sys.modules[name]), name.partition(".")[0]
-        if top in _library_modules or (file and not is_users_file(file)):
+        file, top = file_name(module := sys.modules[name]), name.partition(".")[0]
+        is_users, folder = _place(name, file) if file else (True, None)
+        if top in _library_modules or not is_users:
             _library_modules.add(name)
             continue
         modules[top][name] = module
-        depth = name.count(".") + (file is not None and file.stem == "__init__")
-        if file and file.is_absolute() and depth < len(file.parents) and not top.startswith("__"):
-            folders[top] = file.parents[depth]
+        if folder:
+            folders[top] = folder
     return {Package(top, folder): modules[top] for top, folder in folders.items()}
 
 
