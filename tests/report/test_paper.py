@@ -21,7 +21,11 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
     [
         ("run", ["108 transitions", "8 for training, 1 for validation and 3", "2 seeds"], "scored"),
         ("score", ["scored model.py:encode without retraining", "conditional"], "seed"),
-        ("plan", ["40 steps", "3 seeds", "at most 500 transitions"], "reference models"),
+        (
+            "plan",
+            ["40 steps", "3 seeds", "at most 500 triples", "at most 500 pairs"],
+            "reference models",
+        ),
         ("policy", ["4 demonstrations", "10 episodes"], "recordings were"),
     ],
 )
