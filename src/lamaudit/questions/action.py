@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.formatting import decimals, number, signed, span
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import Finding, ScoredCell
+from lamaudit.measures.content.action_content import LINEAR
 from lamaudit.measures.content.probes import (
     LINEAR_SOURCE,
     LINEAR_WITH_SOURCE,
@@ -26,6 +26,7 @@ from lamaudit.measures.content.probes import (
     PROBE_UNITS,
 )
 from lamaudit.measures.content.readings import ProbeData
+from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.measure import once_per_data
 from lamaudit.models.objectives import OBJECTIVES, TREATMENTS
 from lamaudit.questions.question import (
@@ -59,8 +60,7 @@ def verdict(change: Effect, margin: float, larger_gain: float = math.inf) -> str
 
 
 def _probe_score(resampling: Resampling, measure: str, cell: ScoredCell) -> Floats:
-    explained, possible = map(resampling.sums, cell.scores.items[measure])
-    return np.asarray(explained / np.where(possible > 0, possible, np.nan))
+    return replace(HEADLINES[LINEAR], name=measure).resampled(cell.scores, resampling)
 
 
 def _all_have(arms: tuple[Arm, Arm], measure: str) -> bool:

@@ -11,7 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.readings import ProbeData
-from lamaudit.measures.fitting.probe import Guess
+from lamaudit.measures.fitting.probe import cost_of_width
 from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.measure import MeasureSpec, add_fitted, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
@@ -39,21 +39,29 @@ class _PaperRidge:
     def __init__(self, samples: Samples) -> None:
         self.data = once_per_data(ProbeData, samples)
 
-    def seen(self, inputs: Inputs) -> dict[str, Floats]:
-        return {split: inputs(*pairs.T) for split, pairs in self.data.steps.pairs.items()}
+    def inputs(self, seen: Inputs) -> Ridge:
+        steps = self.data.steps
+        rows = {split: seen(*pairs.T) for split, pairs in steps.pairs.items()}
+        return Ridge(rows, steps.weights, by_column=True)
 
-    def predicted(self, inputs: Inputs) -> Floats:
+    def predicted(self, inputs: Ridge) -> Floats:
         """The test predictions under the penalty that scores best on validation."""
-        target, ridge = (
-            self.data.in_raw_units,
-            Ridge(self.seen(inputs), self.data.steps.weights, True),
-        )
-        fits = ridge.wary(ridge.fits, _SLACK)(target.true["train"])
+        target = self.data.in_raw_units
+        fits = inputs.wary(inputs.fits, _SLACK)(target.true["train"])
         return max(fits, key=lambda fit: target.explained("val", fit("val"))[0].sum())("test")
+
+    def add_with_source(self, scores: Scores, name: str, inputs: Ridge | None) -> None:
+        """Add the score of the linear probe that may use these inputs and the source's features."""
+        data = self.data
+        ridges = [] if inputs is None else data.ridges(inputs)
+        guess = data.probe.blend([data.source_ridge, *ridges])
+        # Between codes of one width this cancels. Otherwise it is what idle width can cost.
+        missed = 0.0 if inputs is None else cost_of_width(inputs, data.probe.unexplained(guess))
+        add_fitted(scores, name, data.scored(guess), missed)
 
     @cached_property
     def from_source(self) -> Floats:
-        return self.predicted(lambda a, b: self.data.steps.frozen(a))
+        return self.predicted(self.inputs(lambda a, b: self.data.steps.frozen(a)))
 
 
 class LinearProbes:
@@ -80,35 +88,28 @@ class LinearProbes:
             for name, value in target.by_part(found, target.dimensions).items():
                 scores.add(f"{target.name}_{inputs}[{name}]", value)
 
-    def _add_linear(self, scores: Scores, name: str, guess: Guess) -> None:
-        add_fitted(scores, name, self._data.scored(guess))
-
     def on_features(self) -> Scores:
         """What the frozen features give, without any model."""
         scores, paper, frozen = Scores(), self._paper, self._data.steps.frozen
         if self._data.usable:
             self._add(scores, "source", paper.from_source, each=True)
-            both = paper.predicted(lambda a, b: np.hstack([frozen(a), frozen(b)]))
-            self._add(scores, "features", both)
+            both = paper.inputs(lambda a, b: np.hstack([frozen(a), frozen(b)]))
+            self._add(scores, "features", paper.predicted(both))
         return scores
 
     def score(self, codes: Codes) -> Scores:
         scores, data, paper = Scores(), self._data, self._paper
         if not data.usable:
             return scores
-        self._add(scores, "code", paper.predicted(codes.flat), each=True)
         self._add(scores, "source", paper.from_source)
-        self._add_linear(scores, LINEAR_SOURCE, data.linear_with_source([]))
-        ridges = {"code": data.of(codes).code_ridges}
+        paper.add_with_source(scores, LINEAR_SOURCE, None)
+        levels: dict[str, Inputs] = {"code": codes.flat}
         if codes.states is not None:
-
-            def states(a: Indices, b: Indices) -> Floats:
-                return np.hstack([codes.state(a), codes.state(b)])
-
-            self._add(scores, "states", paper.predicted(states))
-            ridges["states"] = data.ridges(Ridge(paper.seen(states), data.steps.weights))
-        for level, fits in ridges.items():
-            self._add_linear(scores, LINEAR_WITH_SOURCE[level], data.linear_with_source(fits))
+            levels["states"] = lambda a, b: np.hstack([codes.state(a), codes.state(b)])
+        for level, seen in levels.items():
+            inputs = paper.inputs(seen)
+            self._add(scores, level, paper.predicted(inputs), each=level == "code")
+            paper.add_with_source(scores, LINEAR_WITH_SOURCE[level], inputs)
         return scores
 
 
@@ -116,16 +117,16 @@ class PoseProbe:
     """The linear probe from the source's features and z(a, a): what a code gains by the pose."""
 
     def __init__(self, samples: Samples) -> None:
-        self._data = once_per_data(ProbeData, samples)
+        self._paper = once_per_data(_PaperRidge, samples)
 
     def pairs(self) -> Indices:
-        return self._data.pairs(with_stills=True)
+        return self._paper.data.pairs(with_stills=True)
 
     def score(self, codes: Codes) -> Scores:
-        scores, data = Scores(), self._data
-        if data.usable:
-            guess = data.linear_with_source(data.of(codes).still_ridges)
-            add_fitted(scores, LINEAR_WITHOUT_TARGET, data.scored(guess))
+        scores, paper = Scores(), self._paper
+        if paper.data.usable:
+            still = paper.inputs(lambda a, b: codes.flat(a, a))
+            paper.add_with_source(scores, LINEAR_WITHOUT_TARGET, still)
         return scores
 
 

@@ -81,10 +81,6 @@ class ProbeData:
             return [self.probe.mean, self.source_ridge]
         return [self.probe.ridge(inputs), self.probe.ridge(inputs, self.steps.source)]
 
-    def linear_with_source(self, ridges: list[Guess]) -> Guess:
-        """The linear probe that may use the source's features, and the input of ``ridges``."""
-        return self.probe.blend([self.source_ridge, *ridges])
-
     def of(self, codes: Codes) -> Readings:
         """The fits from a model's codes, which all measures share while the codes live."""
         if codes not in self._of_codes:
@@ -115,11 +111,6 @@ class Readings:
         return self._data.ridges(self.inputs.code)
 
     @cached_property
-    def still_ridges(self) -> list[Guess]:
-        """From z(a, a): alone, and with the source's features."""
-        return self._data.ridges(self.inputs.still)
-
-    @cached_property
     def from_code(self) -> list[Guess]:
         """The ridge and the networks from the code alone."""
         return self._probe.with_networks(self.code_ridges[0], self.inputs.code)
@@ -130,7 +121,7 @@ class Readings:
         probe, still, known = self._probe, self.inputs.still, self._data.source_guesses
         if still.is_constant:
             return known
-        alone, joint = self.still_ridges
+        alone, joint = self._data.ridges(still)
         together = probe.with_networks(joint, self._data.steps.source, still)
         return [*known, *probe.with_networks(alone, still), *together]
 

@@ -13,7 +13,7 @@ from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.content.readings import ProbeData, each_fit
 from lamaudit.measures.content.steps import Steps, centred, energy, products, share_held, stills
-from lamaudit.measures.fitting.probe import HELD_OUT, Guess, Probe, could_be_missed
+from lamaudit.measures.fitting.probe import HELD_OUT, Guess, Probe, cost_of_width, could_be_missed
 from lamaudit.measures.fitting.ridge import BySplit, Ridge
 from lamaudit.measures.measure import MeasureSpec, add_fitted, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
@@ -31,12 +31,9 @@ def _over(top: Floats, bottom: Floats) -> Floats:
     return np.stack(np.broadcast_arrays(top, bottom), axis=-2)
 
 
-def _largest_on_validation(candidates: list[_Items]) -> _Items:
-    def value(items: _Items) -> float:
-        top, bottom = items["val"].sum(axis=-1).reshape(-1, 2)[0]
-        return float(top / (bottom or 1))
-
-    return max(candidates, key=value)
+def _on_validation(items: _Items) -> float:
+    top, bottom = items["val"].sum(axis=-1).reshape(-1, 2)[0]
+    return float(top / (bottom or 1))
 
 
 class _Data:
@@ -130,7 +127,9 @@ class Shares:
             explained = _over(2 * products(fits, along) - energy(fits), energy(code[split]))
             probed = self._data.probed.steps.transitions[split]
             items[split] = explained[..., np.isin(self._steps.transitions[split], probed)]
-        add_fitted(scores, TRANSFER_SHARE, items, could_be_missed(axes))
+        cost = cost_of_width(self._data.action, 1 - _on_validation(items))
+        missed = could_be_missed(axes) + cost * (not axes.is_constant)
+        add_fitted(scores, TRANSFER_SHARE, items, missed)
 
     def _add_state(
         self, scores: Scores, codes: Codes, code: BySplit, axes: Ridge, g: Guess
@@ -151,7 +150,7 @@ class Shares:
                 shares = {at: _over(energy(still[at]), energy(code[at])) for at in HELD_OUT}
                 add_ratio(scores, STILL_SHARE, shares)
         missed = could_be_missed(axes) * varies
-        add_fitted(scores, STATE_SHARE, _largest_on_validation(candidates), missed)
+        add_fitted(scores, STATE_SHARE, max(candidates, key=_on_validation), missed)
 
     def _add_moving_state(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
         chosen, top = self._data.is_reversed, np.zeros(len(code["test"]))
@@ -173,7 +172,7 @@ class Shares:
         partners = {split: code[split][self._steps.partners[split]] for split in HELD_OUT}
         # The target's stack shows the step by itself, so a code of the step survives that cut.
         ends = [code] if is_stacked else [code, partners]
-        copying = _largest_on_validation(list(map(across_cut, ends)))
+        copying = max(map(across_cut, ends), key=_on_validation)
         add_ratio(scores, CUT_COPYING, copying)
 
     def score(self, codes: Codes) -> Scores:

@@ -27,6 +27,7 @@ the prediction is their mean."""
 FEWEST_FOR_NETWORKS = 200
 """On fewer training pairs, the probe is a ridge."""
 
+_MOST_COST = 0.1
 _AXES, _QUIETEST_AXIS, _INPUT_SIZE = 32, 1e-4, 5.0
 _LEAST_TO_GAIN, _OVERSHOOT, _OUTLIER = 0.03, 0.1, 0.5
 
@@ -51,6 +52,11 @@ def could_be_missed(inputs: Ridge) -> float:
     shares = inputs.variances / inputs.variances.sum()
     directions = np.exp(-shares @ np.log(shares))
     return float(1 + np.sqrt(1 + 2 * directions)) / len(inputs.share)
+
+
+def cost_of_width(inputs: Ridge, unexplained: float) -> float:
+    """The R^2 that a fit on n pairs loses: for each axis, about 1 / n of what is unexplained."""
+    return min(len(inputs.variances) / len(inputs.share) * unexplained, _MOST_COST)
 
 
 class Probe:
