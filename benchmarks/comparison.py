@@ -35,9 +35,10 @@ from lamaudit.stats.ranking import difference_from_best
 
 READING = {"cr5": {}, "libero": {}, "pusht": {"gap": 5, "relative_actions": True}}
 SPLITS = {5: (12, 3, 5), 20: (48, 12, 20)}
-SHARES = {"plain": 0.9, "noisy": 0.6, "twin": 0.6, "weak": 0.3, "faint": 0.1}
+SHARES = {"plain": 0.9, "noisy": 0.6, "twin": 0.6, "weak": 0.3, "faint": 0.1, "posed": 0.1}
 TURNED = {"turned": 0.9, "turned noisy": 0.4}
-"""The share of the action's variance in each code. Those that are turned need the scene."""
+"""The share of the action's variance in each code. Those that are turned need the scene, and
+``posed`` has a copy of the source beside it."""
 EMPTY = ("size", "noise", "source", "target")
 NAMES = (*SHARES, *TURNED, *EMPTY)
 
@@ -72,6 +73,8 @@ def codes(dataset, pairs, rng):
     moves = (pairs[:, 0] != pairs[:, 1])[:, None]
     values = {name: table[rows] * moves for name, table in tables.items()}
     values |= {"source": scene[pairs[:, 0]], "target": scene[pairs[:, 1]]}
+    pose = scene / np.sqrt(scene.var(axis=0).mean())
+    values["posed"] = np.hstack([values["posed"], pose[pairs[:, 0]]])
     return {name: Codes(pairs, values[name]) for name in NAMES}
 
 
@@ -119,7 +122,7 @@ def main():
     for name in READING:
         parser.add_argument(f"--{name}")
     parser.add_argument("--repetitions", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=1, help="The rule was developed on 0.")
+    parser.add_argument("--seed", type=int, default=2, help="The rule was developed on 0 and 1.")
     given = parser.parse_args()
     for name in (name for name in READING if getattr(given, name)):
         settings = resolve(MonitorSettings, {**READING[name], "workers": 1})

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from . import cases_action, cases_algebra, cases_codes, cases_succession, cases_thresholds
+from . import (
+    cases_action,
+    cases_algebra,
+    cases_codes,
+    cases_hard,
+    cases_succession,
+    cases_thresholds,
+)
 
 CASES = (
     *cases_algebra.CASES,
     *cases_succession.CASES,
     *cases_action.CASES,
     *cases_codes.CASES,
+    *cases_hard.CASES,
     *cases_thresholds.CASES,
 )

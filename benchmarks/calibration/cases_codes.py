@@ -199,15 +199,13 @@ TABLE: dict[str, tuple[Model, str]] = {
 _TRUTHS = {"yes": Truth(("no",), "yes"), "no": Truth(("yes",), "no")}
 
 
-def _truths(answers: str) -> dict[str, Truth]:
+def truths_of(answers: str) -> dict[str, Truth]:
     pairs = zip(ABOUT_THE_CODE, answers.split(), strict=True)
     return {question: _TRUTHS[answer] for question, answer in pairs if answer in _TRUTHS}
 
 
 CASES = tuple(
-    Case(f"{name}; {world.name}", world, {GIVEN: disguised(model)}, _truths(answers), count)
+    Case(f"{name}; {world.name}", world, {GIVEN: disguised(model)}, truths_of(answers), count)
     for world, count in WORLDS.items()
     for name, (model, answers) in TABLE.items()
-    # Without actions, such a copy is not looked for.
-    if model is not gated_copy or world.simulate is not _labelled_walk
 )

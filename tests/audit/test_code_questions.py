@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from calibration import cases_codes
+from calibration import cases_codes, cases_hard
 from calibration.case import GIVEN, Case, World
 from calibration.disguises import DISGUISES
 from calibration.repetition import Repetition
@@ -63,8 +63,39 @@ def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
         return lambda a, b: training.features[b] * (a != b)[:, None]
 
     found = findings(gated)["leakage"]
-    assert (found.verdict, found.estimate) == ("yes", 0)
-    assert "100.0%" in found.headline
+    assert (found.verdict, found.estimate) == ("yes", pytest.approx(1, abs=0.1))
+    assert found.details["copied_frame"] == "target" and "the target frame" in found.summary
+
+
+@pytest.mark.parametrize("name", cases_hard.TABLE)
+def test_each_hard_kind_of_code_gets_its_answers(name):
+    model, answers = cases_hard.TABLE[name]
+    case = Case("", WALK, {GIVEN: model}, cases_codes.truths_of(answers))
+    for question, finding in repetition(WALK).findings(case).items():
+        assert finding.verdict == case.truths[question].expected, finding.summary
+
+
+def test_absolute_actions_do_not_hide_a_copy():
+    starts = np.random.default_rng(0).normal(0, 20, (50, 1))[WALKED.dataset.state_recording]
+    apart = replace(WALKED.dataset, features=np.float32(WALKED.dataset.features + starts))
+    world = World("apart", cases_hard.with_absolute_actions, lambda seed: apart)
+    found = repetition(world).findings(replace(cases_hard.ABSOLUTE, world=world))
+    assert_answers(found, "yes no")
+    assert found["leakage"].estimate > 0.8 and found["leakage"].details["copied_frame"] is None
+
+
+@pytest.mark.parametrize(("beside", "verdict"), [(0.0, "no"), (0.27, "unresolved")])
+def test_a_code_that_is_mostly_a_level_is_cleared_only_if_the_action_gives_it(beside, verdict):
+    level, other = np.random.default_rng(0).standard_normal((2, len(WALKED.controllable), 1))
+    dataset = replace(WALKED.dataset, action=level[WALKED.dataset.source], action_names=())
+
+    def model(training):
+        step, state = cases_codes.nuisance(training), level + beside * other
+        return lambda a, b: np.hstack([0.2 * step(a, b), state[a]])
+
+    case = Case("", World("level", simulate=lambda seed: dataset), {GIVEN: model}, {})
+    found = repetition(case.world).findings(case, ["leakage"])["leakage"]
+    assert found.verdict == verdict and found.interval[1] < 0.1
 
 
 @pytest.mark.parametrize(

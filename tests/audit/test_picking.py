@@ -14,11 +14,11 @@ RESAMPLING = Resampling(np.arange(RECORDINGS), 200)
 DEFAULTS = (FEW_LABELS, ACTION_GAIN)
 
 
-def scores(few, gain, state=0.0, spread=0.01):
+def scores(few, gain, state=0.0, spread=0.01, cut=None):
     """Scores that are the same on both splits, and vary by ``spread`` over recordings."""
     found, wobble = Scores(), spread * np.resize([1, -1], RECORDINGS)
     values = {FEW_LABELS: few, ACTION_GAIN: gain, "state_share": state, WITHOUT_TARGET: 0.5}
-    values["scene_cut_copying"] = state if state > 0.9 else 0.4
+    values["scene_cut_copying"] = cut or (state if state > 0.9 else 0.4)
     for name, value in values.items():
         items = np.stack([value + wobble, np.ones(RECORDINGS)])
         add_ratio(found, name, {"val": items, "test": items})
@@ -49,7 +49,10 @@ LAPO = {
         (LAPO, "step 3,000", ACTION_GAIN),
         (LAPO | {"displacement": (0.9, 0.91)}, "displacement", FEW_LABELS),
         ({"part": (0.3, 0.35), "turned": (0, 1.0), "target": (0, 1.0, 1.0)}, "part", FEW_LABELS),
-        ({"leaky": (0.7, 0.1, 0.95), "clean": (0.4, 0.1)}, "leaky", FEW_LABELS),
+        ({"leaky": (0.7, 0.4, 0.5), "clean": (0.4, 0.2)}, "leaky", FEW_LABELS),
+        ({"shown": (0.7, 0.3, 0, 0.01, 1.0), "clean": (0.4, 0.2)}, "shown", FEW_LABELS),
+        ({"posed": (0.21, 0.04, 0.32), "turned": (0.01, 0.25)}, "turned", ACTION_GAIN),
+        ({"both": (0.55, 0.06, 0.93, 0.01, 0.5), "step": (0, 0.06)}, "step", ACTION_GAIN),
         ({"pose": (0.7, 0.0, 0.5), "clean": (0.4, 0.0)}, "clean", FEW_LABELS),
         ({"target": (0.3, 0.3, 1.0), "turned": (0, 0.25)}, "turned", ACTION_GAIN),
         ({"target": (0, 0.4, 1.0), "noise": (-0.05, 0)}, "target", ACTION_GAIN),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from support.recordings import load
 
 import lamaudit
@@ -42,6 +43,13 @@ def walk(kinds, in_state=()):
 def test_only_jitter_is_left_out(real, gap):
     dataset = load(walk(["parked", "parked at zero", real], in_state=["parked"]), gap=gap)
     assert np.flatnonzero(jitter(dataset)).tolist() == [4, 5]
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.9])
+def test_actions_far_from_zero_are_no_jitter(memory):
+    noise = np.random.default_rng(0).normal(size=(24, 32, 2))
+    paths = 1000 + lfilter([0.3], [1, -memory], noise, axis=1)
+    assert not jitter(load([(at, one[:-1], one[1:]) for at, one in enumerate(paths)], gap=1)).any()
 
 
 def test_jitter_is_known_in_relative_actions_too():

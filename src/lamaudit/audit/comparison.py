@@ -93,7 +93,8 @@ class _Ranking:
             return against_best
         if name not in contenders:
             return "not above a constant"
-        if against_best and candidate.is_copy and HEADLINES[by].higher_is_better:
+        is_passed_over = candidate.is_copy or candidate.may_be_the_pose(by)
+        if against_best and is_passed_over and HEADLINES[by].higher_is_better:
             return "copies the state"
         return against_best or "unresolved"
 

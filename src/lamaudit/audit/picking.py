@@ -14,6 +14,7 @@ import numpy as np
 
 from lamaudit.core.results import Scores
 from lamaudit.measures.content.action_content import ACTION_GAIN, FEW_LABELS, WITHOUT_TARGET
+from lamaudit.measures.content.copies import COPY
 from lamaudit.measures.content.decoding import DECODER_GAIN
 from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE
 from lamaudit.measures.headlines import HEADLINES
@@ -26,8 +27,11 @@ MARGIN = 0.02
 """The least lead over a constant code that counts."""
 ENOUGH = 0.25
 """With this lead from the code alone, no gain with the scene counts for more."""
-LEAK, COPY = 0.25, 0.8
-"""The state share above which a code leaks, and the copying across a cut that makes it a copy."""
+SOME_STATE, LEAK = 0.1, 0.25
+"""The state shares above which a score may be the pose's, and above which a code leaks."""
+
+_COST_OF_FEW = 0.15
+"""The share of the unexplained variance that a fit of five weights on 32 labels loses."""
 
 _WITHOUT_TARGET = replace(HEADLINES[ACTION_GAIN], name=WITHOUT_TARGET)
 
@@ -95,27 +99,43 @@ class Candidate:
         return self.is_copy
 
     def _merit_of_gain(self) -> float:
-        counts = float(np.interp(self._share(CUT_COPYING), (COPY, 1), (1, 0.25)))
+        copying = max(self._share(CUT_COPYING), self._share(STATE_SHARE))
+        counts = float(np.interp(copying, (COPY, 1), (1, 0.25)))
         gain = counts * self.lead(ACTION_GAIN)
         return gain / (1 + (1 / ENOUGH - 1) * max(gain, 0))
+
+    def may_be_the_pose(self, by: str) -> bool:
+        """Whether some of its score from few labels is not counted, since it carries the state."""
+        return by == FEW_LABELS and self._most_without_pose() < self.lead(by)
+
+    def _most_without_pose(self) -> float:
+        """The most that its score from few labels counts for, by what it adds to the source.
+
+        For a copy that is the merit of its gain, unless it shows an action that the source does
+        not. For a partial copy it is about what a code without the pose would score: its gain as a
+        share of what the source leaves open, less what a fit on few labels loses.
+        """
+        known, state = _WITHOUT_TARGET.value(self.scores, "val") or 0, self._share(STATE_SHARE)
+        if state > COPY or (self.is_copy and self.lead(FEW_LABELS) < known):
+            return self._merit_of_gain()
+        if state <= SOME_STATE:
+            return np.inf
+        added = self.lead(ACTION_GAIN) / max(1 - known, MARGIN)
+        return max(added - _COST_OF_FEW * (1 - added), self._merit_of_gain())
 
     def merit(self, by: str) -> float:
         """What it is chosen on: its validation score, on one scale for both default measures.
 
         A gain g counts as g / (1 + 3 g): nearly in full while it is small, and never as more than
         ``ENOUGH``. A copy of the target gains all that the frames allow, with nothing learned, so
-        its gain is first cut, to a quarter for an exact copy. What a copy gives alone may be the
-        pose, so that counts for no more than its gain, unless it is more than the source gives.
+        its gain is first cut, to a quarter for an exact copy.
         """
         lead = self.lead(by) if HEADLINES[by].higher_is_better else -self.lead(by)
         if self.is_barred(by):
             return min(lead, 0)
         if by == ACTION_GAIN:
             return self._merit_of_gain()
-        without_target = _WITHOUT_TARGET.value(self.scores, "val") or 0
-        if by == FEW_LABELS and self.is_copy and lead < without_target:
-            return min(lead, self._merit_of_gain())
-        return lead
+        return self._most_without_pose() if self.may_be_the_pose(by) else lead
 
 
 def default_measures(candidates: Iterable[Candidate]) -> list[str]:

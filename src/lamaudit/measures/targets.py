@@ -21,9 +21,9 @@ _SAMPLE = 4000
 def jitter(dataset: Dataset) -> Mask:
     """(A,) the dimensions of one step's action that hold only the noise of a parked joint.
 
-    Its whole range is tiny, beside its own level or beside the widest dimension. So may be that
-    of an action in small units, but such an action shows in the change of the features, or else
-    moves smoothly or seldom.
+    Two of three things hold for it: its range is tiny beside its own level, its range is tiny
+    beside the widest dimension, and it forgets the step before. They may hold for an action in
+    small units too, but such an action shows in the change of the features.
     """
     assert dataset.action is not None and dataset.features is not None
     size = len(dataset.action_names) or dataset.action.shape[1]
@@ -39,8 +39,10 @@ def jitter(dataset: Dataset) -> Mask:
     # A state may hold the parked joint itself, whose jitter is no part of the motion.
     change = (target - source) * (np.ptp(source, axis=0) >= _PARKED * np.abs(source[0]))
     shown, share = _shown_in(change, steps[rows].mean(1, dtype=float))
-    noise = tiny & ~shown & _restless(steps, rows, dataset.following)
-    return np.asarray(noise | (parked & ~(shown & (share > _VISIBLE))))
+    restless = _restless(steps, rows, dataset.following)
+    # A joint is parked only beside one that moves: alone, a far offset says nothing.
+    parked &= tiny | (restless & (~parked & (span > 0)).any())
+    return np.asarray((tiny & restless & ~shown) | (parked & ~(shown & (share > _VISIBLE))))
 
 
 def _shown_in(change: Floats, action: Floats) -> tuple[Mask, Floats]:

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
+from lamaudit.measures.content import shares
+from lamaudit.measures.content.copies import COPY
 from lamaudit.measures.content.recording import RECORDING
 from lamaudit.measures.content.shares import CUT_COPYING, SHARES, STATE_SHARE
-from lamaudit.measures.headlines import HEADLINES, MOVING_STATE
+from lamaudit.measures.headlines import HEADLINES, MOVING_STATE, Headline
 from lamaudit.questions.question import Evidence, Question
-from lamaudit.questions.thresholds import Reading, why_no_fit
+from lamaudit.questions.thresholds import Reading, against, why_no_fit
 
 THRESHOLD = 0.1
-CUT_THRESHOLD = 0.8
+MOSTLY_STILL, LEFT_OF_IT = 0.5, 0.05
+"""If more than the first share of a code stays, the action must explain all but the second."""
 
+_LEAST_LEAD = 0.01
 _OPENINGS = {
     "yes": "The code carries the scene itself, and not only its change",
     "no": "Little of the code's variance is the scene itself",
     "unresolved": "It is open how much of the code is the scene itself",
 }
-_QUIET_COPY = "This is a share of variance: quiet dimensions can still hold the whole scene."
+_QUIET_COPY = (
+    "This is a share of variance: quiet dimensions can still hold the whole scene, and a copy "
+    "that both tests switch off is missed."
+)
+_ABSOLUTE = "The actions look absolute, so a pose counts as scene even where the action gives it."
 _LEVELS = "Without actions or labels, a level in the action, such as a gripper's, counts as scene."
 
 
@@ -34,29 +43,36 @@ class Leakage(NamedTuple):
 
     @classmethod
     def of(cls, subject: Subject, evidence: Evidence) -> Leakage | None:
-        """Any sign that is shown gives a yes. One that is only suggested holds back a no."""
-        dataset = evidence.pairings.dataset
-        told = "action" if dataset.action is not None else "label"
-        variance = "the code's variance" + f", beyond the {told}," * _is_annotated(evidence)
-        wordings = {
-            HEADLINES[STATE_SHARE]: f"{variance} remains when both frames are the same",
-            HEADLINES[CUT_COPYING]: "the code stays when one frame is from another recording",
-            MOVING_STATE: f"{variance} follows the scene whichever way the pair runs",
-        }
-        found = [
-            Reading.of(
-                one, CUT_THRESHOLD if one.name == CUT_COPYING else THRESHOLD, subject, evidence
-            )
-            for one in wordings
-        ]
-        if (share := found[0]) is None:
+        """Either share gives a yes if it is shown. Any other sign only holds back a no."""
+
+        def read(name: str, threshold: float) -> Reading | None:
+            return Reading.of(_named(name), threshold, subject, evidence)
+
+        if (share := read(STATE_SHARE, THRESHOLD)) is None:
             return None
-        signs = sorted(
-            filter(None, found),
-            key=lambda sign: (sign.verdict != "yes", sign.effect.mean <= sign.threshold),
-        )
-        words = [f"{sign.with_interval} of {wordings[sign.headline]}" for sign in signs]
-        return cls(signs[0].verdict, share, words)
+        dataset, variance = evidence.pairings.dataset, "the code's variance"
+        if _is_annotated(evidence) and not shares.has_absolute_actions(dataset):
+            variance += f", beyond the {'label' if dataset.action is None else 'action'},"
+        stays = f"{variance} remains when both frames are the same, or when one is replaced"
+        signs = [(share.verdict, share, stays)]
+        if cut := read(CUT_COPYING, COPY):
+            signs += [(cut.verdict, cut, "the code stays when one frame is from another recording")]
+        # A code of how far each thing moved has this too, if the scene foretells that.
+        if moving := read(MOVING_STATE.name, THRESHOLD):
+            wording = f"{variance} follows the scene whichever way the pair runs"
+            signs += [("unresolved", moving, wording)]
+        whole = read(shares.WITH_ACTION, MOSTLY_STILL)
+        is_nearly_all_action = against(share.effect.interval(), LEFT_OF_IT) == "no"
+        if whole and whole.verdict == "yes" and share.verdict == "no" and not is_nearly_all_action:
+            wording = "the code stays when nothing moves, and the action explains only most of that"
+            signs += [("unresolved", whole, wording)]
+        signs.sort(key=lambda sign: (sign[0] != "yes", sign[1].effect.mean <= sign[1].threshold))
+        words = [f"{sign.with_interval} of {wording}" for _, sign, wording in signs]
+        return cls(signs[0][0], share, words)
+
+
+def _named(name: str) -> Headline:
+    return HEADLINES.get(name) or replace(MOVING_STATE, name=name)
 
 
 def _is_annotated(evidence: Evidence) -> bool:
@@ -64,18 +80,34 @@ def _is_annotated(evidence: Evidence) -> bool:
     return dataset.action is not None or dataset.label is not None
 
 
+def _copied_frame(subject: Subject, evidence: Evidence) -> str | None:
+    """The frame that the code is shown to follow more across a cut, if either is."""
+    lead = Reading.of(_named(shares.SOURCE_OVER_TARGET), 0, subject, evidence)
+    if lead is None or abs(lead.effect.mean) < _LEAST_LEAD:
+        return None
+    return {"yes": "source", "no": "target"}.get(against(lead.effect.interval(), 0))
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if not (leakage := Leakage.of(subject, evidence)):
         return
     verdict, share, (first, *others) = leakage
+    frame = _copied_frame(subject, evidence) if verdict == "yes" else None
+    which = f"It copies the {frame} frame more than the other."
     sentences = [
+        (which if frame else "Neither frame is shown to be copied more.") * (verdict == "yes"),
         f"Also, {', and '.join(others)}.",
-        f"A yes needs more than {THRESHOLD:.0%} of the variance, or more than "
-        f"{CUT_THRESHOLD:.0%} across recordings.",
+        f"A yes needs more than {THRESHOLD:.0%} of the variance to remain, or more than "
+        f"{COPY:.0%} across recordings.",
         share.scale("When nothing moves"),
     ]
-    notes = [_QUIET_COPY * (verdict == "no"), _LEVELS * (not _is_annotated(evidence))]
-    yield share.finding(verdict, f"{_OPENINGS[verdict]}: {first}", sentences, " ".join(notes))
+    notes = [
+        _QUIET_COPY * (verdict == "no"),
+        _LEVELS * (not _is_annotated(evidence)),
+        _ABSOLUTE * (verdict != "no" and shares.has_absolute_actions(evidence.pairings.dataset)),
+    ]
+    headline, note = f"{_OPENINGS[verdict]}: {first}", " ".join(filter(None, notes))
+    yield share.finding(verdict, headline, sentences, note, copied_frame=frame)
 
 
 QUESTION = Question(
@@ -87,7 +119,8 @@ QUESTION = Question(
     answer=_answer,
     claims={
         "yes": "The code carries the state of the scene, and not only its change.",
-        "no": "Under a tenth of the code's variance is the state of the scene.",
+        "no": "Under a tenth of the code's variance remains when both frames are the same, or when "
+        "one is replaced.",
     },
     obstacle=why_no_fit,
     yes_is_a_fault=True,

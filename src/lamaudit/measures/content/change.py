@@ -68,10 +68,6 @@ class Change:
     def pairs(self) -> Indices:
         return self._steps.with_stills()
 
-    def _beyond_source(self, white: Floats) -> Floats:
-        source = self._steps.source
-        return white - source.left_out(white, source.variances.sum() / len(source.axes) or 1)
-
     def _seen_in_training(self, left: Floats) -> float:
         """How much of one direction's variance the change explains, with each pair left out."""
         left, plain = left[:, :_WHOLE_AXES], self._changes.forms[0]
@@ -122,7 +118,7 @@ class Change:
         if kept := min(_CODE_AXES, int((code.variances > _QUIETEST_AXIS).sum())):
             scale = np.sqrt(code.variances[:kept])
             white = {split: rows[:, :kept] / scale for split, rows in code.rows.items()}
-            left = self._beyond_source(white["train"])
+            left = steps.source.beyond(white["train"])
             found = [
                 self._explained(form, {split: rows @ direction for split, rows in white.items()})
                 for form, direction in self._directions(white["train"], left)

@@ -11,6 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.content.steps import CodeInputs, Steps
+from lamaudit.measures.fitting.inverse import unheard_directions, with_products
 from lamaudit.measures.fitting.probe import Guess, Probe
 from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.measure import once_per_data
@@ -75,6 +76,11 @@ class ProbeData:
         """That ridge, and the networks on the same features."""
         return self.probe.with_networks(self.source_ridge, self.steps.source)
 
+    @cached_property
+    def target_products(self) -> Ridge:
+        """The training target, and its products with the source's features."""
+        return with_products(self.target.true["train"], self.steps.source)
+
     def ridges(self, inputs: Ridge) -> list[Guess]:
         """The ridge from these inputs alone, and that with the source's features."""
         if inputs.is_constant:
@@ -135,4 +141,7 @@ class Readings:
         if not inputs.still.is_constant:
             joint = self._probe.ridge(inputs.response_and_still, source)
         together = self._probe.with_networks(joint, source, inputs.response, inputs.still)
+        quiet = unheard_directions(inputs.response, self._data.target_products, source)
+        if not quiet.is_constant:
+            together += self._probe.with_networks(joint, source, quiet, inputs.still)[1:]
         return [*self.without_target, *self.from_code, *together]

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.data.dataset import SPLITS
+from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.measures.codes import Codes, distinct_pairs
+from lamaudit.measures.content.action_content import action_group
+from lamaudit.measures.content.copies import copied_directions, signal_share
 from lamaudit.measures.content.readings import ProbeData, each_fit
 from lamaudit.measures.content.steps import Steps, centred, energy, products, share_held, stills
-from lamaudit.measures.fitting.probe import HELD_OUT, Guess, Probe, cost_of_width, could_be_missed
+from lamaudit.measures.fitting.inverse import posterior_means
+from lamaudit.measures.fitting.probe import (
+    AXES,
+    HELD_OUT,
+    Guess,
+    Probe,
+    cost_of_width,
+    could_be_missed,
+)
 from lamaudit.measures.fitting.ridge import BySplit, Ridge
 from lamaudit.measures.measure import MeasureSpec, add_fitted, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
@@ -22,8 +32,16 @@ from lamaudit.measures.targets import Actions
 TRANSFER_SHARE, STATE_SHARE = "transfer_share", "state_share"
 STILL_SHARE, CUT_COPYING = "still_frame_share", "scene_cut_copying"
 MOVING_STATE_SHARE = "moving_state_share"
+WITH_ACTION, SOURCE_OVER_TARGET = f"{STATE_SHARE}.with_action", f"{CUT_COPYING}.source_over_target"
+"""Test items with no row: the state share before g(action) is taken out, and how much more of the
+code follows the source than the target across a cut."""
 
 _Items = Mapping[str, Floats]
+
+
+def has_absolute_actions(dataset: Dataset) -> bool:
+    """Whether the actions were found, on reading, to be positions and not changes."""
+    return any(notice.code == "absolute-actions" for notice in dataset.warnings)
 
 
 def _over(top: Floats, bottom: Floats) -> Floats:
@@ -43,6 +61,7 @@ class _Data:
         self.steps = once_per_data(Steps.every, samples)
         self.probed, self._label = once_per_data(ProbeData, samples), samples.dataset.label
         self.has_actions = self.probed.usable and isinstance(self.probed.target, Actions)
+        self.is_absolute = self.has_actions and has_absolute_actions(samples.dataset)
         # The algebraic errors ask for these pairs backwards anyway.
         self.is_reversed = np.isin(self.steps.transitions["test"], samples.first_steps("test"))
 
@@ -56,6 +75,17 @@ class _Data:
         known = np.unique(labels["train"])
         return Ridge({split: 1.0 * (part[:, None] == known) for split, part in labels.items()})
 
+    @cached_property
+    def grippers(self) -> Ridge:
+        """The dimensions of the action that are named as a gripper's, or that take two values."""
+        target = self.probed.target
+        assert isinstance(target, Actions)
+        is_level = [
+            action_group(name) == "gripper" or len(np.unique(column)) == 2
+            for name, column in zip(target.dimensions, target.true["train"].T, strict=True)
+        ]
+        return Ridge({split: rows[:, is_level] for split, rows in target.true.items()})
+
 
 class Shares:
     """Sets the code z(a, b) against the action, against still frames, and across a scene cut.
@@ -68,12 +98,15 @@ class Shares:
         still_frame_share = Var z(a, a) / Var z(a, b)
 
     h is the ``share_held`` of z(e, e), and without actions or labels g is the mean code. So a level
-    in the action, such as a gripper's, is no part of the state's share.
+    in the action, such as a gripper's, is no part of the state's share. Absolute actions are the
+    pose itself, so of them only the ``grippers`` are taken out of it.
 
-    A copy can be switched off on still frames. With p a ridge from the source's frozen features to
-    z(a, b) - g(action), a change that the source predicts cancels in
+    A copy can be switched off on still frames. So the code across a cut, in the directions that a
+    cut leaves alone, stands in for h z(e, e) where it gives more. With p a ridge from the source's
+    frozen features to z(a, b) - g(action), and s the mean of z(a, b) and z(b, a) less what the size
+    of the change explains, such a copy also shows in
 
-        moving_state_share = Cov(p(a), (z(a, b) + z(b, a)) / 2) / Var z(a, b)
+        moving_state_share = Cov(p(a), s) / Var z(a, b)
 
     A cut joins the source of one pair to the target of a pair from another recording. With z' its
     code, and z that of the pair whose end e it kept:
@@ -100,7 +133,7 @@ class Shares:
 
     def _others(self) -> dict[str, Indices]:
         others = {f"cut {split}": self._cuts(split) for split in HELD_OUT}
-        if self._data.has_actions and self._data.is_reversed.any():
+        if self._data.is_reversed.any():
             others["reversed"] = self._steps.pairs["test"][self._data.is_reversed, ::-1]
         return others
 
@@ -120,37 +153,67 @@ class Shares:
             probe.with_networks(linear, data.action) if data.has_actions else [linear]
         )
 
+    def _refined(self, code: Ridge, g: Guess) -> Guess:
+        """g on the held-out splits, with a fit that reaches the axes which no network predicts."""
+        if not self._data.has_actions or len(code.variances) <= AXES:
+            return g
+        return Probe(code.rows).blend([g, *posterior_means(self._data.action, code)])
+
     def _add_transfer(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
-        items = {}
+        items, unseen = {}, {}
         for split in HELD_OUT:
             fits, along = axes.unit * each_fit(g[split]), code[split] @ axes.axes
             explained = _over(2 * products(fits, along) - energy(fits), energy(code[split]))
             probed = self._data.probed.steps.transitions[split]
             items[split] = explained[..., np.isin(self._steps.transitions[split], probed)]
-        cost = cost_of_width(self._data.action, 1 - _on_validation(items))
+            unseen[split] = 1 - energy(along).sum() / (energy(code[split]).sum() or 1)
+        # No fit reaches a direction that training never showed, such as an unused codebook entry.
+        cost = unseen["val"] + cost_of_width(self._data.action, 1 - _on_validation(items))
         missed = could_be_missed(axes) + cost * (not axes.is_constant)
         add_fitted(scores, TRANSFER_SHARE, items, missed)
+
+    def _across_cut(self, code: BySplit, axes: Ridge, end: int) -> dict[str, tuple[Floats, Floats]]:
+        """For each pair, the summed copied part of the cuts that keep this end, and their count."""
+        partners = self._steps.partners
+        found: dict[str, tuple[Floats, Floats]] = {}
+        kept = {at: partners[at] if end else np.arange(len(partners[at])) for at in HELD_OUT}
+        basis = copied_directions(code["val"][kept["val"]], code["cut val"], axes.axes)
+        for split, rows in kept.items():
+            summed = np.zeros((len(rows), basis.shape[1]))
+            np.add.at(summed, rows, code[f"cut {split}"] @ basis)
+            found[split] = summed @ basis.T, 1.0 * np.bincount(rows, minlength=len(rows))
+        return found
 
     def _add_state(
         self, scores: Scores, codes: Codes, code: BySplit, axes: Ridge, g: Guess
     ) -> None:
-        candidates: list[_Items] = []
-        varies = False
+        still = [centred(codes, self._stills(end)) for end in (0, 1)]
+        own = self._steps.of(codes).still
+        signal = signal_share(self._steps, own, still[0]["val"], still[1]["val"])
         # The earlier frames of (b, b) lead up to b, so a model that gets them sees the step.
-        for end in (0,) if codes.context or codes.frame_stack else (0, 1):
-            still, items = centred(codes, self._stills(end)), {}
-            held = share_held(code["val"], still["val"])
-            varies |= bool(still["val"].any())
-            for split in HELD_OUT:
-                of_action = products(axes.unit * each_fit(g[split]), still[split] @ axes.axes)
-                left = products(code[split], still[split]) - of_action
-                items[split] = _over(held * left, energy(code[split]))
-            candidates.append(items)
-            if not end:
-                shares = {at: _over(energy(still[at]), energy(code[at])) for at in HELD_OUT}
-                add_ratio(scores, STILL_SHARE, shares)
-        missed = could_be_missed(axes) * varies
-        add_fitted(scores, STATE_SHARE, max(candidates, key=_on_validation), missed)
+        ends = (0,) if codes.context or codes.frame_stack else (0, 1)
+
+        def copies() -> Iterator[Mapping[str, tuple[Floats, Floats | float]]]:
+            for end in ends:
+                held = share_held(code["val"], still[end]["val"], signal)
+                yield {split: (held * still[end][split], 1.0) for split in HELD_OUT}
+                yield self._across_cut(code, axes, end)
+
+        beyond: list[_Items] = []
+        whole: list[_Items] = []
+        for copy in copies():
+            less, more = {}, {}
+            for split, (rows, count) in copy.items():
+                shared, variance = products(code[split], rows), count * energy(code[split])
+                of_action = products(axes.unit * each_fit(g[split]), rows @ axes.axes)
+                less[split], more[split] = (_over(shared - x, variance) for x in (of_action, 0))
+            beyond.append(less)
+            whole.append(more)
+        shares = {at: _over(energy(still[0][at]), energy(code[at])) for at in HELD_OUT}
+        add_ratio(scores, STILL_SHARE, shares)
+        missed = could_be_missed(axes) * any(still[end]["val"].any() for end in ends)
+        add_fitted(scores, STATE_SHARE, max(beyond, key=_on_validation), missed)
+        scores.items[WITH_ACTION] = max(whole, key=_on_validation)["test"]
 
     def _add_moving_state(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
         chosen, top = self._data.is_reversed, np.zeros(len(code["test"]))
@@ -158,7 +221,10 @@ class Shares:
             probe = Probe({split: axes.rows[split] - g[split].mean(axis=0) for split in SPLITS})
             scene = probe.blend([probe.ridge(self._steps.source)])["test"][0, chosen]
             both_ways = (code["test"][chosen] + code["reversed"]) @ axes.axes / 2
-            top[chosen] = axes.unit * products(scene, both_ways - both_ways.mean(axis=0))
+            sizes = self._steps.sizes["test"][chosen]
+            powers = np.vander(sizes / (sizes.max() or 1), 3)
+            both_ways -= powers @ np.linalg.lstsq(powers, both_ways, rcond=None)[0]
+            top[chosen] = axes.unit * products(scene, both_ways)
         add_ratio(scores, MOVING_STATE_SHARE, {"test": _over(top, chosen * energy(code["test"]))})
 
     def _add_cut(self, scores: Scores, code: BySplit, is_stacked: bool) -> None:
@@ -170,10 +236,12 @@ class Shares:
             }
 
         partners = {split: code[split][self._steps.partners[split]] for split in HELD_OUT}
+        source, target = across_cut(code), across_cut(partners)
         # The target's stack shows the step by itself, so a code of the step survives that cut.
-        ends = [code] if is_stacked else [code, partners]
-        copying = max(map(across_cut, ends), key=_on_validation)
-        add_ratio(scores, CUT_COPYING, copying)
+        ends = [source] if is_stacked else [source, target]
+        add_ratio(scores, CUT_COPYING, max(ends, key=_on_validation))
+        if not is_stacked:
+            scores.items[SOURCE_OVER_TARGET] = source["test"] - target["test"] * [[1], [0]]
 
     def score(self, codes: Codes) -> Scores:
         scores, steps = Scores(), self._steps
@@ -182,9 +250,13 @@ class Shares:
         axes = steps.of(codes).code
         code, g = centred(codes, steps.pairs | self._others()), self._from_action(axes)
         del code["train"]
+        refined = self._refined(axes, g)
         if self._data.probed.usable:
-            self._add_transfer(scores, code, axes, g)
-        self._add_state(scores, codes, code, axes, g)
+            self._add_transfer(scores, code, axes, refined)
+        if self._data.is_absolute and not axes.is_constant:
+            probe = Probe(axes.rows, predicted=SPLITS)
+            g = refined = probe.blend([probe.ridge(self._data.grippers)])
+        self._add_state(scores, codes, code, axes, refined)
         if "reversed" in code:
             self._add_moving_state(scores, code, axes, g)
         self._add_cut(scores, code, bool(codes.frame_stack))

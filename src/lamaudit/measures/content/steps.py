@@ -60,6 +60,12 @@ class Steps:
         return {split: self.frozen(pairs[:, 1]) - self.frozen(pairs[:, 0]) for split, pairs in ends}
 
     @cached_property
+    def sizes(self) -> dict[str, Floats]:
+        """(n,) the length of that change, for each held-out pair."""
+        ends = {split: map(self.frozen, self.pairs[split].T) for split in HELD_OUT}
+        return {split: np.sqrt(energy(b - a)) for split, (a, b) in ends.items()}
+
+    @cached_property
     def source(self) -> Ridge:
         """The source's frozen features. A few are a state vector, each in a unit of its own."""
         rows = {split: self.frozen(pairs[:, 0]) for split, pairs in self.pairs.items()}
@@ -153,12 +159,15 @@ def centred(codes: Codes, steps: Mapping[str, Indices]) -> dict[str, Floats]:
     return values
 
 
-def share_held(code: Floats, still: Floats) -> float:
+def share_held(code: Floats, still: Floats, signal: float = 1.0) -> float:
     """The multiple of (n, width) centred still codes, from 0 to 1, that is nearest to the codes.
 
     A normalised code blows up whatever little a still frame gives, and holds next to none of it.
+
+    Args:
+        signal: The share of the still codes' variance that is no noise. Noise shrinks a slope.
     """
-    return float(np.clip(np.vdot(code, still) / (np.vdot(still, still) or 1), 0, 1))
+    return float(np.clip(np.vdot(code, still) / (signal * np.vdot(still, still) or 1), 0, 1))
 
 
 def products(one: Floats, other: Floats) -> Floats:

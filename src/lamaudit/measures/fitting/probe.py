@@ -27,17 +27,26 @@ the prediction is their mean."""
 FEWEST_FOR_NETWORKS = 200
 """On fewer training pairs, the probe is a ridge."""
 
+AXES = 32
+"""The leading axes of each input that a network sees, and of the target that it predicts."""
+
 _MOST_COST = 0.1
-_AXES, _QUIETEST_AXIS, _INPUT_SIZE = 32, 1e-4, 5.0
+_QUIETEST_AXIS, _QUIETEST_HEARD, _INPUT_SIZE = 1e-4, 0.02, 5.0
 _LEAST_TO_GAIN, _OVERSHOOT, _OUTLIER = 0.03, 0.1, 0.5
 
 
 def _leading(block: Ridge) -> dict[str, Floats]:
     """What a network sees of one input: its leading principal axes, at one common scale."""
-    variances = block.variances[:_AXES]
+    variances = block.variances[:AXES]
     variances = variances[variances > _QUIETEST_AXIS * variances.max(initial=0)]
     scale = _INPUT_SIZE / np.sqrt(variances.sum() or 1)
     return {split: rows[:, : len(variances)] * scale for split, rows in block.rows.items()}
+
+
+def heard_axes(block: Ridge) -> int:
+    """How many leading axes of an input are loud enough for a network to learn from with ease."""
+    variances = block.variances[:AXES]
+    return int((variances > _QUIETEST_HEARD * variances.sum()).sum())
 
 
 def could_be_missed(inputs: Ridge) -> float:
@@ -115,8 +124,8 @@ class Probe:
         """The leading axes of the target, which are all that a network predicts, and their unit."""
         centred = np.sqrt(self._weights["train"])[:, None] * (self._wanted["train"] - self._level)
         variances, axes = principal_axes(centred)
-        axes = axes[:, :_AXES]
-        return axes, float(np.sqrt(variances[:_AXES].mean())) if axes.size else 0.0
+        axes = axes[:, :AXES]
+        return axes, float(np.sqrt(variances[:AXES].mean())) if axes.size else 0.0
 
     def with_networks(self, linear: Guess, *blocks: Ridge) -> list[Guess]:
         """A linear fit and, unless it leaves nothing to gain, networks on the same inputs."""

@@ -186,6 +186,10 @@ class Ridge:
         fitted = rows @ (inverse[:, None] * self.moments(wanted)[1])
         return np.asarray((fitted - leverage * wanted) / (1 - leverage))
 
+    def beyond(self, wanted: Floats) -> Floats:
+        """What these inputs leave of training values of mean zero, with each row left out."""
+        return wanted - self.left_out(wanted, self.variances.sum() / len(self.axes) or 1)
+
 
 class JointRidge:
     """Ridge regression from a code and the source, which gives each a penalty of its own.
