@@ -59,3 +59,9 @@ def blank_figures(request):
             savefig = Figure.savefig
             patch.setattr(Figure, "savefig", lambda _, *args, **kw: savefig(Figure(), *args, **kw))
         yield
+
+
+@pytest.fixture
+def no_rendering(monkeypatch):
+    """Results are still stored and read back; drawing the report has its own tests."""
+    monkeypatch.setattr("lamaudit.api.publish.render", lambda *arguments: None)

@@ -77,6 +77,7 @@ def test_it_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", COSTLY)
+@pytest.mark.usefixtures("no_rendering")
 def test_repeating_its_command_trains_nothing(name):
     before = {part: written(name, part) for part in COSTLY[name]}
     assert all(before.values())

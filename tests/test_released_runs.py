@@ -102,6 +102,7 @@ def test_the_report_is_rebuilt_from_what_was_stored(name):
 
 
 @pytest.mark.parametrize("name", VERDICTS)
+@pytest.mark.usefixtures("no_rendering")
 def test_repeating_the_command_trains_nothing_and_gives_the_same_results(name):
     before = entries(name)
     Path(name, "results.csv").unlink()
@@ -113,6 +114,7 @@ def test_repeating_the_command_trains_nothing_and_gives_the_same_results(name):
 
 
 @pytest.mark.parametrize("name", VERDICTS)
+@pytest.mark.usefixtures("no_rendering")
 def test_scoring_the_stored_models_and_codes_again_gives_the_same_results(name):
     shutil.rmtree(Path(name, "store/scores"))
     Path(name, "results.csv").unlink()
@@ -123,6 +125,7 @@ def test_scoring_the_stored_models_and_codes_again_gives_the_same_results(name):
     assert_released_results(name)
 
 
+@pytest.mark.usefixtures("no_rendering")
 def test_a_released_plan_still_serves_a_training_job():
     plan = lamaudit.Plan("plan")
     assert len(plan.cells) == 15

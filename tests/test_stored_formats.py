@@ -44,6 +44,7 @@ def test_the_run_folder_opens_whole(folder):
     assert (folder / "report.html").is_file()
 
 
+@pytest.mark.usefixtures("no_rendering")
 def test_its_cells_are_found_again_and_the_same_settings_give_the_same_errors(
     folder, tmp_path, monkeypatch
 ):

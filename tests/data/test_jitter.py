@@ -58,6 +58,7 @@ def test_jitter_is_known_in_relative_actions_too():
     assert np.flatnonzero(jitter(load(episodes, gap=2, relative_actions=True))).tolist() == [4]
 
 
+@pytest.mark.usefixtures("no_rendering")
 def test_an_exact_model_explains_the_whole_action(tmp_path):
     episodes = walk(["parked", "parked at zero"])
     results = lamaudit.score(episodes, model=lambda a, b: b - a, gap=1, out=tmp_path)

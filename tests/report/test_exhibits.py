@@ -64,6 +64,7 @@ def shown(expected, decimals=None):
     return pytest.approx(expected, rel=6e-3, abs=decimals and 0.6 * 10**-decimals)
 
 
+@pytest.mark.system
 def test_the_figures_for_the_paper_s_claims_are_paired_by_seed(results, values):
     index = Index(results.rows, results.findings)
     figures = dict(paper_claims.errors(index, index.subjects("constraint")[0]))
@@ -79,6 +80,7 @@ def test_a_ratio_for_the_paper_s_claims_needs_both_of_its_sides():
     assert paper_claims.geometric(errors, {}) is None
 
 
+@pytest.mark.system
 def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     tables, figures = exhibits(results)
     assert set(tables) >= {
@@ -94,6 +96,7 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     ]
 
 
+@pytest.mark.system
 def test_figure_1b_draws_each_seed_relative_to_its_own_baseline(results, values):
     (panel,) = exhibits(results)[1]["fig1b_retraining"].panels
     real, destroyed = (dots for dots in panel.dots if dots.label.split(" (")[0] == "additive")
@@ -107,6 +110,7 @@ def test_figure_1b_draws_each_seed_relative_to_its_own_baseline(results, values)
 
 
 @pytest.mark.parametrize("error", ["additivity", "reversibility"])
+@pytest.mark.system
 def test_tables_1_to_3(results, values, error):
     rand, rec, alg = (
         values(error, *arm).mean() for arm in (("untrained", ""), ("unconstrained",), ("algebra",))
@@ -127,6 +131,7 @@ def test_tables_1_to_3(results, values, error):
         )
 
 
+@pytest.mark.system
 def test_the_cross_and_the_other_triple_rule(results, values):
     cross = [
         values("additivity", "algebra", trained, scored_on=on).mean()
@@ -139,6 +144,7 @@ def test_the_cross_and_the_other_triple_rule(results, values):
     assert numbers(results, "triple_rules", "additive, pre rule", "additivity")[3] == shown(other)
 
 
+@pytest.mark.system
 def test_the_factors_of_the_ratio_of_expectations(results, values):
     residual, energy = (
         values(measure, "unconstrained").mean() / values(measure, "algebra").mean()
@@ -149,6 +155,7 @@ def test_the_factors_of_the_ratio_of_expectations(results, values):
     )
 
 
+@pytest.mark.system
 def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
     train, test = exhibits(results)[1]["repair"].panels
     key = {"variant": "weight=1,margin=0.3"}
@@ -161,6 +168,7 @@ def test_the_repair_shows_all_twelve_points_against_their_cost(results, values):
         assert pytest.approx((cost, gap)) in list(zip(sweep.x, sweep.y, strict=True))
 
 
+@pytest.mark.system
 def test_figure_2_is_relative_to_the_constrained_real_median(results, values):
     panel = exhibits(results)[1]["fig2_geometry"].panels[0]
     curve = next(series for series in panel.series if series.label == "unconstrained")
@@ -168,6 +176,7 @@ def test_figure_2_is_relative_to_the_constrained_real_median(results, values):
     assert curve.y == pytest.approx(binned / values("additivity", "algebra").mean())
 
 
+@pytest.mark.system
 def test_table_5_marks_the_lowest_error_and_the_highest_score(results, values):
     table = exhibits(results)[0]["table5_action"]
     score = values("action_r2_code", "anchor", scored_on="").mean()
@@ -188,6 +197,7 @@ def test_realisations_are_averaged_within_a_seed_first():
     assert arm.mean("m") == 2.0
 
 
+@pytest.mark.system
 def test_several_data_sets_get_a_row_each(results, values):
     doubled = replace(results, rows=[row._replace(value=2 * row.value) for row in results.rows])
     merged = merge({"a": results, "b": doubled}, "merged")
@@ -203,6 +213,7 @@ def test_several_data_sets_get_a_row_each(results, values):
     st.randoms(use_true_random=False),
     st.sampled_from(["objective", "measure", "seed", "trained_on"]),
 )
+@pytest.mark.system
 def test_missing_rows_leave_every_table_whole_and_named_once(results, random, column):
     kept = {
         name
@@ -216,6 +227,7 @@ def test_missing_rows_leave_every_table_whole_and_named_once(results, random, co
         assert not any("nan" in cell.split() for row in table.rows for cell in row)
 
 
+@pytest.mark.system
 def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, results):
     monkeypatch.setattr("lamaudit.api.publish.render", lambda *_: None)
     scored = score_run(tmp_path)
@@ -235,6 +247,7 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert {"score", "table1_folds"} <= set(both)
 
 
+@pytest.mark.system
 def test_the_interval_shown_is_the_one_that_decided(results):
     stored = [replace(f, interval=(2.0, 8.0), seed_interval=(4.0, 5.0)) for f in results.findings]
     figure = exhibits(replace(results, findings=stored))[1]["fig1b_retraining"]
@@ -242,6 +255,7 @@ def test_the_interval_shown_is_the_one_that_decided(results):
     assert "holds the variance of both" in figure.caption
 
 
+@pytest.mark.system
 def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):
     code = Row("world", family="nuisance-difference", objective="reference", split="test")
     exact = [
@@ -260,6 +274,7 @@ def test_the_demo_adds_the_outcomes_and_the_exact_codes(results, values):
 @pytest.mark.parametrize(
     ("question", "name"), [("succession", "succession"), ("action", "table5_action")]
 )
+@pytest.mark.system
 def test_one_question_alone_keeps_its_exhibit_and_the_signs_of_collapse(results, question, name):
     findings = [found for found in results.findings if found.question == question]
     tables, figures = exhibits(replace(results, findings=findings))
