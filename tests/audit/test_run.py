@@ -45,6 +45,7 @@ def weights(folder):
     return {path.name: path.stat().st_mtime_ns for path in (folder / "store/weights").iterdir()}
 
 
+@pytest.mark.system
 def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys):
     out = tmp_path / "out"
     assert command("run", features, "--out", out, "--seeds", 2, *FLAGS) == 0
@@ -70,6 +71,7 @@ def test_a_run_keeps_the_public_contract_and_resumes(features, tmp_path, capsys)
     assert "seeds-extended" in {notice.code for notice in results.warnings}
 
 
+@pytest.mark.system
 def test_the_paper_preset_runs_every_analysis_and_chooses_on_validation(tmp_path):
     paper = AuditSettings(**PRESETS["paper"])
     # A seed has 16 arms of the first family, 9 for each other family and for the other triple

@@ -101,6 +101,7 @@ def hub(tmp_path):
     server.server_close()
 
 
+@pytest.mark.system
 def test_only_the_chosen_camera_and_episodes_are_fetched(hub, tmp_path):
     hub.publish(root := write_lerobot_v2(tmp_path / "set", (9,) * 6, ("wrist", "top")))
     words = ("lab/arm", "--gap", "2", "--max-recordings", "3")
@@ -127,6 +128,7 @@ def test_the_tag_is_read_and_a_stale_table_is_not_trusted(hub, tmp_path):
     assert summary["facts"]["revision"] == "b" * 40
 
 
+@pytest.mark.system
 def test_a_partial_download_is_never_taken_for_the_whole(hub, tmp_path):
     for episode in range(4):
         write_hdf5(tmp_path / f"set/episode_{episode}.hdf5", {"rgb": numbered_frames(0, 11)})

@@ -167,6 +167,7 @@ def test_arms_stacked_as_on_a_gpu_give_the_same_errors(tmp_path, request):
     )
 
 
+@pytest.mark.system
 def test_spare_cores_score_what_a_gpu_trains(tmp_path, monkeypatch, capfd):
     alone = lamaudit.run(FEATURES, out=tmp_path / "alone", **TINY)
     # To lamaudit, any device but "cpu" is a GPU; to torch, this one is the CPU.

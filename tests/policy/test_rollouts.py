@@ -117,6 +117,7 @@ with open_evaluator(reaching.Reaching(reaching.Hanging), "reach", 1, 5, 600) as 
 """
 
 
+@pytest.mark.system
 def test_a_hung_simulator_ends_when_its_job_is_killed():
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", HANGS]

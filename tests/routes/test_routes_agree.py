@@ -25,6 +25,7 @@ def measured(results, objective):
 
 
 @pytest.mark.parametrize("family", ["additive", "quantised"])
+@pytest.mark.system
 def test_a_reference_model_gives_its_own_numbers_as_a_users_model(tmp_path, family):
     # Standardised features, so that the reference model's own scaling changes nothing.
     data = world()
