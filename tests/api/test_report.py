@@ -27,6 +27,13 @@ def test_a_report_is_rebuilt_from_two_files_alone(tmp_path, capsys):
         assert (copy / name).read_bytes() == (first / name).read_bytes()
 
 
+def test_without_the_page_the_numbers_are_stored_and_no_older_report_stays(tmp_path):
+    stored(tmp_path, value=1)
+    assert publish(small_results(value=2), tmp_path, page=False).rows[0].value == 2
+    files = {path.name for path in tmp_path.rglob("[!.]*") if path.is_file()}
+    assert files == {"results.csv", "report.json", "config.toml"}
+
+
 def test_merging_keeps_every_row_and_one_primary_finding(tmp_path):
     untested = stored(tmp_path / "a", "kitchen", verdict="not-tested")
     merged = report(untested, stored(tmp_path / "b", "surgery"), out=tmp_path / "both")

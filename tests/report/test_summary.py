@@ -79,6 +79,7 @@ def test_names_stay_text_in_markdown(name):
 
 
 def test_the_terminal_shows_verdicts_and_the_exit_status_shows_failures(tmp_path, capsys):
+    (tmp_path / "report.html").touch()
     assert print_summary(replace(small_results(), folder=tmp_path)) == 0
     shown = capsys.readouterr().out
     assert "constraint: lowers" in shown and str(tmp_path / "report.html") in shown

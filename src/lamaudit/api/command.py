@@ -124,6 +124,7 @@ class Command:
     provenance: dict[str, Any]
     _record: FolderRecord
     _named: Path
+    _draws_page: bool
     warnings: list[Notice] = field(default_factory=list)
     _seeds: int | None = None
 
@@ -152,7 +153,7 @@ class Command:
             results, warnings=warnings, provenance=results.provenance | self.provenance
         )
         _keep_other_results(self.folder, results)
-        stored = publish(results, self.folder)
+        stored = publish(results, self.folder, self._draws_page)
         return (
             replace(stored, folder=self._named) if self._named.absolute() == self.folder else stored
         )
@@ -171,14 +172,15 @@ def command(
         InputError: The folder holds the user's own files, or the work of another command.
     """
     name, named = "plan" if words[0] == "collect" else str(words[0]), Path(out).expanduser()
-    sharded = settings is not None and settings.flat().get("shard") is not None
-    with open_run_folder(out, sharded) as folder:
+    values = {} if settings is None else settings.flat()
+    with open_run_folder(out, values.get("shard") is not None) as folder:
         record = FolderRecord.of(folder.path)
         if name not in (commands := record.commands or [name]):
             other = f"`lamaudit {commands[0]}`"
             cause = f"holds the results of another command, {other}, which would be replaced"
             raise InputError(cause, "Give --out a new or empty folder.", named)
         made = provenance(words, settings, presets)
-        run = Command(folder.path, folder.store, made, replace(record, commands=commands), named)
+        record = replace(record, commands=commands)
+        run = Command(folder.path, folder.store, made, record, named, values.get("page", True))
         yield run
         run._write_record()

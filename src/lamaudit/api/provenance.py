@@ -21,7 +21,7 @@ from lamaudit.core.settings import Settings, flag
 
 _PACKAGES = ("torch", "numpy", "scipy", "matplotlib", "transformers", "av", "mujoco")
 # These say which part of the work one invocation does. Whoever repeats a study wants all of it.
-_PARTIAL_RUNS = {"shard", "detach", "resume", "fresh"}
+_PARTIAL_RUNS = {"shard", "detach", "resume", "fresh", "page"}
 
 
 def _as_list(value: Any) -> list[Any]:

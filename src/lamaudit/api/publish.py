@@ -25,13 +25,17 @@ def rebuild(folder: Path) -> Results:
     return results
 
 
-def publish(results: Results, folder: str | Path) -> Results:
-    """Write the results, their settings and their report, and return them as stored."""
+def publish(results: Results, folder: str | Path, page: bool = True) -> Results:
+    """Write the results and their settings, and return them as stored.
+
+    Args:
+        page: Also draw their report. If not, that of any earlier results is removed.
+    """
     folder = Path(folder).expanduser()
     rows = rows_text(results.rows)
     files = {ROWS_FILE: rows, REPORT_FILE: report_text(results, rows)}
     if "settings" in results.provenance:
         files["config.toml"] = config_text(results.provenance["settings"])
     # The numbers are stored first, so that they survive whatever stops the drawing.
-    write_outputs(folder, files)
-    return rebuild(folder)
+    write_outputs(folder, files, is_last=not page)
+    return rebuild(folder) if page else read_results(folder)

@@ -113,6 +113,11 @@ class PictureSettings(Settings):
     pictures: bool = Field(
         True, description="Show example frames in the report. Use --no-pictures for private data."
     )
+    page: bool = Field(
+        True,
+        description="Draw report.html and the files for a paper. With --no-page only the numbers "
+        "are stored, and `lamaudit report` can draw them later.",
+    )
 
 
 class StudySettings(Settings):

@@ -106,6 +106,7 @@ def print_summary(results: Results) -> int:
     if results.failures:
         lines += _failures(results)
     if results.folder is not None:
-        lines.append(f"Report: {results.folder / 'report.html'}")
+        page = results.folder / "report.html"
+        lines.append(f"Report: {page if page.exists() else results.folder}")
     print(encodable("\n".join(lines)))
     return 1 if results.failures else 0

@@ -11,6 +11,7 @@ from lamaudit.core.storage.files import read_record, write_bytes, write_record, 
 from lamaudit.core.terminal.progress import say
 
 PAGE_FILE, SUMMARY_FILE, UNFINISHED_FILE = "report.html", "summary.md", "UNFINISHED.txt"
+METHODS_FILE = "methods.tex"
 _UNFINISHED = (
     "lamaudit has not finished this report, so the tables and figures here may come from different "
     "results.\nRepeat the command, or run `lamaudit report` on this folder.\n"
@@ -28,11 +29,11 @@ def _back_up(path: Path) -> None:
     say(f"{path} is not as lamaudit left it; that version is now {spare.name}.")
 
 
-def write_outputs(folder: Path, files: Mapping[str, str | bytes]) -> None:
+def write_outputs(folder: Path, files: Mapping[str, str | bytes], is_last: bool = True) -> None:
     """Write files in order. One that the user wrote or edited is first moved to ``NAME.bak``.
 
-    The page and the summary are removed first, and ``UNFINISHED.txt`` marks the folder until a call
-    writes the page. That call also removes the unedited tables and figures that it does not write.
+    The page and the summary are removed first, and ``UNFINISHED.txt`` marks the folder until the
+    last call. That one also removes the unedited files for a paper that it does not write.
 
     Args:
         files: The content of each file, by its path within ``folder``.
@@ -56,8 +57,12 @@ def write_outputs(folder: Path, files: Mapping[str, str | bytes]) -> None:
             (folder / name).unlink(missing_ok=True)
         for name, content in contents.items():
             write_bytes(folder / name, content)
-        if PAGE_FILE in contents:
-            for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
+        if is_last:
+            for path in [
+                folder / METHODS_FILE,
+                *folder.glob("tables/*"),
+                *folder.glob("figures/*"),
+            ]:
                 name = path.relative_to(folder).as_posix()
                 if name not in contents and _is_ours(path, old.get(name, ())):
                     path.unlink()

@@ -25,7 +25,7 @@ from lamaudit.report.exhibits import (
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
 from lamaudit.report.opening import Opening, headline
-from lamaudit.report.outputs import PAGE_FILE, SUMMARY_FILE, write_outputs
+from lamaudit.report.outputs import METHODS_FILE, PAGE_FILE, SUMMARY_FILE, write_outputs
 from lamaudit.report.summary import summary_markdown
 from lamaudit.report.verdicts import evidence, overview, prose_and_code, tone
 
@@ -116,7 +116,7 @@ def render(results: Results, sections: Sequence[Section], folder: Path) -> None:
             files[f"figures/{exhibit.name}.pdf"] = pdf
             files[f"figures/{exhibit.name}.svg"] = svgs[exhibit.name]
             files[f"figures/{exhibit.name}.tex"] = figure_tex(exhibit, data_and_seeds)
-    files["methods.tex"] = paragraph_tex(methods_paragraph(results))
+    files[METHODS_FILE] = paragraph_tex(methods_paragraph(results))
     files[SUMMARY_FILE] = summary_markdown(results)
     files[PAGE_FILE] = page_html(results, sections, svgs)
     write_outputs(folder, files)

@@ -226,7 +226,7 @@ class MonitorSettings(OwnSettings):
 class PlanSettings(OwnSettings):
     """The plan."""
 
-    not_offered = ("pictures",)
+    not_offered = ("pictures", "page")
 
     schedule: ScheduleSettings
     trained: TrainedSettings
