@@ -69,7 +69,8 @@ class ByHand(CodeSource):
                 pairs = request.pairs(cell)
                 code = self.codes[cell.objective, cell.trained_on]
                 code = along(WORLD.nuisance) if cell.family == "collapsed" else code
-                yield cell, {"": Codes(pairs, code(pairs, cell))}
+                codes = code(pairs, cell)
+                yield cell, {"": codes if isinstance(codes, Codes) else Codes(pairs, codes)}
 
         cells = design_cells(data.settings.design, "by-hand", "", "post")
         cells = [replace(cell, family="collapsed") for cell in cells if self.collapsed] + cells
@@ -256,6 +257,32 @@ def test_the_numbers_follow_from_the_rows(audit):
     assert certificate.details["share_kept"]["estimate"] == pytest.approx(kept)
 
 
+def decoding(seen, unseen, gain=1.0):
+    """A code with noise in the directions that its decoder reads, and in as many that it drops."""
+
+    def code(pairs, cell):
+        step, states = noisy(seen)(pairs, cell), WORLD.controllable[np.unique(pairs)]
+        dropped = unseen * random_stream("dropped", cell.label).standard_normal(step.shape)
+        return Codes(pairs, np.hstack([step, dropped]), states=states, decoded=gain * step)
+
+    return code
+
+
+@pytest.mark.parametrize(
+    ("constrained", "fold"),
+    [(decoding(0.01, 0), 1), (decoding(0.0025, 0), 4), (decoding(0.01, 0, gain=0), None)],
+)
+def test_the_fold_on_the_decoded_code_leaves_out_what_the_decoder_drops(audit, constrained, fold):
+    results = audit(decoding(0.01, 0.1), constrained, None, questions=("constraint",), seeds=3)
+    finding = primary(results, "constraint")
+    decoded = finding.details["decoded_fold"]
+    assert finding.interval[0] > 7
+    assert ("once the code is decoded" in finding.headline) == bool(decoded) == bool(fold)
+    if fold:
+        assert 0.7 * fold < decoded["interval"][0] < fold < decoded["interval"][1] < 1.4 * fold
+        assert numbers(finding.headline)[-3] == pytest.approx(decoded["estimate"], rel=0.01)
+
+
 def test_an_effect_that_differs_between_recordings_needs_more_of_them(audit):
     def uneven(pairs, cell):
         recording = WORLD.dataset.state_recording[pairs[:, 0]]
@@ -341,6 +368,15 @@ def test_a_refutation_is_worded_by_the_share_that_the_twin_keeps(audit, twin, sh
     assert finding.verdict == "refuted"
     assert share - 0.1 < low < share < high < share + 0.1
     assert finding.summary.startswith(f"Most of the algebraic loss's {words}")
+
+
+def test_the_paper_s_scoring_leads_and_most_needs_both(audit):
+    codes = noisy(0.1), noisy(0.001), by_pair(0.001, 0.04)
+    finding = primary(audit(*codes, questions=QUESTIONS[:2], seeds=3), "certificate")
+    papers, on_real = (finding.details[f"share_kept{on}"]["estimate"] for on in ("", "_on_real"))
+    assert papers < 0.5 < on_real
+    assert finding.headline.startswith("Some of the algebraic loss's gain")
+    assert numbers(finding.headline)[::3] == pytest.approx([100 * papers, 100 * on_real], abs=0.1)
 
 
 def test_easier_wrong_pairs_are_no_part_of_the_share(audit):

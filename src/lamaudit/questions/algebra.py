@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,15 @@ class Errors:
         """The logarithm of the unconstrained error over the constrained one."""
         return self.ratio(self.unconstrained, self.constrained)
 
+    @cached_property
+    def decoded_fold(self) -> Effect | None:
+        """The corrected fold of Eq. (1) on dec(z); None for a model without a decoder."""
+        index, measure = self.evidence.index, f"{self.measure}_decoded"
+        arms = index.baseline(self.subject), index.own(self.subject)
+        if any(f"{measure}.real" not in c.scores.items for arm in arms for c in arm.every_cell()):
+            return None
+        return Errors(measure, self.subject, self.evidence).corrected_fold
+
     def share_kept(self, twin: LogErrors, baseline: LogErrors | None = None) -> Effect | None:
         """``log(E_rec / E_twin) / log(E_rec / E_alg)``: the twin's share of the constraint's gain.
 
@@ -109,6 +119,14 @@ class Errors:
             f"An error of {number(error)} is no better than that of a code that never changes, "
             f"which scores {level}."
         )
+
+
+def described(effect: Effect | None, *, ratio: bool = False) -> dict[str, Any] | None:
+    """An effect's estimate and interval, for the ``details`` of a finding."""
+    if effect is None:
+        return None
+    fields = effect.finding_fields(ratio=ratio)
+    return {name: fields[name] for name in ("estimate", "interval")}
 
 
 def geometric_mean(errors: LogErrors, seeds: Iterable[str]) -> float:

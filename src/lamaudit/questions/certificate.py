@@ -6,8 +6,7 @@ The twin is the constrained model, retrained on destroyed pairings.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from lamaudit.core.formatting import number, percent, span
 from lamaudit.core.index import Subject
@@ -16,7 +15,7 @@ from lamaudit.measures.algebra.errors import ALGEBRA, PAIRING_RATIO
 from lamaudit.models.objectives import objective_named
 from lamaudit.pairing.pairings import PAIRINGS
 from lamaudit.questions import constraint
-from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, geometric_mean
+from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, described, geometric_mean
 from lamaudit.questions.degeneracy import degeneracy
 from lamaudit.questions.question import (
     BASELINE,
@@ -29,7 +28,6 @@ from lamaudit.questions.question import (
 )
 from lamaudit.stats.effect import Effect, Interval, as_ratio
 
-_FRAMES = {"real": "real frames", "destroyed": "wrongly paired frames"}
 _NOTES = {
     "refuted": "This is about the error as evidence, and says nothing of the model's worth.",
     "survives": "This certifies nothing: it invites validation on a downstream task.",
@@ -91,38 +89,34 @@ def verdict(
     return "unresolved", reason
 
 
-def _refutation(shares: Mapping[str, Effect], loss: str) -> str:
+def _refutation(on_destroyed: Effect, on_real: Effect, loss: str) -> str:
     """The answer, worded by the share of the constraint's gain that the twin keeps.
 
+    The paper's scoring leads. The two can differ widely, so "most" needs both to say so.
+
     Args:
-        shares: The share under each scoring. Either can understate it, so the larger one leads.
+        on_destroyed: The share with the twin scored on destroyed triples, as in the paper.
+        on_real: The same on real ones.
         loss: The loss's name.
     """
-    other, main = sorted(shares, key=lambda scored_on: shares[scored_on].mean)
-    ends = {on: share.interval() or (-math.inf, math.inf) for on, share in shares.items()}
+    shares = on_destroyed, on_real
+    ends = [end for share in shares for end in share.interval() or (-math.inf, math.inf)]
     opening = f"Some of the {loss}'s gain does not need the real order of frames"
-    if ends[main][0] > 0.5:
+    if min(ends) > 0.5:
         opening = f"Most of the {loss}'s gain does not need the real order of frames"
-    elif max(high for _, high in ends.values()) < 0.5:
+    elif max(ends) < 0.5:
         opening = (
             f"Most of the {loss}'s gain needs the real order of frames, but beating the "
             "model without the loss does not"
         )
     first, second = (
-        f"{percent(shares[on].mean)} (95% interval {span(shares[on].interval(), percent)})"
-        for on in (main, other)
+        f"{percent(share.mean)} (95% interval {span(share.interval(), percent)})"
+        for share in shares
     )
     return (
         f"{opening}: {ON_WRONG_PAIRS}, the model keeps {first} of the gain when scored on "
-        f"{_FRAMES[main]}, and {second} on {_FRAMES[other]}."
+        f"such pairs, as in the paper, and {second} on real ones."
     )
-
-
-def _described(effect: Effect | None, *, ratio: bool = False) -> dict[str, Any] | None:
-    if effect is None:
-        return None
-    fields = effect.finding_fields(ratio=ratio)
-    return {name: fields[name] for name in ("estimate", "interval")}
 
 
 def _retrained(errors: Errors, detail: str) -> Finding | None:
@@ -170,9 +164,8 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
     }[outcome]
     sentences = [f"{opening}: {levels}."]
     if outcome == "refuted" and share and share_on_real:
-        shares = {"real": share_on_real, "destroyed": share}
         scale = "Those shares are of the fall in the error's logarithm."
-        sentences = [_refutation(shares, errors.loss), scale, f"When {levels}."]
+        sentences = [_refutation(share, share_on_real, errors.loss), scale, f"When {levels}."]
     ratio_on_real = number(as_ratio(on_real.mean))
     sentences.append(f"With both scored on real frames, that ratio is {ratio_on_real}.")
     if not math.isnan(with_it):
@@ -193,10 +186,10 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
             "constrained_destroyed": means[0],
             "unconstrained": means[1],
             "constrained": None if math.isnan(means[2]) else means[2],
-            "ratio_on_real": _described(on_real, ratio=True),
-            "ratio_on_destroyed": _described(on_destroyed, ratio=True),
-            "share_kept": _described(share),
-            "share_kept_on_real": _described(share_on_real),
+            "ratio_on_real": described(on_real, ratio=True),
+            "ratio_on_destroyed": described(on_destroyed, ratio=True),
+            "share_kept": described(share),
+            "share_kept_on_real": described(share_on_real),
         },
     )
     return with_effect(finding, effect, ratio=True)
@@ -261,7 +254,7 @@ QUESTION: Question = Question(
     claims={
         "refuted": "Beating the model without the algebraic loss is not evidence of succession "
         "here, since training on wrongly paired frames also does. Quote the share of the gain "
-        "that it keeps. This says nothing of the model's worth.",
+        "that it keeps, under both scorings. This says nothing of the model's worth.",
         "survives": "The lower error is not reached by training on wrongly paired frames. This "
         "invites downstream validation and certifies nothing.",
     },

@@ -10,7 +10,7 @@ from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.algebra.errors import ALGEBRA
 from lamaudit.models.objectives import objective_named
-from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, geometric_mean
+from lamaudit.questions.algebra import CAVEATS, DEFINITIONS, Errors, described, geometric_mean
 from lamaudit.questions.question import (
     BASELINE,
     HOW_TO_RETRAIN,
@@ -46,6 +46,12 @@ def _levels(untrained: float, unconstrained: float, constrained: float) -> dict[
     }
 
 
+def _factor(effect: Effect, sign: int) -> str:
+    """A fold with its interval; upside down, if the sign is negative."""
+    ends = sorted(as_ratio(sign * end) for end in effect.interval() or ())
+    return number(as_ratio(sign * effect.mean)) + (f" (95% interval {span(ends)})" if ends else "")
+
+
 def _sentences(errors: Errors, effect: Effect) -> Iterator[str]:
     """The finding in words. Errors are geometric means, so that the factors follow from them."""
     untrained = errors.of(errors.evidence.index.untrained(errors.subject))
@@ -55,20 +61,20 @@ def _sentences(errors: Errors, effect: Effect) -> Iterator[str]:
     )
     outcome, error = verdict(effect), errors.measure.partition("_")[0]
     sign = -1 if outcome == "raises" else 1
-    ends = sorted(as_ratio(sign * end) for end in effect.interval() or ())
-    factor = number(as_ratio(sign * effect.mean))
-    factor += f" (95% interval {span(ends)})" if ends else ""
+    factor = _factor(effect, sign)
     text = (
         f"The {errors.loss} {outcome} the {error} error by a factor of {factor}: from "
-        f"{number(without)} for the same model trained without it, to {number(with_it)}."
+        f"{number(without)} for the same model trained without it, to {number(with_it)}"
     )
     if outcome == "unresolved":
         text = (
             f"It is open whether the {errors.loss} changes the {error} error: it is "
             f"{number(without)} without the loss and {number(with_it)} with it, a ratio of "
-            f"{factor}."
+            f"{factor}"
         )
-    yield text
+    if decoded := errors.decoded_fold:
+        text += f"; once the code is decoded, the factor is {_factor(decoded, sign)}"
+    yield f"{text}."
     levels = _levels(before, without, with_it)
     if outcome == "lowers" and levels["share"] is not None and without < before:
         yield (
@@ -99,7 +105,10 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             **worded(*_sentences(errors, effect)),
             note=note,
             estimate_name="corrected fold (unconstrained / constrained)",
-            details=_levels(*(arm.mean(measure, effect.by_seed) for arm in arms)),
+            details={
+                **_levels(*(arm.mean(measure, effect.by_seed) for arm in arms)),
+                "decoded_fold": described(errors.decoded_fold, ratio=True),
+            },
         )
         yield with_effect(finding, effect, ratio=True)
 
@@ -117,7 +126,7 @@ QUESTION: Question = Question(
     claims={
         "lowers": "The algebraic loss lowers the error beyond what training alone does. Quote the "
         "corrected fold (the factor against the model trained without the loss), with the decoder "
-        "and the error's definition.",
+        "and the error's definition, and beside it the fold on the decoded code, if there is one.",
         "raises": "The algebraic loss raises the error above that of the model trained without it.",
     },
     obstacle=lambda evidence: _NEEDS_TRAINING if evidence.is_of_given_models else None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import SupportsFloat
 
 import numpy as np
@@ -10,7 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.data.dataset import SPLITS
-from lamaudit.measures.algebra.errors import CLAMP, norms, residuals
+from lamaudit.measures.algebra.errors import CLAMP, Residuals, norms, residuals
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
@@ -79,12 +80,19 @@ class Bounds:
                 scores.add("decoder_least_singular_value", least)
                 scores.add("decoder_condition", singular[0] / least)
         for pairing, triples in self._triples.items():
-            for name, value in _check(codes, triples, least).items():
+            decoded = residuals(codes.with_values(codes.decoded_steps), triples)
+            for name, part in decoded.items():
+                # A decoder that predicts no change has an error of 0 / 0, and so no fold.
+                if np.median(part.normaliser) > CLAMP:
+                    scores.items[f"{name}_decoded.{pairing}"] = part.stacked
+            for name, value in _check(codes, triples, decoded, least).items():
                 scores.add(name, value, scored_on=pairing)
         return scores
 
 
-def _check(codes: Codes, triples: Triples, least_singular: float) -> dict[str, float]:
+def _check(
+    codes: Codes, triples: Triples, decoded: Mapping[str, Residuals], least_singular: float
+) -> dict[str, float]:
     a, b, c = triples.a, triples.b, triples.c
     ab, bc, ac, ba = (_reconstruction(codes, *pair) for pair in ((a, b), (b, c), (a, c), (b, a)))
     bounds = {
@@ -95,7 +103,6 @@ def _check(codes: Codes, triples: Triples, least_singular: float) -> dict[str, f
         "residual_one_step": np.median(ab[0] / np.maximum(ab[1], CLAMP)),
         "residual_two_step": np.median(ac[0] / np.maximum(ac[1], CLAMP)),
     }
-    decoded = residuals(codes.with_values(codes.decoded_steps), triples)
     coded = residuals(codes, triples)
     for name, bound in bounds.items():
         values[f"{name}_decoded"] = decoded[name].median

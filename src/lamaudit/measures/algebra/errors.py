@@ -40,8 +40,13 @@ class Residuals:
     @classmethod
     def joined(cls, blocks: Iterable[Residuals]) -> Residuals:
         """Those of several blocks of triples, one after another."""
-        parts = [np.stack([block.numerator, block.normaliser]) for block in blocks]
+        parts = [block.stacked for block in blocks]
         return cls(*np.concatenate([np.empty((2, 0)), *parts], axis=1))
+
+    @property
+    def stacked(self) -> Floats:
+        """(2, triples) both parts, as ``Scores.items`` keeps them."""
+        return np.stack([self.numerator, self.normaliser])
 
     @cached_property
     def errors(self) -> Floats:
@@ -104,7 +109,7 @@ class Algebra:
             found, intervals = residuals(codes, triples), {}
             if self._split == "test":
                 for name, part in found.items():
-                    scores.items[f"{name}.{pairing}"] = np.stack([part.numerator, part.normaliser])
+                    scores.items[f"{name}.{pairing}"] = part.stacked
                 for name, part in found.items():
                     logarithms[name, pairing] = log_error(self._resampling, scores, name, pairing)
                     intervals[name] = self._interval(logarithms[name, pairing], part.median)
@@ -155,11 +160,12 @@ def log_error(resampling: Resampling, scores: Scores, measure: str, pairing: str
     """(1 + draws,) the logarithm of an error on the test triples, and in each resample of them.
 
     Args:
-        scores: What ``Algebra`` found.
-        measure: An error under one of its definitions, such as ``additivity_ratio``.
+        scores: What ``Algebra`` found, and for an error on dec(z) what ``Bounds`` did.
+        measure: An error under one of its definitions, such as ``additivity_ratio``, or on
+            dec(z), such as ``additivity_decoded``.
     """
     error, _, definition = measure.partition("_")
-    found = Residuals(*scores.items[f"{error}.{pairing}"])
+    found = Residuals(*scores.items[f"{measure if definition == 'decoded' else error}.{pairing}"])
     step = scores.items[f"reversibility.{pairing}"][1]
     # Below the floors an error is float32 rounding, and no verdict may rest on that.
     if definition == "expectation":

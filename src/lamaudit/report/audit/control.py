@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from lamaudit.core.formatting import MISSING, change, decimals, fold, number, percent, span
 from lamaudit.core.index import Arm, Subject
@@ -73,6 +74,11 @@ def _figure_1b(index: AuditIndex) -> Figure | None:
     )
 
 
+def _with_interval(part: Mapping[str, Any] | None, form: Callable[[float | None], str]) -> str:
+    """An estimate of a finding's details, with its interval in brackets."""
+    return f"{form(part['estimate'])} ({span(part['interval'], form)})" if part else MISSING
+
+
 def _table_1(index: AuditIndex) -> Table | None:
     rows = []
     for subject, label in index.names(index.main).items():
@@ -87,13 +93,14 @@ def _table_1(index: AuditIndex) -> Table | None:
                     fold(details.get("raw_fold")),
                     fold(found.estimate),
                     span(found.interval),
+                    _with_interval(details.get("decoded_fold"), number),
                 ]
                 rows.append([label, error, *levels, *folds, percent(details.get("share"))])
     columns: list[Heading] = [
         "Model",
         "Error",
         *(("Median error", arm) for arm in ("untrained", "unconstr.", "constr.")),
-        *(("Fold", name) for name in ("raw", "corrected", "95% interval")),
+        *(("Fold", name) for name in ("raw", "corrected", "95% interval", "on dec(z)")),
         "Share",
     ]
     return table(
@@ -101,7 +108,8 @@ def _table_1(index: AuditIndex) -> Table | None:
         "Fold reduction",
         "Errors are medians over test triples, averaged over seeds. The raw fold is against the "
         "untrained model. The corrected fold is against the trained, unconstrained one: the "
-        f"geometric mean of the seeds' ratios, with its interval. {interval_meaning(index)} The "
+        f"geometric mean of the seeds' ratios, with its interval. {interval_meaning(index)} On "
+        "dec(z) it is taken on the change of state that the decoder makes of the code. The "
         "share is the part of the whole reduction that the constraint accounts for.",
         columns,
         rows,
@@ -112,27 +120,23 @@ def _table_1(index: AuditIndex) -> Table | None:
 
 def _shares_kept(index: AuditIndex) -> Table | None:
     shown = {
-        "ratio_on_real": (("Retrained / unconstrained", "on real"), number),
         "ratio_on_destroyed": (("Retrained / unconstrained", "on destroyed"), number),
-        "share_kept_on_real": (("Share kept", "on real"), percent),
+        "ratio_on_real": (("Retrained / unconstrained", "on real"), number),
         "share_kept": (("Share kept", "on destroyed"), percent),
+        "share_kept_on_real": (("Share kept", "on real"), percent),
     }
     rows = []
     for subject, label in index.names(index.main).items():
         found = index.finding("certificate", subject, "additivity")
         if found and "ratio_on_real" in found.details:
-            parts = ((found.details[name], form) for name, (_, form) in shown.items())
-            cells = (
-                f"{form(part['estimate'])} ({span(part['interval'], form)})" if part else MISSING
-                for part, form in parts
-            )
+            cells = (_with_interval(found.details[name], form) for name, (_, form) in shown.items())
             rows.append([label, *cells])
     return table(
         "share_kept",
         "What retraining on destroyed pairings keeps",
         "Each ratio of additivity errors has both models scored on the same triples. The share is "
         "of the constraint's fall in the error's logarithm, with the retrained model scored on the "
-        "triples named. In brackets are 95% intervals.",
+        "triples named; the paper scores it on destroyed ones. In brackets are 95% intervals.",
         ["Model", *(heading for heading, _ in shown.values())],
         rows,
     )
