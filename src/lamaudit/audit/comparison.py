@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +12,7 @@ from lamaudit.audit.decoder_faults import decoder_faults
 from lamaudit.audit.picking import Candidate, Pick, Resamplings, default_measures, pick
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
+from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import WARNINGS, Notice, Severity
@@ -41,15 +42,16 @@ NO_COMPARISON = Notice(
 
 
 def compared_cells(cells: Sequence[Cell]) -> dict[str, Cell]:
-    """The models that came trained, by their names in the comparison; none if there is only one."""
+    """The models that came trained, by their names in the comparison."""
     given = [cell for cell in cells if cell.role is Role.GIVEN]
     several_families = len({cell.family for cell in given}) > 1
+    return {model_name(cell.family, cell.variant, several_families): cell for cell in given}
 
-    def name(cell: Cell) -> str:
-        checkpoint = variant_parts(cell.variant).get("checkpoint", cell.variant)
-        return "/".join(filter(None, (cell.family * several_families, checkpoint)))
 
-    return {name(cell): cell for cell in given} if len(given) > 1 else {}
+def model_name(family: str, variant: str, with_family: bool) -> str:
+    """A model's name in a comparison: its checkpoint, after its family if that is wanted."""
+    checkpoint = variant_parts(variant).get("checkpoint", variant)
+    return "/".join(filter(None, (family * with_family, checkpoint))) or family
 
 
 def require_measurable(by: str, scorer: Scorer) -> None:
@@ -67,19 +69,41 @@ def require_measurable(by: str, scorer: Scorer) -> None:
 
 
 @dataclass(frozen=True, eq=False)
+class Contest:
+    """All that ranking reads. It holds no data, so that stored folders can be ranked again.
+
+    Attributes:
+        entries: Each model's entry before it is ranked, by name.
+        scored: Those of them that did not fail.
+        constant: The scores of a constant code.
+        recordings: The recording of each test item of the measure with a given name.
+        draws: The resamples of those recordings.
+        was_seen: The models may have trained on the validation recordings.
+        data: The data, in words.
+    """
+
+    entries: Mapping[str, ComparedModel]
+    scored: Mapping[str, ScoredCell]
+    constant: Scores
+    recordings: Callable[[str], Indices]
+    draws: int
+    was_seen: bool
+    data: str
+
+
+@dataclass(frozen=True, eq=False)
 class _Ranking:
     """The pick among the models that were scored, and what it rests on."""
 
-    scored: Mapping[str, ScoredCell]
+    contest: Contest
     candidates: Mapping[str, Candidate]
     chosen: Pick
     beside: str | None
-    evidence: Evidence
     resamplings: Resamplings
 
-    def _degenerate(self, name: str) -> list[str]:
-        found = faults(self.scored[name], self.evidence.features)
-        return [code for code in found if WARNINGS[code].severity is Severity.DEGENERATE]
+    def _degenerate(self, name: str) -> bool:
+        codes = self.contest.entries[name]["warnings"]
+        return any(WARNINGS[code].severity is Severity.DEGENERATE for code in codes)
 
     def _standing(self, name: str, against_best: str | None) -> str:
         candidate, (by, contenders, best) = self.candidates[name], self.chosen
@@ -101,10 +125,8 @@ class _Ranking:
     def fill(self, entry: ComparedModel) -> None:
         """Fill in a scored model's entry."""
         name, (by, _, best) = entry["name"], self.chosen
-        cell, headline, resampling = self.scored[name], HEADLINES[by], self.resamplings(by)
-        leakage = QUESTIONS["leakage"].answer(Subject.of(cell.key), self.evidence)
-        entry["leakage"] = next((found.verdict for found in leakage), "")
-        entry["warnings"] = [*self._degenerate(name), *decoder_faults(cell)]
+        scored, headline, resampling = self.contest.scored, HEADLINES[by], self.resamplings(by)
+        cell = scored[name]
         entry["beside"] = HEADLINES[self.beside].value(cell.scores) if self.beside else None
         if not self.candidates[name].has(by):
             entry["standing"] = "not measured"
@@ -113,7 +135,7 @@ class _Ranking:
         entry["validation"], entry["test"] = headline.value(cell.scores, "val"), on_test[0]
         entry["interval"] = resampling.effect({"": on_test}).interval()
         if best not in (None, name):
-            of_best = headline.resampled(self.scored[best].scores, resampling)
+            of_best = headline.resampled(scored[best].scores, resampling)
             found = difference_from_best(of_best, on_test, resampling, headline.higher_is_better)
             entry["difference"], entry["difference_interval"], against_best = found
         entry["standing"] = self._standing(name, against_best)
@@ -122,9 +144,7 @@ class _Ranking:
         """The contenders, and then the other models that have the measure, each by merit."""
         by, candidates = self.chosen.by, self.candidates
         measured = (name for name, one in candidates.items() if one.has(by))
-        rest = sorted(
-            measured, key=lambda at: (bool(self._degenerate(at)), -candidates[at].merit(by))
-        )
+        rest = sorted(measured, key=lambda at: (self._degenerate(at), -candidates[at].merit(by)))
         return list(dict.fromkeys([*self.chosen.contenders, *rest]))
 
     def why_none(self) -> NoBest:
@@ -137,11 +157,19 @@ class _Ranking:
         return "copies" if any(c.is_barred(by) and c.clears(by) for c in candidates) else "constant"
 
 
-def _entry(name: str, cell: Cell) -> ComparedModel:
-    """A model's entry as it is if the model failed."""
+def _entry(name: str, cell: Cell, scored: ScoredCell | None, evidence: Evidence) -> ComparedModel:
+    """What can be said of a model without the others. ``scored`` is None if it failed."""
+    key, leakage, warnings = {}, "", []
+    if scored:
+        subject = Subject.of(scored.key)
+        key, found = subject.columns(), faults(scored, evidence.features)
+        leakage = next((one.verdict for one in QUESTIONS["leakage"].answer(subject, evidence)), "")
+        warnings = [code for code in found if WARNINGS[code].severity is Severity.DEGENERATE]
+        warnings += decoder_faults(scored)
     return ComparedModel(
         name=name,
         family=cell.family,
+        key=key,
         step=cell.step or step_in_name(variant_parts(cell.variant).get("checkpoint", "")),
         standing="failed",
         validation=None,
@@ -150,8 +178,8 @@ def _entry(name: str, cell: Cell) -> ComparedModel:
         difference=None,
         difference_interval=None,
         beside=None,
-        leakage="",
-        warnings=[],
+        leakage=leakage,
+        warnings=warnings,
     )
 
 
@@ -164,17 +192,27 @@ def scored_models(
     return {name: by_key[key] for name, key in keys.items() if key in by_key}
 
 
-def compare_models(
-    planned: Mapping[str, Cell], evidence: Evidence, data: Prepared, by: str | None
-) -> Comparison | None:
+def contest_of(planned: Mapping[str, Cell], evidence: Evidence, data: Prepared) -> Contest:
+    """The contest among the ``compared_cells``. One that is not in ``evidence`` has failed."""
+    scored = scored_models(planned, evidence, data)
+    return Contest(
+        {name: _entry(name, cell, scored.get(name), evidence) for name, cell in planned.items()},
+        scored,
+        next((one.scores for one in evidence.hand_built if one.key.family == CONSTANT), Scores()),
+        lambda measure: HEADLINES[measure].recordings(evidence.samples()),
+        evidence.settings.bootstrap_draws,
+        may_have_seen_validation(data.dataset, data.settings.reading),
+        ", ".join(filter(None, (data.name, data.variant))),
+    )
+
+
+def compare_models(contest: Contest, by: str | None) -> Comparison | None:
     """Rank the models on their first code level; None if no model has the measure.
 
     Args:
-        planned: As ``compared_cells`` gives them. One that is not in ``evidence`` has failed.
         by: The name of a headline number; None for the default.
     """
-    scored = scored_models(planned, evidence, data)
-    constant = next((c.scores for c in evidence.hand_built if c.key.family == CONSTANT), Scores())
+    scored, constant, was_seen = contest.scored, contest.constant, contest.was_seen
     candidates = {name: Candidate(cell.scores, constant) for name, cell in scored.items()}
     measures = [by] if by else default_measures(candidates.values())
     if not any(one.has(measure) for one in candidates.values() for measure in measures):
@@ -182,18 +220,17 @@ def compare_models(
 
     @cache
     def resamplings(measure: str) -> Resampling:
-        recordings = HEADLINES[measure].recordings(evidence.samples())
-        return Resampling(recordings, evidence.settings.bootstrap_draws)
+        return Resampling(contest.recordings(measure), contest.draws)
 
     repeats = [name for _, *others in with_same_codes(scored) for name in others]
     distinct = {name: one for name, one in candidates.items() if name not in repeats}
     all_same = bool(repeats) and len(distinct) == 1
     chosen = pick(distinct, measures, resamplings)
-    was_seen = may_have_seen_validation(data.dataset, data.settings.reading)
     chosen = chosen._replace(best=None) if was_seen or all_same else chosen
     beside = next((measure for measure in measures if measure != chosen.by), None)
-    ranking = _Ranking(scored, candidates, chosen, beside, evidence, resamplings)
-    models = [_entry(name, planned[name]) for name in dict.fromkeys([*ranking.order(), *planned])]
+    ranking = _Ranking(contest, candidates, chosen, beside, resamplings)
+    in_order = dict.fromkeys([*ranking.order(), *contest.entries])
+    models = [contest.entries[name].copy() for name in in_order]
     for entry in (one for one in models if one["name"] in scored):
         ranking.fill(entry)
         if all_same or entry["name"] in repeats:
@@ -208,7 +245,7 @@ def compare_models(
         tied=[one["name"] for one in models if one["standing"] in ("tied", "better on test")],
         title=headline.title,
         higher_is_better=headline.higher_is_better,
-        data=", ".join(filter(None, (data.name, data.variant))),
+        data=contest.data,
         constant=floor if headline.higher_is_better else None,
         confidence=CONFIDENCE,
         models=models,

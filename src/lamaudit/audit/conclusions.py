@@ -9,7 +9,7 @@ from typing import Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.checkpoints import same_codes_warnings
-from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells, scored_models
+from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells, contest_of
 from lamaudit.audit.decoder_faults import decoder_warnings
 from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
@@ -254,7 +254,8 @@ def conclude(
     first_levels = [cell for cell in scored if cell.primary_level]
     evidence = Evidence(first_levels, data.pairings, data.settings.scoring)
     compared = compared_cells(planned)
-    comparison = compare_models(compared, evidence, data, source.compare_by) if compared else None
+    contest, are_several = contest_of(compared, evidence, data), len(compared) > 1
+    comparison = compare_models(contest, source.compare_by) if are_several else None
     if comparison:
         planned.sort(key=lambda cell: cell != compared[comparison["models"][0]["name"]])
     judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
@@ -262,12 +263,12 @@ def conclude(
     identical = dict(_identical_runs(evidence.cells))
     warnings = [
         *filter(None, [passed_over]),
-        *same_codes_warnings(scored_models(compared, evidence, data)),
+        *same_codes_warnings(contest.scored),
         *decoder_warnings(evidence),
         *audit_warnings(data.name, evidence),
         *_design_warnings(planned, evidence, scorer, advice),
         *identical,
-        *([NO_COMPARISON] if compared and not comparison else []),
+        *([NO_COMPARISON] if are_several and not comparison else []),
         *models.warnings,
     ]
     straddling = [_STRADDLING for notice in warnings if notice.code == STRADDLING][:1]

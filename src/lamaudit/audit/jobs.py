@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from lamaudit.audit.cells import Cell
@@ -158,5 +158,6 @@ def measure(
         if reason := task.job if isinstance(task.job, str) else failed.get(task.store_key):
             failures[data.label(task.label)] = reason
         else:
-            scored += read_scores(data.store.read(task.store_key), data.columns(task.columns))
+            cells = read_scores(data.store.read(task.store_key), data.columns(task.columns))
+            scored += [replace(cell, store_key=task.store_key) for cell in cells]
     return scored, failures

@@ -144,12 +144,14 @@ class ScoredCell:
         key: The cell's key columns.
         primary_level: Whether this is the model's first code level, on which verdicts rest.
         skipped: The measures that could not be taken, since the codes lack pairs that they need.
+        store_key: Where the scores are stored, if they are.
     """
 
     key: Row
     scores: Scores
     primary_level: bool = True
     skipped: tuple[str, ...] = ()
+    store_key: str = ""
 
     def row(self, measure: str, scored_on: str = "", split: str = "test") -> Row | None:
         """The row of one of its numbers, or None if it was not measured."""
@@ -236,6 +238,7 @@ class ComparedModel(TypedDict):
     """One row of a comparison. A number is None where the model has none.
 
     Attributes:
+        key: The key columns of its findings; empty if it failed.
         step: The training step of a checkpoint, where it is known.
         standing: ``best``, ``tied``, ``better on test`` or ``worse``; or why it cannot be best:
             ``not above a constant``, ``degenerate``, ``copies the state``, ``not measured``,
@@ -251,6 +254,7 @@ class ComparedModel(TypedDict):
 
     name: str
     family: str
+    key: dict[str, str]
     step: int | None
     standing: str
     validation: float | None
