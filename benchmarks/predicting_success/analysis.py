@@ -1,16 +1,31 @@
-"""How well each measure ranks a setting's models by success, and the rule that picks the defaults.
+"""How well each measure ranks a setting's models by success, and the rule that sets the defaults.
 
-The rule was fixed before the study ran. Of the measures that ``--compare-by`` takes, the choice is
-the one with the highest mean rank correlation over the settings that choose. With labels all of
-them compete, and without labels those that need none. Another setting confirms a choice if the
-95% interval of its correlation there lies above zero.
+The rule was committed before any model of this design was trained.
+
+- A model's success is the mean over both maps from codes to actions.
+- A measure is judged by what ``score`` does under it: Spearman's correlation of its order of the
+  models with their success, and the points of success between the best model and its pick. Where
+  it names none, it loses what a random pick does.
+- Meta-World chooses. The pixel world and the distractor confirm a choice if the 95% interval of
+  its correlation there lies above zero, and its pick loses less than a random one.
+- With actions, the default stays unless a measure's correlation is higher by 0.05. With them
+  hidden, the measure with the highest correlation is chosen, of those that need no decoder of the
+  model's own. Where there are no frames, the same is done among the measures that remain.
+- A choice becomes a default if it passes the same test where it was chosen and in the pixel world.
+  Otherwise the next one is tried; if none is left, ``score`` names no best. A default that fails
+  under the distractor must say so in its finding.
+- A measure predicts nothing if its mean correlation over the three settings is under 0.3, or its
+  picks lose more on average than random ones. It is then no longer offered for ranking, and it is
+  removed unless a verdict or a warning rests on it.
+
+The aim in every setting is a correlation of 0.8 with actions and 0.7 without, and a pick within 10
+points of the best.
 """
 
 import numpy as np
 from scipy.stats import rankdata
 
 from lamaudit.core.hashing import random_stream
-from lamaudit.measures.headlines import HEADLINES
 from lamaudit.stats.bootstrap import group_weights
 from lamaudit.stats.effect import Effect, StandardError
 
@@ -44,35 +59,3 @@ def rank_correlation(values, success, runs, draws=DRAWS):
     fisher = np.arctanh(found.clip(-_NEARLY_ONE, _NEARLY_ONE))
     ends = Effect({"": fisher[0]}, StandardError.of_bootstrap(fisher[1:], len(names))).interval()
     return float(found[0]), [float(np.tanh(end)) for end in ends]
-
-
-def judge(models, measure, sign):
-    """One measure in one setting, over the models that have it; None if it ranks nothing.
-
-    Args:
-        models: Each has a ``run``, a mean ``success``, and its measures by name.
-        sign: 1 if higher is taken to be better, and -1 if lower is.
-    """
-    having = [one for one in models if np.isfinite(one.get(measure, np.nan))]
-    values = sign * np.array([one[measure] for one in having])
-    success, runs = (np.array([one[name] for one in having]) for name in ("success", "run"))
-    if len(set(runs)) < 5 or not (found := rank_correlation(values, success, runs)):
-        return None
-    lost = success.max() - success[values == values.max()].mean()
-    return {
-        "correlation": round(found[0], 3),
-        "interval": [round(end, 3) for end in found[1]],
-        "success_lost": round(float(lost), 3),
-        "models": len(having),
-    }
-
-
-def chosen_measures(judged, choosing):
-    """The choices with labels and without, from each measure's results by setting."""
-
-    def mean_correlation(name):
-        found = judged.get(name, {})
-        return np.mean([found.get(setting, {}).get("correlation", 0) for setting in choosing])
-
-    label_free = [name for name, headline in HEADLINES.items() if not headline.needs_actions]
-    return [max(names, key=mean_correlation) for names in (HEADLINES, label_free)]

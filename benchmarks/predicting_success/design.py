@@ -2,69 +2,71 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from lamaudit.models.pixel.designs import DESIGNS
-from lamaudit.policy.benchmarks.metaworld import MetaWorld
+
+from .worlds import MetaWorld, PixelWorld
 
 
 @dataclass(frozen=True)
 class Run:
-    """One training of the pixel model. ``changes`` are arguments of its ``train``."""
+    """One training of the pixel model.
+
+    Attributes:
+        changes: Arguments of its ``train``.
+        shuffled: Each target is a random frame of the source's recording.
+    """
 
     method: str
-    trained_on: str = "real"
+    network: str
     changes: dict = field(default_factory=dict)
+    shuffled: bool = False
 
     @property
     def batch(self):
         """Fewer triples than pairs, so that every design's step costs about the same."""
-        return 8 if DESIGNS[self.method].also_reconstructs else 32
+        return 12 if DESIGNS[self.method].also_reconstructs else 32
 
     @property
     def name(self):
-        changes = (f"{name}={value}" for name, value in self.changes.items())
-        return " ".join([self.method, *changes, *["destroyed"] * (self.trained_on != "real")])
+        changes = (f"{name}{value}" for name, value in self.changes.items())
+        return "-".join([self.method, self.network, *changes, *["shuffled"] * self.shuffled])
 
 
-def _real(method, **changes):
-    return Run(method, "real", changes)
+def _runs(network, *designs):
+    return [Run(method, network, changes) for method, changes in designs]
 
 
-# Each round is a mixture, so that a study which is cut short is still one.
-ROUNDS = (
-    (
-        _real("lapa"),
-        _real("adaworld", code_width=2),
-        _real("alam"),
-        Run("ac-lam", "destroyed"),
-        _real("dlam"),
-        _real("adaworld", network="fully-connected"),
+RUNS = (
+    *_runs(
+        "convolutional",
+        *((method, {}) for method in DESIGNS),
+        ("lapa", {"code_tokens": 2}),
+        ("adaworld", {"code_width": 2}),
+        ("adaworld", {"code_width": 3}),
+        ("adaworld", {"code_width": 6}),
+        ("adaworld", {"bottleneck_weight": 0.01}),
+        ("adaworld", {"code_width": 8, "code_noise": 0.5}),
+        ("ac-lam", {"code_tokens": 1}),
+        ("dlam", {"algebra_weight": 1.0}),
+        ("dlam", {"code_tokens": 1, "code_width": 4}),
     ),
-    (
-        _real("lapa", code_tokens=1),
-        _real("adaworld"),
-        Run("alam", "destroyed"),
-        _real("ac-lam"),
-        _real("dlam", algebra_weight=1.0),
-        _real("rotvla"),
+    *_runs("plain-convolutional", ("lapa", {}), ("adaworld", {}), ("adaworld", {"code_width": 4})),
+    *_runs(
+        "flattening",
+        *((method, {}) for method in ("lapa", "adaworld", "alam", "ac-lam", "dlam")),
+        ("adaworld", {"code_width": 2}),
+        ("adaworld", {"code_width": 4}),
+        ("adaworld", {"code_width": 8}),
+        ("adaworld", {"bottleneck_weight": 0.01}),
+        ("dlam", {"algebra_weight": 1.0}),
     ),
-    (
-        Run("lapa", "destroyed"),
-        _real("adaworld", bottleneck_weight=0.01),
-        _real("alam", objective="unconstrained"),
-        _real("ac-lam", code_tokens=1),
-        _real("dlam", code_tokens=1, code_width=2),
-        _real("rotvla", code_width=3),
+    *_runs(
+        "fully-connected",
+        ("adaworld", {"hidden_width": 6}),
+        ("adaworld", {"hidden_width": 6, "code_width": 4}),
     ),
-    (
-        Run("adaworld", "destroyed"),
-        _real("adaworld", code_width=4, code_noise=0.5),
-        _real("alam", algebra_weight=0.1),
-        _real("ac-lam", network="fully-connected"),
-        Run("dlam", "destroyed"),
-        _real("rotvla", objective="unconstrained"),
-    ),
+    Run("adaworld", "convolutional", shuffled=True),
+    Run("lapa", "flattening", shuffled=True),
 )
 
 
@@ -74,67 +76,28 @@ class Setting:
 
     Attributes:
         chooses: Whether the default measures are chosen on it; the other settings confirm them.
-        seed: Of its training runs. No two settings share one.
-        side: Of the frames that its models take.
-        checkpoints: The steps at which a run gives a model. It ends at the last.
-        reading: Its flags for ``score``.
-        policy: Its flags for ``policy``.
+        recordings: Those that models and policies train on, and those held out for ``score``.
+        labels: The transitions whose action the map from codes to actions is fitted on.
+        episodes: The rollouts of each policy.
+        distractor: Whether a disc that moves by itself is pasted on the frames.
     """
 
     name: str
-    benchmark: str
+    world: PixelWorld | MetaWorld
     chooses: bool
-    seed: int
-    side: int
-    checkpoints: tuple
-    reading: dict
-    policy: dict
-
-    def recordings(self, folder):
-        """What ``score`` reads. Meta-World's demonstrations are recorded into ``folder`` once."""
-        if self.benchmark != "metaworld":
-            return self.benchmark
-        task, count = self.policy["task"], self.policy["demos"]
-        paths = [folder / f"{number}.npz" for number in range(count)]
-        if not (folder / "complete").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            demonstrations = MetaWorld((task,), 64).demonstrations(task, count)
-            for path, (images, _, actions) in zip(paths, demonstrations, strict=True):
-                np.savez(path, images=images, actions=actions)
-            (folder / "complete").touch()
-        return [
-            (
-                path.stem,
-                dict(zip("ab", one["images"].swapaxes(0, 1), strict=True)),
-                one["actions"],
-                80,
-            )
-            for path, one in zip(paths, map(np.load, paths), strict=True)
-        ]
+    recordings: tuple[int, int]
+    labels: int
+    episodes: int
+    checkpoints: tuple[int, int]
+    side: int = 16
+    distractor: bool = False
 
 
-def _pixel_world(nuisance, chooses, seed):
-    reading = {"nuisance": nuisance, "succession_transitions": 200}
-    policy = {"nuisance": nuisance, "seeds": 1, "epochs": 8, "episodes": 150}
-    name = f"pixel world {nuisance:g}"
-    return Setting(name, "pixel-world", chooses, seed, 16, (500, 1000), reading, policy)
-
-
-SETTINGS = (
-    _pixel_world(0.01, chooses=True, seed=1),
-    _pixel_world(0.03, chooses=True, seed=2),
-    _pixel_world(0.05, chooses=False, seed=3),
-    Setting(
-        "Meta-World",
-        "metaworld",
-        chooses=False,
-        seed=4,
-        side=32,
-        checkpoints=(600,),
-        reading={"gap": 4, "stride": 1, "camera": "all", "succession_transitions": 200},
-        policy={
-            **{"task": "faucet-open-v3", "demos": 20, "camera": (0, 1), "labels": 256},
-            **{"seeds": 1, "epochs": 15, "episodes": 25, "max_steps": 80},
-        },
-    ),
-)
+SETTINGS = {
+    one.name: one
+    for one in (
+        Setting("pixel-world", PixelWorld(), False, (200, 90), 8, 400, (200, 600)),
+        Setting("meta-world", MetaWorld(), True, (200, 84), 32, 96, (200, 600)),
+        Setting("distractor", MetaWorld(), False, (200, 84), 32, 96, (200, 600), distractor=True),
+    )
+}

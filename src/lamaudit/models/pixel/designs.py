@@ -30,8 +30,8 @@ class PixelSettings(Settings):
         0.0, ge=0, description="In training, noise on the decoder's code, over the code's own SD."
     )
     hidden_width: int = Field(16, ge=2, le=1024, description="Channels of each convolution.")
-    network: Literal["convolutional", "plain-convolutional", "fully-connected"] = Field(
-        "convolutional", description="The kind of encoder and decoder."
+    network: Literal["convolutional", "plain-convolutional", "flattening", "fully-connected"] = (
+        Field("convolutional", description="The kind of encoder and decoder.")
     )
 
 

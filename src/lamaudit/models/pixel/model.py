@@ -52,7 +52,8 @@ class PixelModel(nn.Module):
         self.decoder: nn.Module
         if settings.network != "fully-connected":
             plain = settings.network == "plain-convolutional"
-            self.encoder = ConvolutionalEncoder(shape, hidden, numbers, plain)
+            flattens = settings.network == "flattening"
+            self.encoder = ConvolutionalEncoder(shape, hidden, numbers, plain, flattens)
             self.decoder = ConvolutionalDecoder(shape, hidden, code, plain)
         else:
             self.encoder = FullyConnected(2 * frame, hidden, (numbers,))

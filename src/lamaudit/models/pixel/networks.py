@@ -15,10 +15,18 @@ _MLP_WIDTH = 8  # Times the channels of a convolution.
 
 
 class ConvolutionalEncoder(nn.Module):
-    """From a source and its change to ``outputs`` numbers, by each feature's mean and peak."""
+    """From a source and its change to ``outputs`` numbers, by each feature's mean and peak.
 
-    def __init__(self, shape: tuple[int, ...], hidden: int, outputs: int, plain: bool) -> None:
+    One that ``flattens`` reads the whole feature map instead, as LAPO's does. Its code tends to be
+    relative to the scene.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], hidden: int, outputs: int, plain: bool, flattens: bool
+    ) -> None:
         super().__init__()
+        self.flattens = flattens
+        width = 2 * hidden * (shape[1] // 4 * shape[2] // 4 if flattens else 2)
         self.convolutions = nn.Sequential(
             nn.Conv2d(2 * shape[0], hidden, 4, stride=2, padding=1),
             nn.ReLU(inplace=True),
@@ -29,8 +37,8 @@ class ConvolutionalEncoder(nn.Module):
         )
         self.head = nn.Sequential(
             # Pooled features are mostly an offset, under which the faint ones learn slowly.
-            nn.LayerNorm(4 * hidden) if plain else nn.BatchNorm1d(4 * hidden),
-            nn.Linear(4 * hidden, _MLP_WIDTH * hidden),
+            nn.LayerNorm(width) if plain else nn.BatchNorm1d(width),
+            nn.Linear(width, _MLP_WIDTH * hidden),
             nn.GELU(),
             nn.Linear(_MLP_WIDTH * hidden, outputs),
         )
@@ -38,9 +46,9 @@ class ConvolutionalEncoder(nn.Module):
     def forward(self, source: Tensor, change: Tensor) -> Tensor:
         both = torch.cat([source, change], dim=1).contiguous(memory_format=torch.channels_last)
         features = self.convolutions(both)
-        numbers: Tensor = self.head(
-            torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1)
-        )
+        if not self.flattens:
+            features = torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1)
+        numbers: Tensor = self.head(features.flatten(1))
         return numbers
 
 
