@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lamaudit.api.check import check as check
     from lamaudit.api.collect import collect as collect
     from lamaudit.api.demo import demo as demo
+    from lamaudit.api.encode import encode as encode
     from lamaudit.api.extract import extract as extract
     from lamaudit.api.inspect import inspect as inspect
     from lamaudit.api.monitor import Monitor as Monitor
@@ -53,6 +54,7 @@ _HOMES = {
     "extract": "api.extract",
     "run": "api.run",
     "score": "api.score",
+    "encode": "api.encode",
     "check": "api.check",
     "plan": "api.plan",
     "collect": "api.collect",

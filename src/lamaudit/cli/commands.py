@@ -129,6 +129,20 @@ def score(parser: ArgumentParser) -> Execute:
     return _calling(parser, ScoreSettings, call)
 
 
+def encode(parser: ArgumentParser) -> Execute:
+    """Write a model's code for every transition, also for LARYBench."""
+    from lamaudit.sources.export.settings import EncodeSettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        written = lamaudit.encode(given.data, model=given.model, out=given.out, **settings)
+        return printing.print_encoding(written)
+
+    parser.add_argument("data", metavar="DATA", help="Recordings, features, or a LARYBench list.")
+    parser.add_argument("--model", required=True, help="One model, given as for score.")
+    _add_out(parser, "The folder for the codes.")
+    return _calling(parser, EncodeSettings, call)
+
+
 def check(parser: ArgumentParser) -> Execute:
     """Try a model or recipe on tiny data, and say what is wrong."""
     from lamaudit.sources.settings import CheckSettings
@@ -227,6 +241,7 @@ _IN_ORDER = (
     extract,
     run,
     score,
+    encode,
     check,
     plan,
     collect,

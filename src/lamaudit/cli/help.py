@@ -73,6 +73,17 @@ _HELP = {
         "checkpoint compare-by checkout held-out test-recordings gap camera max-recordings "
         "encoder pictures device config",
     ),
+    "encode": _Help(
+        "Write a trained model's code for every transition, with an index of the pairs. For one of "
+        "LARYBench's regression lists, write the files that its own probe reads. Repeating a "
+        "command resumes it.",
+        (
+            "encode recordings/ --gap 10 --model model.py:load --out codes/a",
+            "encode features.npz --model m.py:load --checkpoint last.pt --out codes/b",
+            "encode data/calvin_metadata_train.csv --model m.py:load --out codes/c",
+        ),
+        f"checkpoint checkout name {_DATA} stride videos encoder overwrite device config",
+    ),
     "check": _Help(
         "Try a model or a recipe on tiny data, and say what would spoil an audit.",
         (

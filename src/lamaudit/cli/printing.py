@@ -15,6 +15,7 @@ from lamaudit.core.results import Results, Role
 from lamaudit.core.terminal.progress import printable, say
 
 if TYPE_CHECKING:
+    from lamaudit.api.encode import Encoded
     from lamaudit.data.dataset import Dataset
     from lamaudit.jobs.status import Status
     from lamaudit.sources.check.checks import Check
@@ -81,13 +82,37 @@ def print_checks(checks: Sequence[Check]) -> int:
     return 0 if all(each.passed for each in checks) else 1
 
 
+def _say_doubts(read: Dataset | Encoded) -> None:
+    for notice in read.warnings:
+        say(f"Warning: {notice.message}")
+    for reason, count in read.dropped.items():
+        say(f"Left out: {reason} ({count:,})")
+
+
+def print_encoding(written: Encoded) -> int:
+    """Print what ``encode`` wrote, and how to give it to LARYBench if that is what it is for."""
+    _say_doubts(written)
+    shape = " x ".join(map(str, next(iter(written.levels.values())))) or "1"
+    lines = [
+        f"Wrote {counted(written.transitions, 'code')} of size {shape} to {written.folder}: "
+        f"{', '.join(written.files)}."
+    ]
+    if written.larybench:
+        folder = shlex.quote(str(written.folder.absolute()))
+        lines += [
+            "LARYBench's probe needs a training list and a val list. Run it in its checkout:",
+            f"  cp -i {folder}/*_la_*.csv data/",
+            f"  LARY_LA_DIR={folder} python -m lary.cli regress {written.larybench} "
+            "--model-type mlp",
+        ]
+    print(printable("\n".join(lines)))
+    return 0
+
+
 def print_extraction(dataset: Dataset, out: str) -> int:
     """Print what ``extract`` wrote to the file ``out``, and what it left out."""
     assert dataset.features is not None
-    for notice in dataset.warnings:
-        say(f"Warning: {notice.message}")
-    for reason, count in dataset.dropped.items():
-        say(f"Left out: {reason} ({count:,})")
+    _say_doubts(dataset)
     summary = (
         f"Wrote {out}: {counted(len(dataset.source), 'transition')} of "
         f"{counted(len(dataset.recordings), 'recording')}, {dataset.features.shape[1]:,} features "

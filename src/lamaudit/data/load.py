@@ -28,6 +28,7 @@ from lamaudit.data.formats import (
     agibot,
     episodes,
     hdf5,
+    larybench,
     lerobot,
     logs,
     numpy_files,
@@ -108,6 +109,8 @@ def load_dataset(
         try:
             name = Path(path.name.removesuffix(".zip")).stem if path.is_file() else path.name
             if text and path.exists():
+                if larybench.recognises(path):
+                    return larybench.read(path, settings, log)
                 if _is_features_file(path):
                     return read_features(path, settings, log)
                 if path.suffix.lower() in segments_table.SUFFIXES and not _reader_of(path):

@@ -44,7 +44,8 @@ def _needs_guard(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _NEGATIVE_INTEGER.fullmatch(text)
 
 
-def _cell(text: str) -> str:
+def csv_cell(text: str) -> str:
+    """Text as a cell that a spreadsheet takes for text."""
     if _needs_guard(text):
         text = "'" + text
     # The csv module leaves a lone carriage return unquoted.
@@ -66,7 +67,7 @@ def rows_text(rows: Sequence[Row], columns: Sequence[str] = Row._fields) -> str:
     """The contents of ``results.csv``. Values keep every digit."""
     if repeated := _repeated_key(rows):
         raise ValueError(f"two rows share the key {repeated}")
-    cells = {text: _cell(str(text)) for text in {text for row in rows for text in row.key}}
+    cells = {text: csv_cell(str(text)) for text in {text for row in rows for text in row.key}}
 
     def cell(row: Row, column: str) -> str:
         content = getattr(row, column)

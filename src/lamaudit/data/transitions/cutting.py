@@ -89,7 +89,7 @@ def _without_blanks(cuts: dict[str, Cut], settings: DataSettings, log: ReadLog) 
     return cuts
 
 
-def _showing_progress(title: str, names: list[str]) -> Generator[str, None, None]:
+def showing_progress(title: str, names: list[str]) -> Generator[str, None, None]:
     """The names, with a bar from the moment that going through them turns out to be slow."""
     rest, patience = deque(names), time.monotonic() + _QUIET_SECONDS
     while rest and time.monotonic() < patience:
@@ -110,7 +110,7 @@ def _cut_each(
     skipped: list[str] = []
     total, longest, offset = 0, 0, collection.layout.action_offset or 0
     without_fps = settings.model_copy(update={"fps": None})
-    with closing(_showing_progress(f"Reading {name}", chosen)) as keys:
+    with closing(showing_progress(f"Reading {name}", chosen)) as keys:
         for key in keys:
             try:
                 recording = collection.recordings[key]()

@@ -1,0 +1,1 @@
+"""Writing a model's codes to files, for other programs."""
