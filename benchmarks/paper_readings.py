@@ -86,23 +86,18 @@ CHANGES = {
 }
 
 
-def hinge(form, states):
-    variance = states.var(dim=-2, correction=0)
+def hinge(form, variance):
     if form == "variance under 1":
-        return (1 - variance).relu().mean()
-    if form == "sd under 0.1":
-        return 0.1 * losses.variance_hinge(10 * states)
-    return (25 if form.endswith("25") else 1) * losses.variance_hinge(states)
+        return (1 - variance).relu().mean(dim=-1)
+    floor, weight = 0.1 if form.endswith("0.1") else 1, 25 if form.endswith("25") else 1
+    spread = (variance + losses.VARIANCE_FLOOR * floor**2).sqrt()
+    return weight * (floor - spread).relu().mean(dim=-1)
 
 
-def reconstruction(reading, decoded, source, target):
-    step = target - source
-    if reading.stop_gradient != "none":
-        step = step.detach() if reading.stop_gradient == "step" else target.detach() - source
-    if reading.reconstruction == "relative":
-        return ((decoded - step).norm(dim=-1) / step.norm(dim=-1).clamp_min(losses.CLAMP)).mean()
-    weight = step.shape[-1] if reading.reconstruction == "summed square" else 1
-    return weight * losses.squared_error(decoded, step)
+def reconstruction(form, squared_residual, step):
+    if form == "relative":
+        return (squared_residual.sqrt() / step.norm(dim=-1).clamp_min(losses.CLAMP)).mean(dim=-1)
+    return squared_residual.mean(dim=-1) / (1 if form == "summed square" else step.shape[-1])
 
 
 def constraint(form, ab, bc, ac, ba):
@@ -112,29 +107,61 @@ def constraint(form, ab, bc, ac, ba):
     return float(weight) * losses.algebra_loss(ab, bc, ac, ba)
 
 
-def as_state(reading, embedded):
-    return layer_norm(embedded, embedded.shape[-1:]) if reading.state == "layer norm" else embedded
+class ReadingStack(Stack):
+    """One model for each reading. They share a seed, and so their first weights and batches."""
 
+    def __init__(self, readings, pairings, objective, seed):
+        self.readings = readings
+        tables = [torch.tensor(inputs_of(one, pairings.dataset)) for one in readings]
+        shared = len({one.features for one in readings}) == 1
+        self.tables = torch.stack(tables[:1] if shared else tables)
+        run = TrainingRun(seed, training_examples(pairings, "real", 0))
+        spec = StackSpec("additive", "learned", objective, TrainingSettings())
+        super().__init__(spec, [run] * len(readings), tables[0].numpy())
 
-class ReadingLoss:
-    """Takes the place of a stack's ``ReferenceLoss``."""
+    def each(self, choice, compute):
+        """``compute(form)`` of the whole stack, and of that each model's own form."""
+        forms = [getattr(one, choice) for one in self.readings]
+        first, *others = dict.fromkeys(forms)
+        result = compute(first)
+        for other in others:
+            own = torch.tensor([form == other for form in forms])
+            result = torch.where(own.view(-1, *[1] * (result.ndim - 1)), compute(other), result)
+        return result
 
-    def __init__(self, reading, stack):
-        self.reading, self.network = reading, stack.network
-        self.layout, self.code_shares = stack.loss.layout, stack.loss.code_shares
+    def embed(self, states):
+        """(K, N, width) every model's embedding of N states, of which each is embedded once."""
+        distinct, places = states.unique(return_inverse=True)
+        rows = self.tables.index_select(1, distinct).expand(len(self.readings), -1, -1)
+        raw = self.network.embed(rows)
+        table = self.each(
+            "state", lambda form: layer_norm(raw, raw.shape[-1:]) if form == "layer norm" else raw
+        )
+        offsets = len(distinct) * torch.arange(len(table))[:, None]
+        found = table.flatten(0, 1).index_select(0, (places + offsets).flatten())
+        return found.view(len(table), len(states), -1)
 
-    def __call__(self, states, anchors=None):
-        reading, layout = self.reading, self.layout
-        columns = as_state(reading, states).unbind(1)
+    def losses(self, batch, /):
+        layout, states = self.loss.layout, self._states[batch[0]].T
+        columns = self.embed(states.flatten()).chunk(len(states), dim=1)
         codes = self.network.relate_pairs(columns, layout.pairs).chunk(len(layout.pairs), dim=1)
         z = {name: codes[at] for name, at in layout.pair_at.items()}
         source, target = (columns[layout.state_at[end]] for end in ("source", "target"))
-        decoded = self.network.decode(z["step"], source)
-        loss = reconstruction(reading, decoded, source, target) + hinge(reading.hinge, source)
-        if reading.covariance_weight:
-            loss = loss + reading.covariance_weight * losses.covariance_penalty(source)
+        steps = {
+            "none": lambda: target - source,
+            "target": lambda: target.detach() - source,
+            "step": lambda: (target - source).detach(),
+        }
+        step = self.each("stop_gradient", lambda form: steps[form]())
+        squared = (self.network.decode(z["step"], source) - step).square().sum(dim=-1)
+        variance = (source - source.mean(dim=1, keepdim=True)).square().mean(dim=1)
+        loss = self.each("reconstruction", lambda form: reconstruction(form, squared, step))
+        loss = loss + self.each("hinge", lambda form: hinge(form, variance))
+        if any(weights := [one.covariance_weight for one in self.readings]):
+            loss = loss + torch.tensor(weights) * losses.covariance_penalty(source)
         if "ac" in z:
-            loss = loss + constraint(reading.constraint, z["ab"], z["bc"], z["ac"], z["ba"])
+            sides = [z[side] for side in ("ab", "bc", "ac", "ba")]
+            loss = loss + self.each("constraint", lambda form: constraint(form, *sides))
         return Losses(loss, None)
 
 
@@ -157,31 +184,27 @@ def inputs_of(reading, dataset):
     return features
 
 
-def diagnose(reading, pairings, objective, seed):
-    """Train one model on real pairings, and take its diagnostics on the validation triples."""
-    inputs = inputs_of(reading, pairings.dataset)
-    spec = StackSpec("additive", "learned", objective, TrainingSettings())
-    stack = Stack(spec, [TrainingRun(seed, training_examples(pairings, "real", 0))], inputs)
-    stack.loss = ReadingLoss(reading, stack)
+def diagnose(readings, pairings, objective, seed):
+    """Train a model for each reading on real pairings, and take its diagnostics on validation."""
+    stack = ReadingStack(readings, pairings, objective, seed)
     fit(stack)
-    network, triples = (
-        stack.network,
-        pairings.triples(pairings.draw("real"), pairings.starts("val")),
-    )
+    network = stack.network
+    triples = pairings.triples(pairings.draw("real"), pairings.starts("val"))
     with torch.no_grad():
-        a, b, c = (
-            as_state(reading, network.embed(torch.tensor(inputs[corner])[None]))
-            for corner in (triples.a, triples.b, triples.c)
-        )
+        a, b, c = (stack.embed(torch.tensor(one)) for one in (triples.a, triples.b, triples.c))
         codes = [network.relate(*pair) for pair in ((a, b), (b, c), (a, c))]
         decoded = [network.decode(code, a) for code in codes]
-        on_z, on_decoded = (losses.additivity_error(*each).median() for each in (codes, decoded))
-        return {
-            "rank": effective_rank(a[0].numpy()),
-            "residual": float(((decoded[0] - b + a).norm(dim=-1) / (b - a).norm(dim=-1)).median()),
-            "condition": float(torch.linalg.cond(network.weights["decode.weight"][0].double())),
-            "z over dec(z)": float(on_z / on_decoded),
-        }
+        on_z, on_decoded = (losses.additivity_error(*each) for each in (codes, decoded))
+        residual = (decoded[0] - b + a).norm(dim=-1) / (b - a).norm(dim=-1)
+        return [
+            {
+                "rank": effective_rank(a[at].numpy()),
+                "residual": float(residual[at].median()),
+                "condition": float(torch.linalg.cond(decoder.double())),
+                "z over dec(z)": float(on_z[at].median() / on_decoded[at].median()),
+            }
+            for at, decoder in enumerate(network.weights["decode.weight"])
+        ]
 
 
 def miss(found):
@@ -208,28 +231,37 @@ class Trials:
         self.record, self.pairings = record, {}
         self.known = json.loads(record.read_text()) if record.exists() else {}
 
-    def model(self, reading, data, objective, seed):
-        if objective == "unconstrained":
-            reading = replace(reading, constraint=Reading.constraint)
-        key = f"{Path(data).name} | {reading} | {objective} | {seed}"
-        if key not in self.known:
+    def models(self, readings, data, objective, seed):
+        """Each reading's diagnostics. Those that are not known yet train as one stack."""
+
+        def key(reading):
+            if objective == "unconstrained":
+                reading = replace(reading, constraint=Reading.constraint)
+            return f"{Path(data).name} | {reading} | {objective} | {seed}"
+
+        if missing := {key(one): one for one in readings if key(one) not in self.known}:
             if data not in self.pairings:
                 self.pairings[data] = read(data)
-            self.known[key] = diagnose(reading, self.pairings[data], objective, seed)
+            found = diagnose(list(missing.values()), self.pairings[data], objective, seed)
+            self.known.update(zip(missing, found, strict=True))
             self.record.write_text(json.dumps(self.known, indent=1))
-        return self.known[key]
+        return {one: self.known[key(one)] for one in readings}
 
-    def standing(self, reading, data, seed):
-        """The miss, then the least rank negated: lower is better. A collapse ends the trial."""
-        found = {"unconstrained": self.model(reading, data, "unconstrained", seed)}
-        if found["unconstrained"]["rank"] >= LEAST_RANK:
-            found["algebra"] = self.model(reading, data, "algebra", seed)
-        cells = (
-            ", ".join(f"{one[name]:.3g}" for one in found.values())
-            for name in found["unconstrained"]
-        )
-        print("|", " | ".join([Path(data).stem, str(reading), *cells, f"{miss(found):.2f}"]), "|")
-        return miss(found), -min(one["rank"] for one in found.values())
+    def standings(self, readings, data, seed):
+        """Each one's miss, then its least rank negated: lower is better."""
+        without = self.models(readings, data, "unconstrained", seed)
+        left = [one for one in readings if without[one]["rank"] >= LEAST_RANK]
+        constrained, standings = self.models(left, data, "algebra", seed), {}
+        for reading in readings:
+            found = {"unconstrained": without[reading]}
+            found |= {"algebra": constrained[reading]} if reading in left else {}
+            cells = (
+                ", ".join(f"{one[name]:.3g}" for one in found.values()) for name in without[reading]
+            )
+            row = [Path(data).stem, str(reading), *cells, f"{miss(found):.2f}"]
+            print("|", " | ".join(row), "|", flush=True)
+            standings[reading] = miss(found), -min(one["rank"] for one in found.values())
+        return standings
 
 
 def changed(reading):
@@ -249,15 +281,13 @@ def main():
     print("Each cell has the unconstrained model, then the constrained one.\n")
     print("| Data | Reading | State's rank | Residual | Condition | z over dec(z) | Miss |")
     print("|---" * 7 + "|")
-    to_beat = trials.standing(PENALTY, asked.first, 0)[0]
-    tried = {one: trials.standing(one, asked.first, 0) for one in [Reading(), *changed(Reading())]}
-    for one in changed(min(tried, key=tried.get)):
-        tried[one] = tried.get(one) or trials.standing(one, asked.first, 0)
+    tried = trials.standings([PENALTY, Reading(), *changed(Reading())], asked.first, 0)
+    to_beat = tried.pop(PENALTY)[0]
+    tried |= trials.standings(changed(min(tried, key=tried.get)), asked.first, 0)
     finalists = [one for one in sorted(tried, key=tried.get)[:2] if tried[one][0] < to_beat]
-    means = {
-        one: np.mean([trials.standing(one, data, 1)[0] for data in asked.others])
-        for one in ([PENALTY, *finalists] if finalists else [])
-    }
+    last = [PENALTY, *finalists] if finalists else []
+    elsewhere = [trials.standings(last, data, 1) for data in asked.others]
+    means = {one: np.mean([found[one][0] for found in elsewhere]) for one in last}
     print(f"\nThe default is {min(means, key=means.get, default=PENALTY)}.")
 
 
