@@ -17,7 +17,7 @@ os.environ.update(DATA_DIR=root, LARY_LA_DIR=out, LARY_LOG_DIR=out, LARY_ROOT=ch
 # Its loader uses none of these: they log, launch and draw, or belong to its diffusion probe.
 for name in (
     *("wandb", "accelerate", "accelerate.utils", "diffusers", "diffusers.optimization"),
-    *("regression.dit", "matplotlib", "matplotlib.pyplot", "matplotlib.image"),
+    *("regression.dit", "prettytable", "matplotlib", "matplotlib.pyplot", "matplotlib.image"),
 ):
     sys.modules[name] = mock.MagicMock()
 

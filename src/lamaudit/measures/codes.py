@@ -48,9 +48,9 @@ class Codes:
         responses: What the model itself gave on a few test pairs, one number a pair. ``source`` is
             the pair's first state. With a decoder: the mean squared error of the target under the
             pair's ``own`` code, an ``other`` pair's, one that went through a ``cycle``, and if one
-            were to ``repeat`` the source. With frames: the mean squared distance from the still
-            pair's code to the ``real`` one, and to that of a ``shift``, ``light`` or ``overlay``.
-            A decoder of frames adds the ``PREDICTIONS`` for a few pairs.
+            were to ``repeat`` the source. A decoder of frames adds the ``PREDICTIONS``.
+        altered: Where a model of frames is at hand: given a nuisance's name and (n, 2) pairs, their
+            ``flat`` codes under that nuisance. It encodes those that are not stored.
     """
 
     pairs: Indices
@@ -67,6 +67,7 @@ class Codes:
     nondeterministic: bool = False
     is_tokens: bool = False
     responses: Mapping[str, Array] = field(default_factory=dict)
+    altered: Callable[[str, Indices], Floats] | None = None
 
     @cached_property
     def _numbers(self) -> Indices:

@@ -43,22 +43,28 @@ def _hashed(tokens: Rows) -> Floats:
     return sketch
 
 
-def one_hot(tokens: Rows) -> Floats:
-    """(n, width): a column for each entry that each token takes; a sketch if they are too many."""
+def one_hot(tokens: Rows, among: Rows | None = None) -> Floats:
+    """(n, width): a column for each entry that each token takes; a sketch if they are too many.
+
+    Args:
+        among: Other tokens, whose entries are the columns. An entry that they lack gets none.
+    """
     if tokens[:1].size > WIDEST:
         return _hashed(tokens)
-    used = [np.unique(token, return_inverse=True) for token in flatten(np.asarray(tokens)).T]
-    starts = np.cumsum([0, *(len(entries) for entries, _ in used)])
-    if starts[-1] > WIDEST:
+    used = [np.unique(one) for one in flatten(np.asarray(tokens if among is None else among)).T]
+    if sum(map(len, used)) > WIDEST:
         return _hashed(tokens)
-    rows = np.zeros((len(tokens), starts[-1]), np.float32)
-    for start, (_, entry) in zip(starts, used, strict=False):
-        rows[np.arange(len(rows)), start + entry] = 1
-    return rows
+    each = zip(flatten(np.asarray(tokens)).T, used, strict=True)
+    return np.hstack([token[:, None] == entries for token, entries in each]).astype(np.float32)
+
+
+def is_measured_as_tokens(codes: Codes) -> bool:
+    """Whether ``with_tokens`` turns this level into one-hot rows."""
+    return codes.compose is np.add and are_tokens(codes.values)
 
 
 def _as_tokens(codes: Codes) -> Codes:
-    if codes.compose is not np.add or not are_tokens(codes.values):
+    if not is_measured_as_tokens(codes):
         return codes
     ids: Array | None = codes.ids
     if ids is None and codes.width <= WIDEST:

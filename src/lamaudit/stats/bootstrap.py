@@ -9,7 +9,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
-from lamaudit.stats.effect import Effect, StandardError
+from lamaudit.stats.effect import Effect, Interval, StandardError
 
 _WORKING_NUMBERS = 1 << 21
 
@@ -89,6 +89,22 @@ class Resampling:
 
     def means(self, values: Floats) -> Floats:
         return np.asarray(self.sums(values) / self.sums(np.ones(len(values))))
+
+    def ratio_interval(self, top: Floats, bottom: Floats) -> Interval | None:
+        """Fieller's 95% interval of a ratio of two statistics, as the other methods return them.
+
+        It is None unless the interval of ``bottom`` lies above zero, and is then not symmetric.
+        """
+        error = StandardError.of_bootstrap(bottom[1:], self.groups)
+        if not bottom[0] > (reach := error.half_width(0.95)):
+            return None
+        # Around the estimate, so that nothing cancels where the two are nearly in proportion.
+        ratio = top[0] / bottom[0]
+        widening = error._replace(size=math.sqrt(self.groups / (self.groups - 1))).half_width(0.95)
+        own, shared = widening**2 * np.cov((top - ratio * bottom)[1:], bottom[1:])[0]
+        firm = bottom[0] ** 2 - reach**2
+        half = math.sqrt(shared**2 + firm * own)
+        return float(ratio - (shared + half) / firm), float(ratio - (shared - half) / firm)
 
     def effect(self, by_seed: Mapping[str, Floats]) -> Effect:
         """The effect of a difference, given for each seed as the other methods return it."""
