@@ -16,6 +16,8 @@ from lamaudit.features.settings import Pooling, Precision
 from lamaudit.features.staging import stager
 
 _FRAMES_IN_A_GPU_BATCH = 64
+_TOKENS = 256
+"""About how many rows a product has, which oneDNN lays the weights out for."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,14 @@ class Network:
 
 
 class _PackedLinear(nn.Module):
-    """The same float32 product, with the frozen weights laid out for the CPU once, not each call.
+    """The same product, with the frozen weights laid out for the CPU once, not each call.
 
     These are the two operators that torch.compile uses for it, without the wait for a compiler.
     """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), None)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TOKENS)
         self.bias = layer.bias
 
     @property
@@ -55,18 +57,19 @@ class _PackedLinear(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         product: Tensor = torch.ops.mkldnn._linear_pointwise(
-            values, self._packed, self.bias, "none", [], ""
+            values.to(self._packed.dtype), self._packed, self.bias, "none", [], ""
         )
         return product
 
 
-def _packing_helps() -> bool:
+def _packing_helps(dtype: torch.dtype) -> bool:
     """Whether oneDNN's products beat MKL's here. On a CPU with only AVX2 they are slower."""
     if not torch.backends.mkl.is_available() or torch.backends.cpu.get_cpu_capability() == "AVX2":
         return False
     # The operators are not public, so they are tried before they are trusted.
     layer, values = nn.utils.skip_init(nn.Linear, 3, 2), torch.arange(12.0).reshape(2, 2, 3)
     layer.load_state_dict({"weight": values[1], "bias": values[0, 0, 1:]})
+    layer, values = layer.to(dtype), values.to(dtype)
     try:
         with torch.no_grad():
             return torch.equal(_PackedLinear(layer)(values), layer(values))
@@ -74,12 +77,14 @@ def _packing_helps() -> bool:
         return False
 
 
-def _pack(module: nn.Module) -> None:
-    for name, child in module.named_children():
-        if type(child) is nn.Linear:
-            setattr(module, name, _PackedLinear(child))
-        else:
-            _pack(child)
+def pack_linear_layers(module: nn.Module, dtype: torch.dtype, device_type: str) -> None:
+    """Round frozen weights to the products' precision and lay them out once, not in every call."""
+    packs = device_type == "cpu" and _packing_helps(dtype)
+    for parent in list(module.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear:
+                child.to(dtype)
+                setattr(parent, name, _PackedLinear(child) if packs else child)
 
 
 def pool(tokens: Tensor, pooling: Pooling, leading: int, side: int) -> Tensor:
@@ -106,8 +111,7 @@ def freeze(
     network.module.float().eval().requires_grad_(False).to(device)
     kind = torch.device(device).type
     reduced = precision == "bfloat16"
-    if kind == "cpu" and not reduced and _packing_helps():
-        _pack(network.module)
+    pack_linear_layers(network.module, torch.bfloat16 if reduced else torch.float32, kind)
     mean = torch.tensor(preprocessing.mean, device=device)[:, None, None]
     std = torch.tensor(preprocessing.std, device=device)[:, None, None]
     batch = 1 if kind == "cpu" else max(1, _FRAMES_IN_A_GPU_BATCH // clip_length)
