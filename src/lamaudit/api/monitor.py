@@ -11,7 +11,7 @@ import numpy as np
 
 from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.picking import Candidate, default_measures
-from lamaudit.audit.prepare import encoded_datasets
+from lamaudit.audit.prepare import encoded_datasets, sampled
 from lamaudit.audit.scoring import MeasureSet, measures_for
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
@@ -25,7 +25,7 @@ from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.references import constant_code
 from lamaudit.measures.samples import Samples
-from lamaudit.models.protocol import Model
+from lamaudit.models.protocol import Model, context_of
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
 from lamaudit.sources.live_model import LiveEncoder
@@ -76,11 +76,19 @@ class Monitor:
     def __init__(self, data: Source, *, config: str | Path | None = None, **settings: Any) -> None:
         chosen = resolve(MonitorSettings, settings, config, OWN_PRESETS)
         with seeded(0):
-            (read,) = read_datasets([data], chosen)
-            (dataset,) = encoded_datasets(read, chosen, on_frames=True)
+            (self._read,) = read_datasets([data], chosen)
+        self._settings = chosen
+        self._prepare(context=0)
+
+    def _prepare(self, context: int) -> None:
+        """Take the sample and build the measures, for models with at most this context."""
+        read, chosen, self._context = self._read, self._settings, context
+        with seeded(0):
+            used = sampled(read, chosen, lambda: context)
+            (dataset,) = encoded_datasets(used, chosen, on_frames=True)
         dataset = with_unseen_validation(dataset, chosen.reading)
         has_features = read.features is not None or bool(chosen.features.encoder)
-        self.training_recordings = frozenset(dataset.recordings_in("train"))
+        self.training_recordings = dataset.training_recordings()
         self._dataset = _without_test_split(dataset)
         samples = _ValidationTwice.of(Pairings(self._dataset, chosen.pairing), chosen.scoring)
         if not len(samples.starts("val")):
@@ -113,6 +121,8 @@ class Monitor:
 
         If its codes are not finite, every number is NaN, and the training is not interrupted.
         """
+        if self._dataset.sample and context_of(model) > self._context:
+            self._prepare(context_of(model))
         try:
             codes, widths = self._codes(model, self._pairs)
         except FloatingPointError:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.api.command import command
-from lamaudit.api.datasets import read_datasets, source_words
-from lamaudit.audit.prepare import encoded_datasets, prepare
+from lamaudit.api.datasets import read_datasets, source_words, with_folders_sampling
+from lamaudit.audit.prepare import encoded_datasets, prepare, sampled
 from lamaudit.core.settings import resolve
 from lamaudit.data.load import Source
 from lamaudit.data.settings import PIXEL_WORLD
@@ -48,13 +48,14 @@ def plan(
         config: A TOML file of settings.
         settings: Any flag of ``lamaudit plan``, such as ``questions="certificate"``.
     """
-    chosen = resolve(PlanSettings, settings, config, OWN_PRESETS)
+    chosen = with_folders_sampling(resolve(PlanSettings, settings, config, OWN_PRESETS), out)
     chosen.naming.family("")  # Refuses a --name that the report has another use for.
     for name in chosen.models:
         require_usable_name(name)
     datasets, words = read_datasets([data], chosen), ["plan", *source_words([data]), "--out", out]
     with command(words, out, chosen, OWN_PRESETS) as run:
-        (dataset,) = encoded_datasets(datasets[0], chosen, on_frames=True)
+        dataset = sampled(datasets[0], chosen, lambda: chosen.context)
+        (dataset,) = encoded_datasets(dataset, chosen, on_frames=True)
         if chosen.queries_only and not _keeps_its_splits(run.folder):
             dataset = with_unseen_validation(dataset, chosen.reading)
         prepared = prepare(dataset, chosen, run.store)

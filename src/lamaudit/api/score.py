@@ -8,7 +8,7 @@ from typing import Any
 
 from lamaudit.api.adapter_gap import at_trained_gap
 from lamaudit.api.command import command
-from lamaudit.api.datasets import read_datasets, source_words
+from lamaudit.api.datasets import read_datasets, source_words, with_folders_sampling
 from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
@@ -68,7 +68,7 @@ def score(
     """
     if "checkpoint" in settings:
         settings["checkpoint"] = listed_checkpoints(settings["checkpoint"])
-    chosen = resolve(ScoreSettings, settings, config, OWN_PRESETS)
+    chosen = with_folders_sampling(resolve(ScoreSettings, settings, config, OWN_PRESETS), out)
     chosen, gap_flags = at_trained_gap([one for _, one in listed_models(model)], chosen, out)
     models = named_models(model, chosen)
     source = TrainedModels(models, chosen)

@@ -16,7 +16,7 @@ from lamaudit.audit.comparison import require_measurable
 from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure
-from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare
+from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.settings import StudySettings
 from lamaudit.audit.source import CodeSource
@@ -52,8 +52,10 @@ class Part:
         if self.is_encoded:
             return [self.dataset]
         # Asking loads the models, which a data set with features does not call for.
-        on_frames = self.dataset.features is None and self.models.reads_frames
-        encoded = encoded_datasets(self.dataset, self.settings, on_frames)
+        dataset = sampled(self.dataset, self.settings, lambda: self.models.context)
+        on_frames = dataset.features is None and self.models.reads_frames
+        pixels = self.models.pixels if on_frames else ()
+        encoded = encoded_datasets(dataset, self.settings, on_frames, pixels)
         if not self.came_trained:
             return encoded
         return [with_unseen_validation(one, self.settings.reading) for one in encoded]

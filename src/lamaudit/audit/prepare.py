@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.settings import StudySettings
@@ -13,20 +15,30 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, Row
+from lamaudit.core.storage.file_rows import FileRows
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.media.frames import with_notes
 from lamaudit.data.near_copies import with_near_copies_grouped
+from lamaudit.data.notes import Notes
+from lamaudit.data.read_log import Sampling
+from lamaudit.features.cache import cache_folder
+from lamaudit.features.decoding import PixelFeatures, fill
 from lamaudit.features.extract import with_features
 from lamaudit.jobs.devices import one_thread
 from lamaudit.measures.targets import probed_actions, with_jitter_named
 from lamaudit.models.examples import anchor_targets
 from lamaudit.models.objectives import objective_named
+from lamaudit.models.observations import frame_store
+from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.candidates import find_candidates
 from lamaudit.pairing.pairings import Pairings
+from lamaudit.pairing.stretches import is_sampled, sample_of
 
 PAIRING_VERSION = 1
 FEWEST_TRIPLES = 10
+_STRETCH, _LEAST_TRAINING, _LEAST_HELD_OUT = 24, 1500, 500
 
 
 _PIXEL_SPACE = (
@@ -112,18 +124,69 @@ def _require_triples(pairings: Pairings) -> None:
             )
 
 
-def encoded_datasets(dataset: Dataset, settings: StudySettings, on_frames: bool) -> list[Dataset]:
-    """The data set under each encoder, with its final splits.
+def sampling_of(settings: StudySettings) -> Sampling | None:
+    """The sample that holds the pairs and triples which the settings ask for, if one is taken."""
+    if not settings.takes_a_sample:
+        return None
+    scoring = settings.scoring
+    # A stretch has fewer triples than transitions, and some transitions have no impostor.
+    held_out = max(scoring.max_triples * 3 // 2, scoring.succession_transitions, _LEAST_HELD_OUT)
+    held_out = max(held_out, scoring.max_pairs // 4) * 11 // 10
+    train = max(held_out, max(scoring.max_pairs, _LEAST_TRAINING) * 11 // 10)
+    stretch = max(_STRETCH, 2 * max(scoring.horizons, default=0))
+    return Sampling({"train": train, "val": held_out, "test": held_out}, stretch)
+
+
+def notes_of(settings: StudySettings) -> Notes:
+    """Where a command that takes a sample notes what it has learned of the user's files."""
+    if not settings.takes_a_sample:
+        return Notes()
+    return Notes(cache_folder(settings.features.cache_dir) / "notes")
+
+
+def sampled(dataset: Dataset, settings: StudySettings, context: Callable[[], int]) -> Dataset:
+    """The part of a data set that is used.
+
+    Args:
+        context: Gives the most frames that a model takes before a source. Only a sample asks.
+    """
+    if (sampling := sampling_of(settings)) is None:
+        return dataset
+    dataset = replace(dataset, frames=with_notes(dataset.frames, notes_of(settings)))
+    if is_sampled(dataset, sampling):
+        return sample_of(dataset, sampling, settings.reading, context())
+    if isinstance(dataset.features, FileRows):
+        return replace(dataset, features=np.asarray(dataset.features))
+    return dataset
+
+
+def _decode_once(dataset: Dataset, pixels: Iterable[Pixels], settings: StudySettings) -> None:
+    """Store the pixel features, and the frames in these forms, from one pass over the data."""
+    assert dataset.frames is not None
+    cache, recordings = settings.features.cache_dir, np.unique(dataset.state_recording).tolist()
+    stores = [frame_store(dataset, one, cache) for one in pixels]
+    for store in stores:
+        store.require_room(recordings)
+    fill(dataset.frames, [PixelFeatures(dataset, cache), *stores], recordings)
+
+
+def encoded_datasets(
+    dataset: Dataset, settings: StudySettings, on_frames: bool, pixels: Iterable[Pixels] = ()
+) -> list[Dataset]:
+    """The ``sampled`` data set under each encoder, with its final splits.
 
     Args:
         on_frames: The models read frames. They need no encoder, so none is downloaded for them.
+        pixels: The forms in which they read them, where that is known by now.
     """
-    encoders = settings.features
+    encoders, execution = settings.features, settings.execution
     if on_frames and dataset.features is None and not encoders.encoder:
         say(_PIXEL_SPACE)
         dataset = dataset.with_warnings(Notice("pixel-space", _PIXEL_SPACE))
         encoders = encoders.changed(encoder=("pixels",))
-    encoded = with_features(dataset, encoders, settings.execution)
+        if execution.executor == "local" and execution.shard is None:
+            _decode_once(dataset, pixels, settings)
+    encoded = with_features(dataset, encoders, execution)
     return [with_near_copies_grouped(one, settings.reading) for one in encoded]
 
 

@@ -131,6 +131,11 @@ class StudySettings(Settings):
     report: PictureSettings
     execution: ExecutionSettings
 
+    @property
+    def takes_a_sample(self) -> bool:
+        """Whether only a sample of large data is read, as suffices where nothing is trained."""
+        return False
+
     def departures(self, triple_rules: Collection[str]) -> list[str]:
         """Where an audit under these settings and rules departs from the paper, in sentences."""
         found = [

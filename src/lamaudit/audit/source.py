@@ -16,6 +16,7 @@ from lamaudit.core.results import Row
 from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.jobs.job import Job
+from lamaudit.models.protocol import Pixels
 from lamaudit.models.stored_codes import Levels
 
 
@@ -113,6 +114,16 @@ class CodeSource(ABC):
     def reads_frames(self) -> bool:
         """Whether its models all take frames, so that no encoder need be downloaded for them."""
         return False
+
+    @property
+    def pixels(self) -> Sequence[Pixels]:
+        """The forms in which they take frames, as far as that is known before they are tried."""
+        return ()
+
+    @property
+    def context(self) -> int:
+        """The most frames that one of them takes before a source."""
+        return 0
 
     @abstractmethod
     def resolve(self, data: Prepared) -> Models:

@@ -107,6 +107,7 @@ _TITLES = {
     Severity.NOTE: {
         "near-copies": "some recordings are near-copies of others",
         "pixel-space": "changes are measured on 16 x 16 pixels, since no --encoder was given",
+        "sampled": "the data is large, so the numbers come from a sample of it",
         "dropped": "some transitions were left out",
         "absent-test-recordings": "some recordings that were named for test were not read",
         "action-jitter": "dimensions of the action that only jitter were left out of the probes",

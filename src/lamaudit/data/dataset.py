@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -37,6 +37,20 @@ class Frames(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Sample:
+    """What a sample keeps of the larger data that it was drawn from.
+
+    Attributes:
+        splits: The split of every recording there, by its name.
+        landmarks: (K, 2) the states of a few transitions from the middle of each recording that was
+            cut short. They show near-copies whose sampled stretches do not overlap.
+    """
+
+    splits: Mapping[str, str]
+    landmarks: Indices = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """R recordings, S states and N transitions.
 
@@ -63,6 +77,9 @@ class Dataset:
         frames: The frames, where the data has them.
         dropped: How many items were left out, by reason.
         facts: What ``inspect`` tells a newcomer, such as the format, camera, rate and gap.
+        sample: Present if this is a sample of larger data.
+        state_neighbours: (2, S) in a sample for models with context, the state one step before each
+            state in its recording, and the one a step after. Some states are in no transition.
     """
 
     name: str
@@ -85,6 +102,8 @@ class Dataset:
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
     facts: dict[str, str | int | float] = field(default_factory=dict)
+    sample: Sample | None = None
+    state_neighbours: Indices | None = None
 
     @cached_property
     def recording(self) -> Indices:
@@ -99,6 +118,18 @@ class Dataset:
     def recordings_in(self, split: str) -> list[str]:
         """The names of one split's recordings."""
         return [self.recordings[one] for one in np.flatnonzero(self.recording_split == split)]
+
+    def training_recordings(self) -> frozenset[str]:
+        """The recordings that a model may train on, those outside a sample too."""
+        if self.sample is None:
+            return frozenset(self.recordings_in("train"))
+        everywhere = (name for name, split in self.sample.splits.items() if split == "train")
+        return frozenset(everywhere).difference(*map(self.recordings_in, ("val", "test")))
+
+    def state_frames(self, recording: int) -> Indices:
+        """The frame number of each of a recording's states."""
+        first, end = np.searchsorted(self.state_recording, [recording, recording + 1])
+        return self.state_frame[first:end].astype(np.int64)
 
     def transitions_in(self, split: str) -> Indices:
         """The transitions of one split."""

@@ -34,6 +34,11 @@ def check_content(path: Path) -> None:
             remedy = "Fetch its content (git annex get, or download it again)."
             raise InputError("is a link to a file that is not there", remedy, path) from error
         raise unreadable(f"cannot be read ({error.strerror})", path) from error
+    check_head(head, path)
+
+
+def check_head(head: bytes, path: Path) -> None:
+    """Refuse a file, by its first bytes, that is empty or only a pointer to its content."""
     if head.startswith(b"version https://git-lfs"):
         remedy = "Install Git LFS and run 'git lfs pull' in the data set's folder."
         raise InputError("is a Git LFS pointer, not the file itself", remedy, path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -88,16 +89,20 @@ _KNOWN = (
 
 
 def load_dataset(
-    source: Source, settings: DataSettings | None = None, strict: bool = True
+    source: Source,
+    settings: DataSettings | None = None,
+    strict: bool = True,
+    log: ReadLog | None = None,
 ) -> Dataset:
     """Recognise the source, read it, and cut and split its recordings. Nothing is encoded.
 
     Args:
         strict: Refuse settings that have no effect on it. Otherwise they are named in a warning.
+        log: A new one that says which recordings to open, where not all are needed.
     """
     if isinstance(source, Dataset):
         return source
-    settings, log = settings or DataSettings(), ReadLog(strict=strict)
+    settings, log = settings or DataSettings(), replace(log or ReadLog(), strict=strict)
     collection: Collection | None
     # The name wins over a folder of that name, which `--out pixel-world` may have made.
     if isinstance(source, str) and source == PIXEL_WORLD:

@@ -13,10 +13,11 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices, squared_distances
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.notices import Notice
-from lamaudit.data.dataset import Dataset
+from lamaudit.core.terminal.progress import tracked
+from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.data.read_log import some
 from lamaudit.data.settings import SplitSettings
-from lamaudit.data.transitions.splits import assign_splits, shortfall
+from lamaudit.data.transitions.splits import UNSEEN, assign_splits, shortfall
 
 WITHIN_STEPS = 0.35
 """A copy's transitions lie within this many step lengths of the original's."""
@@ -64,7 +65,8 @@ def _steps_apart(probed: Floats, places: Indices, other: Floats) -> float:
 def _nearest(means: Floats) -> Indices:
     """(R, at most 4) for each of R rows, the other rows that are nearest to it."""
     count, found = min(_NEIGHBOURS, len(means) - 1), []
-    for first in range(0, len(means), _ROWS_A_PRODUCT):
+    blocks = range(0, len(means), _ROWS_A_PRODUCT)
+    for first in tracked("Comparing recordings", blocks, len(blocks)):
         distances = squared_distances(means[first : first + _ROWS_A_PRODUCT], means)
         np.fill_diagonal(distances[:, first:], np.inf)
         # A slice alone would keep the whole block in memory.
@@ -88,7 +90,7 @@ def find_near_copies(dataset: Dataset) -> Indices:
     means = np.stack([states[dataset.source[span]].mean(axis=0) for span in spans])
     rng, neighbours = random_stream("unrelated recordings"), _nearest(means)
     apart, unrelated = {}, []
-    for one, span in enumerate(spans):
+    for one, span in tracked("Looking for near-copies", enumerate(spans), len(spans)):
         own = ends(span)
         steps = np.linalg.norm(np.subtract(*np.hsplit(own, 2)), axis=1)
         # Idle transitions look alike in every recording.
@@ -117,14 +119,34 @@ def _joined(groups: Indices, pairs: Indices) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
 
 
+def _moved_together(dataset: Dataset, pairs: Indices) -> Dataset:
+    """A sample whose near-copies share the least held-out of their splits, unless those were given.
+
+    The splits of the larger data cannot be drawn again from a part of it, and a model may have
+    trained on all that they call train.
+    """
+    split = dataset.recording_split
+    if dataset.facts.get("test_set") != "drawn":
+        # Named recordings stay held out. Which of them are for validation was drawn.
+        pairs = pairs[(split[pairs] != "train").all(axis=1) & (UNSEEN in dataset.facts)]
+    groups = _joined(dataset.recording_group, pairs)
+    least = np.full(groups.max() + 1, len(SPLITS))
+    np.minimum.at(least, groups, [SPLITS.index(one) for one in split])
+    moved = replace(dataset, recording_split=np.array(SPLITS)[least[groups]])
+    return dataset if shortfall(moved) else moved
+
+
 def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Dataset:
     """A data set with features, in which near-copies count as one recording.
 
     Splits that lamaudit drew are drawn again by those groups. Splits that were given are kept,
-    and a warning names the copies that straddle them.
+    and a warning names the copies that straddle them. In a sample, copies are ``_moved_together``.
     """
     groups, split = dataset.recording_group, dataset.recording_split
     pairs = find_near_copies(dataset)
+    if dataset.sample is not None and len(landmarks := dataset.sample.landmarks):
+        middles = replace(dataset, source=landmarks[:, 0], target=landmarks[:, 1])
+        pairs = np.concatenate([pairs, find_near_copies(middles)])
     if not len(pairs := pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]):
         return dataset
 
@@ -133,7 +155,10 @@ def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Datas
         return some(" and ".join(dataset.recordings[one] for one in pair) for pair in distinct)
 
     found = f"{len(np.unique(pairs))} recordings are near-copies of others, such as {listed(pairs)}"
-    if len(np.unique(pairs)) < NEGLIGIBLE_SHARE * len(split):
+    if dataset.sample is not None:
+        dataset = _moved_together(dataset, pairs)
+        groups, split = dataset.recording_group, dataset.recording_split
+    elif len(np.unique(pairs)) < NEGLIGIBLE_SHARE * len(split):
         notice = Notice("near-copies", f"{found}. They are few, and were left as they are.")
         return dataset.with_warnings(notice)
     within = split[pairs[:, 0]] == split[pairs[:, 1]]

@@ -2,12 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
+from lamaudit.data.notes import Notes
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How much of a data set a trained model is scored on.
+
+    Attributes:
+        transitions: About how many each split gives.
+        stretch: About how many successive transitions are taken together.
+    """
+
+    transitions: Mapping[str, int]
+    stretch: int
+
+    @property
+    def most_used_whole(self) -> int:
+        """Data of up to so many transitions is not sampled, which would save little."""
+        return sum(self.transitions.values()) * 5 // 4
 
 
 @dataclass
@@ -15,10 +34,14 @@ class ReadLog:
     """Collects the ``dropped``, ``warnings`` and ``facts`` of a data set.
 
     ``used`` names the settings that a reader had a use for, where no fact of that name says so.
-    If ``strict``, another that is given is an error.
+    If ``strict``, another that is given is an error. With a ``sampling``, only its recordings are
+    opened, and with ``only``, those of these names. What their frames show is kept in ``notes``.
     """
 
     strict: bool = True
+    sampling: Sampling | None = None
+    only: frozenset[str] | None = None
+    notes: Notes = field(default_factory=Notes)
     used: set[str] = field(default_factory=set)
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
@@ -37,6 +37,17 @@ class Track(Protocol):
 
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
         """The (H, W, C) rows with these increasing numbers; a stack or alpha adds channels."""
+
+
+@runtime_checkable
+class FileTrack(Protocol):
+    """A track that can tell whether some of its frames have changed, without reading them."""
+
+    def file_states(self, numbers: Sequence[int]) -> object:
+        """The ``file_state`` of all that holds these frames; None if that cannot be told."""
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        """A hash that covers these frames, and reads as little else as the format allows."""
 
 
 class Segment(NamedTuple):
@@ -94,6 +105,8 @@ class Collection:
     Attributes:
         partly_timed: Whether only some recordings have a frame rate, so ``--fps`` is for the rest.
         official: Whether the splits are the makers', which the user cannot be asked to mend.
+        places: The split and the group of each recording, where they are known without opening
+            it. A sample can then be chosen before anything is opened.
     """
 
     format: str
@@ -102,3 +115,4 @@ class Collection:
     action_names: tuple[str, ...] = ()
     partly_timed: bool = False
     official: bool = True
+    places: Mapping[str, tuple[str, str]] | None = None

@@ -13,10 +13,13 @@ from lamaudit.core.settings import flag
 from lamaudit.core.storage.store import Store
 from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.media.frames import with_notes
+from lamaudit.data.notes import Notes
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.clips import Clips
 from lamaudit.features.encoders.choose import choose_encoders
 from lamaudit.features.encoders.own import EncoderTrial
+from lamaudit.features.encoders.pixels import PixelEncoder
 from lamaudit.features.encoders.protocol import Encoder
 from lamaudit.features.encoding import Extraction, failure, file_stamps, loaded, spare_cores
 from lamaudit.features.settings import EncoderSettings
@@ -92,7 +95,11 @@ def _encoded(
 ) -> Dataset:
     assert dataset.frames is not None
     clips = Clips.of(dataset, encoder.clip_length, stride)
-    shards = plan_shards(dataset, clips, encoder.cached_as)
+    hashed = dataset
+    if dataset.sample is None and not isinstance(encoder, PixelEncoder):
+        # Recordings that are hashed whole share costly features with other gaps and commands.
+        hashed = replace(dataset, frames=with_notes(dataset.frames, Notes()))
+    shards = plan_shards(hashed, clips, encoder.cached_as)
     cached = all(store.has(shard.key) for shard in shards)  # Finding the devices imports torch.
     workers = 1 if cached else len(devices(execution))
     jobs = [

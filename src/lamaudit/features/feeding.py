@@ -30,13 +30,16 @@ class View(NamedTuple):
     camera: int
 
 
-def _read(frames: Frames, shard: Shard, numbers: list[int]) -> Iterator[tuple[Image, ...]]:
+def read_frames(
+    frames: Frames, recording: int, numbers: list[int], name: str | None = None
+) -> Iterator[tuple[Image, ...]]:
+    """``frames.read``, whose errors say how to leave the recording out."""
     try:
-        yield from frames.read(shard.recording, numbers)
+        yield from frames.read(recording, numbers)
     except InputError as error:
         hint = " Or leave the recording out, with --skip-unreadable."
         remedy = error.remedy + ("" if "--skip-unreadable" in error.remedy else hint)
-        raise InputError(error.cause, remedy, error.where or shard.name) from error
+        raise InputError(error.cause, remedy, error.where or name) from error
 
 
 def _prepared(
@@ -47,7 +50,8 @@ def _prepared(
     uses = Counter(number for clip in clips for number in clip)
     numbers = sorted(uses)
     held: dict[int, list[Array]] = {}
-    for number, views in zip(numbers, _read(frames, shard, numbers), strict=True):
+    decoded = read_frames(frames, shard.recording, numbers, shard.name)
+    for number, views in zip(numbers, decoded, strict=True):
         held[number] = [model.prepare(view) for view in views]
         while waiting and waiting[0][-1] == number:
             clip = waiting.popleft()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +16,11 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.memory import require_disk
-from lamaudit.core.prefetch import map_ahead
 from lamaudit.core.storage.files import atomic_path
-from lamaudit.core.terminal.progress import progress
 from lamaudit.data.dataset import Dataset, Image
+from lamaudit.data.media.frames import frames_key
 from lamaudit.features.cache import cache_folder
-from lamaudit.jobs.devices import available_cpus
+from lamaudit.features.decoding import Take, decode_into, fill
 
 _CHECKSUM_BYTES = 4
 
@@ -83,27 +84,31 @@ class FrameStore:
             rows = np.flatnonzero(recordings == recording).tolist()
             frames = [(int(wanted[row] - self._first[recording]), batch[row]) for row in rows]
             if not self._read(recording, frames):
-                self._write(recording)
+                decode_into(self._frames, recording, {self: self._numbers(recording)})
                 if not self._read(recording, frames):
                     remedy = "Check the disk, or choose another --cache-dir."
                     raise InputError("does not read back as written", remedy, self._path(recording))
         return batch
 
-    def fill(self, states: Indices | None = None) -> None:
-        """Decode now the recordings of these states (default: all) that are not yet on disk.
-
-        Recordings are decoded side by side, one on each core.
-        """
-        recordings = np.unique(self._recording if states is None else self._recording[states])
-        missing = [number for number in recordings.tolist() if not self._is_stored(number)]
-        if not missing:
-            return
-        needed = sum(map(self._bytes, missing))
+    def require_room(self, recordings: Sequence[int]) -> None:
+        """Refuse to go on if the disk cannot hold those of these recordings that it lacks."""
         remedy = "Choose another --cache-dir, or fewer recordings with --max-recordings."
-        require_disk(needed, self._folder, "storing the resized frames", remedy)
-        with progress("Resizing frames", len(missing)) as bar:
-            for _ in map_ahead(self._write, missing, available_cpus()):
-                bar.advance(1)
+        work = "storing the resized frames"
+        try:
+            require_disk(sum(map(self._bytes, recordings)), self._folder, work, remedy)
+        except InputError:  # Only now is it worth hashing them ahead, to see which are stored.
+            missing = (one for one in recordings if not self._is_stored(one))
+            require_disk(sum(map(self._bytes, missing)), self._folder, work, remedy)
+
+    def fill(self, states: Indices | None = None) -> None:
+        """Decode now the recordings of these states (default: all) that are not yet on disk."""
+        owners = np.unique(self._recording if states is None else self._recording[states]).tolist()
+        self.require_room(owners)
+        fill(self._frames, [self], owners)
+
+    def lacking(self, recording: int) -> Indices:
+        """As for a ``Sink``."""
+        return self._numbers(recording)[: 0 if self._is_stored(recording) else None]
 
     def _numbers(self, recording: int) -> Indices:
         return self._frame[self._first[recording] : self._first[recording + 1]].astype(np.int64)
@@ -115,7 +120,8 @@ class FrameStore:
         """A file of raw bytes: each state's frames, then their checksum."""
         if recording not in self._paths:
             shape = (*self.shape, "crop") if self._crop else self.shape
-            key = digest(self._frames.fingerprint(recording), self._numbers(recording), shape)
+            numbers = self._numbers(recording)
+            key = digest(frames_key(self._frames, recording, numbers), numbers, shape)
             self._paths[recording] = self._folder / f"{key}.rgb"
         return self._paths[recording]
 
@@ -135,18 +141,21 @@ class FrameStore:
                     return False
         return True
 
-    def _write(self, recording: int) -> None:
-        path, numbers = self._path(recording), self._numbers(recording)
-        distinct = np.unique(numbers)
-        order = np.argsort(numbers, kind="stable")
-        places = np.split(order, np.searchsorted(numbers[order], distinct[1:]))
-        decoded = self._frames.read(recording, distinct.tolist())
+    @contextmanager
+    def writing(self, recording: int) -> Iterator[Take]:
+        """As for a ``Sink``."""
+        path, places = self._path(recording), defaultdict(list)
+        for place, number in enumerate(self._numbers(recording).tolist()):
+            places[number].append(place)
+
+        def take(number: int, views: tuple[Image, ...]) -> None:
+            resized = b"".join(map(self._resize, views))
+            for place in places[number]:
+                stream.seek(place * self._slot_bytes)
+                stream.write(resized + _checksum(resized, path, place))
+
         with atomic_path(path) as temporary, temporary.open("wb") as stream:
-            for rows, views in zip(places, decoded, strict=True):
-                resized = b"".join(map(self._resize, views))
-                for row in rows.tolist():
-                    stream.seek(row * self._slot_bytes)
-                    stream.write(resized + _checksum(resized, path, row))
+            yield take
 
     def _resize(self, image: Image) -> bytes:
         if self._crop:

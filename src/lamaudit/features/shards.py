@@ -15,7 +15,9 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.storage.files import atomic_path
 from lamaudit.core.storage.npy_file import write_npy
 from lamaudit.core.storage.store import MissingEntry, Store
+from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.media.frames import frames_key
 from lamaudit.features.clips import Clips
 
 STATES_IN_A_SHARD = 128
@@ -37,20 +39,25 @@ class Shard:
     stop: int
 
 
+def recording_shards(dataset: Dataset, clips: Clips, identity: str, recording: int) -> list[Shard]:
+    """The shards that cover a recording's states, in order."""
+    assert dataset.frames is not None
+    first, end = np.searchsorted(dataset.state_recording, [recording, recording + 1]).tolist()
+    content = frames_key(dataset.frames, recording, clips.numbers(slice(first, end)))
+    folder, shards = f"{digest(identity)}/{digest(content)}", []
+    for start in range(first, end, STATES_IN_A_SHARD):
+        stop = min(start + STATES_IN_A_SHARD, end)
+        numbers = clips.numbers(slice(start, stop))
+        key = f"{folder}/{numbers[:, -1].min()}-{numbers[:, -1].max()}-{digest(numbers)}"
+        shards.append(Shard(key, recording, dataset.recordings[recording], start, stop))
+    return shards
+
+
 def plan_shards(dataset: Dataset, clips: Clips, identity: str) -> list[Shard]:
     """The shards that cover every state, in order. They do not depend on what is cached."""
-    assert dataset.frames is not None
-    first = np.searchsorted(dataset.state_recording, np.arange(len(dataset.recordings) + 1))
-    shards = []
-    for recording in np.flatnonzero(np.diff(first)).tolist():
-        folder = f"{digest(identity)}/{digest(dataset.frames.fingerprint(recording))}"
-        end = int(first[recording + 1])
-        for start in range(first[recording], end, STATES_IN_A_SHARD):
-            stop = min(start + STATES_IN_A_SHARD, end)
-            numbers = clips.numbers(slice(start, stop))
-            key = f"{folder}/{numbers[:, -1].min()}-{numbers[:, -1].max()}-{digest(numbers)}"
-            shards.append(Shard(key, recording, dataset.recordings[recording], start, stop))
-    return shards
+    recordings = np.unique(dataset.state_recording).tolist()
+    each = tracked(f"Hashing {dataset.name}", recordings, len(recordings))
+    return [shard for one in each for shard in recording_shards(dataset, clips, identity, one)]
 
 
 def _frame_range(key: str) -> tuple[int, int]:

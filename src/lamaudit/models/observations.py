@@ -11,12 +11,16 @@ import numpy as np
 from lamaudit.core.arrays import Array, Indices, pair_numbers
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage import upgrade
+from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.media.frames import frames_key
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.context import Timeline
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from lamaudit.features.frame_store import FrameStore
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_SD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -94,31 +98,43 @@ class StackedFrames:
         return frames.reshape(len(states), -1, *frames.shape[2:])
 
 
+def _shown(dataset: Dataset, frame_stack: int) -> tuple[Dataset, Indices | None]:
+    """The data set with a state for every frame of its stacks, and ``StackedFrames.rows``."""
+    if frame_stack == 1 or dataset.frames is None:
+        return dataset, None
+    earlier = np.maximum(dataset.state_frame[:, None] - np.arange(frame_stack)[::-1], 0)
+    wanted = pair_numbers(dataset.state_recording[:, None], earlier)
+    distinct, places = np.unique(wanted, return_inverse=True)
+    recording, frame = np.divmod(distinct, 1 << 32)
+    shown = replace(dataset, state_recording=recording, state_frame=frame)
+    return shown, places.reshape(earlier.shape)
+
+
+def frame_store(dataset: Dataset, pixels: Pixels, cache_dir: Path | None = None) -> FrameStore:
+    """The store of all frames that a model with these ``pixels`` is shown."""
+    from lamaudit.features.frame_store import FrameStore
+
+    shown = _shown(dataset, pixels.frame_stack)[0]
+    return FrameStore(shown, pixels.size, cache_dir, crop=pixels.fit == "crop")
+
+
 def frame_table(
     dataset: Dataset, pixels: Pixels, cache_dir: Path | None = None, fill: bool = True
 ) -> Any:
     """The frames by state. With ``fill`` they are decoded to disk now, and else when needed."""
-    from lamaudit.features.frame_store import FrameStore
-
-    rows = None
-    if pixels.frame_stack > 1 and dataset.frames is not None:
-        earlier = np.maximum(dataset.state_frame[:, None] - np.arange(pixels.frame_stack)[::-1], 0)
-        wanted = pair_numbers(dataset.state_recording[:, None], earlier)
-        distinct, places = np.unique(wanted, return_inverse=True)
-        rows = places.reshape(earlier.shape)
-        recording, frame = np.divmod(distinct, 1 << 32)
-        dataset = replace(dataset, state_recording=recording, state_frame=frame)
-    store = FrameStore(dataset, pixels.size, cache_dir, crop=pixels.fit == "crop")
+    store, rows = frame_store(dataset, pixels, cache_dir), _shown(dataset, pixels.frame_stack)[1]
     if fill:
         store.fill()
     return store if rows is None else StackedFrames(store, rows)
 
 
-def frames_digest(dataset: Dataset) -> str:
-    """A hash of the picture of every state."""
-    frames = dataset.frames
+def frames_digest(dataset: Dataset, frame_stack: int = 1) -> str:
+    """A hash of the picture of every state, and of the earlier frames in its stack."""
+    frames, shown = dataset.frames, _shown(dataset, frame_stack)[0]
     assert frames is not None
-    contents = [frames.fingerprint(recording) for recording in range(len(dataset.recordings))]
+    recordings = range(len(dataset.recordings))
+    each = tracked(f"Hashing {dataset.name}", recordings, len(recordings))
+    contents = [frames_key(frames, one, shown.state_frames(one)) for one in each]
     return digest(contents, dataset.state_recording, dataset.state_frame)
 
 
@@ -135,5 +151,6 @@ def observations(
     if pixels is None:
         return Observations(dataset.features, None, timeline), digest(dataset.features, *earlier)
     table = frame_table(dataset, pixels, cache_dir)
-    identity = digest(frames_digest(dataset), upgrade.for_key(vars(pixels)), *earlier)
+    content = frames_digest(dataset, pixels.frame_stack)
+    identity = digest(content, upgrade.for_key(vars(pixels)), *earlier)
     return Observations(table, pixels, timeline), identity

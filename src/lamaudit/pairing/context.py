@@ -71,9 +71,11 @@ class Timeline:
         return _first_times(states, data.source, data.target, data.start, data.end)
 
     @cached_property
-    def _neighbours(self) -> Indices:
+    def neighbours(self) -> Indices:
         """(2, S) the state one step before each state, and the one a step after it."""
         data, recording = self.dataset, self.dataset.state_recording
+        if data.state_neighbours is not None:
+            return data.state_neighbours
         before = _one_step_before(recording, data.source, data.target, data.start, data.end)
         after = _one_step_before(recording, data.target, data.source, -data.end, -data.start)
         return np.stack([before, after])
@@ -85,7 +87,7 @@ class Timeline:
     @property
     def identity(self) -> str:
         """A hash of all that decides a context."""
-        return digest(self._neighbours, self._time, self.dataset.source, self.dataset.target)
+        return digest(self.neighbours, self._time, self.dataset.source, self.dataset.target)
 
     def goes_back(self, source: Indices, target: Indices) -> Mask:
         """Whether each target comes before its source, in the same recording."""
@@ -105,15 +107,15 @@ class Timeline:
         direction = self.goes_back(source, target).astype(np.int64)
         states = [source]
         for _ in range(frames):
-            states.append(self._neighbours[direction, states[-1]])
+            states.append(self.neighbours[direction, states[-1]])
         return np.stack(states[::-1], axis=1)[:, :frames]
 
     def uneven_share(self) -> float:
         """The share of transitions whose context is not about one of their steps away."""
         data = self.dataset
-        previous, step = self._neighbours[0, data.source], data.end - data.start
+        previous, step = self.neighbours[0, data.source], data.end - data.start
         uneven = abs(data.start - self._time[previous] - step) > _SPACING_TOLERANCE * step
-        at_the_start = self._neighbours[0, previous] == previous
+        at_the_start = (self.neighbours[0, previous] == previous) | np.isinf(self._time[previous])
         return float(np.mean(uneven & ~at_the_start))
 
 

@@ -169,6 +169,26 @@ class TrainedSettings(Settings):
     held_out: bool = Field(False, description="It was trained on none of these recordings.")
 
 
+class SampleSettings(Settings):
+    """Large data."""
+
+    sample: bool = Field(
+        True,
+        description="For trained models, read only as much as --max-pairs and --max-triples call "
+        "for. --no-sample reads every recording, and draws the pairs from all.",
+    )
+
+
+class SampledSettings(OwnSettings):
+    """What every command has that can do with a sample of the data."""
+
+    sampling: SampleSettings
+
+    @property
+    def takes_a_sample(self) -> bool:
+        return self.sampling.sample
+
+
 class LoadingSettings(Settings):
     """Loading a trained model."""
 
@@ -193,7 +213,7 @@ class ComparisonSettings(Settings):
     )
 
 
-class ScoreSettings(OwnSettings):
+class ScoreSettings(SampledSettings):
     """Frame gaps."""
 
     not_offered = ("seeds", "realisations", "action_margin", "succession_margin")
@@ -211,7 +231,7 @@ class ScoreSettings(OwnSettings):
         return self
 
 
-class MonitorSettings(OwnSettings):
+class MonitorSettings(SampledSettings):
     """``lamaudit.Monitor``."""
 
     encoding: EncodingSettings
@@ -223,7 +243,7 @@ class MonitorSettings(OwnSettings):
         return self
 
 
-class PlanSettings(OwnSettings):
+class PlanSettings(SampledSettings):
     """The plan."""
 
     not_offered = ("pictures", "page")
@@ -243,6 +263,10 @@ class PlanSettings(OwnSettings):
     context: int = Field(
         0, ge=0, le=256, description="Frames that your model takes before the source."
     )
+
+    @property
+    def takes_a_sample(self) -> bool:
+        return self.queries_only and self.sampling.sample
 
     @model_validator(mode="after")
     def _parts_fit(self) -> PlanSettings:

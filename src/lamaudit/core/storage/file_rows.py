@@ -67,11 +67,16 @@ class FileRows:
     def __getitem__(self, rows: slice | Indices) -> Array:
         files, offsets = self.places[rows].T
         found = np.empty((len(files), *self.row_shape), self.dtype)
+        # Rows that follow each other in a file are read at once.
+        apart = (np.diff(files) != 0) | (np.diff(offsets) != found[:1].nbytes)
+        starts = np.flatnonzero(np.append(True, apart)[: len(files)])
+        ends = np.append(starts[1:], len(files))[: len(starts)]
         for file in np.unique(files):
+            own = files[starts] == file
             with self.files[file].open("rb") as stream:
-                for row in np.flatnonzero(files == file):
-                    stream.seek(offsets[row])
-                    if stream.readinto(found[row].data) != found[row].nbytes:
+                for first, end in zip(starts[own], ends[own], strict=True):
+                    stream.seek(offsets[first])
+                    if stream.readinto(found[first:end].data) != found[first:end].nbytes:
                         remedy = "Repeat the command."
                         raise InputError("changed while it was read", remedy, self.files[file])
         return found

@@ -111,6 +111,13 @@ def score_settings(folder: Path) -> dict[str, Any] | None:
     return stored or ({"gap_seconds": 1.0} if is_first else None)
 
 
+def made_without_sample(folder: Path) -> bool:
+    """Whether a folder's ``score`` or plan read all the data, as both releases always did."""
+    stored = (read_record(folder / "plan.json", sys.maxsize) or {}).get("settings")
+    stored = stored or score_settings(folder)
+    return stored is not None and not stored.get("sample")
+
+
 # Reports
 
 _TWO_INTERVALS = (
@@ -207,9 +214,10 @@ def upgraded_rows(rows: list[Row], version: int) -> list[Row]:
 
 
 def plan_record(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The record of ``plan.json``, with the fields that 0.1.0 lacked."""
+    """The record of ``plan.json``, with the fields that earlier releases lacked."""
     first_questions = ["constraint", "certificate", "succession", "action"]
-    return {"known_questions": first_questions, "design": None, "existing": [], **record}
+    lacked = {"known_questions": first_questions, "design": None, "existing": []}
+    return {**lacked, **record, "settings": {"sample": False, **record["settings"]}}
 
 
 # The identity of training code in the keys of its cells

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 15.0
+_QUIET_SECONDS = 3.0
 _hidden = ContextVar("progress_hidden", default=False)
 
 
@@ -115,3 +119,19 @@ def progress(title: str, total: float) -> Iterator[Bar]:
     display = _terminal_bar if sys.stderr.isatty() else _plain_lines
     with display(title, total) as bar, hidden_progress():
         yield bar
+
+
+def tracked(title: str, items: Iterable[T], total: int) -> Generator[T, None, None]:
+    """The items, with a bar from the moment that going through them turns out to be slow."""
+    rest, patience = iter(items), time.monotonic() + _QUIET_SECONDS
+    for item in rest:
+        yield item
+        total -= 1
+        if total and time.monotonic() > patience:
+            break
+    else:
+        return
+    with progress(title, total) as bar:
+        for item in rest:
+            yield item
+            bar.advance(1)

@@ -94,4 +94,9 @@ def apply_segments(
     log.drop("recordings without segments", len(footage.recordings) - len(openers))
     log.count("recordings_left_out", len(footage.recordings) - len(openers))
     official = footage.official and "split" not in table
-    return replace(footage, recordings=openers, official=official)
+    places = footage.places and {
+        name: (annotations[name].split or split, annotations[name].group or group)
+        for name, (split, group) in footage.places.items()
+        if name in openers
+    }
+    return replace(footage, recordings=openers, official=official, places=places)

@@ -6,6 +6,7 @@ import json
 import math
 import zipfile
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -26,10 +27,16 @@ from lamaudit.data.recording import Unreadable
 SUFFIXES = (".npz", ".safetensors", ".parquet")
 
 
-def read_arrays(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
-    """The wanted arrays that the file has, and the names of all that it has."""
-    suffix = path.suffix.lower()
-    reader = {".safetensors": _read_tensors, ".parquet": _read_parquet}.get(suffix, _read_npz)
+def read_arrays(
+    path: Path, wanted: Collection[str], most_rows: float = math.inf
+) -> tuple[dict[str, Array], list[str]]:
+    """The wanted arrays that the file has, and the names of all that it has.
+
+    Args:
+        most_rows: An array with more is mapped if the file allows, whatever its bytes.
+    """
+    suffix, read_npz = path.suffix.lower(), partial(_read_npz, most_rows=most_rows)
+    reader = {".safetensors": _read_tensors, ".parquet": _read_parquet}.get(suffix, read_npz)
     try:
         check_content(path)
         with decoding(f"a {suffix} file", path):
@@ -44,23 +51,30 @@ def _check_size(shape: tuple[int, ...], where: str) -> None:
     check_limit("numbers in one array", math.prod(shape), where, "Use a part of the rows.")
 
 
-def _read_npz(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+def _read_npz(
+    path: Path, wanted: Collection[str], most_rows: float
+) -> tuple[dict[str, Array], list[str]]:
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         for name in filter(names.__contains__, wanted):
             with archive.open(f"{name}.npy") as stream:
                 _check_size(npy_header(stream)[0], f"{path}, {name!r}")
-        return {name: read_member(archive, path, name) for name in wanted if name in names}, names
+        found = filter(names.__contains__, wanted)
+        return {name: read_member(archive, path, name, most_rows) for name in found}, names
 
 
-def read_member(archive: zipfile.ZipFile, path: Path, name: str) -> Array:
+def read_member(
+    archive: zipfile.ZipFile, path: Path, name: str, most_rows: float = math.inf
+) -> Array:
     """One array of the .npz file at ``path``."""
     info = archive.getinfo(f"{name}.npy")
     with archive.open(info) as stream:
-        return _read_npy(path, name, info, stream)
+        return _read_npy(path, name, info, stream, most_rows)
 
 
-def _read_npy(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Array:
+def _read_npy(
+    path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes], most_rows: float
+) -> Array:
     shape, fortran, dtype = npy_header(stream)
     if dtype.hasobject:
         remedy = f"Save it as plain text or numbers: np.array({name}, dtype=str) for text."
@@ -70,7 +84,10 @@ def _read_npy(path: Path, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -
     if stream.tell() + size != info.file_size:
         raise ValueError(f"{name!r} does not have the size of its shape {shape}")
     stored = shape[::-1] if fortran else shape
-    if size > large_arrays.MAPPED_BYTES and info.compress_type == zipfile.ZIP_STORED:
+    is_large = size > large_arrays.MAPPED_BYTES or (
+        size and len(shape) > 1 and shape[0] > most_rows
+    )
+    if is_large and info.compress_type == zipfile.ZIP_STORED:
         array: Array = np.memmap(path, dtype, "r", offset_in_archive(path, info, stream), stored)
     else:
         array = allocate(stored, dtype)

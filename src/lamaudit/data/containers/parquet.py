@@ -16,6 +16,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, fingerprint
 from lamaudit.data.media.images import decode_image, to_pixels
+from lamaudit.data.notes import file_state
 from lamaudit.data.recording import unreadable
 
 
@@ -100,12 +101,20 @@ class ParquetTrack:
     def length(self) -> int:
         return len(self.rows)
 
-    def fingerprint(self) -> str:
+    def _files(self, numbers: Sequence[int]) -> list[Path]:
+        """The table, and any images that these of its rows link to."""
         (first,) = self._cells([0])
-        linked = self._link(first) is not None
-        links = map(self._link, self._cells(range(self.length))) if linked else ()
-        files = [fingerprint(path) for path in (self.path, *links) if path is not None]
-        return digest(files, self.column, self.rows)
+        links = map(self._link, self._cells(numbers)) if self._link(first) is not None else ()
+        return [path for path in (self.path, *links) if path is not None]
+
+    def fingerprint(self) -> str:
+        return self.part_fingerprint(range(self.length))
+
+    def file_states(self, numbers: Sequence[int]) -> object:
+        return [list(map(file_state, self._files(numbers))), self.column, self.rows]
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        return digest(list(map(fingerprint, self._files(numbers))), self.column, self.rows)
 
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
         for number, cell in zip(numbers, self._cells(numbers), strict=True):

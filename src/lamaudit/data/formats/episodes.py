@@ -9,7 +9,7 @@ import numbers
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,6 +49,9 @@ class _Spooled:
             remedy = "Set TMPDIR to a folder that every worker sees, or extract features first."
             raise InputError("the episodes' frames are not on this machine", remedy, self.path)
         yield np.memmap(self.path, np.uint8, "r", shape=self.shape)
+
+    def file_states(self, rows: Sequence[int]) -> object:
+        return None  # The file lasts for one command.
 
     def fingerprint(self) -> str:
         return self.content

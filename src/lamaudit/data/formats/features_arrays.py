@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import difflib
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from lamaudit.core.arrays import Array, Floats
+from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.storage.file_rows import FileRows, Rows, row_blocks
 from lamaudit.core.storage.files import refuse_newer
 from lamaudit.data.containers.array_files import read_arrays
 from lamaudit.data.files import laid_out_as
@@ -22,6 +24,7 @@ from lamaudit.data.read_log import ReadLog, some
 FORMAT = 1
 _REQUIRED = ("pre", "post", "recording")
 _COLUMNS = (*_REQUIRED, "action", "label", "split", "group", "start", "end")
+_PLAIN = ("<f2", "<f4", "<f8")
 _LAYOUT = "A features file holds pre (N, D), post (N, D) and recording (N,)."
 
 
@@ -30,8 +33,8 @@ class FeatureArrays:
     """N rows. ``times`` is (N, 2); ``notes`` is what ``extract`` knew of the source."""
 
     path: Path
-    pre: Floats
-    post: Floats
+    pre: Rows
+    post: Rows
     recording: Array
     action: Floats | None
     action_size: int
@@ -44,7 +47,8 @@ class FeatureArrays:
 
 def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
     """Read a features file, and refuse what does not fit its layout."""
-    arrays, names = read_arrays(path, ("lamaudit_format", "lamaudit_notes", *_COLUMNS))
+    most_rows = log.sampling.most_used_whole if log.sampling else math.inf
+    arrays, names = read_arrays(path, ("lamaudit_format", "lamaudit_notes", *_COLUMNS), most_rows)
     with laid_out_as("a file from lamaudit extract", path):
         refuse_newer(int(arrays.pop("lamaudit_format", np.array(FORMAT))), FORMAT, path)
         notes = dict(json.loads(str(arrays.pop("lamaudit_notes", "{}"))))
@@ -57,11 +61,13 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
         arrays.pop("start" if "start" in arrays else "end")
     _warn_of_unused([n for n in names if n not in arrays and not n.startswith("lamaudit_")], log)
     _check_shapes(arrays, path)
+    on_disk = _left_in_file(arrays, path) if len(arrays["pre"]) > most_rows else {}
     numbers = {
         key: _numbers(arrays[key], key, path)
         for key in ("pre", "post", "action", "start", "end")
-        if key in arrays
+        if key in arrays and key not in on_disk
     }
+    ends: dict[str, Rows] = {**numbers, **on_disk}
     texts = {
         key: _texts(arrays[key], key, path)
         for key in ("recording", "label", "split", "group")
@@ -79,8 +85,8 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
     action = arrays.get("action")
     return FeatureArrays(
         path=path,
-        pre=numbers["pre"],
-        post=numbers["post"],
+        pre=ends["pre"],
+        post=ends["post"],
         recording=texts["recording"],
         action=numbers.get("action"),
         action_size=1 if action is None or action.ndim == 1 else action.shape[-1],
@@ -90,6 +96,26 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
         times=times,
         notes=notes,
     )
+
+
+def _left_in_file(arrays: dict[str, Array], path: Path) -> dict[str, FileRows]:
+    """``pre`` and ``post``, unread, if the file holds them as rows of floats of one type."""
+    found = {}
+    for key in ("pre", "post"):
+        array = arrays[key]
+        is_mapped = isinstance(array, np.memmap) and array.filename and array.flags.c_contiguous
+        if not is_mapped or array.dtype != arrays["pre"].dtype or array.dtype.str not in _PLAIN:
+            return {}
+        found[key] = FileRows.in_file(path, cast(Any, array).offset, array.shape, array.dtype)
+    return found
+
+
+def check_rows(file: FeatureArrays, rows: Indices) -> None:
+    """Refuse features that were left in the file, if these rows of them cannot be used."""
+    for key, values in {"pre": file.pre, "post": file.post}.items():
+        for block in row_blocks(len(rows), values) if isinstance(values, FileRows) else ():
+            if not np.abs(values[rows[block]]).max() <= np.finfo(np.float32).max:
+                _numbers(np.asarray(values), key, file.path)
 
 
 def _warn_of_unused(names: list[str], log: ReadLog) -> None:
@@ -133,6 +159,8 @@ def _texts(array: Array, key: str, path: Path) -> Array:
     column = np.asarray(array).ravel()
     if column.dtype.kind == "S":
         return np.char.decode(column, "utf-8", "backslashreplace")
+    if column.dtype.kind == "U":
+        return column
     if column.dtype.kind == "f":
         check_finite(column, repr(key), path, InputError)
     distinct, inverse = np.unique(column, return_inverse=True)

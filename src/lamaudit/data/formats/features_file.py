@@ -13,16 +13,22 @@ import numpy as np
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
-from lamaudit.core.storage.file_rows import row_blocks
+from lamaudit.core.storage.file_rows import Rows, row_blocks
 from lamaudit.core.storage.files import atomic_path
 from lamaudit.core.storage.npy_file import write_npz
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import laid_out_as
-from lamaudit.data.formats.features_arrays import FORMAT, FeatureArrays, read_feature_arrays
+from lamaudit.data.formats.features_arrays import (
+    FORMAT,
+    FeatureArrays,
+    check_rows,
+    read_feature_arrays,
+)
 from lamaudit.data.layout.columns import pick
 from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
+from lamaudit.data.sampling import Chosen, choose_recordings
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
@@ -51,12 +57,12 @@ def read_features(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     used = {"action", "action_size", *(_OF_THE_SOURCE if file.notes else ())}
     harmless = _agreeing(settings, bool(file.notes), action_names, log)
     review_settings(settings, used, "a features file, which is already cut", log, harmless)
-    rows = _rows(file, settings, log)
+    rows, chosen = _rows(file, settings, log)
     action = None if settings.action == ("none",) else file.action
     if action is not None:
         action_names = _action_names(file, action_names, settings)
     payload = Payload(action, action_names, file.label, (file.pre, file.post))
-    dataset = assemble(path.stem, rows, payload, settings, log, official=False)
+    dataset = assemble(path.stem, rows, payload, settings, log, official=False, chosen=chosen)
     return replace(dataset, encoder=encoder)
 
 
@@ -110,17 +116,38 @@ def _action_names(
     return tuple(f"action_{index}" for index in range(size))
 
 
-def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> TransitionRows:
+def _in_order(file: FeatureArrays, owner: Indices) -> tuple[Indices, Indices]:
+    """The rows whose ``owner`` is not negative, by recording and time, and their recordings."""
+    row = np.flatnonzero(owner >= 0)
+    row = row[np.lexsort((owner[row],) if file.times is None else (file.times[row, 0], owner[row]))]
+    return row, owner[row]
+
+
+def _rows(
+    file: FeatureArrays, settings: DataSettings, log: ReadLog
+) -> tuple[TransitionRows, Chosen | None]:
     distinct, inverse = np.unique(file.recording, return_inverse=True)
     names = subset(distinct.tolist(), settings.max_recordings, settings.split_seed)
     log.drop("recordings past --max-recordings", len(distinct) - len(names))
     log.count("recordings_left_out", len(distinct) - len(names))
-    number = np.full(len(distinct), -1)
-    number[np.searchsorted(distinct, names)] = np.arange(len(names))
-    owner = number[inverse]
-    row = np.lexsort((owner,) if file.times is None else (file.times[:, 0], owner))
-    row = row[owner[row] >= 0]
-    recording = owner[row]
+
+    def rows_of(names: list[str]) -> tuple[Indices, Indices]:
+        number = np.full(len(distinct), -1)
+        number[np.searchsorted(distinct, names)] = np.arange(len(names))
+        return _in_order(file, number[inverse])
+
+    row, recording = rows_of(names)
+    opening = np.searchsorted(recording, recording)
+    given = [""] * len(names) if settings.resplit else _per_recording(file, "split", row, opening)
+    spelled = {text: parse_split(text, file.path) for text in dict.fromkeys(given)}
+    groups = _per_recording(file, "group", row, opening)
+    places = dict(
+        zip(names, zip(map(spelled.__getitem__, given), groups, strict=True), strict=True)
+    )
+    sizes = dict(zip(names, np.bincount(recording).tolist(), strict=True))
+    if chosen := choose_recordings(places, lambda _: sizes, settings, log, official=False):
+        row, recording = rows_of(names := chosen.names)
+    check_rows(file, row)
     states = number_states(file.pre, file.post, row, recording)
     opening = np.searchsorted(recording, recording)
     if file.times is None:
@@ -134,24 +161,21 @@ def _rows(file: FeatureArrays, settings: DataSettings, log: ReadLog) -> Transiti
         times = np.stack([start, start + infer_spans(recording, *states.T)], 1).astype(float)
     else:
         times = file.times[row]
-    splits = (
-        _per_recording(file, "split", row, opening) if not settings.resplit else [""] * len(names)
-    )
-    return TransitionRows(
+    are_frames = file.notes and _times_are_frames(times, recording, states)
+    rows = TransitionRows(
         names=names,
-        splits=[parse_split(split, file.path) for split in splits],
-        groups=_per_recording(file, "group", row, opening),
+        splits=[places[name][0] for name in names],
+        groups=[places[name][1] for name in names],
         origin=np.arange(len(names)),
         recording=recording,
-        frames=times.astype(np.int64)
-        if file.notes and _times_are_frames(times, recording, states)
-        else states - states[opening, :1],
+        frames=times.astype(np.int64) if are_frames else states - states[opening, :1],
         times=times,
         row=row,
     )
+    return rows, chosen
 
 
-def _row_hashes(values: Floats, row: Indices, dtype: np.dtype[Any]) -> Array:
+def _row_hashes(values: Rows, row: Indices, dtype: np.dtype[Any]) -> Array:
     hashes = np.empty(len(row), "S16")
     for block in row_blocks(len(row), values):
         bits = np.ascontiguousarray(values[row[block]], dtype).view(f"u{dtype.itemsize}")
@@ -161,9 +185,9 @@ def _row_hashes(values: Floats, row: Indices, dtype: np.dtype[Any]) -> Array:
     return hashes
 
 
-def number_states(pre: Floats, post: Floats, row: Indices, recording: Indices) -> Indices:
+def number_states(pre: Rows, post: Rows, row: Indices, recording: Indices) -> Indices:
     """(N, 2) state numbers in order of appearance; equal rows of a recording share one."""
-    dtype = np.result_type(pre, post).newbyteorder("=")
+    dtype = np.result_type(pre.dtype, post.dtype).newbyteorder("=")
     keys = np.empty((len(row), 2), [("recording", ">i8"), ("hash", "S16")])
     keys["recording"] = recording[:, None]
     keys["hash"] = np.stack([_row_hashes(side, row, dtype) for side in (pre, post)], 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -24,6 +24,7 @@ from lamaudit.data.layout.array_groups import (
 )
 from lamaudit.data.layout.known import LIBERO
 from lamaudit.data.names import natural
+from lamaudit.data.notes import file_state
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
@@ -64,6 +65,12 @@ class _Hdf5Array:
     def opened(self) -> Iterator[Any]:
         with _opened(self.path) as file:
             yield file[self.key]
+
+    def file_states(self, rows: Sequence[int]) -> object:
+        with self.opened() as array:
+            # A link leads to another file, and a virtual array may lie in any number of them.
+            is_spread = array.is_virtual or array.external
+            return None if is_spread else file_state(Path(array.file.filename))
 
     def fingerprint(self) -> str:
         with decoding("HDF5", self.path):

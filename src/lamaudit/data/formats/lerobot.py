@@ -12,6 +12,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.terminal.progress import hidden_progress
 from lamaudit.data.containers.parquet import (
     ParquetTrack,
     column_array,
@@ -86,9 +87,13 @@ def read(
         raise InputError(f"no episode has a video from {some(cameras)}", remedy, root)
     numbers = {episode_name(number): number for number in present}
     used = [numbers[name] for name in subset(numbers, settings.max_recordings, settings.split_seed)]
-    remote.fetch(
-        [places[n] for n in used] + [str(c.file(n)) for c in cameras.values() for n in used]
-    )
+
+    def fetch(episodes: list[int]) -> None:
+        films = [str(camera.file(n)) for camera in cameras.values() for n in episodes]
+        remote.fetch([places[n] for n in episodes] + films)
+
+    # A sample fetches an episode when it opens it.
+    fetch([] if log.sampling or log.only else used)
     if len(cameras) < len(layout.camera):
         remote.fetch(image_names(names))
     splits = _splits(info.get("splits"), present)
@@ -104,6 +109,8 @@ def read(
         return content, rows_by_value(column_array(content, "episode_index", root / name).ravel())
 
     def episode(number: int) -> Recording:
+        with hidden_progress():
+            fetch([number])
         content, members = table(places[number])
         path = root / places[number]
         rows, times = _ordered(content, members.get(number, np.arange(0)), info["fps"], path)
@@ -141,6 +148,7 @@ def read(
         recordings={name: partial(episode, number) for name, number in numbers.items()},
         layout=layout,
         action_names=_action_names(info, layout),
+        places={name: (splits.get(number, ""), "") for name, number in numbers.items()},
     )
 
 

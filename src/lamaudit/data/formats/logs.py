@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,6 +30,7 @@ from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.known import CTRL_WORLD_POSES
 from lamaudit.data.layout.path_words import views_by_words
 from lamaudit.data.layout.videos_beside import find_beside
+from lamaudit.data.notes import file_state
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
@@ -84,6 +85,9 @@ class _LogArray:
     @contextmanager
     def opened(self) -> Iterator[Any]:
         yield _parsed(self.path, stamp(self.path)).columns[self.key]
+
+    def file_states(self, rows: Sequence[int]) -> object:
+        return file_state(self.path)
 
     def fingerprint(self) -> str:
         return fingerprint(self.path)

@@ -6,7 +6,7 @@ import re
 import threading
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -33,6 +33,7 @@ from lamaudit.data.layout.footage import find_footage
 from lamaudit.data.layout.path_words import EPISODE, is_signal
 from lamaudit.data.layout.videos_beside import find_beside
 from lamaudit.data.media.images import looks_like_frames
+from lamaudit.data.notes import file_state
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Unreadable
 from lamaudit.data.settings import DataSettings
@@ -82,6 +83,9 @@ class _NumpyArray:
                         members[self.key] = read_member(archive, self.path, self.key)
             yield members[self.key]
 
+    def file_states(self, rows: Sequence[int]) -> object:
+        return file_state(self.path)
+
     def fingerprint(self) -> str:
         with decoding("a numpy array", self):
             if not self.key:
@@ -120,6 +124,9 @@ class _StepFiles:
     @contextmanager
     def opened(self) -> Iterator[Any]:
         yield self
+
+    def file_states(self, rows: Sequence[int]) -> object:
+        return [file_state(Path(self.pattern % self.numbers[row])) for row in rows]
 
     def fingerprint(self) -> str:
         with decoding("numpy arrays", self):

@@ -70,4 +70,5 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         name if unique else f"{path.stem}/{name}": partial(episode, path, name, rows)
         for path, name, rows in found
     }
-    return Collection("table of steps", recordings, layout)
+    places = dict.fromkeys(recordings, ("", ""))
+    return Collection("table of steps", recordings, layout, places=places)

@@ -93,4 +93,6 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     if not openers:
         return None
     log.used.add("videos")
-    return Collection("videos", openers, FOOTAGE, partly_timed=is_mixed(footage.values()))
+    places = {name: (splits.get(name, ""), group) for name, group in groups.items()}
+    mixed = is_mixed(footage.values())
+    return Collection("videos", openers, FOOTAGE, partly_timed=mixed, places=places)

@@ -6,7 +6,7 @@ import importlib
 import json
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -27,6 +27,7 @@ from lamaudit.data.media.frames import sampled
 from lamaudit.data.media.images import looks_like_frames, looks_like_stacks
 from lamaudit.data.media.video import VideoTrack, video_index
 from lamaudit.data.names import natural
+from lamaudit.data.notes import file_state
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Recording, Track, unreadable
 from lamaudit.data.settings import DataSettings
@@ -62,6 +63,9 @@ class _ZarrArray:
 
     def files(self) -> list[Path]:
         return find(self.store / self.key, "*", 6) if self.store.is_dir() else [self.store]
+
+    def file_states(self, rows: Sequence[int]) -> object:
+        return self.version or None
 
     def fingerprint(self) -> str:
         return _fingerprint(self)
@@ -155,7 +159,7 @@ def _checked(store: Path, key: str, log: ReadLog) -> _ZarrArray:
             "missing-chunks",
             f"{array} lacks {absent} chunks, which read as zeros. Is the download whole?",
         )
-    return _ZarrArray(store, key, digest([stamp(path) for path in files]), costly)
+    return _ZarrArray(store, key, digest([file_state(path) for path in files]), costly)
 
 
 def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
@@ -219,9 +223,11 @@ def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
         rows = {name: values[first : first + kept] for name, values in columns.items()}
         return replace(read_episode(layout, rows.__getitem__, tracks, where, log), fps=fps)
 
+    recordings = {f"episode_{n:06d}": partial(episode, n) for n in range(len(edges) - 1)}
     return Collection(
         format="Diffusion Policy zarr",
-        recordings={f"episode_{n:06d}": partial(episode, n) for n in range(len(edges) - 1)},
+        recordings=recordings,
+        places=dict.fromkeys(recordings, ("", "")),
         layout=layout,
         action_names=layout.action_names({n: math.prod(shapes[n][1:]) for n in layout.action}),
     )

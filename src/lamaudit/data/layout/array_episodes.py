@@ -160,6 +160,10 @@ def read_groups(
             "If they look swapped, pass --channel-order bgr; if not, --channel-order rgb.",
         )
     splits, views = folder_splits(episodes), views_by_words(episodes)
+    places = {
+        name: (episode.group.split or splits.get(name, ""), views[name][0] if views else "")
+        for name, episode in episodes.items()
+    }
 
     def recording(name: str) -> Recording:
         fps = episodes[name].group.fps or layout.fps
@@ -167,14 +171,14 @@ def read_groups(
             found = _beside(episodes[name], beside[name], layout, settings.fps or fps, log)
         else:
             found = _inside(episodes[name], layout, fps, log)
-        split = episodes[name].group.split or splits.get(name, "")
-        return replace(found, split=split, group=views[name][0] if views else "")
+        return replace(found, split=places[name][0], group=places[name][1])
 
     return Collection(
         format=f"{layout.name} {kind}".strip(),
         recordings={name: partial(recording, name) for name in episodes},
         layout=layout,
         action_names=layout.action_names(widths),
+        places=places,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
-from lamaudit.data.files import check_content, walk
+from lamaudit.data.files import walk
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.media.images import FolderTrack, image_names
 from lamaudit.data.media.video import VideoTrack, video_index
@@ -90,7 +90,6 @@ def open_footage(path: Path, first_number: int | None = None) -> Recording:
     names = [name for _, files in walk(path, 0) for name in image_names(files)]
     if not names:
         raise InputError("holds no images", "Name a video, or a folder of frames.", path)
-    check_content(path / names[0])
     if (numbers := _numbers_in(names, path)) is not None:
         numbers = numbers - (int(numbers[0] == 1) if first_number is None else first_number)
     track = FolderTrack(path.absolute(), len(names))
@@ -149,4 +148,5 @@ def join_footage(
         return annotations_alone(kind, annotations, log)
     absent = [name for name in annotations if name not in openers]
     log.leave_out(absent, "video", "missing-videos")
-    return Collection(kind, openers, FOOTAGE, partly_timed=is_mixed(used))
+    places = {name: (annotations[name].split, annotations[name].group) for name in openers}
+    return Collection(kind, openers, FOOTAGE, partly_timed=is_mixed(used), places=places)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -27,6 +27,9 @@ class StoredArray(Protocol):
     def fingerprint(self) -> str:
         """A hash of its content."""
 
+    def file_states(self, rows: Sequence[int]) -> object:
+        """As for a ``FileTrack``."""
+
 
 @dataclass(frozen=True)
 class ArrayTrack:
@@ -43,7 +46,20 @@ class ArrayTrack:
     def fingerprint(self) -> str:
         return digest(self.array.fingerprint(), self.first, self.length)
 
+    def file_states(self, numbers: Sequence[int]) -> object:
+        states = self.array.file_states([self.first + number for number in numbers])
+        return states and [states, str(self.array), self.first, self.length]
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        rows = self._rows(numbers, lambda content, _: np.frombuffer(content, np.uint8))
+        return digest([digest(row) for row in rows])
+
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
+        return self._rows(numbers, decode_image)
+
+    def _rows(
+        self, numbers: Sequence[int], decode: Callable[[bytes, str], Image]
+    ) -> Iterator[Image]:
         with self.array.opened() as array:
             pixels = int(np.prod(array.shape[1:]))
             check_limit("pixels in one frame", pixels // 3, self.array, "Scale the frames down.")
@@ -58,7 +74,7 @@ class ArrayTrack:
                     block = array[row : min(row - row % step + step, self.first + self.length)]
                 frame, where = block[row - start], f"{self.array}, frame {row}"
                 if len(array.shape) < 3:
-                    yield decode_image(bytes(frame), where)
+                    yield decode(bytes(frame), where)
                     continue
                 if white is None and array.dtype != np.uint8:
                     white = self._white(array, frame)

@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
-from lamaudit.data.dataset import Image
+from lamaudit.data.dataset import Dataset, Frames, Image
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.stacks import newest_frame
 from lamaudit.data.media.video import VideoTrack
-from lamaudit.data.recording import Recording, Track
+from lamaudit.data.notes import Notes
+from lamaudit.data.recording import FileTrack, Recording, Track
+
+T = TypeVar("T")
+
+
+def file_states(parts: Iterable[tuple[Track, Sequence[int]]]) -> object:
+    """For ``Notes``, the states of some frames of each track; None if one cannot tell."""
+    states = [
+        (track.file_states(numbers) if isinstance(track, FileTrack) else None, list(numbers))
+        for track, numbers in parts
+    ]
+    return states if states and all(state is not None for state, _ in states) else None
+
+
+def _part_fingerprint(track: Track, numbers: Sequence[int]) -> str:
+    return track.part_fingerprint(numbers) if isinstance(track, FileTrack) else track.fingerprint()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +46,13 @@ class _SampledTrack:
     def fingerprint(self) -> str:
         return digest(self.track.fingerprint(), self.frames)
 
+    def file_states(self, numbers: Sequence[int]) -> object:
+        return file_states([(self.track, self.frames[list(numbers)].tolist())])
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        stored = self.frames[list(numbers)].tolist()
+        return digest(_part_fingerprint(self.track, stored), self.frames)
+
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
         return self.track.read(self.frames[list(numbers)].tolist())
 
@@ -41,10 +66,15 @@ def sampled(track: Track, frames: Indices) -> Track:
 
 @dataclass(frozen=True, eq=False)
 class TrackFrames:
-    """``Frames`` over the recordings' tracks, seen as the layout says."""
+    """``Frames`` over the recordings' tracks, seen as the layout says.
+
+    Attributes:
+        notes: Where it has a folder, ``frames_key`` hashes only the frames asked for, and once.
+    """
 
     layout: Layout
     recordings: tuple[Recording, ...]
+    notes: Notes = field(default_factory=Notes)
 
     @property
     def cameras(self) -> tuple[str, ...]:
@@ -58,11 +88,27 @@ class TrackFrames:
     def length(self, recording: int) -> int:
         return min(track.length for track in self.recordings[recording].tracks)
 
-    def fingerprint(self, recording: int) -> str:
+    def _seen_as(self, recording: int) -> str:
         seen_as = self.layout.orientation + (" bgr" if self.is_swapped(recording) else "")
         if set(self.layout.frame_stack) != {1}:
             seen_as += f" stacks {self.layout.frame_stack}"
-        return digest(seen_as, [track.fingerprint() for track in self.recordings[recording].tracks])
+        return seen_as
+
+    def fingerprint(self, recording: int) -> str:
+        tracks = self.recordings[recording].tracks
+        return digest(self._seen_as(recording), [track.fingerprint() for track in tracks])
+
+    def part_fingerprint(self, recording: int, numbers: Sequence[int]) -> str:
+        """A hash that covers these frames of a recording."""
+        tracks = self.recordings[recording].tracks
+        return digest(self._seen_as(recording), [_part_fingerprint(one, numbers) for one in tracks])
+
+    def noted(
+        self, subject: str, recording: int, numbers: Sequence[int], work: Callable[[], T]
+    ) -> T:
+        """What ``work`` makes of these frames, from the notes if their files are as they were."""
+        states = partial(file_states, [(one, numbers) for one in self.recordings[recording].tracks])
+        return self.notes.get([subject, self._seen_as(recording)], states, work)
 
     def read(self, recording: int, numbers: Sequence[int]) -> Iterator[tuple[Image, ...]]:
         wanted = [int(number) for number in numbers]
@@ -72,3 +118,37 @@ class TrackFrames:
         for rows in zip(*(track.read(wanted) for track in tracks), strict=True):
             images = map(newest_frame, rows, self.layout.frame_stack)
             yield tuple(np.ascontiguousarray(np.flip(image, flipped)) for image in images)
+
+
+def frames_key(frames: Frames, recording: int, numbers: Sequence[int] | Indices) -> str:
+    """A hash that changes with any of these frames of a recording. It may cover others too."""
+    if not isinstance(frames, TrackFrames) or frames.notes.folder is None:
+        return frames.fingerprint(recording)
+    wanted = np.unique(numbers).tolist()
+    work = partial(frames.part_fingerprint, recording, wanted)
+    return frames.noted("fingerprint", recording, wanted, work)
+
+
+def noted(
+    frames: Frames, subject: str, recording: int, numbers: Sequence[int], work: Callable[[], T]
+) -> T:
+    """``TrackFrames.noted``, for frames of any kind."""
+    if isinstance(frames, TrackFrames):
+        return frames.noted(subject, recording, numbers, work)
+    return work()
+
+
+def with_notes(frames: Frames | None, notes: Notes) -> Frames | None:
+    """The same frames, with these ``TrackFrames.notes``."""
+    return replace(frames, notes=notes) if isinstance(frames, TrackFrames) else frames
+
+
+def frames_of(dataset: Dataset, names: Sequence[str]) -> Frames | None:
+    """The frames of these of a data set's recordings; None if it lacks one, or has no frames."""
+    frames, numbers = dataset.frames, {name: at for at, name in enumerate(dataset.recordings)}
+    if frames is None or not numbers.keys() >= set(names):
+        return None
+    if isinstance(frames, TrackFrames):
+        return replace(frames, recordings=tuple(frames.recordings[numbers[name]] for name in names))
+    assert tuple(names) == dataset.recordings
+    return frames

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
-from collections.abc import Iterator, Sequence
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +19,14 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest, file_digest
 from lamaudit.data.dataset import Image
-from lamaudit.data.files import check_content, decoding, walk
+from lamaudit.data.files import check_content, check_head, decoding, stamp, walk
 from lamaudit.data.limits import check_limit
+from lamaudit.data.notes import file_state
 from lamaudit.data.recording import unreadable
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 _CHANNELS, _STACKED_COLOUR, _MOST_STACKED = (1, 3, 4), (6, 9, 12), 16
+_BYTES_AN_ENTRY = 400
 _RGB_MARK = b"XPL-RGB1"
 
 
@@ -105,6 +111,40 @@ def image_names(names: Sequence[str]) -> list[str]:
     return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
 
 
+@lru_cache(maxsize=64)
+def _listed_images(folder: Path, _version: tuple[int, int]) -> list[str]:
+    return [name for _, files in walk(folder, 0) for name in image_names(files)]
+
+
+class _RecentFiles:
+    """The bytes of the last files read, so that hashing an image and decoding it open it once."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._held: OrderedDict[tuple[str | int, ...], bytes] = OrderedDict()
+        self._room, self._lock = most_bytes, threading.Lock()
+
+    def read(self, path: Path) -> bytes:
+        """The content of a file that passes ``check_content``."""
+        try:
+            key = tuple(file_state(path))
+            if (content := self._held.get(key)) is not None:
+                return content
+            content = path.read_bytes()
+        except OSError as error:
+            check_content(path)
+            raise unreadable(f"cannot be read ({error.strerror})", path) from error
+        check_head(content, path)
+        with self._lock:
+            self._room -= 0 if key in self._held else len(content) + _BYTES_AN_ENTRY
+            self._held[key] = content
+            while self._room < 0:
+                self._room += len(self._held.popitem(last=False)[1]) + _BYTES_AN_ENTRY
+        return content
+
+
+_recent = _RecentFiles(64 << 20)
+
+
 @dataclass(frozen=True)
 class FolderTrack:
     """A folder with one image a frame, in the natural order of their names."""
@@ -112,18 +152,24 @@ class FolderTrack:
     folder: Path
     length: int
 
-    def _paths(self) -> list[Path]:
-        names = [name for _, files in walk(self.folder, 0) for name in image_names(files)]
+    def _paths(self, numbers: Iterable[int]) -> list[Path]:
+        with decoding("a folder of frames", self.folder):
+            names = _listed_images(self.folder, stamp(self.folder))
         if len(names) < self.length:
             raise unreadable(f"holds {len(names)} images, not {self.length}", self.folder)
-        return [self.folder / name for name in names[: self.length]]
+        return [self.folder / names[number] for number in numbers]
 
     def fingerprint(self) -> str:
         with decoding("a folder of frames", self.folder):
-            return digest([file_digest(path) for path in self._paths()])
+            return digest([file_digest(path) for path in self._paths(range(self.length))])
+
+    def file_states(self, numbers: Sequence[int]) -> object:
+        return [file_state(path) for path in self._paths(numbers)]
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        contents = map(_recent.read, self._paths(numbers))
+        return digest([hashlib.sha256(content).hexdigest()[:24] for content in contents])
 
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
-        paths = self._paths()
-        for number in numbers:
-            check_content(paths[number])
-            yield decode_image(paths[number].read_bytes(), paths[number])[..., :3]
+        for path in self._paths(numbers):
+            yield decode_image(_recent.read(path), path)[..., :3]

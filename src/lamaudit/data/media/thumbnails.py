@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from PIL import Image, ImageDraw, PngImagePlugin
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.hashing import random_stream
-from lamaudit.data.dataset import Dataset
+from lamaudit.data.dataset import Dataset, Frames
+from lamaudit.data.media.frames import noted
 
 _SHEET_MARK = ("Software", "lamaudit")
 _HEIGHT, _WIDEST, _GAP, _LABEL = 112, 224, 3, 14
@@ -42,6 +45,18 @@ def thumbnail(views: Iterable[Array]) -> Image.Image:
     return joined([_small(Image.fromarray(view)) for view in views], down=True)
 
 
+def _packed_thumbnails(frames: Frames, recording: int, numbers: list[int]) -> list[str]:
+    packed = []
+    for views in frames.read(recording, numbers):
+        thumbnail(views).save(stream := io.BytesIO(), "PNG", compress_level=1)
+        packed.append(base64.b64encode(stream.getvalue()).decode())
+    return packed
+
+
+def _unpacked(text: str) -> Image.Image:
+    return Image.open(io.BytesIO(base64.b64decode(text)), formats=("PNG",)).convert("RGB")
+
+
 def thumbnails(dataset: Dataset, states: Iterable[int]) -> dict[int, Image.Image]:
     """A small picture of each state, with its cameras one above the other."""
     assert dataset.frames is not None
@@ -50,8 +65,9 @@ def thumbnails(dataset: Dataset, states: Iterable[int]) -> dict[int, Image.Image
     for recording in np.unique(dataset.state_recording[wanted]).tolist():
         own = wanted[dataset.state_recording[wanted] == recording]
         numbers = np.unique(dataset.state_frame[own]).tolist()
-        decoded = zip(numbers, dataset.frames.read(recording, numbers), strict=True)
-        small = {number: thumbnail(views) for number, views in decoded}
+        work = partial(_packed_thumbnails, dataset.frames, recording, numbers)
+        packed = noted(dataset.frames, "thumbnails", recording, numbers, work)
+        small = dict(zip(numbers, map(_unpacked, packed), strict=True))
         found |= {int(state): small[dataset.state_frame[state]] for state in own}
     return found
 

@@ -18,6 +18,7 @@ from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, fingerprint, stamp
 from lamaudit.data.limits import check_limit
+from lamaudit.data.notes import file_state
 from lamaudit.data.recording import unreadable
 
 _FRAMES_PER_SEEK = 4
@@ -157,6 +158,12 @@ class VideoTrack:
 
     def fingerprint(self) -> str:
         return digest(fingerprint(self.path), self.first, self.length)
+
+    def file_states(self, numbers: Sequence[int]) -> object:
+        return [file_state(self.path), self.first, self.length]
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        return self.fingerprint()  # A frame rests on others, and the file is compressed.
 
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
         wanted = [self.first + int(number) for number in numbers]

@@ -5,16 +5,18 @@ from __future__ import annotations
 import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.storage.file_rows import row_blocks
-from lamaudit.data.dataset import Dataset
+from lamaudit.core.storage.file_rows import FileRows, Rows, row_blocks, take_rows
+from lamaudit.data.dataset import Dataset, Sample
 from lamaudit.data.large_arrays import allocate
 from lamaudit.data.media.frames import TrackFrames
 from lamaudit.data.read_log import ReadLog, some
+from lamaudit.data.sampling import Chosen
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.actions import review_actions
 from lamaudit.data.transitions.chains import find_following
@@ -51,7 +53,7 @@ class Payload:
     action: Floats | None = None
     action_names: tuple[str, ...] = ()
     label: Array | None = None
-    features: tuple[Floats, Floats] | None = None
+    features: tuple[Rows, Rows] | None = None
 
 
 def cut_blocks(rows: TransitionRows, size: int, log: ReadLog) -> TransitionRows:
@@ -106,23 +108,24 @@ def assemble(
     official: bool,
     frames: TrackFrames | None = None,
     pose: Floats | None = None,
+    chosen: Chosen | None = None,
 ) -> Dataset:
     """Number the states, chain the transitions and split the recordings.
 
     ``pose`` is the robot's state at the start of each transition, indexed like the payload.
+    Where the recordings were ``chosen`` as a sample, they have their splits from that choice.
     """
     if settings.block_transitions:
         rows = cut_blocks(rows, settings.block_transitions, log)
         if not len(rows.row):
             raise InputError("no transition fits in a block", "Raise --block-transitions.", name)
-    split, group = assign_splits(
-        rows.names,
-        settings,
-        groups=rows.groups,
-        given=rows.splits,
-        official=official,
-        log=log,
-    )
+    if chosen is None:
+        split, group = assign_splits(
+            rows.names, settings, groups=rows.groups, given=rows.splits, official=official, log=log
+        )
+    else:
+        split = np.array([chosen.splits[name] for name in rows.names])
+        group = np.array([chosen.groups[name] for name in rows.names])
     states, ends = np.unique((rows.recording[:, None] + 1j * rows.frames).ravel(), False, True)
     source, target = np.ascontiguousarray(ends.reshape(-1, 2).T)
     start, end = np.ascontiguousarray(rows.times.T, float)
@@ -148,6 +151,7 @@ def assemble(
         label=None if payload.label is None else np.asarray(payload.label[rows.row]),
         features=_state_features(payload, rows.row, (source, target), len(states)),
         frames=frames,
+        sample=chosen and Sample(chosen.splits),
     )
     pose = None if pose is None else pose[rows.row]
     action = review_actions(dataset, pose, settings.relative_actions, log)
@@ -192,7 +196,13 @@ def _state_features(
     if payload.features is None:
         return None
     pre = payload.features[0]
-    table = allocate((states, pre.shape[1]), np.result_type(*payload.features))
+    if all(isinstance(side, FileRows) for side in payload.features):
+        # They stay in the file, from which a sample will take its few.
+        first = np.unique(np.concatenate(ends), return_index=True)[1]
+        return cast(Floats, take_rows(payload.features, np.append(row, row + len(pre))[first]))
+    table = allocate(
+        (states, pre.shape[1]), np.result_type(*(side.dtype for side in payload.features))
+    )
     filled = np.zeros(states, bool)
     for values, state in zip(payload.features, ends, strict=True):
         new = np.flatnonzero(~filled[state])

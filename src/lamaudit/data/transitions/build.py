@@ -26,8 +26,8 @@ from lamaudit.data.transitions.quaternions import without_sign_changes
 
 def build(name: str, collection: Collection, settings: DataSettings, log: ReadLog) -> Dataset:
     """The data set of a collection's transitions."""
-    collection = settle_layout(name, collection, settings)
-    layout, cuts = collection.layout, cut_all(name, collection, settings, log)
+    collection = settle_layout(name, collection, settings, log.notes)
+    layout, (cuts, chosen) = collection.layout, cut_all(name, collection, settings, log)
     parts = list(cuts.values())
     frames = np.concatenate([cut.frames for cut in parts])
     rows = TransitionRows(
@@ -57,14 +57,26 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     alike = len(poses) == len(parts) and len({pose.shape[2] for pose in poses}) == 1
     pose = np.concatenate(poses) if alike else None
     footage = tuple(replace(cut.recording, actions=None) for cut in parts)
-    shown = TrackFrames(layout, footage) if all(each.tracks for each in footage) else None
+    shown = (
+        TrackFrames(layout, footage, log.notes) if all(each.tracks for each in footage) else None
+    )
     _record_facts(collection, parts, pose, shown, log)
     # A published model brings its own gap, and --gap overrides a file's gap_seconds.
     used = _used_settings(layout, settings, log)
     review_settings(settings, used, collection.format, log, harmless=("gap", "gap_seconds"))
     start = None if pose is None else pose[:, 0]
     official = collection.official
-    return assemble(name, rows, payload, settings, log, official=official, frames=shown, pose=start)
+    return assemble(
+        name,
+        rows,
+        payload,
+        settings,
+        log,
+        official=official,
+        frames=shown,
+        pose=start,
+        chosen=chosen,
+    )
 
 
 def _check_alike(what: str, arrays: dict[str, Array | None]) -> None:

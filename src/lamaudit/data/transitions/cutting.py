@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
-from collections.abc import Generator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -13,24 +12,21 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.terminal.progress import progress
+from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.large_arrays import check_finite
 from lamaudit.data.limits import check_limit
-from lamaudit.data.media.array_tracks import ArrayTrack
-from lamaudit.data.media.images import difference
+from lamaudit.data.media.faults import stillness, warn_of_stale_starts
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
-from lamaudit.data.recording import Collection, Recording, Track, Unreadable
+from lamaudit.data.recording import Collection, Recording, Unreadable
+from lamaudit.data.sampling import Chosen, choose_recordings
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import PAST_THE_END, WITHOUT_FRAMES, cut_segments
 from lamaudit.data.transitions.timeline import FrameTimeline
 from lamaudit.data.transitions.windows import cut_windows
 
 _WINDOWS_IN_A_SHORT_RECORDING = 4
-_QUIET_SECONDS = 3.0
 FEWER = "Use --max-recordings, or a larger --stride."
-_NOISE_LEVELS = 4
-_SAMPLED_RECORDINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +43,10 @@ class Cut:
 
 def cut_all(
     name: str, collection: Collection, settings: DataSettings, log: ReadLog
-) -> dict[str, Cut]:
-    """The recordings that give a transition, by name."""
+) -> tuple[dict[str, Cut], Chosen | None]:
+    """The recordings that give a transition, by name; or those of a sample, with that choice."""
     before = deepcopy(log)
-    cuts, longest = _cut_each(name, collection, settings, log)
+    cuts, chosen, longest = _cut_each(name, collection, settings, log)
     gap_was_asked = settings.gap or settings.gap_seconds != DataSettings().gap_seconds
     if not cuts and longest > 1 and not gap_was_asked:
         vars(log).update(vars(before))
@@ -60,9 +56,9 @@ def cut_all(
             f"The default gap is longer than every recording (at most {longest} frames), so a gap "
             f"of {gap} was used. Choose one with --gap.",
         )
-        cuts, _ = _cut_each(name, collection, settings.model_copy(update={"gap": gap}), log)
+        cuts, chosen, _ = _cut_each(name, collection, settings.model_copy(update={"gap": gap}), log)
     if cuts:
-        return _without_blanks(cuts, settings, log)
+        return _without_blanks(cuts, settings, log), chosen
     counts = ", ".join(f"{count} {reason}" for reason, count in log.dropped.items())
     remedy = f"Use a smaller gap: the longest recording has {longest} frames."
     if not longest:
@@ -89,51 +85,55 @@ def _without_blanks(cuts: dict[str, Cut], settings: DataSettings, log: ReadLog) 
     return cuts
 
 
-def showing_progress(title: str, names: list[str]) -> Generator[str, None, None]:
-    """The names, with a bar from the moment that going through them turns out to be slow."""
-    rest, patience = deque(names), time.monotonic() + _QUIET_SECONDS
-    while rest and time.monotonic() < patience:
-        yield rest.popleft()
-    if rest:
-        with progress(title, len(rest)) as bar:
-            for name in rest:
-                yield name
-                bar.advance(1)
-
-
 def _cut_each(
     name: str, collection: Collection, settings: DataSettings, log: ReadLog
-) -> tuple[dict[str, Cut], int]:
-    chosen = subset(collection.recordings, settings.max_recordings, settings.split_seed)
-    log.drop("recordings past --max-recordings", len(collection.recordings) - len(chosen))
-    cuts: dict[str, Cut] = {}
-    skipped: list[str] = []
-    total, longest, offset = 0, 0, collection.layout.action_offset or 0
+) -> tuple[dict[str, Cut], Chosen | None, int]:
+    """The cuts that are used, the sample that they make if any, and the longest recording."""
+    names = subset(collection.recordings, settings.max_recordings, settings.split_seed)
+    log.drop("recordings past --max-recordings", len(collection.recordings) - len(names))
+    log.count("recordings_left_out", len(collection.recordings) - len(names))
+    names = [key for key in names if log.only is None or key in log.only]
+    opened: dict[str, Cut] = {}
+    skipped: dict[str, str] = {}
+    total, offset = 0, collection.layout.action_offset or 0
     without_fps = settings.model_copy(update={"fps": None})
-    with closing(showing_progress(f"Reading {name}", chosen)) as keys:
-        for key in keys:
-            try:
-                recording = collection.recordings[key]()
-                own_rate = collection.partly_timed and recording.fps
-                cut = _cut(key, recording, offset, without_fps if own_rate else settings, log)
-            except Unreadable as error:
-                if not settings.skip_unreadable:
-                    raise
-                skipped.append(f"{key} ({error.where}: {error.cause})")
-            else:
-                if cut.recording.segments is None:
-                    longest = max(longest, cut.recording.length or 0)
-                total += len(cut.frames)
+
+    def count(keys: Sequence[str]) -> dict[str, int]:
+        nonlocal total
+        sizes = dict.fromkeys(keys, 0)
+        with closing(tracked(f"Reading {name}", keys, len(keys))) as each:
+            for key in each:
+                try:
+                    recording = collection.recordings[key]()
+                    rates = without_fps if collection.partly_timed and recording.fps else settings
+                    opened[key] = _cut(key, recording, offset, rates, log)
+                except Unreadable as error:
+                    if not settings.skip_unreadable:
+                        raise
+                    skipped[key] = f"{key} ({error.where}: {error.cause})"
+                else:
+                    sizes[key] = len(opened[key].frames)
+                total += sizes[key]
                 check_limit("transitions", total, name, FEWER)
-                if len(cut.frames):
-                    cuts[key] = cut
+        log.count("recordings_left_out", sum(not size for size in sizes.values()))
+        return sizes
+
+    chosen = None
+    if collection.places is None:
+        count(names)
+    else:
+        places = {key: collection.places[key] for key in names}
+        chosen = choose_recordings(places, count, settings, log, official=collection.official)
+    cuts = {key: cut for key, cut in opened.items() if len(cut.frames)}
     log.drop("unreadable recordings", len(skipped))
-    log.drop("recordings without a transition", len(chosen) - len(skipped) - len(cuts))
-    log.count("recordings_left_out", len(collection.recordings) - len(cuts))
+    log.drop("recordings without a transition", len(opened) - len(cuts))
     if skipped:
-        log.warn("unreadable-recordings", f"Left out as unreadable: {some(skipped, 50)}.")
+        listed = some((skipped[key] for key in names if key in skipped), 50)
+        log.warn("unreadable-recordings", f"Left out as unreadable: {listed}.")
     _review_lost_segments(total, settings.segments or name, log)
-    return cuts, longest
+    lengths = (c.recording.length or 0 for c in opened.values() if c.recording.segments is None)
+    used = chosen.names if chosen else names
+    return {key: cuts[key] for key in used if key in cuts}, chosen, max(lengths, default=0)
 
 
 def _review_lost_segments(kept: int, where: object, log: ReadLog) -> None:
@@ -207,7 +207,7 @@ def _cut(name: str, recording: Recording, offset: int, settings: DataSettings, l
     light = replace(
         recording, numbers=None, times=None, features=None, pose=None, segments=segments
     )
-    still = {stillness(track, frames) for track in recording.tracks if len(frames)}
+    still = {stillness(track, frames, log.notes) for track in recording.tracks if len(frames)}
     return Cut(light, frames, label, features, pose, still)
 
 
@@ -222,46 +222,3 @@ def _refuse_used_fillers(name: str, actions: Floats, spans: Indices) -> None:
             "--action-offset and --skip-frames."
         )
         raise Unreadable(cause, remedy, f"recording {name}")
-
-
-def stillness(track: Track, frames: Indices) -> str:
-    """``blank`` or ``frozen`` if the track shows one picture on all these frames, else empty.
-
-    Decoding stops at the first frame that differs. Damage is left for extraction to report.
-    """
-    if isinstance(track, ArrayTrack) and track.costly:
-        return ""
-    with suppress(InputError):
-        images = track.read(np.unique(frames).tolist())
-        first = next(images)
-        blank = np.ptp(first, axis=(0, 1)).max() <= _NOISE_LEVELS
-        if blank and all(difference(first, image) < 0.5 for image in images):
-            return "blank"
-        if not blank and all(np.array_equal(first, image) for image in images):
-            return "frozen"
-    return ""
-
-
-def warn_of_stale_starts(tracks: Mapping[str, Track], log: ReadLog) -> None:
-    """Warn if recordings open with a frame from before their reset. The first few are looked at.
-
-    A first frame is stale if it is far closer to the previous recording's last frame than to its
-    own second one, or if the step after it dwarfs the next two.
-    """
-    sample = [name for name, track in tracks.items() if track.length > 4][:_SAMPLED_RECORDINGS]
-    stale, previous = [], None
-    for name in sample:
-        with suppress(InputError):
-            *opening, last = tracks[name].read([0, 1, 2, 3, tracks[name].length - 1])
-            jump, *later = map(difference, opening, opening[1:])
-            left_over = previous is not None and 4 * difference(previous, opening[0]) < jump
-            if jump > _NOISE_LEVELS and jump > (1.2 if left_over else 8) * max(later):
-                stale.append(name)
-            previous = last
-    if len(stale) > 1 and 3 * len(stale) > len(sample):
-        log.warn(
-            "stale-first-frame",
-            f"The first frame seems to be from before the reset in {len(stale)} of the "
-            f"{len(sample)} recordings looked at ({some(stale, 3)}). --skip-frames 1 leaves out "
-            "the first frame of every recording.",
-        )

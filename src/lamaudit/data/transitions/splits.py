@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.notices import Notice
 from lamaudit.core.tables import column_key
 from lamaudit.core.text import read_lines
 from lamaudit.data.dataset import SPLITS, Dataset
@@ -23,7 +25,7 @@ MINIMUM_GROUPS = {"train": 2, "val": 1, "test": 1}
 MINIMUM_TRIPLES = {"train": 10, "val": 1, "test": 5}
 FEWEST_TO_CHOOSE = 6
 """The fewest unseen groups that can be shared between validation and test."""
-_UNSEEN = "validation_set"
+UNSEEN = "validation_set"
 _SPELLINGS = {
     **{split: split for split in SPLITS},
     **{"training": "train", "testing": "test", "validation": "val", "valid": "val", "dev": "val"},
@@ -69,7 +71,10 @@ def assign_splits(
     for row, (name, group) in enumerate(zip(names, groups or [""] * len(names), strict=True)):
         members.setdefault((bool(group), group or name), []).append(row)
     # A group goes by its first recording, so renaming groups does not change the draw.
-    units = {min((names[row] for row in rows), key=natural): rows for rows in members.values()}
+    units = {
+        min((names[row] for row in rows), key=natural if rows[1:] else None): rows
+        for rows in members.values()
+    }
     if given is None or settings.resplit or (official and len(set(given)) == 1):
         # Many sets call all of themselves train, which is no split and needs no warning.
         expected = _OFFICIAL in log.facts or {"val", "test"} & set(given or ())
@@ -108,10 +113,10 @@ def assign_splits(
             f"{moved} recordings were moved to a more held-out split, where another view or part "
             "of the same execution is. The splits differ from those given.",
         )
-    split, number = np.empty(len(names), "<U5"), np.empty(len(names), np.int64)
-    for index, (unit, rows) in enumerate(units.items()):
-        split[rows], number[rows] = placed[unit], index
-    return split, number
+    number = np.empty(len(names), np.int64)
+    sizes = [len(rows) for rows in units.values()]
+    number[list(chain(*units.values()))] = np.repeat(np.arange(len(units)), sizes)
+    return np.array([placed[unit] for unit in units], "<U5")[number], number
 
 
 def named_for_test(names: Sequence[str], path: Path, log: ReadLog) -> set[str]:
@@ -137,35 +142,54 @@ def named_for_test(names: Sequence[str], path: Path, log: ReadLog) -> set[str]:
     return {name for name in names if name in tested or whole[name] in tested}
 
 
-def with_unseen_validation(dataset: Dataset, settings: SplitSettings) -> Dataset:
+def unseen_validation(
+    names: Sequence[str], split: Array, group: Indices, settings: SplitSettings
+) -> Array | None:
     """The splits for models that came trained, and may have seen all but ``--test-recordings``.
 
     A third of the named groups become the validation split, and all other recordings are train.
-    Where too few are named for that, the splits stay as they are.
+    It is None where too few are named for that.
     """
-    split, group = dataset.recording_split, dataset.recording_group
-    named = sorted(np.flatnonzero(split == "test"), key=lambda at: natural(dataset.recordings[at]))
+    if settings.test_recordings is None:
+        return None
+    named = sorted(np.flatnonzero(split == "test"), key=lambda at: natural(names[at]))
     # A group goes by its first recording, as in ``assign_splits``.
-    units = {group[at]: dataset.recordings[at] for at in reversed(named)}
-    if settings.test_recordings is None or len(units) < FEWEST_TO_CHOOSE:
-        return dataset
+    units = {group[at]: names[at] for at in reversed(named)}
+    if len(units) < FEWEST_TO_CHOOSE:
+        return None
     drawn = set(shuffled(units.values(), "split", settings.split_seed)[: round(len(units) / 3)])
     chooses = np.isin(group, [number for number, first in units.items() if first in drawn])
-    shared = replace(
-        dataset,
-        recording_split=np.select([chooses, split == "test"], ["val", "test"], "train"),
-        facts={**dataset.facts, _UNSEEN: "a third of --test-recordings"},
-        warnings=tuple(one for one in dataset.warnings if one.code != "carved-split"),
-    )
+    return np.select([chooses, split == "test"], ["val", "test"], "train")
+
+
+def note_unseen(
+    facts: Mapping[str, str | int | float], warnings: Sequence[Notice]
+) -> tuple[dict[str, str | int | float], list[Notice]]:
+    """The facts and the warnings of data that has taken its ``unseen_validation``."""
+    kept = [one for one in warnings if one.code != "carved-split"]
+    return {**facts, UNSEEN: "a third of --test-recordings"}, kept
+
+
+def with_unseen_validation(dataset: Dataset, settings: SplitSettings) -> Dataset:
+    """The data set under its ``unseen_validation``, if that leaves enough to audit."""
+    if dataset.sample is not None:  # That was settled before the sample was drawn.
+        return dataset
+    split, group = dataset.recording_split, dataset.recording_group
+    if (unseen := unseen_validation(dataset.recordings, split, group, settings)) is None:
+        return dataset
+    facts, warnings = note_unseen(dataset.facts, dataset.warnings)
+    shared = replace(dataset, recording_split=unseen, facts=facts, warnings=tuple(warnings))
     return dataset if shortfall(shared) else shared
 
 
 def may_have_seen_validation(dataset: Dataset, settings: SplitSettings) -> bool:
     """Whether ``--test-recordings`` was given, and the validation recordings are not of those."""
-    return settings.test_recordings is not None and _UNSEEN not in dataset.facts
+    return settings.test_recordings is not None and UNSEEN not in dataset.facts
 
 
 def _group_split(members: list[tuple[str, str]], official: bool, log: ReadLog) -> str:
+    if len(members) == 1:
+        return members[0][1]
     present = {split: name for name, split in members if split}
     chosen = max(present, key=SPLITS.index, default="")
     if len(present) > 1 and not official:

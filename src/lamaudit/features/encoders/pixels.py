@@ -15,7 +15,8 @@ from lamaudit.features.encoders.protocol import Loaded
 SIDE = 16
 
 
-def _shrink(image: Image) -> Floats:
+def shrink(image: Image) -> Floats:
+    """(16, 16, 3) the mean colour of each cell."""
     # In floating point, since rounding to 8 bits would erase small movements.
     bands = [band.convert("F") for band in PIL.Image.fromarray(image).split()]
     small = [np.asarray(band.resize((SIDE, SIDE), PIL.Image.Resampling.BOX)) for band in bands]
@@ -33,4 +34,4 @@ class PixelEncoder:
     cached_as: str = identity
 
     def load(self, device: str) -> Loaded:
-        return Loaded(_shrink, lambda clips: clips.reshape(len(clips), -1))
+        return Loaded(shrink, lambda clips: clips.reshape(len(clips), -1))

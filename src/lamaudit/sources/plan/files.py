@@ -28,7 +28,7 @@ CODES_FOLDER = "codes"
 _DATA_FILE = "data.npz"
 _TABLES = (
     *("recording_split", "recording_group", "state_recording", "state_frame"),
-    *("source", "target", "start", "end", "following", "action", "label"),
+    *("source", "target", "start", "end", "following", "action", "label", "state_neighbours"),
 )
 _RESTORE = "Restore it, or remove it and repeat `lamaudit plan`; your codes are kept."
 

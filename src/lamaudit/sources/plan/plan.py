@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lamaudit.audit.prepare import notes_of
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.settings import resolve
@@ -18,6 +19,8 @@ from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source, load_dataset
+from lamaudit.data.media.frames import frames_of, with_notes
+from lamaudit.data.read_log import ReadLog
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.models.objectives import objective_named
 from lamaudit.models.observations import Observations, frames_digest, observations
@@ -34,6 +37,14 @@ from lamaudit.sources.settings import EncodingSettings, PlanSettings
 
 if TYPE_CHECKING:
     from lamaudit.models.training_data import TrainingData
+
+
+def _shows(dataset: Dataset, digest: str) -> bool:
+    """Whether a data set's frames hold its states, and are those with this ``frames_digest``."""
+    assert dataset.frames is not None
+    lengths = np.array([dataset.frames.length(one) for one in range(len(dataset.recordings))])
+    inside = (dataset.state_frame < lengths[dataset.state_recording]).all()
+    return bool(inside) and frames_digest(dataset) == digest
 
 
 class Plan:
@@ -88,9 +99,15 @@ class Plan:
         if self._source is None:
             raise InputError("does not know where its frames are", remedy, self.folder)
         reading = self.settings.reading.changed(test_recordings=None)
-        dataset = load_dataset(self._source, reading, strict=False)
-        if dataset.frames is None or frames_digest(dataset) != self.record["frames"]:
-            raise InputError(f"was not made from {dataset.name} as it is now", remedy, self.folder)
+        # A time block answers to the name of its recording.
+        names = {one for name in self.dataset.recordings for one in (name, name.rpartition("#")[0])}
+        only = frozenset(names) if self.settings.takes_a_sample else None
+        notes = notes_of(self.settings)
+        found = load_dataset(self._source, reading, False, ReadLog(only=only, notes=notes))
+        frames = with_notes(frames_of(found, self.dataset.recordings), notes)
+        dataset = replace(self.dataset, frames=frames)
+        if frames is None or not _shows(dataset, self.record["frames"]):
+            raise InputError(f"was not made from {found.name} as it is now", remedy, self.folder)
         return dataset
 
     def observations(self, pixels: Pixels | None = None) -> Observations:

@@ -14,13 +14,14 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role
 from lamaudit.core.storage.store import Entry
 from lamaudit.core.terminal.tracebacks import error_text
+from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.couples import draw_couples
 from lamaudit.sources.encoding import (
     CodeCache,
 )
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained.loading import LastBuilt, Trained
-from lamaudit.sources.trained.trial import KnownModel, all_take_frames, identify
+from lamaudit.sources.trained.trial import Declared, KnownModel, declared_inputs, identify
 from lamaudit.usercode.behaviour import known_by
 
 
@@ -57,10 +58,22 @@ class TrainedModels(CodeSource):
     _built: LastBuilt = field(default_factory=LastBuilt)
 
     @cached_property
+    def _declared(self) -> list[Declared]:
+        return declared_inputs(self.models, self.settings, self._built)
+
+    @property
     def reads_frames(self) -> bool:
         if self.settings.features.encoder:  # The answer would change nothing.
             return False
-        return all_take_frames(self.models, self.settings, self._built)
+        return all(one.pixels for one in self._declared)
+
+    @property
+    def pixels(self) -> list[Pixels]:
+        return list(dict.fromkeys(one.pixels for one in self._declared if one.pixels))
+
+    @property
+    def context(self) -> int:
+        return max((one.context for one in self._declared), default=0)
 
     @property
     def compare_by(self) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.models.compositions import composed_sample
 from lamaudit.models.observations import Observations, frames_digest, observations
-from lamaudit.models.protocol import Pixels, context_of, pixels_of
+from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
 from lamaudit.models.stored_codes import RESPONSE, Levels, codebook_of, level_key, with_first
 from lamaudit.models.tokens import are_tokens, with_tokens
 from lamaudit.sources.encoding import (
@@ -268,14 +268,22 @@ def identify(
     ]
 
 
-def _takes_frames(checkpoints: Sequence[Trained], built: LastBuilt, device: str) -> Entry:
+class Declared(NamedTuple):
+    """What a model says that it takes."""
+
+    pixels: Pixels | None
+    context: int
+
+
+def _declared(checkpoints: Sequence[Trained], built: LastBuilt, device: str) -> Entry:
     """Ask a model at its first checkpoint that loads."""
     errors = []
     for trained in checkpoints:
         try:
             with trying(trained.label, "loading it"):
-                pixels = pixels_of(built.model(trained, device).model)
-            return Entry(meta={"takes_frames": pixels is not None})
+                model = built.model(trained, device).model
+                pixels, context = pixels_of(model), declared_context(model)
+            return Entry(meta={"pixels": pixels and vars(pixels), "context": context})
         except InputError as error:
             errors.append(error)
     raise errors[0]
@@ -285,18 +293,29 @@ def _identity_of_all(checkpoints: Sequence[Trained]) -> str:
     return digest([trained.identity_with_weights for trained in checkpoints])
 
 
-def all_take_frames(
+def declared_inputs(
     models: Mapping[str, Sequence[Trained]], settings: ScoreSettings, built: LastBuilt
-) -> bool:
-    """Whether no model needs frozen features. An adapter takes frames, and is not asked."""
+) -> list[Declared]:
+    """What each of the user's own models takes, if it loads.
+
+    An adapter takes frames and no context. It is not asked, since it is slow to load.
+    """
     trials = [
-        Trial(name, partial(_identity_of_all, each), partial(_takes_frames, each, built))
-        for name, each in models.items()
+        Trial(name, partial(_identity_of_all, each), partial(_declared, each, built))
+        for name, each in reversed(list(models.items()))  # The first stays built for its trial.
         if not isinstance(each[0].source, str)
     ]
     store = Store(cache_folder(settings.features.cache_dir) / "features")
     outcomes = run_trials(trials, store, settings.execution, "Asking models for their inputs")
     errors = [outcome for outcome in outcomes if not isinstance(outcome, Tried)]
     if len(errors) == len(models):
-        raise errors[0]
-    return all(one.entry.meta["takes_frames"] for one in outcomes if isinstance(one, Tried))
+        raise errors[-1]
+    said = [one.entry.meta for one in outcomes if isinstance(one, Tried)]
+    return [Declared(one["pixels"] and Pixels(**one["pixels"]), one["context"]) for one in said]
+
+
+def all_take_frames(
+    models: Mapping[str, Sequence[Trained]], settings: ScoreSettings, built: LastBuilt
+) -> bool:
+    """Whether no model needs frozen features."""
+    return all(one.pixels for one in declared_inputs(models, settings, built))
