@@ -97,7 +97,8 @@ def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
     tasks += data_tasks(models.cells, scorer)
     scored, failures = measure(tasks, data, f"Auditing {data.name}")
 
-    return conclude(scored, failures, models, source, scorer)
+    found = conclude(scored, failures, models, source, scorer)
+    return replace(found, facts={**found.facts, "recordings_used": scorer.recordings_used()})
 
 
 def _attempt(work: Callable[[], Conclusions]) -> Conclusions | Unfinished:

@@ -14,6 +14,7 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
 from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.storage.store import Entry
+from lamaudit.data.dataset import SPLITS
 from lamaudit.measures.algebra.bounds import BOUNDS, RECONSTRUCTION, REPARAMETERISATION
 from lamaudit.measures.algebra.errors import ALGEBRA, TRAINING_ALGEBRA
 from lamaudit.measures.algebra.geometry import GEOMETRY
@@ -22,6 +23,7 @@ from lamaudit.measures.algebra.separation import SEPARATION
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.content.examples import EXAMPLES
+from lamaudit.measures.content.readings import probed_transitions
 from lamaudit.measures.content.responses import RESPONSES
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
@@ -66,6 +68,16 @@ class Scorer:
     def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
         """The triples and transitions to score, by default under the data's own triple rule."""
         return Samples.of(self.data.pairings, self.data.settings.scoring, realisation, rule)
+
+    def recordings_used(self) -> dict[str, dict[str, int]]:
+        """For each split, the recordings behind its ``triples``, its ``probes``, and ``any``."""
+        samples, counts = self.samples(), {}
+        for split in SPLITS:
+            used = {"triples": samples.starts(split), "probes": probed_transitions(samples, split)}
+            used["any"] = np.concatenate([*used.values(), samples.transitions(split)])
+            owners = {kind: samples.dataset.recording[chosen] for kind, chosen in used.items()}
+            counts[split] = {kind: len(np.unique(each)) for kind, each in owners.items()}
+        return counts
 
     def key(self, model: str, realisation: int, rule: TripleRule) -> str:
         """The store key of a cell's scores, given a hash of what decides its codes."""

@@ -13,6 +13,7 @@ import numpy as np
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.hashing import digest, file_digest
+from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.dataset import Dataset, Image
 from lamaudit.data.files import check_content, decoding
 from lamaudit.data.formats.larybench_lists import (
@@ -33,7 +34,6 @@ from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Recording, Unreadable, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
-from lamaudit.data.transitions.cutting import showing_progress
 
 FORMAT = "LARYBench lists"
 
@@ -165,7 +165,7 @@ def _chunks(
     chosen = subset(episodes, settings.max_recordings, settings.split_seed)
     log.drop("recordings past --max-recordings", len(episodes) - len(chosen))
     chunks, skipped = {}, []
-    with closing(showing_progress(f"Reading {name}", chosen)) as keys:
+    with closing(tracked(f"Reading {name}", chosen, len(chosen))) as keys:
         for key in keys:
             episode = episodes[key]
             pairs = [] if settings.action == ("none",) else sorted(episode.pairs.values())
