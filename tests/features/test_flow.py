@@ -67,3 +67,9 @@ def test_noise_and_light_are_no_motion():
 @pytest.mark.parametrize("other", [texture(5), np.zeros((96, 96, 3))], ids=["cut", "black"])
 def test_a_cut_or_a_black_frame_has_no_motion_to_measure(other):
     assert np.isnan(summed_motion([filmed(one) for one in (texture(4), other, texture(4))])).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (8, 900), (700, 12), (1080, 1920)])
+def test_a_frame_of_any_shape_can_be_read(shape):
+    frame = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    assert summed_motion([frame, np.roll(frame, 1, axis=1)]).shape == (6,)

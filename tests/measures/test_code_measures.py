@@ -1,6 +1,7 @@
 """The measures of what a code carries, on codes whose numbers are known."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -188,13 +189,29 @@ def test_a_code_that_names_its_recording_is_caught():
     assert scored(RECORDING, action).rows[0].value < 0.25
 
 
+def with_motion(dataset):
+    """Two controlled dimensions move things, one twice as far. Every seventh pair has a cut."""
+    motion = action(dataset.source, dataset.target)[:, :2] * [2, 1]
+    motion[::7] = np.nan
+    return replace(dataset, motion=motion, motion_parts=("things", "frame"))
+
+
+def test_the_motion_is_probed_as_it_is_weighed():
+    samples = Samples(Pairings(with_motion(WORLD.dataset)))
+    found = rows("motion_probe", lambda a, b: action(a, b)[:, [0, 3]], samples)
+    # The source gives half of every step.
+    known = {"probe": 4 / 5, "probe[things]": 1, "probe[frame]": 0, "gain": 2 / 5, "share": 1 / 2}
+    assert {name: found[f"motion_{name}"] for name in known} == pytest.approx(known, abs=0.08)
+
+
 @pytest.mark.parametrize("labelled", [False, True])
 def test_every_headline_is_a_ratio_of_items_with_their_recordings(labelled):
     label = np.where(WORLD.dataset.start % 3 == 0, "", (WORLD.dataset.action[:, 0] > 0).astype(str))
     dataset = replace(WORLD.dataset, action=None, label=label) if labelled else WORLD.dataset
-    samples = Samples(Pairings(dataset), limit=120)
-    for headline in HEADLINES.values():
-        scores = scored(headline.measure, lambda a, b: np.tanh(Q[b] - 0.8 * Q[a]), samples)
+    samples = Samples(Pairings(with_motion(dataset)), limit=120)
+    of_spec = cache(lambda spec: scored(spec, lambda a, b: np.tanh(Q[b] - 0.8 * Q[a]), samples))
+    for headline in (one for one in HEADLINES.values() if one.needs != "decoder"):
+        scores = of_spec(headline.measure)
         for split in ("val", "test"):
             recordings = headline.recordings(samples, split)
             assert headline.items(scores, split).shape == (2, len(recordings))

@@ -119,21 +119,30 @@ def test_the_choice_is_made_on_validation_and_collected_codes_are_compared(tmp_p
     assert results.comparison["tied"] == ["test"]
 
 
-def test_without_actions_a_copy_of_the_target_does_not_win(tmp_path):
+def test_features_alone_name_no_best_unless_a_measure_is_chosen(tmp_path):
     models = {
         "copy": lambda a, b: b,
+        "constant": lambda a, b: torch.ones(len(a), 3),
         "part": lambda a, b: (b - a)[:, :2],
         "most": lambda a, b: torch.tanh(b - a)[:, :6],
     }
     data = replace(unmixed_world(), action=None, action_names=())
     settings = {**CHEAP, "questions": ["informative", "leakage"]}
     results = lamaudit.score(data, model=models, out=tmp_path, **settings)
-    assert results.comparison["by"] == "fitted_decoder_gain"
-    assert standings(results) == {"most": "best", "part": "worse", "copy": "copies the state"}
-    results = lamaudit.score(data, model=models, out=tmp_path, compare_by="state_share", **settings)
-    assert standings(results)["copy"] == "worse"
-    assert "rank with actions or labels if you can" in choice(results.comparison)
-    for by, message in {"probe_linear": "neither actions", "state": "unknown measure"}.items():
+    assert (results.comparison["best"], results.comparison["why_none"]) == (None, "no-measure")
+    assert list(standings(results).values()) == [
+        "copies the state",
+        "degenerate",
+        *["not measured"] * 2,
+    ]
+    assert "Any of these would decide" in choice(results.comparison)
+    results = lamaudit.score(
+        data, model=models, out=tmp_path, compare_by="change_share", **settings
+    )
+    assert standings(results)["copy"] == "copies the state" and results.comparison["best"]
+    assert "no guide" in choice(results.comparison)
+    refused = {"probe_linear": "neither actions", "motion_probe": "no motion", "state": "unknown"}
+    for by, message in refused.items():
         with pytest.raises(InputError, match=message):
             lamaudit.score(data, model=models, out=tmp_path, compare_by=by, **settings)
 
@@ -150,7 +159,7 @@ def test_with_actions_the_probe_from_few_labels_ranks_and_a_leak_is_told_beside_
     assert standings(results) == {"whole": "best", "part": "worse", "copy": "worse"}
     leaking = [one["name"] for one in results.comparison["models"] if one["leakage"] == "yes"]
     assert leaking == ["copy"]
-    assert "if you can" not in choice(results.comparison)
+    assert not results.comparison["note"]
 
 
 def test_a_code_that_needs_the_scene_is_ranked_with_it_and_noise_is_never_best(tmp_path):

@@ -8,14 +8,22 @@ from functools import cache
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.checkpoints import step_in_name, with_same_codes
+from lamaudit.audit.comparison_notes import caveat, what_would_decide
 from lamaudit.audit.decoder_faults import decoder_faults
-from lamaudit.audit.picking import Candidate, Pick, Resamplings, default_measures, pick
+from lamaudit.audit.motion import defaults_for, why_no_motion
+from lamaudit.audit.picking import (
+    DEFAULT_MEASURES,
+    Candidate,
+    Pick,
+    Resamplings,
+    default_measures,
+    pick,
+)
 from lamaudit.audit.prepare import Prepared
-from lamaudit.audit.scoring import Scorer
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
-from lamaudit.core.notices import WARNINGS, Notice, Severity
+from lamaudit.core.notices import WARNINGS, Severity
 from lamaudit.core.results import (
     ComparedModel,
     Comparison,
@@ -25,20 +33,16 @@ from lamaudit.core.results import (
     Scores,
     variant_parts,
 )
+from lamaudit.data.dataset import Dataset
 from lamaudit.data.transitions.splits import may_have_seen_validation
 from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.references import CONSTANT
 from lamaudit.questions import QUESTIONS
 from lamaudit.questions.degeneracy import faults
 from lamaudit.questions.question import Evidence
 from lamaudit.stats.bootstrap import Resampling
 from lamaudit.stats.ranking import CONFIDENCE, difference_from_best
-
-NO_COMPARISON = Notice(
-    "no-comparison",
-    "The models are not ranked. That needs validation recordings, and action-content, transfer or "
-    "informative among --questions; a plan must have had them when its codes were made.",
-)
 
 
 def compared_cells(cells: Sequence[Cell]) -> dict[str, Cell]:
@@ -54,16 +58,19 @@ def model_name(family: str, variant: str, with_family: bool) -> str:
     return "/".join(filter(None, (family * with_family, checkpoint))) or family
 
 
-def require_measurable(by: str, scorer: Scorer) -> None:
+def require_measurable(by: str, dataset: Dataset, measures: Sequence[MeasureSpec]) -> None:
     """Refuse a ``--compare-by`` that this audit will not give, before anything is encoded."""
     if by not in HEADLINES:
         raise unknown_name("measure for --compare-by", by, HEADLINES)
-    headline, dataset = HEADLINES[by], scorer.data.dataset
+    headline = HEADLINES[by]
     if headline.needs_actions and dataset.action is None and dataset.label is None:
         known = ", ".join(name for name, one in HEADLINES.items() if not one.needs_actions)
         cause = f"has neither actions nor labels, which --compare-by {by} needs"
         raise InputError(cause, f"Choose one of: {known}.", dataset.name)
-    if headline.measure not in scorer.measures:
+    if headline.needs == "motion" and dataset.motion is None:
+        remedy = why_no_motion(dataset) or "Give the recordings themselves, which have frames."
+        raise InputError(f"gives no motion, which --compare-by {by} needs", remedy, dataset.name)
+    if headline.measure not in measures:
         needed = next(name for name, one in QUESTIONS.items() if headline.measure in one.measures)
         raise InputError(f"--compare-by {by} is not measured", f"Add {needed} to --questions.")
 
@@ -80,6 +87,8 @@ class Contest:
         draws: The resamples of those recordings.
         was_seen: The models may have trained on the validation recordings.
         data: The data, in words.
+        defaults: The group of ``DEFAULT_MEASURES`` for this data. If empty, the first one taken.
+        no_motion: Why its frames gave no motion, if they were asked for it.
     """
 
     entries: Mapping[str, ComparedModel]
@@ -89,6 +98,8 @@ class Contest:
     draws: int
     was_seen: bool
     data: str
+    defaults: Sequence[str] = ()
+    no_motion: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +111,7 @@ class _Ranking:
     chosen: Pick
     beside: str | None
     resamplings: Resamplings
+    is_measured: bool
 
     def _degenerate(self, name: str) -> bool:
         codes = self.contest.entries[name]["warnings"]
@@ -125,12 +137,14 @@ class _Ranking:
     def fill(self, entry: ComparedModel) -> None:
         """Fill in a scored model's entry."""
         name, (by, _, best) = entry["name"], self.chosen
-        scored, headline, resampling = self.contest.scored, HEADLINES[by], self.resamplings(by)
+        scored, headline = self.contest.scored, HEADLINES[by]
         cell = scored[name]
         entry["beside"] = HEADLINES[self.beside].value(cell.scores) if self.beside else None
-        if not self.candidates[name].has(by):
-            entry["standing"] = "not measured"
+        if not (self.is_measured and self.candidates[name].has(by)):
+            fault = "copies the state" if self.candidates[name].is_copy else "not measured"
+            entry["standing"] = "degenerate" if self._degenerate(name) else fault
             return
+        resampling = self.resamplings(by)
         on_test, against_best = headline.resampled(cell.scores, resampling), None
         entry["validation"], entry["test"] = headline.value(cell.scores, "val"), on_test[0]
         entry["interval"] = resampling.effect({"": on_test}).interval()
@@ -143,16 +157,20 @@ class _Ranking:
     def order(self) -> list[str]:
         """The contenders, and then the other models that have the measure, each by merit."""
         by, candidates = self.chosen.by, self.candidates
-        measured = (name for name, one in candidates.items() if one.has(by))
+        measured = (name for name, one in candidates.items() if self.is_measured and one.has(by))
         rest = sorted(measured, key=lambda at: (self._degenerate(at), -candidates[at].merit(by)))
         return list(dict.fromkeys([*self.chosen.contenders, *rest]))
 
     def why_none(self) -> NoBest:
         """Why no model is shown to beat a constant code."""
         by, candidates = self.chosen.by, self.candidates.values()
+        if not self.is_measured:
+            return "no-measure"
         if self.chosen.contenders:
             return "few-recordings"
-        if not (HEADLINES[by].higher_is_better or default_measures(candidates)):
+        if not (
+            HEADLINES[by].higher_is_better or default_measures(candidates, self.contest.defaults)
+        ):
             return "not-measured"
         return "copies" if any(c.is_barred(by) and c.clears(by) for c in candidates) else "constant"
 
@@ -203,20 +221,21 @@ def contest_of(planned: Mapping[str, Cell], evidence: Evidence, data: Prepared) 
         evidence.settings.bootstrap_draws,
         may_have_seen_validation(data.dataset, data.settings.reading),
         ", ".join(filter(None, (data.name, data.variant))),
+        defaults_for(data.dataset),
+        why_no_motion(data.dataset),
     )
 
 
-def compare_models(contest: Contest, by: str | None) -> Comparison | None:
-    """Rank the models on their first code level; None if no model has the measure.
+def compare_models(contest: Contest, by: str | None) -> Comparison:
+    """Rank the models on their first code level. With no measure, only their faults are listed.
 
     Args:
         by: The name of a headline number; None for the default.
     """
     scored, constant, was_seen = contest.scored, contest.constant, contest.was_seen
     candidates = {name: Candidate(cell.scores, constant) for name, cell in scored.items()}
-    measures = [by] if by else default_measures(candidates.values())
-    if not any(one.has(measure) for one in candidates.values() for measure in measures):
-        return None
+    measures = [by] if by else default_measures(candidates.values(), contest.defaults)
+    is_measured = any(one.has(measure) for one in candidates.values() for measure in measures)
 
     @cache
     def resamplings(measure: str) -> Resampling:
@@ -225,10 +244,12 @@ def compare_models(contest: Contest, by: str | None) -> Comparison | None:
     repeats = [name for _, *others in with_same_codes(scored) for name in others]
     distinct = {name: one for name, one in candidates.items() if name not in repeats}
     all_same = bool(repeats) and len(distinct) == 1
-    chosen = pick(distinct, measures, resamplings)
+    chosen = Pick(by or (contest.defaults or DEFAULT_MEASURES[-1])[0], [], None)
+    if is_measured:
+        chosen = pick(distinct, measures, resamplings, contest.defaults)
     chosen = chosen._replace(best=None) if was_seen or all_same else chosen
     beside = next((measure for measure in measures if measure != chosen.by), None)
-    ranking = _Ranking(contest, candidates, chosen, beside, resamplings)
+    ranking = _Ranking(contest, candidates, chosen, beside, resamplings, is_measured)
     in_order = dict.fromkeys([*ranking.order(), *contest.entries])
     models = [contest.entries[name].copy() for name in in_order]
     for entry in (one for one in models if one["name"] in scored):
@@ -241,13 +262,18 @@ def compare_models(contest: Contest, by: str | None) -> Comparison | None:
         by=chosen.by,
         beside=beside,
         best=chosen.best,
-        why_none="same-codes" if all_same else "seen-validation" if was_seen else why_none,
+        why_none="same-codes"
+        if all_same
+        else "seen-validation"
+        if was_seen and is_measured
+        else why_none,
         tied=[one["name"] for one in models if one["standing"] in ("tied", "better on test")],
         title=headline.title,
         higher_is_better=headline.higher_is_better,
         data=contest.data,
-        constant=floor if headline.higher_is_better else None,
+        constant=floor if headline.higher_is_better and is_measured else None,
         confidence=CONFIDENCE,
         models=models,
+        note=caveat(headline) if is_measured else what_would_decide(headline, contest.no_motion),
         others=[],
     )

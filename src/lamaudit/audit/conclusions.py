@@ -9,7 +9,8 @@ from typing import Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.checkpoints import same_codes_warnings
-from lamaudit.audit.comparison import NO_COMPARISON, compare_models, compared_cells, contest_of
+from lamaudit.audit.comparison import compare_models, compared_cells, contest_of
+from lamaudit.audit.comparison_notes import unranked
 from lamaudit.audit.decoder_faults import decoder_warnings
 from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
@@ -268,7 +269,7 @@ def conclude(
         *audit_warnings(data.name, evidence),
         *_design_warnings(planned, evidence, scorer, advice),
         *identical,
-        *([NO_COMPARISON] if are_several and not comparison else []),
+        *unranked(comparison),
         *models.warnings,
     ]
     straddling = [_STRADDLING for notice in warnings if notice.code == STRADDLING][:1]

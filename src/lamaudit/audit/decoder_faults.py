@@ -8,6 +8,7 @@ from lamaudit.core.formatting import number, percent
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, Row, ScoredCell
+from lamaudit.measures.content.responses import OWN_GAIN, OWN_GAIN_LOST
 from lamaudit.questions.question import Evidence
 
 WORSE_THAN_SOURCE, IGNORES_CODE = "decoder-worse-than-source", "decoder-ignores-code"
@@ -28,7 +29,7 @@ def _at_most(row: Row) -> float:
 
 def decoder_faults(cell: ScoredCell) -> dict[str, str]:
     """What the cell's decoder does wrong, as the end of a sentence, by warning code."""
-    gain, lost = cell.row("own_decoder_gain"), cell.row("own_decoder_gain_lost")
+    gain, lost = cell.row(OWN_GAIN), cell.row(OWN_GAIN_LOST)
     found = {}
     if gain and _at_most(gain) < -_UNUSED:
         found[WORSE_THAN_SOURCE] = (

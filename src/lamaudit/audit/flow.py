@@ -16,16 +16,24 @@ from lamaudit.audit.comparison import require_measurable
 from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure
+from lamaudit.audit.motion import wants_motion, with_motion
 from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.settings import StudySettings
 from lamaudit.audit.source import CodeSource
 from lamaudit.core.errors import Unfinished
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Results, every_comparison, joined_comparisons, with_primaries
+from lamaudit.core.results import (
+    Results,
+    Role,
+    every_comparison,
+    joined_comparisons,
+    with_primaries,
+)
 from lamaudit.core.storage.store import Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.transitions.splits import with_unseen_validation
+from lamaudit.measures.content.motion import MOTION
 from lamaudit.questions import QUESTIONS
 
 
@@ -87,9 +95,15 @@ class Audit:
 def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
     models, design = source.resolve(data), data.settings.design
     questions = [QUESTIONS[name] for name in design.questions]
-    scorer = Scorer(data, measures_for(questions, design.objectives, models.cells))
+    measures = measures_for(questions, design.objectives, models.cells)
+    came_trained = any(cell.role is Role.GIVEN for cell in models.cells)
+    if came_trained and wants_motion(data.dataset, data.settings, source.compare_by):
+        frames = source.with_frames(data).frames
+        data = replace(data, pairings=with_motion(data.pairings, data.settings, frames))
+    measures += (MOTION,) * (data.dataset.motion is not None)
     if source.compare_by:
-        require_measurable(source.compare_by, scorer)
+        require_measurable(source.compare_by, data.dataset, measures)
+    scorer = Scorer(data, measures)
 
     tasks = group_tasks(models.groups, scorer)
     announce(tasks, source, scorer)

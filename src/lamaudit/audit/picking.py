@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lamaudit.core.results import Scores
-from lamaudit.measures.content.action_content import ACTION_GAIN, FEW_LABELS, WITHOUT_TARGET
+from lamaudit.measures.content.action_content import ACTION_GAIN, FEW_LABELS, ActionContent
 from lamaudit.measures.content.copies import COPY
-from lamaudit.measures.content.decoding import DECODER_GAIN
+from lamaudit.measures.content.motion import MOTION_GAIN, MOTION_PROBE, MotionContent
+from lamaudit.measures.content.responses import OWN_GAIN
 from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.stats.bootstrap import Resampling
 
-DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (DECODER_GAIN,))
-"""The first of these groups that the data and the questions allow ranks the models."""
+DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (MOTION_PROBE, MOTION_GAIN), (OWN_GAIN,))
+"""What ranks the models: with actions or labels, with frames alone, and with features alone."""
 
 MARGIN = 0.02
 """The least lead over a constant code that counts."""
@@ -33,7 +34,9 @@ SOME_STATE, LEAK = 0.1, 0.25
 _COST_OF_FEW = 0.15
 """The share of the unexplained variance that a fit of five weights on 32 labels loses."""
 
-_WITHOUT_TARGET = replace(HEADLINES[ACTION_GAIN], name=WITHOUT_TARGET)
+_PROBES = {"actions": ActionContent.names, "motion": MotionContent.names}
+_GAINS = {names.gain for names in _PROBES.values()}
+_FEW = {names.few_labels for names in _PROBES.values()}
 
 Resamplings = Callable[[str], Resampling]
 """The bootstrap of the test recordings, for the items of the measure with a given name."""
@@ -88,40 +91,42 @@ class Candidate:
         """Whether it would score on this measure only for carrying the state.
 
         A pose tells a probe much, so a code that leaks must add something to the source. Where no
-        action can show that, a copy is barred: nothing tells a decoder more.
+        action or motion can show that, a copy is barred: nothing tells a decoder more.
         """
         headline = HEADLINES[by]
         if not headline.higher_is_better:
             return False
-        if headline.needs_actions and self.has(ACTION_GAIN):
+        if (names := _PROBES.get(headline.needs)) and self.has(names.gain):
             leaks = self.is_copy or self._share(STATE_SHARE) > LEAK
-            return leaks and not self.clears(ACTION_GAIN)
+            return leaks and not self.clears(names.gain)
         return self.is_copy
 
-    def _merit_of_gain(self) -> float:
+    def _merit_of_gain(self, by: str) -> float:
         copying = max(self._share(CUT_COPYING), self._share(STATE_SHARE))
         counts = float(np.interp(copying, (COPY, 1), (1, 0.25)))
-        gain = counts * self.lead(ACTION_GAIN)
+        gain = counts * self.lead(by)
         return gain / (1 + (1 / ENOUGH - 1) * max(gain, 0))
 
     def may_be_the_pose(self, by: str) -> bool:
-        """Whether some of its score from few labels is not counted, since it carries the state."""
-        return by == FEW_LABELS and self._most_without_pose() < self.lead(by)
+        """Whether some of its score from the code alone is not counted, for carrying the state."""
+        return by in (*_FEW, MOTION_PROBE) and self._most_without_pose(by) < self.lead(by)
 
-    def _most_without_pose(self) -> float:
-        """The most that its score from few labels counts for, by what it adds to the source.
+    def _most_without_pose(self, by: str) -> float:
+        """The most that its score from the code alone counts for, by what it adds to the source.
 
         For a copy that is the merit of its gain, unless it shows an action that the source does
         not. For a partial copy it is about what a code without the pose would score: its gain as a
         share of what the source leaves open, less what a fit on few labels loses.
         """
-        known, state = _WITHOUT_TARGET.value(self.scores, "val") or 0, self._share(STATE_SHARE)
-        if state > COPY or (self.is_copy and self.lead(FEW_LABELS) < known):
-            return self._merit_of_gain()
+        names, state = _PROBES[HEADLINES[by].needs], self._share(STATE_SHARE)
+        known = replace(HEADLINES[by], name=names.without_target).value(self.scores, "val") or 0
+        if state > COPY or (self.is_copy and self.lead(by) < known):
+            return self._merit_of_gain(names.gain)
         if state <= SOME_STATE:
             return np.inf
-        added = self.lead(ACTION_GAIN) / max(1 - known, MARGIN)
-        return max(added - _COST_OF_FEW * (1 - added), self._merit_of_gain())
+        added = self.lead(names.gain) / max(1 - known, MARGIN)
+        cost = _COST_OF_FEW * (by in _FEW) * (1 - added)
+        return max(added - cost, self._merit_of_gain(names.gain))
 
     def merit(self, by: str) -> float:
         """What it is chosen on: its validation score, on one scale for both default measures.
@@ -133,18 +138,26 @@ class Candidate:
         lead = self.lead(by) if HEADLINES[by].higher_is_better else -self.lead(by)
         if self.is_barred(by):
             return min(lead, 0)
-        if by == ACTION_GAIN:
-            return self._merit_of_gain()
-        return self._most_without_pose() if self.may_be_the_pose(by) else lead
+        if by in _GAINS:
+            return self._merit_of_gain(by)
+        return self._most_without_pose(by) if self.may_be_the_pose(by) else lead
 
 
-def default_measures(candidates: Iterable[Candidate]) -> list[str]:
-    """The measures that rank these models by default; none if none was taken."""
+def default_measures(candidates: Iterable[Candidate], wanted: Sequence[str] = ()) -> list[str]:
+    """The measures that rank these models by default; none if none was taken.
+
+    Args:
+        wanted: The group of ``DEFAULT_MEASURES`` for the data. By default, the first one taken.
+    """
     listed = list(candidates)
-    taken = (
-        [by for by in group if any(one.has(by) for one in listed)] for group in DEFAULT_MEASURES
-    )
-    return next(filter(None, taken), [])
+
+    def is_taken(by: str) -> bool:
+        # A model must not win for being the only one with a decoder.
+        have = [one.has(by) for one in listed]
+        return any(have) and (all(have) or HEADLINES[by].needs != "decoder")
+
+    groups = [wanted] if wanted else DEFAULT_MEASURES
+    return next(filter(None, (list(filter(is_taken, group)) for group in groups)), [])
 
 
 class Pick(NamedTuple):
@@ -161,9 +174,13 @@ class Pick(NamedTuple):
     best: str | None
 
 
-def _pick_by(by: str, candidates: Mapping[str, Candidate], resamplings: Resamplings) -> Pick:
+def _pick_by(
+    by: str, candidates: Mapping[str, Candidate], resamplings: Resamplings, defaults: Sequence[str]
+) -> Pick:
     # A constant code is perfect where lower is better, so it must be beaten elsewhere.
-    to_beat = [by] if HEADLINES[by].higher_is_better else default_measures(candidates.values())
+    to_beat = (
+        [by] if HEADLINES[by].higher_is_better else default_measures(candidates.values(), defaults)
+    )
     contenders = [
         name
         for name, one in candidates.items()
@@ -178,19 +195,23 @@ def _pick_by(by: str, candidates: Mapping[str, Candidate], resamplings: Resampli
 
 
 def pick(
-    candidates: Mapping[str, Candidate], measures: Sequence[str], resamplings: Resamplings
+    candidates: Mapping[str, Candidate],
+    measures: Sequence[str],
+    resamplings: Resamplings,
+    defaults: Sequence[str] = (),
 ) -> Pick:
     """Choose on validation, and confirm on test that the choice beats a constant code.
 
     Args:
         measures: One measure, or the two defaults. The second then ranks where its leader has more
             merit, or where the first finds little and cannot confirm it.
+        defaults: As ``wanted`` in ``default_measures``.
     """
 
     def merit(found: Pick) -> float:
         return candidates[found.contenders[0]].merit(found.by) if found.contenders else 0
 
-    first, *others = (_pick_by(by, candidates, resamplings) for by in measures)
+    first, *others = (_pick_by(by, candidates, resamplings, defaults) for by in measures)
     for other in others:
         finds_nothing = first.best is None and merit(first) < ENOUGH
         if merit(other) > merit(first) or (finds_nothing and other.best is not None):

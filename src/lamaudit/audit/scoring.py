@@ -87,7 +87,9 @@ class Scorer:
             for measure in self.measures
         }
         limits = settings.max_triples, settings.max_pairs
-        scoring = (SCORING_VERSION, self.data.annotated, limits, measures)
+        scoring: tuple[object, ...] = (SCORING_VERSION, self.data.annotated, limits, measures)
+        if (motion := self.data.dataset.motion) is not None:
+            scoring += (digest(motion),)
         return f"scores/{digest(model, scoring, realisation, rule)}"
 
     def measure_set(self, realisation: int = 0, rule: TripleRule | None = None) -> MeasureSet:

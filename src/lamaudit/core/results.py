@@ -268,7 +268,13 @@ class ComparedModel(TypedDict):
 
 
 NoBest = Literal[
-    "not-measured", "copies", "constant", "few-recordings", "seen-validation", "same-codes"
+    "not-measured",
+    "copies",
+    "constant",
+    "few-recordings",
+    "seen-validation",
+    "same-codes",
+    "no-measure",
 ]
 
 
@@ -283,6 +289,8 @@ class Comparison(TypedDict):
         tied: The other models that could be best, and are not shown to be worse.
         constant: The test score that the best model had to beat, if it is one of this measure.
         confidence: That of each ``difference_interval``.
+        note: Sentences to show with the pick: what its measure cannot tell or, where ``why_none``
+            is ``no-measure``, what would decide. No model then has a number.
         others: The same on each further data set, encoder or gap.
     """
 
@@ -297,6 +305,7 @@ class Comparison(TypedDict):
     constant: float | None
     confidence: float
     models: list[ComparedModel]
+    note: str
     others: list[Comparison]
 
 

@@ -72,6 +72,8 @@ class Dataset:
         action: (N, A) the actions over each transition, step after step.
         action_names: The dimensions of one step's action; A is a multiple of their number.
         label: (N,) the text label of each transition.
+        motion: (N, M) the optical flow that stands in for the action; NaN where not measured.
+        motion_parts: For each of its columns, ``frame`` or ``things``.
         features: (S, D) the frozen features, as stored or as extracted; may be memory-mapped.
         encoder: What made the features; empty where they came with the data.
         frames: The frames, where the data has them.
@@ -96,6 +98,8 @@ class Dataset:
     action: Floats | None = None
     action_names: tuple[str, ...] = ()
     label: Array | None = None
+    motion: Floats | None = None
+    motion_parts: tuple[str, ...] = ()
     features: Floats | None = None
     encoder: str = ""
     frames: Frames | None = None

@@ -21,9 +21,10 @@ FRAME, SHIFT, THINGS = slice(0, 4), slice(0, 2), slice(4, 6)
 SIDE = 64
 """Every frame is brought to about SIDE x SIDE pixels, in its own proportions."""
 
-_NARROWEST, _CELLS, _GRID = 16, 8, 3
+_NARROWEST, _CELLS, _GRID = 32, 8, 3
 _NOISE, _TEXTURE, _PLAINLY_CHANGED = 2.0, 0.5, 12.0  # In levels of 255.
 _FEWEST_POINTS, _FEWEST_CELLS = 24, 12
+_LEAST_SPREAD = 2.0  # In cells. All of them have 3.2, and a disc of a quarter of them 1.6.
 _SAME_SCENE = 0.5
 
 
@@ -65,7 +66,14 @@ def _dense_flow(before: Array, after: Array, change: Array) -> Array:
     method = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     method.setFinestScale(0)
     method.setVariationalRefinementIterations(0)
-    return np.asarray(method.calc(grey[0], grey[1], None))
+    # On frames this small, its own pyramid is too low for a step of over a tenth of the side.
+    size = grey.shape[:0:-1]
+    coarse = [max(_NARROWEST // 2, side // 4) for side in size]
+    guess = method.calc(
+        *(cv2.resize(one, coarse, interpolation=cv2.INTER_AREA) for one in grey), None
+    )
+    guess = cv2.resize(guess, size) * np.divide(size, coarse, dtype=np.float32)
+    return np.asarray(method.calc(*grey, guess))
 
 
 def _places(shape: tuple[int, ...]) -> Array:
@@ -98,7 +106,7 @@ def _similarity(before: Array, flow: Array) -> Array:
 
 
 def _moved_as_a_whole(if_still: Array, if_moved: Array) -> bool:
-    """Whether the squared errors favour the moved frame, in many parts of it and in most.
+    """Whether the squared errors favour the moved frame, in most parts of it, far and wide.
 
     So one thing that crosses a blank background is a thing, and a still camera gives exactly zero.
     """
@@ -107,8 +115,10 @@ def _moved_as_a_whole(if_still: Array, if_moved: Array) -> bool:
         cv2.resize(errors, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA) + _TEXTURE**2
         for errors in (if_still, if_moved)
     )
-    in_favour, against = np.sum(still > 2 * moved), np.sum(moved > 2 * still)
-    return bool(in_favour >= max(_FEWEST_CELLS, against))
+    in_favour, against = np.argwhere(still > 2 * moved), np.sum(moved > 2 * still)
+    if len(in_favour) < max(_FEWEST_CELLS, against):
+        return False
+    return bool(in_favour.var(axis=0).sum() > _LEAST_SPREAD**2)
 
 
 def _frame_numbers(fit: Array, places: Array) -> list[float]:

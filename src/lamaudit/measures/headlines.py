@@ -13,14 +13,15 @@ them, and report the test split's.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
-from lamaudit.measures.content import action_content, change, decoding, shares
-from lamaudit.measures.content.readings import probed_transitions
+from lamaudit.measures.content import action_content, change, decoding, motion, responses, shares
+from lamaudit.measures.content.readings import probed_transitions, transitions_with_motion
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.stats.bootstrap import Resampling
@@ -34,7 +35,8 @@ class Headline:
         name: Its ``measure`` in ``results.csv``, where the row is the test split's.
         title: Its name for readers.
         measure: What computes it.
-        needs_actions: It is missing where the data has neither actions nor labels.
+        needs: What it is missing without: ``actions`` (or labels), the ``motion`` of frames, or the
+            model's own ``decoder``.
         question: The question that is decided on it, if one is.
     """
 
@@ -42,8 +44,12 @@ class Headline:
     title: str
     measure: MeasureSpec
     higher_is_better: bool = True
-    needs_actions: bool = False
+    needs: Literal["", "actions", "motion", "decoder"] = ""
     question: str = ""
+
+    @property
+    def needs_actions(self) -> bool:
+        return self.needs == "actions"
 
     def items(self, scores: Scores, split: str = "test") -> Floats | None:
         """(2, n) each pair's numerator and denominator; None if it was not measured.
@@ -75,13 +81,18 @@ class Headline:
 
     def recordings(self, samples: Samples, split: str = "test") -> Indices:
         """(n,) the independent recording of each item, which is the same for every model."""
-        labelled = probed_transitions(samples, split)
-        chosen = labelled if self.needs_actions else samples.probed(split)
-        return np.asarray(samples.dataset.group[chosen])
+        dataset = samples.dataset
+        if self.needs == "decoder":
+            sources = responses.decoded_sources(dataset, split)
+            return np.asarray(dataset.recording_group[dataset.state_recording[sources]])
+        chosen = {"actions": probed_transitions, "motion": transitions_with_motion}.get(self.needs)
+        return np.asarray(
+            dataset.group[chosen(samples, split) if chosen else samples.probed(split)]
+        )
 
 
 def _of_actions(name: str, title: str, measure: MeasureSpec, question: str = "") -> Headline:
-    return Headline(name, title, measure, needs_actions=True, question=question)
+    return Headline(name, title, measure, needs="actions", question=question)
 
 
 def _of_copying(name: str, title: str, question: str = "") -> Headline:
@@ -90,6 +101,14 @@ def _of_copying(name: str, title: str, question: str = "") -> Headline:
 
 def _of_probe(name: str, title: str, question: str = "") -> Headline:
     return _of_actions(name, title, action_content.ACTION_CONTENT, question)
+
+
+def _of_motion(name: str, title: str) -> Headline:
+    return Headline(name, title, motion.MOTION, needs="motion")
+
+
+def _of_decoder(name: str, title: str) -> Headline:
+    return Headline(name, title, responses.RESPONSES, needs="decoder")
 
 
 _ALL = (
@@ -104,6 +123,13 @@ _ALL = (
     _of_probe(action_content.LINEAR, "Linear probe"),
     _of_probe(action_content.NONLINEAR, "Nonlinear probe"),
     _of_probe(action_content.FEW_LABELS, f"Probe from {action_content.FEW} labels"),
+    _of_motion(motion.MOTION_PROBE, "Motion probe"),
+    _of_motion(motion.MOTION_GAIN, "Motion gain"),
+    _of_motion(motion.MOTION_SHARE, "Motion share"),
+    _of_motion(motion.MOTION_LINEAR, "Linear motion probe"),
+    _of_motion(motion.MOTION_FEW_LABELS, f"Motion probe from {action_content.FEW} pairs"),
+    _of_decoder(responses.OWN_GAIN, "Own decoder's gain"),
+    _of_decoder(responses.OWN_GAIN_LOST, "Own decoder's loss with another code"),
 )
 
 MOVING_STATE = _of_copying(shares.MOVING_STATE_SHARE, "Moving state share")

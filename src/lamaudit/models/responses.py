@@ -19,7 +19,7 @@ from lamaudit.models.protocol import Model
 from lamaudit.models.wrapper import WrappedModel
 
 _SHIFT_SHARE, _LIGHT, _OVERLAY_SHARE = 1 / 80, 0.8, 1 / 8
-_PICTURED, _PICTURE_SIDE = 4, 128
+_PICTURED, _PICTURE_SIDE = 8, 128
 _MAGENTA = (255, 0, 255)
 
 

@@ -1,4 +1,4 @@
-"""The few test transitions on which a model itself is tried, two by two."""
+"""The few held-out transitions on which a model itself is tried, two by two."""
 
 from __future__ import annotations
 
@@ -11,13 +11,17 @@ from lamaudit.data.dataset import Dataset
 MOST_COUPLES = 64
 
 
-def draw_couples(dataset: Dataset) -> Indices:
-    """(2, C, 2) two lists of real test pairs. The pairs in one place exchange their codes.
+def _of_split(dataset: Dataset, split: str) -> Indices:
+    rng = random_stream("couples") if split == "test" else random_stream("couples", split)
+    every = dataset.transitions_in(split)
+    chosen = rng.permutation(every)[: 2 * min(MOST_COUPLES, len(every) // 2)]
+    return dataset.pairs(chosen[np.argsort(dataset.group[chosen], kind="stable")].reshape(2, -1))
 
-    They are from different recordings, unless one recording holds over half of the sample. The
-    draw depends on the data alone, so every model and every route gets the same.
+
+def draw_couples(dataset: Dataset, splits: tuple[str, ...] = ("test",)) -> Indices:
+    """(2, C, 2) two lists of real pairs. The pairs in one place exchange their codes.
+
+    They are of one split, and from different recordings unless one holds over half of its sample.
+    The draw depends on the data alone, so every model and every route gets the same.
     """
-    rng, test = random_stream("couples"), dataset.transitions_in("test")
-    chosen = rng.permutation(test)[: 2 * min(MOST_COUPLES, len(test) // 2)]
-    chosen = chosen[np.argsort(dataset.group[chosen], kind="stable")].reshape(2, -1)
-    return dataset.pairs(chosen)
+    return np.concatenate([_of_split(dataset, split) for split in splits], axis=1)

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE
 from lamaudit.measures.content.decoding import FITTED_DECODER
+from lamaudit.measures.content.motion import (
+    MOTION_CAN_MISLEAD,
+    MOTION_GAIN,
+    MOTION_PROBE,
+    MOTION_SHARE,
+)
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.questions.question import Evidence, Question
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, Reading, why_no_fit
@@ -21,6 +28,25 @@ _OPENINGS = {
 }
 
 
+def _of_motion(subject: Subject, evidence: Evidence) -> str:
+    """How much of the motion the code gives, and how much of it is motion; if that was measured."""
+    alone, gain, share = (
+        Reading.of(HEADLINES[name], THRESHOLD, subject, evidence, shown)
+        for name, shown in {
+            MOTION_PROBE: decimals,
+            MOTION_GAIN: decimals,
+            MOTION_SHARE: percent,
+        }.items()
+    )
+    if not (alone and gain and share):
+        return ""
+    return (
+        f"From the code alone, a probe reads the motion in the frames with an R² of "
+        f"{alone.with_interval}; to the source frame, the code adds {gain.with_interval}. The "
+        f"motion explains {share.with_interval} of the code."
+    )
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if share := Reading.of(HEADLINES[CHANGE_SHARE], THRESHOLD, subject, evidence):
         headline = (
@@ -28,10 +54,12 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
             f"{share.with_interval} of the code's most telling direction"
         )
         sentences = [f"A yes needs more than {THRESHOLD:.0%}.", share.scale()]
-        note = BLIND_TO_BACKGROUND
+        note, caution = BLIND_TO_BACKGROUND, ""
+        if told := _of_motion(subject, evidence):
+            sentences, note, caution = [told, *sentences], MOTION_CAN_MISLEAD, told
         if share.verdict == "no":
             note += " A change that the frozen features do not show is missed."
-        yield share.finding(share.verdict, headline, sentences, note)
+        yield share.finding(share.verdict, headline, sentences, note, caution)
 
 
 QUESTION = Question(

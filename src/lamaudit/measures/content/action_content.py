@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from lamaudit.measures.content.readings import ProbeData, Readings, each_fit
 from lamaudit.measures.fitting.probe import HELD_OUT, Guess, could_be_missed
 from lamaudit.measures.fitting.ridge import Ridge, ridge_from_few
 from lamaudit.measures.measure import MeasureSpec, add_fitted, once_per_data
-from lamaudit.measures.samples import Samples
 from lamaudit.measures.targets import Actions
 
 ACTION_GAIN, WITHOUT_TARGET = "action_gain", "action_without_target"
@@ -31,6 +31,16 @@ ACTION_GROUPS = {
 """The words in a dimension's name that put it in a group."""
 
 _DRAWS = 16
+
+
+class ProbeNames(NamedTuple):
+    """What the probe's scores are called for one kind of target."""
+
+    gain: str = ACTION_GAIN
+    without_target: str = WITHOUT_TARGET
+    linear: str = LINEAR
+    nonlinear: str = NONLINEAR
+    few_labels: str = FEW_LABELS
 
 
 def action_group(name: str) -> str:
@@ -56,8 +66,10 @@ class ActionContent:
     labelled pairs. On labels, these three are balanced accuracies.
     """
 
-    def __init__(self, samples: Samples) -> None:
-        self._data = once_per_data(ProbeData, samples)
+    names, group_of = ProbeNames(), staticmethod(action_group)
+
+    def __init__(self, data: ProbeData) -> None:
+        self._data = data
 
     def pairs(self) -> Indices:
         return self._data.pairs(with_stills=True)
@@ -71,14 +83,14 @@ class ActionContent:
             without[split] = target.r_squared(split, before)
             gain[split] = target.r_squared(split, after) - without[split] * [[1], [0]]
         missed = probe.unexplained(more) * could_be_missed(readings.inputs.response)
-        add_fitted(scores, WITHOUT_TARGET, without)
-        add_fitted(scores, ACTION_GAIN, gain, missed)
+        add_fitted(scores, self.names.without_target, without)
+        add_fitted(scores, self.names.gain, gain, missed)
 
     def _add_alone(self, scores: Scores, name: str, guesses: list[Guess]) -> None:
         target, guess = self._data.target, self._data.probe.blend(guesses)
         add_fitted(scores, name, self._data.scored(guess))
         if isinstance(target, Actions):
-            of_name = {each: action_group(each) for each in set(target.dimensions)}
+            of_name = {each: self.group_of(each) for each in set(target.dimensions)}
             groups = np.array([of_name[each] for each in target.dimensions])
             for group, value in target.by_part(guess["test"].mean(axis=0), groups).items():
                 if group:
@@ -102,13 +114,15 @@ class ActionContent:
             return scores
         readings = self._data.of(codes)
         self._add_gain(scores, readings)
-        self._add_alone(scores, LINEAR, readings.from_code[:1])
-        self._add_alone(scores, NONLINEAR, readings.from_code)
+        self._add_alone(scores, self.names.linear, readings.from_code[:1])
+        self._add_alone(scores, self.names.nonlinear, readings.from_code)
         if len(readings.inputs.code.share) >= FEW:
-            add_fitted(scores, FEW_LABELS, self._from_few_labels(readings.inputs.code))
+            add_fitted(scores, self.names.few_labels, self._from_few_labels(readings.inputs.code))
         return scores
 
 
 ACTION_CONTENT = MeasureSpec(
-    "action-content", lambda samples, _: ActionContent(samples), every_level=True
+    "action-content",
+    lambda samples, _: ActionContent(once_per_data(ProbeData, samples)),
+    every_level=True,
 )

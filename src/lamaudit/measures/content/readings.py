@@ -27,8 +27,17 @@ def probed_transitions(samples: Samples, split: str) -> Indices:
     return chosen
 
 
+def transitions_with_motion(samples: Samples, split: str) -> Indices:
+    """The sampled transitions whose motion was measured."""
+    motion, chosen = samples.dataset.motion, samples.probed(split)
+    return chosen[:0] if motion is None else np.asarray(chosen[np.isfinite(motion[chosen, 0])])
+
+
 class ProbeData:
     """The pairs and the target of the probe, and all that no model changes.
+
+    Args:
+        of_motion: The target is the measured motion, as it is weighed, and not the action.
 
     Attributes:
         usable: Whether the data has actions or labels that vary. If not, it has nothing else.
@@ -36,13 +45,19 @@ class ProbeData:
         in_raw_units: The actions as they are recorded, or the labels.
     """
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, of_motion: bool = False) -> None:
         dataset, self.steps = samples.dataset, once_per_data(Steps.every, samples)
-        chosen = {split: probed_transitions(samples, split) for split in SPLITS}
+        with_target = transitions_with_motion if of_motion else probed_transitions
+        chosen = {split: with_target(samples, split) for split in SPLITS}
         self.usable = all(len(part) > 1 for part in chosen.values())
         self.target: Target
         self.in_raw_units: Target
-        if self.usable and (action := probed_actions(dataset)) is not None:
+        if self.usable and of_motion and dataset.motion is not None:
+            motion = {split: dataset.motion[part] for split, part in chosen.items()}
+            self.target = self.in_raw_units = Actions(motion, dataset.motion_parts)
+            if any(len(chosen[at]) < len(self.steps.transitions[at]) for at in SPLITS):
+                self.steps = Steps(dataset, chosen)
+        elif self.usable and (action := probed_actions(dataset)) is not None:
             actions = {split: action[part] for split, part in chosen.items()}
             self.in_raw_units = Actions(actions, dataset.action_names)
             self.target = Actions.standardised(actions, dataset.action_names)
@@ -54,6 +69,11 @@ class ProbeData:
             self.usable = False
         self.usable = self.usable and self.target.usable
         self._of_codes: WeakKeyDictionary[Codes, Readings] = WeakKeyDictionary()
+
+    @classmethod
+    def of_motion(cls, samples: Samples) -> ProbeData:
+        """That of the motion. Build it with ``once_per_data``."""
+        return cls(samples, of_motion=True)
 
     def pairs(self, with_stills: bool = False) -> Indices:
         """The pairs to encode."""

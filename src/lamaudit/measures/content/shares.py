@@ -57,13 +57,18 @@ def _on_validation(items: _Items) -> float:
 class _Data:
     """The pairs of the shares, and the action or the label as the input of a probe."""
 
-    def __init__(self, samples: Samples) -> None:
-        self.steps = once_per_data(Steps.every, samples)
-        self.probed, self._label = once_per_data(ProbeData, samples), samples.dataset.label
+    def __init__(self, samples: Samples, of_motion: bool = False) -> None:
+        self.probed = once_per_data(ProbeData.of_motion if of_motion else ProbeData, samples)
+        self.steps = self.probed.steps if of_motion else once_per_data(Steps.every, samples)
+        self._label = samples.dataset.label
         self.has_actions = self.probed.usable and isinstance(self.probed.target, Actions)
         self.is_absolute = self.has_actions and has_absolute_actions(samples.dataset)
         # The algebraic errors ask for these pairs backwards anyway.
         self.is_reversed = np.isin(self.steps.transitions["test"], samples.first_steps("test"))
+
+    @classmethod
+    def of_motion(cls, samples: Samples) -> _Data:
+        return cls(samples, of_motion=True)
 
     @cached_property
     def action(self) -> Ridge:
@@ -117,8 +122,8 @@ class Shares:
     features it is at most 2/3.
     """
 
-    def __init__(self, samples: Samples) -> None:
-        self._data = once_per_data(_Data, samples)
+    def __init__(self, samples: Samples, of_motion: bool = False) -> None:
+        self._data = once_per_data(_Data.of_motion if of_motion else _Data, samples)
         self._steps = self._data.steps
 
     def _cuts(self, split: str) -> Indices:
@@ -159,7 +164,9 @@ class Shares:
             return g
         return Probe(code.rows).blend([g, *posterior_means(self._data.action, code)])
 
-    def _add_transfer(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
+    def _add_transfer(
+        self, scores: Scores, name: str, code: BySplit, axes: Ridge, g: Guess
+    ) -> None:
         items, unseen = {}, {}
         for split in HELD_OUT:
             fits, along = axes.unit * each_fit(g[split]), code[split] @ axes.axes
@@ -170,7 +177,12 @@ class Shares:
         # No fit reaches a direction that training never showed, such as an unused codebook entry.
         cost = unseen["val"] + cost_of_width(self._data.action, 1 - _on_validation(items))
         missed = could_be_missed(axes) + cost * (not axes.is_constant)
-        add_fitted(scores, TRANSFER_SHARE, items, missed)
+        add_fitted(scores, name, items, missed)
+
+    def add_share_of_target(self, scores: Scores, name: str, codes: Codes) -> None:
+        """Add ``transfer_share`` alone, under another name."""
+        axes, code = self._steps.of(codes).code, centred(codes, self._steps.pairs)
+        self._add_transfer(scores, name, code, axes, self._refined(axes, self._from_action(axes)))
 
     def _across_cut(self, code: BySplit, axes: Ridge, end: int) -> dict[str, tuple[Floats, Floats]]:
         """For each pair, the summed copied part of the cuts that keep this end, and their count."""
@@ -252,7 +264,7 @@ class Shares:
         del code["train"]
         refined = self._refined(axes, g)
         if self._data.probed.usable:
-            self._add_transfer(scores, code, axes, refined)
+            self._add_transfer(scores, TRANSFER_SHARE, code, axes, refined)
         if self._data.is_absolute and not axes.is_constant:
             probe = Probe(axes.rows, predicted=SPLITS)
             g = refined = probe.blend([probe.ridge(self._data.grippers)])

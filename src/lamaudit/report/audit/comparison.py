@@ -27,6 +27,7 @@ from lamaudit.report.methods import listed
 
 _WHY_NONE: dict[NoBest | None, str] = {
     "not-measured": "none could be set against a constant code.",
+    "no-measure": "nothing that was measured can tell which is better.",
     "constant": "none beats a constant code by {measures}.",
     "copies": "only codes that copy the state beat a constant code by {measures}.",
     "same-codes": "they all give the very same codes. Were their weights loaded?",
@@ -88,12 +89,7 @@ def choice(comparison: Comparison) -> str:
         if any((one["validation"] or 0) > (models[0]["validation"] or 0) for one in copies):
             sentences.append(_COPY_PASSED_OVER)
     sentences += [_BETTER_ON_TEST] * ("better on test" in standings)
-    if comparison["by"] in HEADLINES and not HEADLINES[comparison["by"]].needs_actions:
-        sentences.append(
-            "No measure without actions picked good policies reliably in lamaudit's study, so rank "
-            "with actions or labels if you can."
-        )
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, comparison.get("note")]))
 
 
 def comparison_columns(comparison: Comparison, brief: bool = False) -> dict[str, list[str]]:
