@@ -19,11 +19,11 @@ from sklearn.neural_network import MLPRegressor
 from lamaudit.core.arrays import Floats, Mask
 from lamaudit.data.dataset import Dataset
 
-from .case import GIVEN, Case, Encoder, Training, Truth, World
+from .case import GIVEN, Case, Encoder, Model, Training, Truth, World
 from .cases_codes import FEW, MANY, SIZES
 from .models import named
 from .worlds import with_transitions
-from .zoo import Network, trained
+from .zoo import INVERSE, Network, inverse_model, trained
 
 ZOO = "zoo"
 _WORLDS = {
@@ -52,9 +52,16 @@ def _fitted(inputs: Floats, wanted: Floats, test: Mask) -> Floats:
     return network.predict(inputs)
 
 
-def true_numbers(network: Network, dense: Dataset, pixels: Floats) -> dict[str, float]:
+def _watched(features: Floats, distracted: bool) -> Floats:
+    """What a network sees at each state: its frame, or one from a distant recording."""
+    return np.roll(features, len(features) // 2, axis=0) if distracted else features
+
+
+def true_numbers(
+    network: Network, distracted: bool, dense: Dataset, pixels: Floats
+) -> dict[str, float]:
     """The numbers of the questions by their definitions, on every fifth recording."""
-    test, features = dense.recording % 5 == 0, dense.features
+    test, features = dense.recording % 5 == 0, _watched(dense.features, distracted)
     a, b = features[dense.source], features[dense.target]
     found = [network.codes(*ends) for ends in ((a, b), (b, a), (features, features))]
     unit = np.sqrt(found[0].var(axis=0).mean())
@@ -98,21 +105,36 @@ def truths(gain: float, alone: float, transfer: float, state: float) -> dict[str
     }
 
 
+def _networks(dense: Dataset) -> Iterator[tuple[str, Network, tuple[bool, ...], bool]]:
+    """Each network's name and form, and whether it watches a distractor in place of the scene."""
+    for form in product((True, False), (False, True)):
+        for step, network in trained(dense, *form):
+            name = f"{'Flattening' if form[0] else 'Pooling'}{', binary' * form[1]}, step {step}"
+            yield name, network, form, False
+        if not any(form):
+            yield f"{name}, on a distractor", network, form, True
+    yield "An inverse model", inverse_model(dense), INVERSE, False
+
+
 def _build(dense: Dataset, folder: Path) -> dict[str, dict]:
     """Train the networks and fit their truths, unless the folder has them."""
     if not (listing := folder / "zoo.json").exists():
         axes = PCA(32, random_state=0).fit(dense.features[::5])
         pixels, found = _scaled(axes.transform(dense.features[dense.source])), {}
-        for flattens, binary in product((True, False), (False, True)):
-            for step, network in trained(dense, flattens, binary):
-                name = (
-                    f"{'Flattening' if flattens else 'Pooling'}{', binary' * binary}, step {step}"
-                )
-                save_file(network.state_dict(), folder / f"{name}.safetensors")
-                found[name] = {"form": [flattens, binary]}
-                found[name]["numbers"] = true_numbers(network, dense, pixels)
+        for name, network, form, distracted in _networks(dense):
+            save_file(network.state_dict(), folder / f"{name}.safetensors")
+            numbers = true_numbers(network, distracted, dense, pixels)
+            found[name] = {"form": form, "distracted": distracted, "numbers": numbers}
         listing.write_text(json.dumps(found, indent=1), encoding="utf-8")
     return json.loads(listing.read_text(encoding="utf-8"))
+
+
+def _encoder(network: Network, distracted: bool) -> Model:
+    def model(training: Training) -> Encoder:
+        seen = _watched(training.dataset.features, distracted)
+        return lambda a, b: network.codes(seen[a], seen[b])
+
+    return model
 
 
 def zoo_cases(dense: Dataset, folder: Path) -> Iterator[Case]:
@@ -121,10 +143,6 @@ def zoo_cases(dense: Dataset, folder: Path) -> Iterator[Case]:
     for name, entry in _build(dense, folder).items():
         network = Network(*entry["form"])
         network.load_state_dict(load_file(folder / f"{name}.safetensors"))
-
-        def model(training: Training, network: Network = network) -> Encoder:
-            return lambda a, b: network.codes(training.features[a], training.features[b])
-
-        arms, true = {GIVEN: named(model, name)}, truths(**entry["numbers"])
+        arms = {GIVEN: named(_encoder(network, entry["distracted"]), name)}
         for world, count in _WORLDS.items():
-            yield Case(f"{name}; {world.name}", world, arms, true, count, ZOO)
+            yield Case(f"{name}; {world.name}", world, arms, truths(**entry["numbers"]), count, ZOO)

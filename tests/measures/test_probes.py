@@ -123,14 +123,14 @@ def test_a_copy_of_the_target_gives_the_action_only_with_the_source():
 
 def test_the_networks_gradient_equals_torchs():
     rng, sizes = np.random.default_rng(0), [3, 5, 5, 2]
-    parameters, x, y = (rng.standard_normal(shape) for shape in [(2, 62), (2, 7, 3), (2, 7, 2)])
+    parameters, x, y = (rng.standard_normal(shape) for shape in [(2, 50), (2, 7, 3), (2, 7, 2)])
     gradient = np.zeros_like(parameters)
     layers, gradients = (network.layers_of(one, sizes) for one in (parameters, gradient))
     network.backpropagate(layers, x, y, gradients)
     leaf = torch.tensor(parameters, requires_grad=True)
     hidden = torch.tensor(x)
-    for matrix, bias in network.layers_of(leaf, sizes):
-        predicted = hidden @ matrix + bias
+    for matrix in network.layers_of(leaf, sizes):
+        predicted = hidden @ matrix
         hidden = predicted.relu()
     (0.5 * ((predicted - torch.tensor(y)) ** 2).sum()).backward()
     np.testing.assert_allclose(gradient, leaf.grad, atol=1e-9)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from lamaudit.core.arrays import Indices
@@ -9,7 +11,7 @@ from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.content.steps import Steps, energy
 from lamaudit.measures.fitting.probe import HELD_OUT
-from lamaudit.measures.fitting.ridge import JointRidge, least_squares
+from lamaudit.measures.fitting.ridge import least_squares
 from lamaudit.measures.measure import MeasureSpec, add_ratio, once_per_data
 from lamaudit.measures.samples import Samples
 
@@ -38,8 +40,8 @@ class FittedDecoder:
         if not steps.usable:
             return scores
         changes = steps.changes()
-        joint = JointRidge(steps.of(codes).code, steps.source)
-        decode = least_squares(joint.fits, changes)
+        fits = steps.of(codes).code.beside(steps.source).fits
+        decode = least_squares(fits, changes, in_full=partial(fits, moments=steps.foretold))
         gain, loss = {}, {}
         for split in HELD_OUT:
             repeating = energy(changes[split])

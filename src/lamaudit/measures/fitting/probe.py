@@ -12,7 +12,6 @@ from lamaudit.core.arrays import Floats
 from lamaudit.measures.fitting.network import fit_networks
 from lamaudit.measures.fitting.ridge import (
     BySplit,
-    JointRidge,
     Ridge,
     least_squares,
     principal_axes,
@@ -112,7 +111,7 @@ class Probe:
 
     def ridge(self, inputs: Ridge, source: Ridge | None = None) -> Guess:
         """The linear fit; with ``source``, from both inputs, each under a penalty of its own."""
-        fits = inputs.fits if source is None else JointRidge(inputs, source).fits
+        fits = inputs.fits if source is None else inputs.beside(source).fits
         has_outliers, guesses = inputs.familiarity["val"].min() < _OUTLIER, []
         for each in (fits, inputs.wary(fits)) if has_outliers else (fits,):
             fit = least_squares(each, self._wanted, self._weights["val"])

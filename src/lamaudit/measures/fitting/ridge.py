@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
-from itertools import product
+from functools import cache, cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -103,6 +102,28 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     return values, rows.T @ vectors / np.sqrt(values) if wide else vectors
 
 
+def _one_for_each(
+    predict: Callable[..., Floats], penalties: Floats, outputs: int
+) -> list[Callable[..., Floats]]:
+    """One fit for each penalty, from the (n, penalties, outputs) ``predict(penalties, split)``.
+
+    Every fit is asked about validation. For few outputs, one product for all is much the faster.
+    """
+    on_validation = cache(lambda: predict(penalties, "val"))
+
+    def fit(at: int, split: str, *rows: Indices) -> Floats:
+        if split == "val" and not rows and outputs <= _MIXTURES:
+            return on_validation()[:, at]
+        return predict(penalties[at : at + 1], split, *rows)[:, 0]
+
+    return [partial(fit, at) for at in range(len(penalties))]
+
+
+def _shrunk(along: Floats, variances: Floats, penalties: Floats) -> Floats:
+    """(axes, penalties, outputs) a ridge's weights, from the (axes, outputs) covariances."""
+    return np.asarray(along[:, None] / (variances[:, None] + penalties)[:, :, None])
+
+
 class Ridge:
     """Inputs that are decomposed once, so that any outputs are then cheap to fit from them.
 
@@ -132,6 +153,7 @@ class Ridge:
         mixture = random_stream("signs of axes").standard_normal(len(weights)) @ scaled["train"]
         self.axes = axes * np.where(mixture @ axes < 0, -1, 1)
         self.rows = {split: rows @ self.axes for split, rows in scaled.items()}
+        self._joint: dict[Ridge, JointRidge] = {}
 
     @property
     def is_constant(self) -> bool:
@@ -147,11 +169,17 @@ class Ridge:
         """One fit of (n, outputs) training values for each penalty, the strongest first."""
         level, along = self.moments(wanted)
 
-        def predict(penalty: float, split: str) -> Floats:
-            weights = along / (self.variances + penalty)[:, None]
-            return np.asarray(self.rows[split] @ weights + level)
+        def predict(penalties: Floats, split: str) -> Floats:
+            weights = _shrunk(along, self.variances, penalties)
+            return np.asarray(np.tensordot(self.rows[split], weights, 1) + level)
 
-        return [partial(predict, penalty) for penalty in self.penalties]
+        return _one_for_each(predict, self.penalties, len(level))
+
+    def beside(self, source: Ridge) -> JointRidge:
+        """These inputs and the source's, decomposed together once."""
+        if source not in self._joint:
+            self._joint[source] = JointRidge(self, source)
+        return self._joint[source]
 
     @cached_property
     def familiarity(self) -> dict[str, Floats]:
@@ -209,35 +237,42 @@ class JointRidge:
             for inverse in inverses
         ]
 
-    def fits(self, wanted: Floats) -> list[Callable[..., Floats]]:
+    def fits(
+        self, wanted: Floats, moments: tuple[Floats, Floats] | None = None
+    ) -> list[Callable[..., Floats]]:
         """One fit of (n, outputs) training values for each pair of penalties.
 
         After the split, a fit may be given the rows of the code to put beside each source.
-        """
-        source, cross = self._source, self._cross
-        level, with_source = source.moments(wanted)
-        with_code = self._code["train"].T @ (source.share[:, None] * (wanted - level))
 
-        systems = [
-            (inverse, variances, axes, axes.T @ (with_code - cross.T @ (inverse * with_source)))
-            for inverse, variances, axes in self._systems
-        ]
+        Args:
+            moments: The source's ``moments`` of these values, if they are known.
+        """
+        source, cross, code = self._source, self._cross, self._code
+        level, with_source = moments or source.moments(wanted)
+        with_code = code["train"].T @ (source.share[:, None] * (wanted - level))
 
         def predict(
-            system: tuple[Floats, ...], penalty: float, split: str, rows: Indices | slice = _ALL
+            system: tuple[Floats, ...], penalties: Floats, split: str, rows: Indices | slice = _ALL
         ) -> Floats:
-            inverse, variances, axes, along = system
-            of_code = axes @ (along / (variances.clip(0) + penalty)[:, None])
-            of_source = inverse * (with_source - cross @ of_code)
-            return np.asarray(
-                self._code[split][rows] @ of_code + source.rows[split] @ of_source + level
-            )
+            inverse, variances, axes = system
+            along = axes.T @ (with_code - cross.T @ (inverse * with_source))
+            of_code = np.tensordot(axes, _shrunk(along, variances.clip(0), penalties), 1)
+            of_source = inverse[:, None] * (with_source[:, None] - np.tensordot(cross, of_code, 1))
+            found = np.tensordot(code[split][rows], of_code, 1)
+            return np.asarray(found + np.tensordot(source.rows[split], of_source, 1) + level)
 
-        return [partial(predict, *each) for each in product(systems, self._penalties)]
+        return [
+            fit
+            for system in self._systems
+            for fit in _one_for_each(partial(predict, system), self._penalties, len(level))
+        ]
 
 
 def least_squares(
-    fits: Callable[[Floats], Sequence[_Fit]], wanted: BySplit, weights: Floats | None = None
+    fits: Callable[[Floats], Sequence[_Fit]],
+    wanted: BySplit,
+    weights: Floats | None = None,
+    in_full: Callable[[Floats], Sequence[_Fit]] | None = None,
 ) -> _Fit:
     """Of the ``fits`` of the training values, the first with the least error on validation.
 
@@ -246,14 +281,16 @@ def least_squares(
 
     Args:
         weights: (n,) the weight of each validation row.
+        in_full: A faster way to the same fits, for the values as they are.
     """
     train, validation = wanted["train"], wanted["val"]
     weights = np.ones(len(validation)) if weights is None else weights
-    if train.shape[1] > _MIXTURES:
+    if is_wide := train.shape[1] > _MIXTURES:
         mixing = random_stream("ridge outputs").standard_normal((train.shape[1], _MIXTURES))
         train, validation = train @ mixing, validation @ mixing
-    errors = [weights @ ((validation - fit("val")) ** 2).sum(axis=1) for fit in fits(train)]
-    return fits(wanted["train"])[int(np.argmin(errors))]
+    tried = fits(train)
+    errors = [(weights @ (validation - fit("val")) ** 2).sum() for fit in tried]
+    return ((in_full or fits)(wanted["train"]) if is_wide else tried)[int(np.argmin(errors))]
 
 
 def ridge_from_few(
@@ -264,13 +301,8 @@ def ridge_from_few(
     variances, axes = np.linalg.eigh((rows - centre) @ (rows - centre).T / len(rows))
     along = axes.T @ (wanted - level)
     spread = wanted.var(axis=0)
-
-    def left_out_error(penalty: float) -> float:
-        kept = variances / (variances + penalty)
-        free = 1 - 1 / len(rows) - axes**2 @ kept
-        errors = (wanted - level - axes @ (kept[:, None] * along)) / free[:, None]
-        return float(((errors**2)[:, spread > 0] / spread[spread > 0]).sum())
-
-    penalty = min(penalties, key=left_out_error)
+    kept = (variances / (variances + penalties[:, None]))[:, :, None]
+    left_out = (wanted - level - axes @ (kept * along)) / (1 - 1 / len(rows) - axes**2 @ kept)
+    penalty = penalties[((left_out**2)[..., spread > 0] / spread[spread > 0]).sum((1, 2)).argmin()]
     weights = (rows - centre).T @ axes @ (along / (variances + penalty)[:, None]) / len(rows)
     return [(each - centre) @ weights + level for each in held_out]
