@@ -13,8 +13,10 @@ from support.upstream import given_path
 
 import lamaudit
 from lamaudit.cli.main import main
+from lamaudit.data.dataset import SPLITS
 from lamaudit.data.formats.larybench_lists import lists_in, read_list
 from lamaudit.data.load import load_dataset
+from lamaudit.data.read_log import ReadLog, Sampling
 from lamaudit.data.settings import DataSettings
 
 
@@ -86,6 +88,15 @@ def test_the_files_are_found_as_larybench_finds_them_and_never_in_the_other_spli
         assert found.frames.fingerprint(1) == frames
 
 
+def test_a_sample_keeps_the_actions_and_the_splits_of_its_episodes(tmp_path):
+    train, _ = lary.write_lists(tmp_path, "calvin", episodes=20, pairs=2)
+    whole, log = read(train), ReadLog(sampling=Sampling(dict.fromkeys(SPLITS, 4), 2))
+    sample = load_dataset(train, log=log)
+    same = np.isin(np.array(whole.recordings)[whole.recording], sample.recordings)
+    assert len(sample.recordings) == 6 and (sample.action == whole.action[same]).all()
+    assert set(sample.recordings_in("test")) < set(whole.recordings_in("test"))
+
+
 def test_what_cannot_be_done_or_read_says_why(tmp_path):
     train, val = lary.write_lists(tmp_path, "calvin")
     with pytest.raises(lamaudit.InputError, match=r"--stride can have no effect.*already cut"):
@@ -102,10 +113,13 @@ def test_what_cannot_be_done_or_read_says_why(tmp_path):
         read(val)
 
 
+@pytest.mark.system
 def test_score_credits_the_step_and_not_a_copy_of_the_source(tmp_path, no_rendering):
     train, _ = lary.write_lists(tmp_path, "calvin", episodes=16, pairs=10)
     models = {"step": lary.step, "copy": lary.copy}
-    results = lamaudit.score(train, model=models, out=tmp_path / "o", questions="action-content")
+    results = lamaudit.score(
+        train, model=models, out=tmp_path / "o", questions="action-content", workers=1
+    )
     rows = {(row.family, row.measure): row.value for row in results.rows if row.split == "test"}
     # The absolute chunk is mostly the pose, so LARYBench's probe would prefer the copy.
     assert rows["copy", "probe_linear"] > 0.7 > 0.3 > rows["step", "probe_linear"]

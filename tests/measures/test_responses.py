@@ -11,7 +11,7 @@ from lamaudit.data.worlds import simulate
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.responses import Responses
 from lamaudit.models.observations import Observations
-from lamaudit.models.responses import ALTERATIONS, responses
+from lamaudit.models.responses import responses
 from lamaudit.pairing.context import Timeline
 from lamaudit.pairing.couples import draw_couples
 
@@ -94,31 +94,9 @@ def test_another_kind_of_predict_is_left_alone_and_a_wrong_one_is_named():
     assert found == {"responses_not_finite": 128}
 
 
-def frames(scale="unit"):
-    """A green dot on black, which steps two pixels to the left or right."""
-    place = 20 + 2 * np.random.default_rng(0).choice([-1, 1], (40, 24)).cumsum(axis=1).ravel()
-    table = np.zeros((len(place), 1, 16, 80, 3), np.uint8)
-    table[np.arange(len(place)), 0, 9, place + 20, 1] = 250
-    return Observations(table, lamaudit.Pixels((16, 80), scale=scale))
-
-
-def position(frame):
-    return frame[:, 1, 9].float().argmax(dim=1, keepdim=True).float()
-
-
-def test_a_code_of_the_dots_motion_answers_to_a_shift_alone():
-    found = measured(lambda a, b: position(b) - position(a) + 5, frames())
-    assert [found[f"{name}_response"] for name in ALTERATIONS] == [0.5, 0, 0]
-    assert "own_decoder_gain" not in found
-
-
-def test_a_difference_of_pixels_answers_to_everything():
+def test_a_decoder_of_bytes_gains_all_and_a_model_without_one_is_not_tried():
+    table = np.random.default_rng(0).integers(0, 256, (len(DATA.features), 1, 4, 4, 3), np.uint8)
+    frames = Observations(table, lamaudit.Pixels((4, 4), scale="byte"))
     exact = model(lambda a, b: b.float() - a, predict=lambda source, code: source + code)
-    found, step = measured(exact, frames("byte")), 2 * 250**2
-    expected = [1, np.sqrt(50**2 / step), np.sqrt(2 * 10 * 2 * 255**2 / step)]
-    assert [found[f"{name}_response"] for name in ALTERATIONS] == pytest.approx(expected, rel=1e-5)
-    assert found["own_decoder_gain"] == 1
-
-
-def test_a_code_that_ignores_the_target_has_no_response():
-    assert measured(lambda a, b: position(a), frames()) == {}
+    assert measured(exact, frames)["own_decoder_gain"] == 1
+    assert responses(lambda a, b: 1 / 0, frames, COUPLES) == {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.content.examples import EXAMPLES
 from lamaudit.measures.content.readings import probed_transitions
 from lamaudit.measures.content.responses import RESPONSES
+from lamaudit.measures.content.robustness import ROBUSTNESS
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
@@ -53,8 +55,10 @@ def measures_for(
     names = {*objectives, *(cell.objective for cell in cells)} & OBJECTIVES.keys()
     if any(OBJECTIVES[name].reads_negatives for name in names):
         measures += _FOR_NEGATIVES
-    asked = (measure for question in questions for measure in question.measures + question.checks)
-    measures += sorted(asked, key=lambda measure: measure.name)
+    asked = {question.name: question.measures + question.checks for question in questions}
+    measures += sorted(chain(*asked.values()), key=lambda measure: measure.name)
+    if asked.keys() & {"action-content", "informative"}:  # These probe the action, or the motion.
+        measures.append(ROBUSTNESS)
     return tuple(dict.fromkeys(measures))
 
 

@@ -1,9 +1,9 @@
-"""What only the model itself can give: its decoder's errors, and its codes for altered frames."""
+"""What only the model itself can give: its decoder's errors and predictions."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,38 +14,11 @@ from torch import Tensor
 from lamaudit.core.arrays import Array, Indices, to_array
 from lamaudit.measures.codes import PREDICTIONS
 from lamaudit.models.encode import model_inputs
-from lamaudit.models.observations import Observations, arrange, as_frames
+from lamaudit.models.observations import Observations, as_frames
 from lamaudit.models.protocol import Model
 from lamaudit.models.wrapper import WrappedModel
 
-_SHIFT_SHARE, _LIGHT, _OVERLAY_SHARE = 1 / 80, 0.8, 1 / 8
 _PICTURED, _PICTURE_SIDE = 8, 128
-_MAGENTA = (255, 0, 255)
-
-
-def _shifted(frames: Array) -> Array:
-    width = frames.shape[-2]
-    columns = np.arange(width) - max(1, round(_SHIFT_SHARE * width))
-    return frames[..., np.maximum(columns, 0), :]
-
-
-def _dimmed(frames: Array) -> Array:
-    return np.asarray(np.rint(frames * np.float32(_LIGHT)), np.uint8)
-
-
-def _overlaid(frames: Array) -> Array:
-    height, width = (max(1, round(_OVERLAY_SHARE * side)) for side in frames.shape[-3:-1])
-    covered = frames.copy()
-    covered[..., :height, :width, :] = _MAGENTA
-    return covered
-
-
-ALTERATIONS: dict[str, Callable[[Array], Array]] = {
-    "shift": _shifted,
-    "light": _dimmed,
-    "overlay": _overlaid,
-}
-"""Changes of uint8 frames (..., height, width, 3) that are no action."""
 
 
 def _mean_square(one: Tensor, other: Tensor) -> Array:
@@ -96,17 +69,6 @@ def _state_errors(own: _Batch, code: Tensor, other_code: Tensor) -> dict[str, Ar
     return {"repeat": _mean_square(source, target), **errors}
 
 
-def _code_changes(own: _Batch, code: Tensor, observations: Observations) -> dict[str, Array]:
-    """How far the code moves from that of a still pair, for the real target and altered sources."""
-    assert observations.pixels is not None
-    still, frames = own.code_for(own.source), observations.table[own.pairs[:, 0]]
-    changes = {"real": _mean_square(code, still)}
-    for name, alter in ALTERATIONS.items():
-        altered = torch.from_numpy(arrange(alter(frames), observations.pixels))
-        changes[name] = _mean_square(own.code_for(altered), still)
-    return changes
-
-
 def _halves(
     model: WrappedModel, observations: Observations, couples: Indices
 ) -> list[tuple[_Batch, Tensor]]:
@@ -128,10 +90,8 @@ def _respond(
         found: dict[str, Array] = {"source": own.pairs[:, 0]}
         if model.predicts:
             found |= _prediction_errors(own, code, other, other_code)
-        elif model.decodes:
+        else:
             found |= _state_errors(own, code, other_code)
-        if observations.pixels:
-            found |= _code_changes(own, code, observations)
         yield found
 
 
@@ -159,7 +119,7 @@ def responses(
 ) -> dict[str, Array]:
     """``Codes.responses`` on the pairs of ``draw_couples``; empty if the model offers none."""
     model = WrappedModel.of(model, device)
-    if couples is None or not (model.predicts or model.decodes or observations.pixels):
+    if couples is None or not (model.predicts or model.decodes):
         return {}
     parts = defaultdict(list)
     with model.running():

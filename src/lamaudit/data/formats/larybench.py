@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,9 +12,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.errors import InputError, unknown_name
-from lamaudit.core.hashing import digest, file_digest
+from lamaudit.core.hashing import digest
 from lamaudit.core.terminal.progress import tracked
-from lamaudit.data.dataset import Dataset, Image
+from lamaudit.data.dataset import Dataset
 from lamaudit.data.files import check_content, decoding
 from lamaudit.data.formats.larybench_lists import (
     Pair,
@@ -28,10 +28,11 @@ from lamaudit.data.formats.larybench_lists import (
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.media.frames import TrackFrames
-from lamaudit.data.media.images import decode_image
+from lamaudit.data.media.images import FolderTrack
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Recording, Unreadable, unreadable
+from lamaudit.data.sampling import Chosen, choose_recordings
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 
@@ -51,32 +52,23 @@ _ACTION_NAMES = {
 
 
 @dataclass(frozen=True, eq=False)
-class ListedTrack:
+class ListedTrack(FolderTrack):
     """The frames of an episode that its pairs name, under their own numbers."""
 
-    folder: Path
-    files: Mapping[int, str]
+    names: Mapping[int, str]
 
-    @property
-    def length(self) -> int:
-        return max(self.files) + 1
-
-    def _path(self, number: int) -> Path:
-        if number not in self.files:
+    def _paths(self, numbers: Iterable[int]) -> list[Path]:
+        try:
+            return [self.folder / self.names[number] for number in numbers]
+        except KeyError as number:
             raise InputError(
                 f"LARYBench lists only the two ends of each pair, and frame {number} is needed",
                 "Use a model without `frame_stack`, and --clip-length 1 for a video encoder.",
-                self.folder / Path(next(iter(self.files.values()))).parent,
-            )
-        check_content(path := located(self.folder, "images", self.files[number]))
-        return path
+                self.folder,
+            ) from None
 
     def fingerprint(self) -> str:
-        return digest([(number, file_digest(self._path(number))) for number in sorted(self.files)])
-
-    def read(self, numbers: Sequence[int]) -> Iterator[Image]:
-        for path in map(self._path, numbers):
-            yield decode_image(path.read_bytes(), path)[..., :3]
+        return digest(sorted(self.names), self.part_fingerprint(sorted(self.names)))
 
 
 @dataclass
@@ -88,8 +80,11 @@ class _Episode:
     splits: set[str] = field(default_factory=set)
 
     def track(self) -> ListedTrack:
-        sources = {pair.start: pair.source for pair in self.pairs.values()}
-        return ListedTrack(self.folder, sources | {p.end: p.target for p in self.pairs.values()})
+        pairs = self.pairs.values()
+        paths = {pair.start: pair.source for pair in pairs} | {p.end: p.target for p in pairs}
+        names = {number: path.rpartition("/")[2] for number, path in paths.items()}
+        folder = located(self.folder, "images", paths[min(paths)]).parent
+        return ListedTrack(folder, max(names) + 1, names)
 
 
 def recognises(path: Path) -> bool:
@@ -158,33 +153,49 @@ def _chunk(folder: Path, pair: Pair) -> Floats:
     return np.asarray(values.reshape(steps, -1))
 
 
+def _opened(episode: _Episode, settings: DataSettings) -> list[Floats]:
+    """An episode's actions in time order; none with ``--action none``."""
+    if settings.skip_unreadable:
+        track = episode.track()
+        deque(track.read(sorted(track.names)), maxlen=0)
+    pairs = [] if settings.action == ("none",) else sorted(episode.pairs.values())
+    return [_chunk(episode.folder, pair) for pair in pairs]
+
+
 def _chunks(
-    name: str, episodes: Mapping[str, _Episode], settings: DataSettings, log: ReadLog
-) -> dict[str, list[Floats]]:
-    """The actions of each episode that is used, in time order; none with ``--action none``."""
-    chosen = subset(episodes, settings.max_recordings, settings.split_seed)
-    log.drop("recordings past --max-recordings", len(episodes) - len(chosen))
+    name: str,
+    episodes: Mapping[str, _Episode],
+    splits: Mapping[str, str],
+    settings: DataSettings,
+    log: ReadLog,
+) -> tuple[dict[str, list[Floats]], Chosen | None]:
+    """The actions of each episode that is used, and the sample that those make, if any."""
+    names = subset(episodes, settings.max_recordings, settings.split_seed)
+    log.drop("recordings past --max-recordings", len(episodes) - len(names))
     chunks, skipped = {}, []
-    with closing(tracked(f"Reading {name}", chosen, len(chosen))) as keys:
-        for key in keys:
-            episode = episodes[key]
-            pairs = [] if settings.action == ("none",) else sorted(episode.pairs.values())
-            try:
-                if settings.skip_unreadable:
-                    track = episode.track()
-                    deque(track.read(sorted(track.files)), maxlen=0)
-                chunks[key] = [_chunk(episode.folder, pair) for pair in pairs]
-            except Unreadable as error:
-                if not settings.skip_unreadable:
-                    raise
-                skipped.append(f"{key} ({error.where}: {error.cause})")
+
+    def count(keys: Sequence[str]) -> dict[str, int]:
+        with closing(tracked(f"Reading {name}", keys, len(keys))) as each:
+            for key in each:
+                try:
+                    chunks[key] = _opened(episodes[key], settings)
+                except Unreadable as error:
+                    if not settings.skip_unreadable:
+                        raise
+                    skipped.append(f"{key} ({error.where}: {error.cause})")
+        return {key: len(episodes[key].pairs) * (key in chunks) for key in keys}
+
+    places = {key: (splits[key], "") for key in names if log.only is None or key in log.only}
+    chosen = choose_recordings(places, count, settings, log, official=True)
     if not chunks:
         raise InputError(f"has no readable episode: {some(skipped, 2)}", "Check the files.", name)
     log.drop("unreadable recordings", len(skipped))
-    log.count("recordings_left_out", len(episodes) - len(chunks))
+    log.count("recordings_left_out", len(episodes) - len(names) + len(skipped))
     if skipped:
         log.warn("unreadable-recordings", f"Left out as unreadable: {some(skipped, 50)}.")
-    return chunks
+    return {
+        key: chunks[key] for key in (chosen.names if chosen else names) if key in chunks
+    }, chosen
 
 
 def _payload(name: str, chunks: Mapping[str, list[Floats]]) -> Payload:
@@ -213,7 +224,7 @@ def read(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     # A published model brings its own gap.
     review_settings(settings, used, f"{FORMAT}, which are already cut", log, ("gap", "gap_seconds"))
     splits = dict(zip(episodes, _splits(list(episodes.values()), log), strict=True))
-    chunks = _chunks(name, episodes, settings, log)
+    chunks, chosen = _chunks(name, episodes, splits, settings, log)
     kept = [episodes[key] for key in chunks]
     frames = np.concatenate([sorted(episode.pairs) for episode in kept])
     rows = TransitionRows(
@@ -228,4 +239,5 @@ def read(path: Path, settings: DataSettings, log: ReadLog) -> Dataset:
     )
     layout = Layout(camera=("images",), frame_stack=(1,)).overridden(settings)
     shown = TrackFrames(layout, tuple(Recording(tracks=(one.track(),)) for one in kept))
-    return assemble(name, rows, _payload(name, chunks), settings, log, official=True, frames=shown)
+    payload = _payload(name, chunks)
+    return assemble(name, rows, payload, settings, log, official=True, frames=shown, chosen=chosen)

@@ -1,4 +1,4 @@
-"""What a model's own decoder makes of its codes, and how its code answers to altered frames."""
+"""What a model's own decoder makes of its codes."""
 
 from __future__ import annotations
 
@@ -57,9 +57,6 @@ def _statistics(sums: dict[str, Floats]) -> dict[str, Floats]:
             floor = _ROUNDING * repeat
             found["cycle_transfer"] = _quotient(sums["cycle"] + floor, own + floor)
             found["own_decoder_gain_cycled_code"] = 1 - _quotient(sums["cycle"], repeat)
-    for name in ("shift", "light", "overlay"):
-        if {name, "real"} <= sums.keys():
-            found[f"{name}_response"] = np.sqrt(_quotient(sums[name], sums["real"]))
     return found
 
 
@@ -73,8 +70,6 @@ class Responses:
       recording, and ``_lost`` is the first minus the second.
     - ``cycle_transfer`` is E(z') / E(z), where z' is inferred again after z has been applied to the
       other pair's source. ``own_decoder_gain_cycled_code`` is 1 - E(z') / R.
-    - ``shift_response``, ``light_response`` and ``overlay_response`` are the root mean square of
-      ``|z(a, altered a) - z(a, a)|``, over that of ``|z(a, b) - z(a, a)|``.
 
     A number whose denominator is zero is left out. So are those that would rest on a NaN, and
     ``responses_not_finite`` then counts the pairs that gave one.
@@ -121,7 +116,7 @@ class Responses:
             if np.isnan(values[0]):
                 continue
             ends = resampling.effect({"": values}).interval()
-            if ends and name.endswith(("_response", "_transfer")):
+            if ends and name == "cycle_transfer":
                 ends = max(ends[0], 0), ends[1]
             scores.add(name, values[0], interval=ends)
         return scores

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ from lamaudit.sources.encoding import (
     weights_of,
 )
 from lamaudit.sources.settings import EncodingSettings, ScoreSettings
+from lamaudit.sources.trained.altered import altered_codes
 from lamaudit.sources.trained.loading import LastBuilt, Trained
 from lamaudit.usercode.behaviour import FirstOutputs, known_by, modules_behind, weights_hash
 
@@ -145,8 +146,14 @@ class KnownModel:
 
     def codes(self, store: Store, pairs: Indices, device: str) -> Levels:
         """The codes of ``distinct_pairs``. Call it inside ``trained.running``."""
-        levels = CodeCache(store, self.identity).get(pairs, partial(self._encoder, device))
+        load = cache(partial(self._encoder, device))
+        levels = CodeCache(store, self.identity).get(pairs, load)
         assert levels is not None
+        if self.observations.pixels:
+            altered = partial(
+                altered_codes, store, self.identity, load, next(iter(levels.values()))
+            )
+            levels = with_first(levels, altered=altered)
         return with_tokens(with_first(levels, responses=self.responses))
 
     def __call__(self, request: Request) -> Iterator[tuple[Cell, Levels]]:
