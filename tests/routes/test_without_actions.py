@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support.own_models import value
+from support.own_models import unmixed_world, value
 
 import lamaudit
+from lamaudit.api.adapter_gap import at_trained_gap, settings_by_model, with_adapters_gaps
 from lamaudit.core.errors import InputError
+from lamaudit.core.settings import resolve
 from lamaudit.data import pixel_world
 from lamaudit.data.load import load_dataset
 from lamaudit.data.settings import DataSettings
+from lamaudit.sources.settings import ScoreSettings
 
 pytest.importorskip("cv2")
 pytestmark = pytest.mark.usefixtures("no_rendering")
@@ -47,7 +50,7 @@ def standings(results):
 
 
 WORLD = load_dataset("pixel-world", DataSettings(max_recordings=30))
-HIDDEN = replace(WORLD, action=None, action_names=())
+HIDDEN = load_dataset("pixel-world", DataSettings(max_recordings=30, action="none"))
 
 
 def score(out, data=HIDDEN, model=MODELS, **settings):
@@ -70,6 +73,83 @@ def test_the_agent_is_picked_before_a_background_that_changes_more_pixels(by_mot
     told = next(one for one in by_motion.findings if one.question == "informative")
     assert "reads the motion" in told.summary
     assert all("lamaudit bench" in text for text in (told.note, found["note"]))
+
+
+def test_the_monitor_gives_the_numbers_on_which_score_chose(by_motion):
+    monitor = lamaudit.Monitor(HIDDEN, **ASKED)
+    logged = monitor(MODELS["agent"])
+    assert logged["motion_probe"] == pytest.approx(by_motion.comparison["models"][0]["validation"])
+    assert logged["pick_score"] > 0.6 > 0.1 > monitor(MODELS["background"])["pick_score"]
+    assert {"motion_gain", "motion_share", "motion_probe_things"} <= logged.keys()
+
+
+def with_decoder(used):
+    """Its decoder goes this share of the way to the target, and so gains 1 - (1 - used)^2."""
+
+    def model(a, b):
+        return used * (b - a)
+
+    model.predict = lambda source, code: source + code
+    return model
+
+
+def test_on_features_alone_decoders_rank_if_every_model_has_one(tmp_path):
+    data = replace(unmixed_world(), action=None, action_names=())
+    models = {"half": with_decoder(0.5), "most": with_decoder(0.9)}
+    asked = DATA | {"questions": "leakage"}
+    found = score(tmp_path, data, models, **asked).comparison
+    assert (found["by"], found["best"]) == ("own_decoder_gain", "most")
+    for split in ("validation", "test"):
+        assert [one[split] for one in found["models"]] == pytest.approx([0.99, 0.75])
+    lost = score(tmp_path, data, models, compare_by="own_decoder_gain_lost", **asked).comparison
+    monitor = lamaudit.Monitor(data, compare_by="own_decoder_gain_lost", **asked)
+    assert monitor(models["most"])["pick_score"] == pytest.approx(lost["models"][0]["validation"])
+    models["bare"] = lambda a, b: b - a
+    assert score(tmp_path, data, models, **asked).comparison["why_none"] == "no-measure"
+    with pytest.raises(InputError, match="no decoder"):
+        monitor(models["bare"])
+
+
+def test_each_model_is_ranked_at_its_own_gap_on_the_same_recordings(tmp_path):
+    models = {
+        "short": MODELS["background"],
+        "long": MODELS["agent"],
+        "broken": on_frames(lambda a, b: 0),
+    }
+    asked = DATA | {"questions": "transfer", "max_recordings": 30, "compare_by": "transfer_share"}
+    results = score(tmp_path, "pixel-world", models, gaps={"long": "2s", "broken": 3}, **asked)
+    assert standings(results) == {"long": "best", "short": "degenerate", "broken": "failed"}
+    found = results.comparison
+    for entry, gap in zip(found["models"], ["gap=2", "gap=1"], strict=False):
+        own = value(results, "transfer_share", family=entry["name"], variant=gap)
+        assert entry["test"] == pytest.approx(own)
+    assert not found["others"] and "short: 1; long: 2" in found["note"]
+    assert (
+        next(one for one in results.findings if one.question == "transfer").key["family"] == "long"
+    )
+    wrong = {"unknown model": ["lung=2"], "not both": ["long=2", 3], "cannot be": ["long=0s"]}
+    for message, gaps in wrong.items():
+        with pytest.raises(InputError, match=message):
+            score(tmp_path, "pixel-world", models, gaps=gaps, **asked)
+
+
+def test_adapters_bring_their_own_gaps(tmp_path):
+    models = {"a": "adaworld", "mine": "m.py:load", "b": "alam", "c": "dreamdojo"}
+    settings, _ = at_trained_gap(models.values(), resolve(ScoreSettings, {}), tmp_path)
+    each = settings_by_model(models, with_adapters_gaps(models, settings))
+    assert [one.reading.gap for one in each.values()] == [2, 2, 5, 2]
+
+
+@pytest.mark.parametrize(("step", "warning"), [(0.0025, "little"), (0.02, None), (0.07, "much")])
+def test_inspect_says_how_far_things_move(step, warning):
+    def frames(start):
+        states = [[start + 2 * step * t, 0, 0.9, 0.9, 0, 0, 0.3] for t in range(7)]
+        return np.stack([pixel_world.render(np.array(state), 0) for state in states])
+
+    found = lamaudit.inspect([(f"e{n}", frames(-0.5 + n / 30), None, 1) for n in range(4)], gap=6)
+    assert found["motion"]["median"] == pytest.approx(6 * step, rel=0.3)
+    told = {one["code"] for one in found["warnings"]} & {"little-motion", "much-motion"}
+    assert told == ({f"{warning}-motion"} if warning else set())
 
 
 def test_with_actions_motion_is_measured_only_where_it_is_to_rank(by_motion, tmp_path):

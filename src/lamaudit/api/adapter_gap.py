@@ -1,10 +1,11 @@
-"""The gap at which a published model is scored when none is asked for."""
+"""The gap at which each model is scored: that of its adapter, unless another is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.storage import upgrade
 from lamaudit.core.terminal.progress import say
 from lamaudit.models.adapters.load import ADAPTERS
@@ -15,7 +16,7 @@ _USUAL_SECONDS = ScoreSettings.offered()["gap_seconds"].default
 
 def _made_at_usual_gap(folder: Path) -> bool:
     stored = upgrade.score_settings(folder) or {}
-    in_frames = stored.get("gap") or stored.get("gaps")
+    in_frames = stored.get("gap") or any(isinstance(one, int) for one in stored.get("gaps", ()))
     return not in_frames and stored.get("gap_seconds") == _USUAL_SECONDS
 
 
@@ -34,7 +35,7 @@ def at_trained_gap(
     """
     known = [name for name, adapter in ADAPTERS.items() if adapter.gap or adapter.gap_seconds]
     name = next((one for one in models if isinstance(one, str) and one in known), None)
-    if name is None or settings.reading.gap or settings.gaps or settings.reading.segments:
+    if name is None or settings.reading.gap or settings.shared_gaps or settings.reading.segments:
         return settings, []
     if "gap_seconds" not in settings.chosen():
         frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
@@ -48,3 +49,40 @@ def at_trained_gap(
             return settings.changed(**own), []
     is_usual = settings.reading.gap_seconds == _USUAL_SECONDS
     return settings, ["--gap-seconds", str(_USUAL_SECONDS)] if is_usual else []
+
+
+def _as_typed(frames: int | None, seconds: float | None) -> str:
+    return str(frames) if frames else f"{seconds:g}s"
+
+
+def with_adapters_gaps(models: Mapping[str, object], settings: ScoreSettings) -> ScoreSettings:
+    """The settings, with a ``NAME=GAP`` for each adapter that was trained at another gap.
+
+    Args:
+        models: What is scored, by its name in the comparison.
+    """
+    common, added = _as_typed(settings.reading.gap, settings.reading.gap_seconds), []
+    named = {str(one).rpartition("=")[0] for one in settings.gaps}
+    for name, model in models.items():
+        adapter = ADAPTERS.get(model) if isinstance(model, str) and name not in named else None
+        if adapter and (adapter.gap or adapter.gap_seconds):
+            own = _as_typed(adapter.gap, adapter.gap_seconds)
+            added += [f"{name}={own}"] * (own != common)
+    if not added:
+        return settings
+    say(f"The other released models keep the gaps that they were trained at: {' '.join(added)}.")
+    return settings.changed(gaps=(*settings.gaps, *added))
+
+
+def settings_by_model(names: Iterable[str], settings: ScoreSettings) -> dict[str, ScoreSettings]:
+    """How each model's data is read: at its ``NAME=GAP``, or as the settings say."""
+    found, given = dict.fromkeys(names, settings), dict[str, str]()
+    for name, _, gap in (str(one).rpartition("=") for one in settings.gaps):
+        if name not in found:
+            raise unknown_name("model in --gaps", name, found)
+        if given.setdefault(name, gap) != gap:
+            remedy = "To try it at both, give it twice in --model, under two names."
+            raise InputError(f"--gaps gives {name!r} two gaps", remedy)
+        own = {"gap": None, "gap_seconds": float(gap[:-1])} if gap[-1] == "s" else {"gap": int(gap)}
+        found[name] = settings.changed(**own)
+    return found

@@ -7,6 +7,7 @@ from typing import Any
 
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.core.errors import InputError
+from lamaudit.core.notices import Notice
 from lamaudit.core.settings import resolve
 from lamaudit.core.storage.files import write_bytes
 from lamaudit.data.dataset import Dataset
@@ -14,6 +15,7 @@ from lamaudit.data.load import Source, load_dataset
 from lamaudit.data.media.thumbnails import contact_sheet_png, is_contact_sheet
 from lamaudit.data.near_copies import with_near_copies_grouped
 from lamaudit.data.summary import describe, idle_share, pixel_changes
+from lamaudit.features.distance import distances_moved
 from lamaudit.measures.targets import with_jitter_named
 from lamaudit.pairing.pairings import Pairings
 
@@ -27,6 +29,16 @@ def _write_contact_sheet(dataset: Dataset, path: Path) -> None:
     if path.exists() and not is_contact_sheet(path):
         raise InputError("exists, and is no contact sheet", "Choose another name.", path)
     write_bytes(path, contact_sheet_png(dataset))
+
+
+def _motion(dataset: Dataset) -> tuple[dict[str, Any], list[Notice]]:
+    if dataset.frames is None or not len(dataset.source):
+        return {}, []
+    try:
+        found, warnings = distances_moved(dataset)
+    except InputError as error:  # Such as for want of OpenCV. The rest is still worth telling.
+        return {"motion": {"why_not": str(error)}}, []
+    return {"motion": found}, warnings
 
 
 def inspect(
@@ -48,7 +60,8 @@ def inspect(
     Returns:
         JSON values: ``recordings``, ``transitions``, ``triples``, ``dropped`` (reason to count),
         ``warnings``, ``splits``, ``test_names`` and ``facts``. Where the data has features,
-        ``pairing`` tells what the successor swap keeps, and ``dropped`` includes the rest.
+        ``pairing`` tells what the successor swap keeps, and ``dropped`` includes the rest. Where
+        it has frames, ``motion`` tells how far things move at this gap, in frame sides.
     """
     chosen = resolve(AuditSettings, settings, config, PRESETS)
     dataset = load_dataset(data, chosen.reading)
@@ -56,7 +69,8 @@ def inspect(
         _write_contact_sheet(dataset, Path(contact_sheet).expanduser())
     if dataset.features is not None:
         dataset = with_jitter_named(with_near_copies_grouped(dataset, chosen.reading))
-    summary = describe(dataset)
+    moved, about_gap = _motion(dataset)
+    summary = describe(dataset.with_warnings(*about_gap)) | moved
     summary["test_names"] = dataset.recordings_in("test")
     if "idle_share" not in summary["facts"] and dataset.frames is not None:
         summary["facts"]["idle_share"] = idle_share(pixel_changes(dataset))

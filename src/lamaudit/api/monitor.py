@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from lamaudit.api.datasets import read_datasets
+from lamaudit.audit.comparison import require_measurable
+from lamaudit.audit.motion import defaults_for, wants_motion, with_motion
 from lamaudit.audit.picking import Candidate, default_measures
 from lamaudit.audit.prepare import encoded_datasets, sampled
 from lamaudit.audit.scoring import MeasureSet, measures_for
@@ -17,18 +19,21 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Scores
 from lamaudit.core.settings import resolve
+from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.data.transitions.splits import with_unseen_validation
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.collapse import COLLAPSE
+from lamaudit.measures.content.motion import MOTION
+from lamaudit.measures.content.responses import OWN_GAIN, OWN_GAIN_LOST
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.references import constant_code
 from lamaudit.measures.samples import Samples
 from lamaudit.models.protocol import Model, context_of
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import QUESTIONS
-from lamaudit.sources.live_model import LiveEncoder
+from lamaudit.sources.live_model import LiveEncoder, has_decoder
 from lamaudit.sources.settings import OWN_PRESETS, MonitorSettings
 from lamaudit.usercode.user_code import seeded
 
@@ -67,7 +72,8 @@ class Monitor:
         data: A features file, a folder of recordings, a Hub id, or an iterable of episodes.
         config: A TOML file of settings.
         settings: The flags of ``lamaudit score`` that say how to read and encode, such as
-            ``gap=10``. ``max_pairs`` and ``questions`` set what a call costs.
+            ``gap=10``. ``max_pairs`` and ``questions`` set what a call costs, and ``compare_by``
+            what ``pick_score`` is.
 
     Attributes:
         training_recordings: The recordings that the model may train on.
@@ -90,11 +96,20 @@ class Monitor:
         has_features = read.features is not None or bool(chosen.features.encoder)
         self.training_recordings = dataset.training_recordings()
         self._dataset = _without_test_split(dataset)
-        samples = _ValidationTwice.of(Pairings(self._dataset, chosen.pairing), chosen.scoring)
+        pairings, by = Pairings(self._dataset, chosen.pairing), chosen.comparison.compare_by
+        if wants_motion(dataset, chosen, by):
+            pairings = with_motion(pairings, chosen, dataset.frames)
+        samples = _ValidationTwice.of(pairings, chosen.scoring)
         if not len(samples.starts("val")):
             remedy = "Use longer recordings, or a shorter gap."
             raise InputError("has no usable triple in its validation split", remedy, dataset.name)
         asked = measures_for((QUESTIONS[name] for name in chosen.design.questions), ())
+        asked += (MOTION,) * (pairings.dataset.motion is not None)
+        if by:
+            require_measurable(by, pairings.dataset, asked)
+        for notice in pairings.dataset.warnings[len(dataset.warnings) :]:
+            say(f"Warning: {notice.message}")
+        self._defaults = defaults_for(pairings.dataset)
         specs = dict.fromkeys(one.measure for one in HEADLINES.values() if one.measure in asked)
         self._measures = MeasureSet((*specs, COLLAPSE), samples, chosen.scoring)
         self._pairs = self._measures.pairs
@@ -111,10 +126,16 @@ class Monitor:
         for name, headline in HEADLINES.items():
             if (value := headline.value(scores, "val")) is not None:
                 numbers[name] = value
-        candidate = Candidate(scores, self._constant)
-        if measures := default_measures([candidate]):
-            numbers[PICK_SCORE] = max(map(candidate.merit, measures))
+        candidate, by = Candidate(scores, self._constant), self._settings.comparison.compare_by
+        measures = [by] if by else default_measures([candidate], self._defaults)
+        if taken := list(filter(candidate.has, measures)):
+            numbers[PICK_SCORE] = max(map(candidate.merit, taken))
         return numbers
+
+    def _of_decoder(self) -> list[str]:
+        """The numbers that rest on a model's own decoder."""
+        by = self._settings.comparison.compare_by or self._defaults[0]
+        return [OWN_GAIN, OWN_GAIN_LOST] + [PICK_SCORE] * (HEADLINES[by].needs == "decoder")
 
     def __call__(self, model: Model) -> dict[str, float]:
         """The model's numbers now, by their names in ``results.csv``.
@@ -123,10 +144,16 @@ class Monitor:
         """
         if self._dataset.sample and context_of(model) > self._context:
             self._prepare(context_of(model))
+        by = self._settings.comparison.compare_by
+        if by and HEADLINES[by].needs == "decoder" and not has_decoder(model):
+            remedy = "Give it `predict(source, code)`, or choose another measure."
+            raise InputError(f"the model has no decoder, which compare_by={by!r} needs", remedy)
         try:
             codes, widths = self._codes(model, self._pairs)
         except FloatingPointError:
-            return dict.fromkeys(self._names, math.nan)
+            return dict.fromkeys([*self._names, *self._of_decoder() * has_decoder(model)], math.nan)
         numbers = self._numbers(self._scores(codes)) | widths
+        if has_decoder(model):  # Its numbers are missing where its predictions are not finite.
+            numbers = dict.fromkeys(self._of_decoder(), math.nan) | numbers
         self._names = list(numbers)
         return numbers

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from lamaudit.audit.cells import Cell
@@ -89,6 +89,7 @@ class Contest:
         data: The data, in words.
         defaults: The group of ``DEFAULT_MEASURES`` for this data. If empty, the first one taken.
         no_motion: Why its frames gave no motion, if they were asked for it.
+        constants: By name, the ``constant`` of each model that was asked about other pairs.
     """
 
     entries: Mapping[str, ComparedModel]
@@ -100,6 +101,7 @@ class Contest:
     data: str
     defaults: Sequence[str] = ()
     no_motion: str = ""
+    constants: Mapping[str, Scores] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,7 +235,10 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
         by: The name of a headline number; None for the default.
     """
     scored, constant, was_seen = contest.scored, contest.constant, contest.was_seen
-    candidates = {name: Candidate(cell.scores, constant) for name, cell in scored.items()}
+    candidates = {
+        name: Candidate(cell.scores, contest.constants.get(name, constant))
+        for name, cell in scored.items()
+    }
     measures = [by] if by else default_measures(candidates.values(), contest.defaults)
     is_measured = any(one.has(measure) for one in candidates.values() for measure in measures)
 
@@ -241,6 +246,10 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
     def resamplings(measure: str) -> Resampling:
         return Resampling(contest.recordings(measure), contest.draws)
 
+    # A gap at which nothing moves must not hand the pick to the models of the others.
+    is_measured = is_measured and not (
+        contest.no_motion and HEADLINES[measures[0]].needs == "motion"
+    )
     repeats = [name for _, *others in with_same_codes(scored) for name in others]
     distinct = {name: one for name, one in candidates.items() if name not in repeats}
     all_same = bool(repeats) and len(distinct) == 1
@@ -257,7 +266,7 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
         if all_same or entry["name"] in repeats:
             entry["standing"] = "same codes"
     headline, why_none = HEADLINES[chosen.by], None if chosen.best else ranking.why_none()
-    floor = Candidate(constant, constant).floor(chosen.by, "test")
+    floor = max((one.floor(chosen.by, "test") for one in candidates.values()), default=0)
     return Comparison(
         by=chosen.by,
         beside=beside,

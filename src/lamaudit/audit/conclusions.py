@@ -9,7 +9,7 @@ from typing import Any
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.checkpoints import same_codes_warnings
-from lamaudit.audit.comparison import compare_models, compared_cells, contest_of
+from lamaudit.audit.comparison import Contest, compare_models, compared_cells, contest_of
 from lamaudit.audit.comparison_notes import unranked
 from lamaudit.audit.decoder_faults import decoder_warnings
 from lamaudit.audit.pictures import pictures
@@ -213,6 +213,7 @@ class Conclusions:
     failures: Mapping[str, str]
     comparison: Comparison | None
     identities: Mapping[str, str]
+    contest: Contest
 
     @property
     def leads_with_degenerate_code(self) -> bool:
@@ -283,5 +284,5 @@ def conclude(
         facts |= pictures(findings, source.with_frames(data), scorer.samples(), scored)
     rows = [*(row for cell in scored for row in cell.rows()), *models.rows]
     return Conclusions(
-        data, rows, findings, warnings, facts, failures, comparison, models.identities
+        data, rows, findings, warnings, facts, failures, comparison, models.identities, contest
     )

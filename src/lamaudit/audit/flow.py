@@ -17,6 +17,7 @@ from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure
 from lamaudit.audit.motion import wants_motion, with_motion
+from lamaudit.audit.own_gaps import compare_across_gaps
 from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.settings import StudySettings
@@ -81,6 +82,7 @@ class Audit:
         provenance: What identifies its models.
         is_illustration: Its models were chosen for their outcome. They are not ranked, and only
             the questions that a part asks are reported for it.
+        has_own_gaps: Its parts hold different models, each at its own gap, to be ranked as one.
     """
 
     kind: str
@@ -90,6 +92,7 @@ class Audit:
     warnings: Sequence[Notice] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
     is_illustration: bool = False
+    has_own_gaps: bool = False
 
 
 def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
@@ -159,6 +162,20 @@ def _provenance(audit: Audit, parts: Sequence[Conclusions]) -> dict[str, Any]:
     return record
 
 
+def _ranked_as_one(audit: Audit, parts: Sequence[Conclusions]) -> list[Conclusions]:
+    """The parts, with one comparison for each encoder, held by the part of its first model."""
+    encoders, ranked = len(parts) // len(audit.parts), list[Conclusions]()
+    for group in (parts[first::encoders] for first in range(encoders)):
+        contests = [(part.data, part.contest) for part in group]
+        found = compare_across_gaps(contests, audit.parts[0].models.compare_by)
+        first = found["models"][0]["family"]
+        lead, *rest = sorted(
+            group, key=lambda part: all(e["family"] != first for e in part.contest.entries.values())
+        )
+        ranked += [replace(lead, comparison=found), *(replace(p, comparison=None) for p in rest)]
+    return ranked
+
+
 def _results(audit: Audit, parts: Sequence[Conclusions]) -> Results:
     """One report from all parts. The first whose leading code is not degenerate is primary."""
     findings = [
@@ -195,4 +212,5 @@ def run_audit(audit: Audit, store: Store) -> Results:
         for part in audit.parts
         for dataset in part.datasets()
     ]
-    return _results(audit, each_part(partial(_audit_part, *each) for each in resolved))
+    parts = each_part(partial(_audit_part, *each) for each in resolved)
+    return _results(audit, _ranked_as_one(audit, parts) if audit.has_own_gaps else parts)

@@ -37,6 +37,16 @@ def _sizes(part: dict[str, Any]) -> str:
     return ", ".join(counted(part[f"{noun}s"], noun) for noun in nouns)
 
 
+def _motion(motion: dict[str, Any]) -> str:
+    if "median" not in motion:
+        return f"not measured: {motion.get('why_not', 'the sample has scene cuts or blank frames')}"
+    return (
+        f"{percent(motion['median'])} of the frame's side a transition (one in ten: over "
+        f"{percent(motion['ninth_decile'])}), in a sample of {motion['measured']}; camera "
+        f"{', '.join(motion['cameras'].values())}"
+    )
+
+
 def _entries(summary: dict[str, Any]) -> Iterator[tuple[str, object]]:
     facts = summary["facts"]
     yield "read", _sizes(summary)
@@ -53,6 +63,8 @@ def _entries(summary: dict[str, Any]) -> Iterator[tuple[str, object]]:
             "idle",
             f"{percent(facts['idle_share'])} of transitions, by {facts['idle_measured_on']}",
         )
+    if motion := summary.get("motion"):
+        yield "motion", _motion(motion)
     if pairing := summary.get("pairing"):
         yield "swap keeps", f"{_sizes(pairing)} (rule {pairing['triple_rule']})"
     for reason, count in summary["dropped"].items():

@@ -139,6 +139,10 @@ class Motion:
         """What each camera is taken for. One that is mostly NaN is ``BLANK``."""
         return [self._kind(camera) for camera in range(self.total.shape[1])]
 
+    def only(self, camera: int) -> Motion:
+        """That of one camera."""
+        return Motion(self.total[:, [camera]], self.halves[:, [camera]], self.typical)
+
     def counted(self) -> tuple[Floats, tuple[str, ...]]:
         """(n, M) the motion that stands in for the action, and each column's part of the picture.
 

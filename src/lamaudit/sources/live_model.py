@@ -18,6 +18,7 @@ from lamaudit.models.protocol import Model, Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import select
 from lamaudit.models.tokens import are_tokens, with_tokens
 from lamaudit.models.wrapper import WrappedModel
+from lamaudit.pairing.couples import draw_couples
 from lamaudit.sources.encoding import PairEncoder
 from lamaudit.sources.settings import MonitorSettings
 
@@ -32,6 +33,12 @@ def _narrowed(codes: Codes) -> Codes:
 
     states = None if codes.states is None else narrow(codes.states)
     return replace(codes, values=narrow(codes.values), states=states, decoded=None)
+
+
+def has_decoder(model: Model) -> bool:
+    """Whether it can predict a target, or the change of its own state, from a code."""
+    wrapped = WrappedModel(model)
+    return wrapped.predicts or wrapped.decodes
 
 
 class LiveEncoder:
@@ -71,6 +78,8 @@ class LiveEncoder:
             for first in range(0, len(pairs), _PAIRS_AT_ONCE):
                 codes = next(iter(encoder(pairs[first : first + _PAIRS_AT_ONCE]).values()))
                 parts.append({"": _narrowed(codes)})
+            couples = draw_couples(self._dataset, ("val",))
+            responses = encoder.responses(couples) if has_decoder(model) else {}
         whole = {"code_width": codes.values, "state_width": codes.states}
         widths = {name: float(rows[:1].size) for name, rows in whole.items() if rows is not None}
-        return with_tokens(select(parts, pairs))[""], widths
+        return replace(with_tokens(select(parts, pairs))[""], responses=responses), widths

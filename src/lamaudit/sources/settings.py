@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +18,8 @@ from lamaudit.models.objectives import Treatment
 from lamaudit.models.settings import MAX_SIZE
 from lamaudit.sources.recipe.arguments import as_typed, fixed_arguments, swept_arguments
 from lamaudit.usercode.settings import ResumeSettings
+
+_OWN_GAP = r"^.+=([1-9][0-9]{0,8}|([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)s)$"
 
 OWN_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"seeds": 3, "max_triples": 150, "succession_transitions": 150},
@@ -209,7 +212,7 @@ class ComparisonSettings(Settings):
     compare_by: str | None = Field(
         None,
         description="The measure that ranks them, such as probe_linear. Default: probe_few_labels "
-        "with actions or labels, and fitted_decoder_gain without.",
+        "with actions or labels, and motion_probe with frames alone.",
     )
 
 
@@ -222,18 +225,39 @@ class ScoreSettings(SampledSettings):
     comparison: ComparisonSettings
     trained: TrainedSettings
     encoding: EncodingSettings
-    gaps: tuple[PositiveInt, ...] = Field((), description="Several values of --gap to compare.")
+    gaps: tuple[PositiveInt | Annotated[str, Field(pattern=_OWN_GAP)], ...] = Field(
+        (),
+        description="Several values of --gap to compare; or a model's own gap by its name, in "
+        "frames or seconds, as in: vq=5 vae=0.5s.",
+    )
+
+    @field_validator("gaps", mode="before")
+    @classmethod
+    def _gaps_as_typed(cls, given: Any) -> Any:
+        return (
+            [f"{name}={gap}" for name, gap in given.items()]
+            if isinstance(given, Mapping)
+            else given
+        )
+
+    @property
+    def shared_gaps(self) -> list[int]:
+        """The gaps at each of which every model is scored."""
+        return [gap for gap in self.gaps if isinstance(gap, int)]
 
     @model_validator(mode="after")
     def _one_way_to_give_a_gap(self) -> ScoreSettings:
-        if self.gaps and self.reading.gap:
+        if self.shared_gaps and self.reading.gap:
             raise ValueError("--gap and --gaps cannot both be given")
+        if 0 < len(self.shared_gaps) < len(self.gaps):
+            raise ValueError("--gaps takes plain numbers or NAME=GAP, and not both")
         return self
 
 
 class MonitorSettings(SampledSettings):
     """``lamaudit.Monitor``."""
 
+    comparison: ComparisonSettings
     encoding: EncodingSettings
 
     @model_validator(mode="after")

@@ -45,6 +45,8 @@ def build(name: str, collection: Collection, settings: DataSettings, log: ReadLo
     label = np.concatenate(labels)
     cuts, names = _with_choices(cuts, collection.action_names, settings, log)
     action = _actions(cuts, layout.action_offset or 0, settings.relative_actions, log)
+    if settings.action == ("none",):  # A simulated world has no columns to leave out.
+        action, names = None, ()
     if action is not None and len(names) != action.shape[2]:
         names = tuple(f"action_{index}" for index in range(action.shape[2]))
     payload = Payload(

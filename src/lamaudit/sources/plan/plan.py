@@ -260,6 +260,7 @@ class PlanCell:
         algebra = {"composition": own.name, "rotation_identity": own.identity}
         (folder := self.plan.folder / CODES_FOLDER).mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as blocks:
-            cache = CodeCache(Store(blocks), "blocks", draw_couples(self.plan.dataset))
+            splits = ("val", "test") if self.plan.settings.queries_only else ("test",)
+            cache = CodeCache(Store(blocks), "blocks", draw_couples(self.plan.dataset, splits))
             levels = cache.complete(distinct_pairs([self.pairs]), encoder, copies=2)
             return self._save({**to_arrays(select([levels], self.pairs)), **algebra}, step)

@@ -14,6 +14,7 @@ from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role
 from lamaudit.core.storage.store import Entry
 from lamaudit.core.terminal.tracebacks import error_text
+from lamaudit.measures.fitting.probe import HELD_OUT
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.couples import draw_couples
 from lamaudit.sources.encoding import (
@@ -51,10 +52,12 @@ class TrainedModels(CodeSource):
 
     Attributes:
         models: Each model's checkpoints, by its name.
+        only: Where the models have gaps of their own, the names of those to score at this one.
     """
 
     models: Mapping[str, Sequence[Trained]]
     settings: ScoreSettings
+    only: Sequence[str] = ()
     _built: LastBuilt = field(default_factory=LastBuilt)
 
     @cached_property
@@ -90,13 +93,13 @@ class TrainedModels(CodeSource):
     def resolve(self, data: Prepared) -> Models:
         """A model that cannot run fails alone, unless none can."""
         cells, labelled = [], []
-        for name, checkpoints in self.models.items():
-            for trained in checkpoints:
+        for name in self.only or self.models:
+            for trained in self.models[name]:
                 rule, variant = data.pairings.rule, trained.variant
                 cells.append(Cell(name, "", Role.GIVEN.value, "", rule, None, 0, variant))
                 label = ", ".join(filter(None, (name * (len(self.models) > 1), variant))) or name
                 labelled.append((label, trained))
-        couples = draw_couples(data.dataset)
+        couples = draw_couples(data.dataset, HELD_OUT)
         outcomes = identify(labelled, data.dataset, data.store, self.settings, self._built, couples)
         groups, errors = [], []
         for cell, outcome in zip(cells, outcomes, strict=True):
@@ -107,7 +110,7 @@ class TrainedModels(CodeSource):
                 errors += [] if has_diverged else [outcome]
                 groups.append(CellGroup({cell: digest(cell.label)}, error_text(outcome)))
         identities = {label: trained.identity for label, trained in labelled}
-        if len(errors) == len(groups):
+        if len(errors) == len(groups) and not self.only:
             raise errors[0]
         is_known = self.settings.reading.test_recordings or self.settings.trained.held_out
         notes = dict([] if is_known else [unknown_overlap("the model was")])
