@@ -22,10 +22,10 @@ SIDE = 64
 """Every frame is brought to about SIDE x SIDE pixels, in its own proportions."""
 
 _NARROWEST, _CELLS, _GRID = 32, 8, 3
-_NOISE, _TEXTURE, _PLAINLY_CHANGED = 2.0, 0.5, 12.0  # In levels of 255.
+_FLAT, _TEXTURE, _PLAINLY_CHANGED = 2.0, 0.5, 12.0  # In levels of 255.
 _FEWEST_POINTS, _FEWEST_CELLS = 24, 12
 _LEAST_SPREAD = 2.0  # In cells. All of them have 3.2, and a disc of a quarter of them 1.6.
-_SAME_SCENE = 0.5
+_SAME_SCENE, _ABOVE_NOISE = 0.5, 4
 
 
 def opencv() -> Any:
@@ -136,11 +136,11 @@ def step_motion(before: Array, after: Array) -> Floats:
     its weight. It is all NaN across a scene cut, and to or from a frame of one colour.
     """
     motion = np.zeros(len(MOTION_NAMES))
-    if any(np.abs(frame - frame[0, 0]).max() <= _NOISE for frame in (before, after)):
+    if any(np.abs(frame - frame[0, 0]).max() <= _FLAT for frame in (before, after)):
         return motion + np.nan
     change = _difference(before, after)
     weights = _squared(change)
-    if weights.max() <= _NOISE**2:
+    if weights.max() <= _TEXTURE**2:
         return motion
     flow = _dense_flow(before, after, change)
     fit, places = _similarity(before, flow), _places(flow.shape)
@@ -157,8 +157,9 @@ def step_motion(before: Array, after: Array) -> Floats:
         of_things = np.minimum(1, left / (weights + _TEXTURE**2))
         flow = _dense_flow(before, after, change * np.sqrt(of_things)[..., None]) - (moved - places)
         weights = weights * of_things
-    weights = np.maximum(weights - _NOISE**2, 0).ravel()
-    motion[THINGS] = weights @ flow.reshape(-1, 2) / (weights.sum() + _PLAINLY_CHANGED**2)
+    noise = _TEXTURE**2 + _ABOVE_NOISE * np.median(weights[::2, ::2])
+    weights = np.maximum(weights - noise, 0).ravel()
+    motion[THINGS] = weights @ flow.reshape(-1, 2) / (weights.sum() + _ABOVE_NOISE * noise)
     return motion / SIDE
 
 

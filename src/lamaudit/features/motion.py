@@ -22,7 +22,7 @@ from lamaudit.features.feeding import read_frames
 from lamaudit.features.flow import FRAME, SHIFT, THINGS, opencv, shrunk, step_motion
 from lamaudit.jobs.devices import available_cpus
 
-MOTION_VERSION = 1
+MOTION_VERSION = 2
 """Raise it whenever the same two frames come to give other numbers."""
 
 _STEPS, _LONGEST_STEP = 16, 4
