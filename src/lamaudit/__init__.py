@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lamaudit.api.monitor import Monitor as Monitor
     from lamaudit.api.plan import plan as plan
     from lamaudit.api.policy import policy as policy
+    from lamaudit.api.report import load as load
     from lamaudit.api.report import report as report
     from lamaudit.api.run import run as run
     from lamaudit.api.score import score as score
@@ -61,6 +62,7 @@ _HOMES = {
     "seeds": "api.seeds",
     "policy": "api.policy",
     "report": "api.report",
+    "load": "api.report",
     "status": "api.status",
     "Monitor": "api.monitor",
     "Results": "core.results",

@@ -15,8 +15,7 @@ import lamaudit
 from lamaudit.data.worlds import simulate
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, against
-from lamaudit.report.opening import headline
-from lamaudit.report.sections import sections
+from lamaudit.report.opening import Opening, headline
 
 SIMULATED = [world for world in cases_codes.WORLDS if world.simulate]
 
@@ -178,15 +177,13 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     assert [name for name, first in firsts.items() if "95% interval" not in first] == ["leakage"]
     assert found["leakage"].interval == (0, 0)
 
-    (section,) = (one for one in sections(results) if one.title == "What the code carries")
-    figure, questions, *_ = section.exhibits
-    assert [panel.dots[0].note for panel in figure.panels] == ["yes", "no", "yes", "yes"]
-    state_share = {row[0]: float(row[2]) for row in questions.rows}
+    state_share = results.table(baselines=True)["state_share"].round(3).to_dict()
+    state_share["model, copy"] = Opening(results).lineup.levels[0].value("state_share")
     assert state_share == {
-        "model, direction": 0,
+        "model": 0,
         # The action explains the other half of a copy.
         "model, copy": pytest.approx(0.5, abs=0.15),
         "feature difference": 0,
         "target copy": pytest.approx(0.5, abs=0.15),
-        "constant": 0,
+        "constant code": 0,
     }

@@ -12,7 +12,6 @@ from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import prepare
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
-from lamaudit.core.index import Index
 from lamaudit.core.storage.store import Store
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
@@ -161,7 +160,7 @@ def test_flags_override_the_file_and_the_file_the_preset(features, tmp_path):
 
 @pytest.mark.system
 def test_the_demo_finds_the_truth_of_its_worlds(tmp_path):
-    results = lamaudit.demo(out=tmp_path)
+    results = lamaudit.demo(out=tmp_path, paper=True, page=False)
     verdicts = {
         (found.key["dataset"], found.key["objective"]): found.verdict
         for found in results.findings
@@ -172,17 +171,18 @@ def test_the_demo_finds_the_truth_of_its_worlds(tmp_path):
     assert results.verdicts["certificate"] == "refuted"
     assert "not-tested" not in results.verdicts.values()
     assert "pilot" not in [notice.code for notice in results.warnings]
-    gives = {
-        found.key["family"]: found.verdict
-        for found in results.findings
-        if found.question == "action-content"
-    }
-    assert gives == {"model A": "yes", "model B": "no"}
-    index = Index(results.rows, results.findings)
-    a, b = (index.own(one).mean("additivity") for one in index.subjects("action-content"))
-    assert b < a
+
+
+@pytest.mark.system
+def test_the_demo_tells_its_story_on_one_screen(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert command("demo", "--out", tmp_path) == 0
+    printed, results = capsys.readouterr().out, lamaudit.load(tmp_path)
+    assert "Keep wide" in printed and len(printed.splitlines()) <= 20
+    wide, narrow = (results.table().loc[name] for name in ("wide", "narrow"))
+    assert narrow.additivity < wide.additivity and narrow.action_gain < 0.02 < wide.action_gain
     rows = results.datasets[-1]["pictures"]["predictions"]
-    assert [row["label"][:7] for row in rows] == ["model A", "model B"]
+    assert [row["label"] for row in rows] == ["wide", "narrow"]
     assert "chosen to show" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

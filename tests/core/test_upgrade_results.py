@@ -60,7 +60,7 @@ def test_an_old_summary_gives_its_headline_and_a_retired_warning_stays(tmp_path)
     path.write_text(json.dumps(report), encoding="utf-8")
     results = read_results(path.parent)
     assert headline(results.findings[0]) == f"It gains 0.5. {beaten}"
-    assert Opening(results).warnings == ["Something was odd"]
+    assert Opening(results).warnings == ["Something was odd."]
 
 
 @pytest.mark.parametrize("release", ["format_1", "format_2"])

@@ -93,6 +93,7 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     assert [s.title for s in sections(results) if s.main] == [
         "The retraining control",
         "What the code carries",
+        "The verdicts on each model",
     ]
 
 
@@ -235,7 +236,7 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert numbers(scored, "score", "additivity", "a constant code")[0] == 1
     assert numbers(scored, "score", "reversibility", "a constant code")[0] == 2
     assert numbers(scored, "score", "reversibility", "signs, hard")[0] == 0
-    assert numbers(scored, "codes_probes", "feature difference")[0] == 1
+    assert numbers(scored, "models", "feature difference")[1] == 1
     assert [row[1] for row in tables["code_levels"].rows] == ["as given (hard)", "as given (soft)"]
     assert not {"table1_folds", "table2_pairings", "effects", "succession"} & set(tables)
     (found,) = [found for found in scored.findings if found.question == "succession"]

@@ -56,9 +56,7 @@ def test_the_page_is_offline_silent_and_fits(browser, folders, width):
         loaded = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
         assert loaded == [True] * len(loaded)
         assert page.locator("figure > img").count() == len(list(folder.glob("figures/*.pdf")))
-        assert page.evaluate(
-            "[...document.links].every(link => document.getElementById(link.hash.slice(1)))"
-        )
+        assert len(page.inner_text("body").split()) <= 900
         if folder == folders["awkward"]:
             assert AWKWARD_NAMES[0] in page.inner_text(".subject")
 

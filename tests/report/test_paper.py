@@ -20,7 +20,7 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
     ("name", "said", "unsaid"),
     [
         ("run", ["108 transitions", "8 for training, 1 for validation and 3", "2 seeds"], "scored"),
-        ("score", ["scored model.py:encode without retraining", "conditional"], "seed"),
+        ("score", ["scored 1 trained model without retraining", "conditional"], ".py"),
         (
             "plan",
             ["40 steps", "3 seeds", "at most 500 triples", "at most 500 pairs"],

@@ -15,7 +15,7 @@ from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.methods import scope
 from lamaudit.report.render import page_html, render
-from lamaudit.report.verdicts import answers, overview
+from lamaudit.report.verdicts import answers
 
 
 def dots(*values):
@@ -94,26 +94,13 @@ def test_the_page_names_a_subject_that_disagrees():
     assert "raises</span> for the model on surgery." in page
 
 
-def test_the_overview_has_a_row_a_subject_and_dissent_names_the_same_measure_first():
-    def found(question, verdict, state, measure="additivity"):
-        key = {"dataset": "d", "state": state, "objective": "algebra", "measure": measure}
-        return finding(question, verdict, key=key, subject=f"{state} {measure}", primary=False)
+def test_dissent_names_a_subject_under_the_same_measure_first():
+    def found(verdict, state, measure="additivity"):
+        key = {"state": state, "measure": measure}
+        return finding("certificate", verdict, key=key, subject=f"{state} {measure}", primary=False)
 
-    findings = [
-        found("certificate", "refuted", "learned"),
-        found("certificate", "survives", "learned", "ratio"),
-        found("certificate", "survives", "fixed"),
-        finding("action", "not-tested", key={"dataset": "d"}),
-        finding("constraint", "not-tested", key={"dataset": "another"}),
-    ]
-    rows = {
-        name: {q: f.verdict for q, f in row.items()} for name, row in overview(findings).items()
-    }
-    assert rows == {
-        "learned additivity": {"certificate": "refuted", "action": "not-tested"},
-        "fixed additivity": {"certificate": "survives", "action": "not-tested"},
-    }
-    assert answers(findings)[1].dissent == {"survives": "fixed additivity, and 1 more"}
+    findings = [found("refuted", "a"), found("survives", "a", "ratio"), found("survives", "b")]
+    assert answers(findings)[0].dissent == {"survives": "b additivity and 1 other"}
 
 
 def test_a_long_table_continues_in_further_floats():

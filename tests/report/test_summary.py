@@ -99,9 +99,9 @@ def test_warnings_come_gravest_first_and_one_with_an_unknown_code_is_still_told(
         *[Notice("identical-arms", message) for message in ("One.", "Another.")],
     ]
     assert Opening(results).warnings == [
-        "training runs that should differ gave identical codes",
-        "some transitions were left out",
-        "Something was odd",
+        "Training runs that should differ gave identical codes.",
+        "Some transitions were left out.",
+        "Something was odd.",
     ]
 
 

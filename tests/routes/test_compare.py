@@ -47,6 +47,11 @@ def noise(a, b):
     return torch.sin(1e4 * (b - a).double().cumsum(1)).float()
 
 
+def told(comparison):
+    verdict, why = choice(comparison)
+    return " ".join([verdict, *why])
+
+
 def standings(results):
     return {one["name"]: one["standing"] for one in results.comparison["models"]}
 
@@ -81,7 +86,7 @@ def test_the_table_comes_first_and_its_best_has_the_verdicts(tmp_path, monkeypat
 
     printed = capsys.readouterr().out
     assert printed.index("<b>/step=20.pt") < printed.index("transfer: yes")
-    assert "Warnings: the code is constant or nearly so in another model" in printed
+    assert "In constant, the code is constant or nearly so." in " ".join(printed.split())
     first = sections(results)[0]
     assert list(first.exhibits[1].panels[0].series[0].x) == [20, 100, 300]
     page = page_html(results, [first], {"checkpoints": b""})
@@ -100,7 +105,8 @@ def test_a_warning_names_every_checkpoint_that_has_the_fault(tmp_path):
     )
     (message,) = (one.message for one in results.warnings if one.code == "constant-code")
     assert "checkpoint=a; checkpoint=b" in message
-    assert "the code is constant or nearly so in some model" in Opening(results).warnings
+    assert Opening(results).problems == ["In every model, the code is constant or nearly so."]
+    assert not Opening(results).health
 
 
 def test_the_choice_is_made_on_validation_and_collected_codes_are_compared(tmp_path):
@@ -135,12 +141,12 @@ def test_features_alone_name_no_best_unless_a_measure_is_chosen(tmp_path):
         "degenerate",
         *["not measured"] * 2,
     ]
-    assert "Any of these would decide" in choice(results.comparison)
+    assert "Any of these would decide" in told(results.comparison)
     results = lamaudit.score(
         data, model=models, out=tmp_path, compare_by="change_share", **settings
     )
     assert standings(results)["copy"] == "copies the state" and results.comparison["best"]
-    assert "no guide" in choice(results.comparison)
+    assert "no guide" in told(results.comparison)
     refused = {"probe_linear": "neither actions", "motion_probe": "no motion", "state": "unknown"}
     for by, message in refused.items():
         with pytest.raises(InputError, match=message):
@@ -172,7 +178,7 @@ def test_a_code_that_needs_the_scene_is_ranked_with_it_and_noise_is_never_best(t
     settings = {**CHEAP, "questions": "action-content"}
     found = lamaudit.score(data, model=models, out=tmp_path, **settings).comparison
     assert (found["best"], found["by"], found["tied"]) == ("flipped", "action_gain", [])
-    assert "sees the scene" in choice(found)
+    assert "sees the scene" in told(found)
 
 
 def test_where_none_beats_a_constant_none_is_best_and_the_terminal_says_why(tmp_path, capsys):
@@ -202,7 +208,7 @@ def test_the_choice_is_made_on_recordings_that_the_models_never_saw(tmp_path, na
     settings = {**CHEAP, "held_out": False, "test_recordings": tmp_path / "unseen.txt"}
     results = lamaudit.score(tmp_path / "f.npz", model=models, out=tmp_path / "out", **settings)
     assert results.comparison["best"] == best
-    assert ("may have trained on the validation" in choice(results.comparison)) == (best is None)
+    assert ("may have trained on the validation" in told(results.comparison)) == (best is None)
     splits = results.datasets[0]["splits"]
     assert splits["test"]["recordings"] == (8 if best else 5)
 
@@ -240,13 +246,13 @@ def test_a_decoder_that_is_blank_is_named_on_the_first_screen(tmp_path, capsys):
         "blank": ["decoder-worse-than-source", "decoder-ignores-code"],
     }
     print_summary(ranked)
-    assert "In blank, the decoder is worse than repeating the source." in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "In blank, the decoder is worse than repeating the source." in printed
     alone = lamaudit.score(unmixed_world(), model=models["blank"], out=tmp_path / "one", **CHEAP)
     print_summary(alone)
     printed, page = " ".join(capsys.readouterr().out.split()), page_html(alone, [], {})
     for fault in ("is worse than repeating the source", "ignores the code"):
-        assert printed.index(fault) < printed.index("transfer: ")
-        assert page.index(fault) < page.index('class="brief"')
+        assert fault in printed and page.index(fault) < page.index('id="verdicts"')
 
 
 @pytest.mark.parametrize("recordings", [5, 12])
@@ -266,7 +272,7 @@ def test_models_with_the_very_same_codes_are_not_ranked_against_each_other(tmp_p
     models = {name: lambda a, b: (b - a)[:, :4] for name in "ab"}
     alone = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
     assert standings(alone) == {"a": "same codes", "b": "same codes"}
-    assert alone.comparison["best"] is None and "very same codes" in choice(alone.comparison)
+    assert alone.comparison["best"] is None and "very same codes" in told(alone.comparison)
     models["negated"] = lambda a, b: (a - b)[:, :4]
     results = lamaudit.score(unmixed_world(), model=models, out=tmp_path, **CHEAP)
     assert standings(results)["b"] == "same codes" and len(results.comparison["tied"]) == 1

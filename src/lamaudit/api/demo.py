@@ -19,12 +19,16 @@ from lamaudit.questions import ABOUT_THE_CODE, QUESTIONS
 from lamaudit.sources.demo_models import DemoModels
 from lamaudit.sources.reference.source import ReferenceModels
 from lamaudit.sources.settings import ScoreSettings
+from lamaudit.stats import FULL_SEEDS
 
-_SUBJECT = (
-    "This audits small models in three simulated worlds whose truth is known. In 'shuffled' every "
-    "frame is drawn afresh, so there is no order to learn. In 'clock' a point turns on a circle. "
-    "In 'pixel-world' a red dot acts while the background moves by itself; its two models were "
-    "chosen to show that the one with the lower error can miss the action."
+_STORY = (
+    "Two small models were trained to predict video of a red dot that acts, over a background that "
+    "drifts. 'wide' has a code of 32 numbers. 'narrow' has 2, and a loss that makes its codes add "
+    "up. They were chosen to show that the lower additivity error can miss the action."
+)
+_PAPER_STORY = (
+    "This audits small models in two simulated worlds whose truth is known. In 'shuffled' every "
+    "frame is drawn afresh, so there is no order to learn. In 'clock' a point turns on a circle."
 )
 _SMALL = {
     **{"batch": 128, "hidden_width": 64, "code_width": 8, "states": "fixed", "stack": 12},
@@ -44,22 +48,18 @@ _CLOCK = {
 _CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts on each triple."
 
 
-def demo(
-    *, out: str | Path = "runs/demo", config: str | Path | None = None, **settings: Any
-) -> Results:
-    """Audit small models in three simulated worlds. It needs no data and no network.
-
-    Args:
-        config: A TOML file of settings.
-        settings: Any flag of ``lamaudit demo``, such as ``seeds=6``.
-    """
-    chosen = resolve(DemoSettings, settings, config)
-    shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
-    given = chosen.flat()
-    plain, repaired = (resolve(AuditSettings, {**_SMALL, **own, **given}) for own in ({}, _CLOCK))
+def _two_models(chosen: DemoSettings) -> Audit:
     scoring = resolve(ScoreSettings, _PIXELS | chosen.execution.flat())
-    with_exact_codes = ReferenceModels(plain, potentials=exact_potentials(shuffled))
     (pixels,) = read_datasets([PIXEL_WORLD], scoring)
+    models = DemoModels(chosen.steps, chosen.seeds or 1, scoring)
+    return Audit("score", _STORY, [Part(pixels, models, scoring)])
+
+
+def _two_worlds(chosen: DemoSettings, seeds: int) -> Audit:
+    shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
+    given = {**chosen.execution.flat(), "seeds": seeds, "steps": chosen.steps}
+    plain, repaired = (resolve(AuditSettings, {**_SMALL, **own, **given}) for own in ({}, _CLOCK))
+    with_exact_codes = ReferenceModels(plain, potentials=exact_potentials(shuffled))
     parts = [
         Part(replace(shuffled.dataset, name="shuffled"), with_exact_codes, plain, is_encoded=True),
         Part(
@@ -68,9 +68,23 @@ def demo(
             repaired,
             is_encoded=True,
         ),
-        Part(pixels, DemoModels(chosen.steps, scoring), scoring),
     ]
-    audit = Audit("demo", _SUBJECT, parts, [_CLOCK_DEPARTURE], is_illustration=True)
+    return Audit("demo", _PAPER_STORY, parts, [_CLOCK_DEPARTURE], is_illustration=True)
+
+
+def demo(
+    *, out: str | Path = "runs/demo", config: str | Path | None = None, **settings: Any
+) -> Results:
+    """Train two small models, and say which learned the action. It needs no data and no network.
+
+    Args:
+        config: A TOML file of settings.
+        settings: Any flag of ``lamaudit demo``. ``paper=True`` runs the paper's audit instead.
+    """
+    chosen = resolve(DemoSettings, settings, config)
+    seeds = chosen.seeds or FULL_SEEDS
+    audit = _two_worlds(chosen, seeds) if chosen.paper else _two_models(chosen)
     with command(["demo", "--out", out], out, chosen) as run:
-        run.will_train(chosen.seeds)
-        return run.publish(run_audit(audit, run.store))
+        if chosen.paper:
+            run.will_train(seeds)
+        return run.publish(replace(run_audit(audit, run.store), kind="demo"))

@@ -37,8 +37,7 @@ def _merged_kind(parts: Sequence[Results]) -> str:
     return "merged" if experiment(parts[0].kind) == "audit" else parts[0].kind
 
 
-def _merge_into(out: Path, folders: Sequence[Path]) -> Results:
-    parts = [read_results(folder) for folder in folders]
+def _merge_into(out: Path, folders: Sequence[Path], parts: Sequence[Results]) -> Results:
     merged = merge(dict(zip(_labels(folders), parts, strict=True)), _merged_kind(parts))
     if out.resolve() in [folder.resolve() for folder in folders] or (
         (out / REPORT_FILE).exists() and "merged" not in read_results(out).provenance
@@ -46,6 +45,14 @@ def _merge_into(out: Path, folders: Sequence[Path]) -> Results:
         raise InputError("holds results of its own", "Give --out a new or empty folder.", out)
     with command(["report", *folders, "--out", out], out) as run:
         return run.publish(merged)
+
+
+def load(folder: str | Path) -> Results:
+    """The results stored in a finished run folder. Nothing is written to it."""
+    path = Path(folder).expanduser()
+    if (path / MARKER).exists() or not path.is_dir():
+        read_run_folder(path)
+    return read_results(path)
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Results:
@@ -59,11 +66,9 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Results:
     paths = [Path(folder).expanduser() for folder in folders]
     if not paths:
         raise InputError("no folder was named", "Name the folder that --out named.")
-    for path in paths:
-        if (path / MARKER).exists() or not path.is_dir():
-            read_run_folder(path)
+    parts = list(map(load, paths))
     if out is not None:
-        return _merge_into(Path(out).expanduser(), paths)
+        return _merge_into(Path(out).expanduser(), paths, parts)
     if len(paths) > 1:
         raise InputError("merging needs a folder to write to", "Add --out DIR.")
     return rebuild(paths[0])

@@ -259,7 +259,8 @@ def conclude(
     contest, are_several = contest_of(compared, evidence, data), len(compared) > 1
     comparison = compare_models(contest, source.compare_by) if are_several else None
     if comparison:
-        planned.sort(key=lambda cell: cell != compared[comparison["models"][0]["name"]])
+        places = {compared[one["name"]]: at for at, one in enumerate(comparison["models"])}
+        planned.sort(key=lambda cell: places.get(cell, len(places)))
     judged = [Subject.of(data.columns(cell.key)) for cell in planned if cell.gets_verdicts]
     lead, passed_over = _lead(judged[:1] if comparison else judged, evidence)
     identical = dict(_identical_runs(evidence.cells))
@@ -281,7 +282,8 @@ def conclude(
     ]
     facts = _facts(scorer, models, failures)
     if data.settings.report.pictures:
-        facts |= pictures(findings, source.with_frames(data), scorer.samples(), scored)
+        names = {Subject.of(cell.key): name for name, cell in contest.scored.items()}
+        facts |= pictures(findings, source.with_frames(data), scorer.samples(), scored, names)
     rows = [*(row for cell in scored for row in cell.rows()), *models.rows]
     return Conclusions(
         data, rows, findings, warnings, facts, failures, comparison, models.identities, contest

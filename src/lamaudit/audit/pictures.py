@@ -110,24 +110,35 @@ def _predictions(dataset: Dataset, pictured: Mapping[str, ScoredCell]) -> list[_
     return rows[:_DECODERS_SHOWN]
 
 
-def _pictured(findings: Sequence[Finding], scored: Sequence[ScoredCell]) -> dict[str, ScoredCell]:
+def _pictured(
+    findings: Sequence[Finding], scored: Sequence[ScoredCell], names: Mapping[Subject, str]
+) -> dict[str, ScoredCell]:
     """By name, the first seed on real pairings of each subject, in the order of the findings."""
     real = [cell for cell in scored if cell.primary_level and cell.key.trained_on != "destroyed"]
     first = {Subject.of(cell.key): cell for cell in reversed(real)}
     return {
-        finding.subject + (f", seed {cell.key.seed}" if cell.key.seed else ""): cell
+        names.get(Subject.of(finding), finding.subject)
+        + (f", seed {cell.key.seed}" if cell.key.seed else ""): cell
         for finding in findings
         if (cell := first.pop(Subject.of(finding), None))
     }
 
 
 def pictures(
-    findings: Sequence[Finding], dataset: Dataset, samples: Samples, scored: Sequence[ScoredCell]
+    findings: Sequence[Finding],
+    dataset: Dataset,
+    samples: Samples,
+    scored: Sequence[ScoredCell],
+    names: Mapping[Subject, str],
 ) -> dict[str, object]:
-    """Rows of captioned pictures, to go with the data set's facts; none if it has no frames."""
+    """Rows of captioned pictures, to go with the data set's facts; none if it has no frames.
+
+    Args:
+        names: The short names of the models that came trained.
+    """
     if dataset.frames is None:
         return {}
-    pictured = _pictured(findings, scored)
+    pictured = _pictured(findings, scored, names)
     first = next(iter(pictured), "")
     kinds = {"swap": _swaps(samples), "predictions": _predictions(dataset, pictured)}
     kinds |= _of_code(dataset, pictured[first]) if pictured else {}

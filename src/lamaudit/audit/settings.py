@@ -187,7 +187,12 @@ class AuditSettings(StudySettings):
 class DemoSettings(Settings):
     """The demo."""
 
-    seeds: int = Field(FULL_SEEDS, ge=1, le=1000, description="Paired seeds.")
+    paper: bool = Field(
+        False, description="Show the paper's audit instead, in two worlds whose truth is known."
+    )
+    seeds: int | None = Field(
+        None, ge=1, le=1000, description="Runs of each model. Default: 1, and 6 with --paper."
+    )
     steps: int = Field(1000, ge=1, description="Optimiser steps for each cell.")
     execution: ExecutionSettings
 

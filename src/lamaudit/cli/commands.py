@@ -34,7 +34,7 @@ def _add_out(parser: ArgumentParser, what: str = "The folder for the results.") 
 
 
 def demo(parser: ArgumentParser) -> Execute:
-    """Audit simulated worlds, offline."""
+    """Train and score two small models, offline."""
     from lamaudit.audit.settings import DemoSettings
 
     parser.add_argument("--out", default="runs/demo", metavar="DIR", help="Default: runs/demo.")

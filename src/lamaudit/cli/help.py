@@ -26,10 +26,10 @@ class _Help(NamedTuple):
 
 _HELP = {
     "demo": _Help(
-        "Audit small models in three simulated worlds whose truth is known, and write a report. "
-        "It needs no data and no network.",
-        ("demo", "demo --out runs/first", "demo --seeds 12"),
-        "out seeds steps device workers",
+        "Train two small models on simulated video, say which learned the action, and write a "
+        "report. It needs no data and no network.",
+        ("demo", "demo --seeds 3 --out runs/first", "demo --paper"),
+        "out paper seeds steps device workers",
     ),
     "inspect": _Help(
         "Say what was read from the data, what was left out, and what is doubtful. It encodes "

@@ -1,112 +1,222 @@
-"""The lines that end an audit: any comparison, the verdicts, and what failed."""
+"""The screen that ends a study: one table, the pick, what is wrong, and the next step."""
 
 from __future__ import annotations
 
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from lamaudit.cli.printing import encodable
-from lamaudit.core.formatting import MISSING, counted, one_line
-from lamaudit.core.results import every_comparison
+from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.terminal.progress import printable
+from lamaudit.questions import ABOUT_THE_CODE
+from lamaudit.report.exhibits import Faint, Strong, Table, column_groups, column_titles
 
 if TYPE_CHECKING:
-    from lamaudit.core.results import Comparison, Results
+    from lamaudit.core.results import Results
+    from lamaudit.report.audit.models import Lineup
     from lamaudit.report.opening import Opening
 
-_FAILURES_SHOWN = 5
-_TRACEBACKS_SHOWN = 2
+_SCREEN = 24
+_PROGRESS = 3
+"""The lines that a command has printed by then. A table that is cut anyway leaves room for them."""
+_FEWEST_ROWS, _TRACEBACKS_SHOWN, _LONGEST_NAME, _GAP = 2, 2, 30, "  "
+_MORE = "(More in the report.)"
 _TRACEBACK = "Traceback (most recent call last):"
-_WIDEST_HEADING = 30
-_WORDS = ("Model", "Standing", "Minus the best")
 
 
-def _wrapped(text: str, indent: str = "", first: str | None = None) -> str:
-    width = min(shutil.get_terminal_size().columns, 100)
-    return textwrap.fill(
-        one_line(text),
-        width,
-        initial_indent=indent if first is None else first,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
+def _width() -> int:
+    return max(60, min(shutil.get_terminal_size().columns, 100))
+
+
+def _bold(text: str) -> str:
+    return f"\x1b[1m{text}\x1b[0m" if sys.stdout.isatty() else text
+
+
+def _paragraph(sentences: Iterable[str], most: int, label: str = "", more: str = "") -> list[str]:
+    """As many whole sentences as fit ``most`` lines, and then ``more`` if any was left out."""
+    told = [one_line(one) for one in sentences if one]
+    wrapper = textwrap.TextWrapper(_width(), subsequent_indent=_GAP, break_on_hyphens=False)
+    for count in range(len(told), 0, -1):
+        wrapper.max_lines = most if count == 1 else None
+        words = [one_line(label), *told[:count], more * (count < len(told))]
+        if len(lines := wrapper.wrap(" ".join(filter(None, words)))) <= most:
+            return [lines[0].replace(label, _bold(label), bool(label)), *lines[1:]]
+    return []
+
+
+def _shortened(names: Sequence[str], most: int) -> list[str]:
+    """Long names without their middles or, to keep them distinct, without what they start with."""
+    head = (most - 1) // 3
+    start = len(commonprefix([name for name in names if len(name) > most]))  # noqa: RUF071
+    for cut in (
+        lambda n: f"{n[:head]}…{n[head + 1 - most :]}",
+        lambda n: f"…{n[start:][: most - 2]}…",
+    ):
+        if len(set(short := [cut(n) if len(n) > most else n for n in names])) == len(set(names)):
+            return short
+    return list(names)
+
+
+def _laid_out(table: Table, kept: Sequence[int], name_width: int) -> list[str]:
+    table = replace(table, columns=[table.columns[at] for at in kept])
+    titles = [one if one.startswith("R²") else one.lower() for one in column_titles(table)]
+    names = _shortened([one_line(row[0]) for row in table.rows], name_width)
+    rows = [
+        [name, *(one_line(row[at]) for at in kept[1:])]
+        for name, row in zip(names, table.rows, strict=True)
+    ]
+    widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
+    groups, start = [], 0
+    for title, span in column_groups(table):
+        room = sum(widths[start : start + span]) + len(_GAP) * (span - 1)
+        widths[start] += max(0, len(title) - room)
+        groups.append(one_line(title).lower().center(room, "-" if title else " "))
+        start += span
+    aligned = [str.ljust if at < max(table.labels, table.texts) else str.rjust for at in kept]
+    lines = [_GAP.join(groups)] * bool(groups)
+    for row in (titles, *rows):
+        lines.append(_GAP.join(f(*each) for f, *each in zip(aligned, row, widths, strict=True)))
+    return [line.rstrip() for line in lines]
+
+
+def table_lines(table: Table, width: int) -> list[str]:
+    """A table as text. To fit, long names are shortened, and its ``minor`` columns left out."""
+    longest = max((len(one_line(row[0])) for row in table.rows), default=0)
+    for dropped in range(len(table.minor) + 1):
+        kept = [at for at in range(len(table.columns)) if at not in table.minor[:dropped]]
+        lines = _laid_out(table, kept, longest)
+        if (over := max(map(len, lines)) - width) <= max(longest - _LONGEST_NAME, 0):
+            break
+    lines = _laid_out(table, kept, max(longest - max(over, 0), 8))
+    best = [
+        len(lines) - len(table.rows) + at
+        for at, row in enumerate(table.rows)
+        if isinstance(row[0], Strong)
+    ]
+    return [_bold(line) if at in best else line for at, line in enumerate(lines)]
+
+
+def _table(table: Table | None, room: int) -> list[str]:
+    """The table with one baseline, and as many models as ``room`` lines hold."""
+    if table is None:
+        return []
+    models = [row for row in table.rows if not isinstance(row[0], Faint)]
+    baseline = [row for row in table.rows if isinstance(row[0], Faint)][:1]
+    room -= 1 + bool(column_groups(table)) + len(baseline)
+    shown = (
+        models
+        if len(models) <= room
+        else models[: max(room - 1 - _PROGRESS, min(room - 1, 5), _FEWEST_ROWS)]
     )
-
-
-def _failures(results: Results) -> list[str]:
-    lines = [f"INCOMPLETE: {counted(len(results.failures), 'cell')} failed or missing."]
-    for cell, reason in list(results.failures.items())[:_FAILURES_SHOWN]:
-        first_line = reason.strip().partition("\n")[0]
-        lines.append(_wrapped(f"{cell}: {first_line}", "  "))
-    if len(results.failures) > _FAILURES_SHOWN:
-        lines.append("  The report lists them all.")
-    # One slip usually fails many cells alike, so each traceback is shown once.
-    tracebacks = (reason.partition(f"\n\n{_TRACEBACK}")[2] for reason in results.failures.values())
-    for rest in list(dict.fromkeys(filter(None, tracebacks)))[:_TRACEBACKS_SHOWN]:
-        lines += ["", *map(printable, f"{_TRACEBACK}{rest}".splitlines()), ""]
+    lines = table_lines(replace(table, rows=[*shown, *baseline]), _width())
+    if left := len(models) - len(shown):
+        lines.insert(len(lines) - len(baseline), f"({counted(left, 'more model')} in the report)")
     return lines
 
 
-def _answers(opening: Opening) -> list[str]:
-    """A table with a row a question: its verdict on the left, and its sentence on the right."""
+def _main_table(opening: Opening, lineup: Lineup) -> Table | None:
+    from lamaudit.report.audit.models import models_table, verdict_table
+
+    if opening.came_trained:
+        return models_table(replace(lineup, levels=[]))
+    described = [line for line in lineup.models if line.subject in opening.index.described]
+    table = verdict_table(opening.index, lineup, described)
+    return table and replace(
+        table, texts=len(table.columns), minor=range(len(table.columns) - 1, 1, -1)
+    )
+
+
+def _answers(opening: Opening) -> Iterator[str]:
+    """A sentence on each question that is not about a trained code."""
     from lamaudit.report.opening import headline
 
-    headings = [one_line(f"{a.primary.question}: {a.primary.verdict}") for a in opening.answered]
-    width, lines = min(max(map(len, headings), default=0) + 2, _WIDEST_HEADING), []
-    for heading, answer in zip(headings, opening.answered, strict=True):
-        dissent = opening.dissent(answer).items()
-        others = [f"But {verdict} for {whom}." for verdict, whom in dissent]
-        text = " ".join([headline(answer.primary), *others])
-        row = _wrapped(text, " " * width, f"{heading}  ".ljust(width))
-        bold = f"\x1b[1m{heading}\x1b[0m" if sys.stdout.isatty() else heading
-        lines.append(row.replace(heading, bold, 1))
-    return lines + [_wrapped(opening.untested_line)] * bool(opening.untested)
+    for answer in opening.answered:
+        if (found := answer.primary).question not in ABOUT_THE_CODE:
+            others = (f"But {word} for {whom}." for word, whom in opening.dissent(answer).items())
+            yield from _paragraph(
+                [headline(found), *others], 6, f"{found.question}: {found.verdict}."
+            )
 
 
-def _comparison(comparison: Comparison) -> list[str]:
-    from lamaudit.report.audit.comparison import (
-        choice,
-        comparison_columns,
-        comparison_table,
-        faults,
-    )
-    from lamaudit.report.methods import listed
+def _code(opening: Opening) -> list[str]:
+    """That the code is not collapsed, and the verdicts on what it carries."""
+    found = (one.primary for one in opening.answered if one.primary.question in ABOUT_THE_CODE)
+    words = [f"{one.question}: {one.verdict}" for one in found]
+    lines = [words] if len(", ".join(words)) <= _width() else [words[:2], words[2:]]
+    return [*_paragraph([opening.health], 2), *(", ".join(line) for line in lines if line)]
 
-    columns = []
-    for heading, cells in comparison_columns(comparison, brief=True).items():
-        shown = [heading.lower(), *("" if cell == MISSING else one_line(cell) for cell in cells)]
-        align = str.ljust if heading in _WORDS else str.rjust
-        columns.append([align(cell, max(map(len, shown))) for cell in shown])
-    lines = ["  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-    with_fault: dict[str, list[str]] = {}
-    for model in comparison["models"]:
-        for fault in faults(model):
-            with_fault.setdefault(fault, []).append(model["name"])
-    for fault, names in with_fault.items():
-        whom = "every model" if len(names) == len(comparison["models"]) else listed(names)
-        lines.append(_wrapped(f"In {whom}, {fault}.", "  "))
-    title = comparison_table(comparison).title
-    return [_wrapped(f"{title}:"), *lines, _wrapped(choice(comparison)), ""]
+
+def _picks(opening: Opening, most: int) -> Iterator[str]:
+    first, *others = [one.comparison for one in opening.lineups if one.comparison] or [None]
+    if first and (pick := opening.pick):
+        lead, *rest = (one for one in pick[1] if one != first["note"])
+        further = [f"On {one['data']}, {one['best'] or 'none'} is best." for one in others if one]
+        yield from _paragraph([lead, *further, *rest], most, f"{pick[0]}:")
+        yield from _paragraph([first["note"]], 3)
+
+
+def _tracebacks(results: Results) -> Iterator[str]:
+    """One slip usually fails many cells alike, so each traceback is shown once."""
+    tracebacks = (reason.partition(f"\n\n{_TRACEBACK}")[2] for reason in results.failures.values())
+    for rest in list(dict.fromkeys(filter(None, tracebacks)))[:_TRACEBACKS_SHOWN]:
+        yield from (*map(printable, f"{_TRACEBACK}{rest}".splitlines()), "")
+
+
+def _failures(results: Results, most: int) -> list[str]:
+    cells: dict[str, str] = {}
+    for cell, reason in results.failures.items():
+        cells.setdefault(reason.strip().partition("\n")[0], cell)
+    told = [f"{cell}: {reason}" for reason, cell in cells.items()]
+    label = f"INCOMPLETE: {counted(len(results.failures), 'cell')} failed or missing."
+    return _paragraph(told, most, label, _MORE)
+
+
+def _around_the_table(
+    opening: Opening, has_table: bool, brevity: int
+) -> tuple[list[str], list[str]]:
+    """The lines above it and below it, at a ``brevity`` from 0 to 2."""
+    results, spare = opening.results, brevity == 0
+    if opening.came_trained and has_table and results.kind != "demo":
+        above = _paragraph([opening.about], 1 + spare)
+    else:
+        above = _paragraph([results.subject, opening.about * (not opening.came_trained)], 5)
+    below = [
+        "",
+        *_picks(opening, 3 + spare),
+        *_answers(opening),
+        *_code(opening) * (brevity < 2),
+        *_paragraph(opening.problems, 2 + 2 * spare, "Wrong:", _MORE),
+        *_paragraph(opening.warnings, 2, "Warnings:", _MORE),
+        *_failures(results, (5, 4, 2)[brevity]),
+        *_paragraph(opening.next_steps[:1], 3 - brevity // 2, "Next:"),
+    ]
+    if (folder := results.folder) is not None:
+        page = folder / "report.html"
+        below.append(f"{_bold('Report:')} {printable(str(page if page.exists() else folder))}")
+    return above, below
+
+
+def _screen(opening: Opening) -> list[str]:
+    """The sentences give way to the table, and its last rows to the sentences that must stay."""
+    table = opening.lineup and _main_table(opening, opening.lineup)
+    title = _paragraph([f"{table.title}:"], 1) if table and opening.came_trained else []
+    for brevity in range(3):
+        above, below = _around_the_table(opening, bool(table), brevity)
+        room = _SCREEN - len(above) - len(title) - len(below)
+        rows = _table(table, room if brevity else sys.maxsize)
+        if len(rows) <= room or (brevity and not opening.came_trained):
+            break
+    return [*above, *title, *rows, *below]
 
 
 def print_summary(results: Results) -> int:
-    """Print any comparison and the verdicts, and return the exit status: 1 if any cell failed."""
+    """Print the summary, and return the exit status: 1 if any cell failed."""
     from lamaudit.report.opening import Opening
 
-    opening = Opening(results)
-    lines = [line for one in every_comparison(results.comparison) for line in _comparison(one)]
-    lines += [_wrapped(f"{results.subject} {opening.about}"), ""]
-    lines += [line for alert in opening.alerts for line in (_wrapped(alert), "")]
-    lines += [*_answers(opening), ""]
-    if opening.warnings_line:
-        lines.append(_wrapped(f"Warnings: {opening.warnings_line}", "  ", ""))
-    lines.append(_wrapped(f"Next: {opening.next_steps[0]}", "  ", ""))
-    if results.failures:
-        lines += _failures(results)
-    if results.folder is not None:
-        page = results.folder / "report.html"
-        lines.append(f"Report: {page if page.exists() else results.folder}")
-    print(encodable("\n".join(lines)))
+    print(encodable("\n".join([*_tracebacks(results), *_screen(Opening(results))])))
     return 1 if results.failures else 0

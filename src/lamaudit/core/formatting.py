@@ -64,6 +64,11 @@ def percent(value: float | None) -> str:
     return _shown(None if value is None else 100 * value, ".1f", "%")
 
 
+def whole_percent(value: float | None) -> str:
+    """The same without a decimal."""
+    return _shown(None if value is None else 100 * value, ".0f", "%")
+
+
 def change(value: float | None) -> str:
     """A relative change, in whole percent with its sign."""
     return _shown(None if value is None else 100 * value, "+,.0f", "%")

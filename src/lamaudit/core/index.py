@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,8 +34,15 @@ class Subject(NamedTuple):
 
     @classmethod
     def of(cls, about: Row | Finding) -> Subject:
-        row = about if isinstance(about, Row) else Row()._replace(**about.key)  # type: ignore[arg-type]
-        return cls(ModelKey.of(row), row.objective, row.variant)
+        if isinstance(about, Finding):
+            return cls.at(about.key)
+        return cls(ModelKey.of(about), about.objective, about.variant)
+
+    @classmethod
+    def at(cls, key: Mapping[str, str]) -> Subject:
+        """The subject with these key columns."""
+        model = ModelKey._make(key.get(name, "") for name in ModelKey._fields)
+        return cls(model, key.get("objective", ""), key.get("variant", ""))
 
     @property
     def role(self) -> Role:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 from lamaudit.core.notices import Notice
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from lamaudit.core.arrays import Array
 
 
@@ -320,7 +322,7 @@ def joined_comparisons(comparisons: Sequence[Comparison]) -> Comparison | None:
     return {**alone[0], "others": alone[1:]} if alone else None
 
 
-@dataclass
+@dataclass(repr=False)
 class Results:
     """Everything that a report is built from.
 
@@ -349,3 +351,31 @@ class Results:
     def verdicts(self) -> dict[str, str]:
         """The verdict of each question's primary finding."""
         return {found.question: found.verdict for found in self.findings if found.primary}
+
+    def table(self, *, baselines: bool = False) -> DataFrame:
+        """A row for each model, the best first, and a column for each headline number.
+
+        The index is the model's name, and the columns are named as in ``results.csv``. The numbers
+        are from the test split, and are means over any seeds. A policy study or a seed analysis
+        has a row for each finding instead.
+
+        Args:
+            baselines: Add the codes built by hand, such as the plain difference.
+        """
+        from lamaudit.report.notebook import frame
+
+        return frame(self, baselines)
+
+    def _repr_html_(self) -> str:
+        from lamaudit.report.notebook import html
+
+        return html(self)
+
+    def __repr__(self) -> str:
+        tested = {name: word for name, word in self.verdicts.items() if word != "not-tested"}
+        shown: dict[str, object] = {"kind": self.kind, "folder": self.folder and str(self.folder)}
+        shown |= {"best": self.comparison["best"]} if self.comparison else {}
+        told = [f"{name}={value!r}" for name, value in (shown | {"verdicts": tested}).items()]
+        counts = {"rows": self.rows, "warnings": self.warnings, "failures": self.failures}
+        told += [f"{name}: {len(items):,}" for name, items in counts.items() if items]
+        return f"<Results {', '.join(told)}>"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 Colour = Literal["black", "red", "blue", "orange", "green", "purple", "sky", "grey"]
@@ -17,6 +17,10 @@ COLOURS: tuple[Colour, ...] = ("blue", "orange", "green", "purple", "sky", "red"
 
 class Strong(str):
     """A table cell in bold."""
+
+
+class Faint(str):
+    """A table cell of a baseline."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Table:
             several, the first is shown once for each run of rows that share it.
         counterpart: The paper's exhibit that it repeats, such as ``Table II``. Only the page names
             it, since the caption may go into another paper.
+        texts: How many leading columns are aligned as text, if more than ``labels``.
+        bars: For each row, the shares of a whole by name, which the page draws as one bar.
+        minor: The columns that a narrow terminal may leave out, in that order.
     """
 
     name: str
@@ -40,6 +47,9 @@ class Table:
     rows: Sequence[Sequence[str]]
     labels: int = 1
     counterpart: str = ""
+    texts: int = 0
+    bars: Sequence[Mapping[str, float]] = ()
+    minor: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,7 @@ class Series:
 
 @dataclass(frozen=True)
 class PlotPanel:
-    """Curves and scatters on two labelled axes."""
+    """Curves and scatters on two labelled axes. The vertical one spans at least ``include``."""
 
     x_label: str
     y_label: str
@@ -106,6 +116,7 @@ class PlotPanel:
     y_guides: Sequence[Guide] = ()
     log_x: bool = False
     log_y: bool = False
+    include: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,6 @@ class Figure:
     panels: Sequence[Panel]
     columns: int = 1
     counterpart: str = ""
-    narrow_on_page: bool = False
 
     @property
     def fits_a_column(self) -> bool:
@@ -146,12 +156,14 @@ class Gallery:
 
     Attributes:
         rows: Each has a ``label``, and ``tiles`` with a base64 ``jpeg`` and a ``caption``.
+        frames: What each frame of a tile is, to stand under it in place of the caption.
     """
 
     title: str
     caption: str
     rows: Sequence[Mapping[str, Any]]
     across: int = 4
+    frames: Sequence[str] = ()
 
 
 Exhibit = Table | Figure
@@ -161,8 +173,8 @@ Exhibit = Table | Figure
 class Section:
     """A heading, a paragraph on how to read what follows, and the exhibits.
 
-    ``main`` sections stand before the report's warnings, and the others after them. One that is
-    ``first`` stands before the verdicts too.
+    A ``main`` section stands open below the verdicts, or above them if it is ``first``. The others
+    are folded at the end of the page, together if they are ``under`` one heading.
     """
 
     title: str
@@ -171,6 +183,7 @@ class Section:
     main: bool = False
     galleries: Sequence[Gallery] = ()
     first: bool = False
+    under: str = ""
 
 
 def column_titles(table: Table) -> list[str]:
@@ -190,3 +203,16 @@ def row_groups(table: Table) -> list[list[Sequence[str]]]:
     if table.labels < 2:
         return [[row] for row in table.rows]
     return [list(run) for _, run in itertools.groupby(table.rows, key=lambda row: row[0])]
+
+
+def top_and_rest(table: Table, most: int = 8) -> tuple[Table, Table]:
+    """A table with a row for each of many models: the first few and the baselines, and the rest."""
+    models = [at for at, row in enumerate(table.rows) if not isinstance(row[0], Faint)]
+    is_long = table.columns[0] == "Model" and table.labels == 1 and len(models) > most + 2
+    rest = models[most:] if is_long else []
+
+    def part(places: Sequence[int]) -> Table:
+        bars = [table.bars[at] for at in places if table.bars]
+        return replace(table, rows=[table.rows[at] for at in places], bars=bars)
+
+    return part([at for at in range(len(table.rows)) if at not in rest]), part(rest)

@@ -67,7 +67,7 @@ class _Size(NamedTuple):
     line_height: float
 
 
-_WIDE = _Size(7.4, 2.35, 104, 34, 0.17)
+_WIDE = _Size(7.4, 2.0, 104, 34, 0.17)
 _ONE_COLUMN = _Size(3.4, 1.7, 58, 20, 0.125)
 _ONE_COLUMN_STYLE = {"font.size": 7, "axes.titlesize": 7.5}
 _LABEL_GAP = 0.55
@@ -179,6 +179,7 @@ def _draw_plot(axes: Axes, panel: PlotPanel, legend: Legend) -> None:
     if panel.log_y:
         heights = [y for s in panel.series for y in (*s.y, *s.low, *s.high)]
         _log_scale(axes.yaxis, [*heights, *(guide.value for guide in panel.y_guides)])
+    axes.plot(across[:1] * len(panel.include), panel.include, linestyle="none")
     low, high = axes.get_ylim()
     if high - low < 0.02 * abs(high):  # Rounding noise must not fill the panel.
         axes.set_ylim(low - 0.01 * abs(high), high + 0.01 * abs(high))
@@ -262,14 +263,11 @@ def draw(figure: Figure) -> tuple[bytes, bytes]:
         warnings.filterwarnings(
             "ignore", message=r"Glyph \d+ .*missing|.*does not support .* natively"
         )
-        if not figure.narrow_on_page:
-            canvas = _compose(figure, _WIDE)
-            canvas.savefig(svg, format="svg", metadata={"Date": None})
-            canvas.set_layout_engine("none")
+        canvas = _compose(figure, _WIDE)
+        canvas.savefig(svg, format="svg", metadata={"Date": None})
+        canvas.set_layout_engine("none")
         with matplotlib.style.context(_ONE_COLUMN_STYLE if figure.fits_a_column else {}):
             if figure.fits_a_column:
                 canvas = _compose(figure, _ONE_COLUMN)
             canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            if figure.narrow_on_page:
-                canvas.savefig(svg, format="svg", metadata={"Date": None})
     return pdf.getvalue(), svg.getvalue()

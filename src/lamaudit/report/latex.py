@@ -139,7 +139,7 @@ def _body(table: Table) -> list[str]:
 def _alignment(table: Table, column: int) -> str:
     if max((len(row[column]) for row in table.rows), default=0) > _WRAP_BEYOND:
         return r"p{0.4\linewidth}"
-    return "l" if column < table.labels else "r"
+    return "l" if column < max(table.labels, table.texts) else "r"
 
 
 def _is_wide(table: Table) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -44,8 +45,13 @@ def _renamed(part: Results, label: str, contested: set[str]) -> Results:
         key = {**found.key, "dataset": names[dataset]}
         return replace(found, key=key, subject=f"{found.subject} ({label})")
 
+    comparison = deepcopy(part.comparison)
+    for key in (each["key"] for one in every_comparison(comparison) for each in one["models"]):
+        if key.get("dataset") in names:
+            key["dataset"] = names[key["dataset"]]
     return replace(
         part,
+        comparison=comparison,
         rows=[row._replace(dataset=names.get(row.dataset, row.dataset)) for row in part.rows],
         findings=[finding(found) for found in part.findings],
         datasets=[{**one, "name": names.get(one["name"], one["name"])} for one in part.datasets],
@@ -82,8 +88,8 @@ def merge(parts: Mapping[str, Results], kind: str) -> Results:
     contested = _contested(parts)
     subjects = dict.fromkeys(part.subject for part in parts.values())
     merged = Results(kind, f"Merged from {', '.join(parts)}. {' '.join(subjects)}")
-    for label, original in parts.items():
-        part = _renamed(original, label, contested)
+    parts = {label: _renamed(part, label, contested) for label, part in parts.items()}
+    for label, part in parts.items():
         merged.rows += part.rows
         merged.findings += part.findings
         merged.datasets += [one for one in part.datasets if one not in merged.datasets]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lamaudit.audit.checkpoints import step_in_name
 from lamaudit.core.formatting import counted
-from lamaudit.core.results import Results, Role
+from lamaudit.core.results import Results, Role, variant_parts
+from lamaudit.measures.content.action_content import FEW
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import CODES
-from lamaudit.questions import QUESTIONS
 from lamaudit.report.verdicts import interval_rule
 
 _SPLITS = ("train", "val", "test")
+_FILE = re.compile(r"^[/.~].*/|\.(py:.*|py|pth?|ckpt|safetensors|npz|zarr|hdf5|h5|zip)\b")
+"""What makes a name that of a file."""
 
 
 def listed(words: list[str]) -> str:
@@ -22,9 +26,7 @@ def listed(words: list[str]) -> str:
 
 def _seeds(results: Results) -> int:
     """The most seeds that a finding rests on; 0 where the models came trained."""
-    if results.kind == "score":
-        return 0
-    return max((found.seeds for found in results.findings), default=0)
+    return max((one.seeds for one in results.findings if one.role is not Role.GIVEN), default=0)
 
 
 def data_in_words(described: Mapping[str, Any]) -> str:
@@ -41,16 +43,103 @@ def scope(results: Results) -> str:
     return f"Data: {listed(names)}; {seeds}."
 
 
-def _data(described: Mapping[str, Any]) -> str:
+def _features(described: Mapping[str, Any]) -> str:
+    """The frozen features in words. A hub's name, such as ``facebook/dinov2-small``, is no file."""
+    encoder, size = described.get("encoder") or "", described.get("feature_size")
+    if encoder == "pixels":
+        return "Each frame was described by its pixels, reduced to 16 \N{MULTIPLICATION SIGN} 16."
+    source = f" from {encoder}" * bool(encoder and not _FILE.search(encoder))
+    return f"Each frame was described by {counted(size, 'frozen feature')}{source}." if size else ""
+
+
+def _actions(described: Mapping[str, Any]) -> str:
+    facts, codes = described["facts"], {one["code"] for one in described.get("warnings", ())}
+    if not (size := described.get("action_size")):
+        labels = described.get("labels")
+        return (
+            f"Each transition had one of {labels} labels." if labels else "There were no actions."
+        )
+    form = "as recorded"
+    if facts.get("actions") == "relative":
+        form = f"made relative to {facts.get('actions_relative_to', 'the pose')} at its start"
+    elif "absolute-actions" in codes:
+        form = "as recorded, which appear to be absolute targets"
+    steps = "averaged over parts of it" if "pooled-actions" in codes else "at every step"
+    steps = f" {steps}" * (facts.get("cut_by") == "windows" and facts.get("gap") != 1)
+    return (
+        f"The action of a transition was its commands{steps} ({counted(size, 'number')}), {form}."
+    )
+
+
+def _data(described: Mapping[str, Any], is_named: bool) -> str:
     facts, (train, val, test) = described["facts"], (described["splits"][s] for s in _SPLITS)
     frames = "frame" if facts.get("gap") == 1 else "frames"
     gap = f", each spanning {facts['gap']} {frames}" if "gap" in facts else ""
-    return (
-        f"The data set {data_in_words(described)} has "
-        f"{counted(described['transitions'], 'transition')}{gap}. "
+    name = f" set {_FILE.sub('', described['name'])}" * is_named
+    sentences = (
+        f"The data{name} had {counted(described['transitions'], 'transition')}{gap}.",
         f"Whole recordings were split into {train['recordings']:,} for training, "
-        f"{val['recordings']:,} for validation and {test['recordings']:,} for testing."
+        f"{val['recordings']:,} for validation and {test['recordings']:,} for testing.",
+        _actions(described),
+        _features(described),
     )
+    return " ".join(filter(None, sentences))
+
+
+def _checkpoints(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
+    """Which trained models were scored, and which was chosen. They go by step, and not by file."""
+    given = {(row.family, row.variant) for row in results.rows if row.role is Role.GIVEN}
+    given = {(name, variant_parts(variant).get("checkpoint", "")) for name, variant in given}
+    if not given:
+        return
+    models, steps = {name for name, _ in given}, [step_in_name(name) for _, name in given]
+    known = sorted(step for step in steps if step is not None)
+    scored = counted(len(models), "trained model")
+    if len(given) > len(models):
+        scored = f"{len(given)} checkpoints of {scored}"
+    if len(known) == len(given):
+        scored += f", from step {known[0]:,}" + f" to {known[-1]:,}" * (known[-1] > known[0]) + ","
+    yield f"We scored {scored} without retraining."
+    if settings.get("held_out") or settings.get("test_recordings"):
+        yield "No test recording had been used for training."
+    elif any(one.code == "training-overlap-unknown" for one in results.warnings):
+        yield "The test recordings may have been used for training."
+    if not (comparison := results.comparison):
+        return
+    first = comparison["models"][0]
+    chosen = "one" if first["step"] is None else f"the checkpoint at step {first['step']:,}"
+    chosen += f" of {first['family']}" * (len(models) > 1 and not _FILE.search(first["family"]))
+    yield f"We ranked them by the {comparison['title'].lower()} on the validation recordings, and"
+    yield (
+        "chose none."
+        if comparison["best"] is None
+        else f"chose {chosen.replace('one of ', '')}. Differences from it were paired over the "
+        f"test recordings, with {100 * comparison['confidence']:.4g}% intervals."
+    )
+
+
+def _probes(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
+    measured = {row.measure for row in results.rows}
+    if target := next(
+        (one for one in ("action", "motion") if f"{one}_without_target" in measured), ""
+    ):
+        if target == "motion":
+            yield "Optical flow, summed over the frames of a transition, stood in for its action."
+        what = "label" if target == "action" and not results.datasets[0]["action_size"] else target
+        yield (
+            f"A probe read the {what}: a ridge regression and small MLPs, mixed as the validation "
+            "recordings preferred, with each dimension of its target standardised. The gain is the "
+            "R² that the code added to a probe of the source frame's features and of the code of "
+            "that frame with itself."
+        )
+        if "probe_few_labels" in measured:
+            yield f"The probe from {FEW} labels was a ridge regression from the code alone."
+    if triples := settings.get("max_triples"):
+        yield (
+            f"Measures used at most {triples:,} triples of each split. Probes were fitted on at "
+            f"most {settings.get('max_pairs', triples):,} pairs of the training recordings and "
+            "tuned on the validation recordings, and all results are from the test recordings."
+        )
 
 
 def _training(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
@@ -85,29 +174,11 @@ def _training(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _audit(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
-    yield from dict.fromkeys(map(_data, results.datasets))
-    if given := list(dict.fromkeys(r.family for r in results.rows if r.role is Role.GIVEN)):
-        yield f"We scored {listed(given)} without retraining."
-    if comparison := results.comparison:
-        yield f"Models were ranked by {comparison['title'].lower()} on the validation recordings."
-        yield (
-            "None was chosen."
-            if comparison["best"] is None
-            else "Differences from the best were paired over the test recordings, with "
-            f"{100 * comparison['confidence']:.4g}% intervals."
-        )
+    are_several = len({one["name"] for one in results.datasets}) > 1
+    yield from dict.fromkeys(_data(one, are_several) for one in results.datasets)
+    yield from _checkpoints(results, settings)
     yield from _training(results, settings)
-    tested = [name for name, verdict in results.verdicts.items() if verdict != "not-tested"]
-    if asked := [QUESTIONS[name].asks for name in tested if name in QUESTIONS]:
-        yield f"We asked: {' '.join(asked)}"
-    if "max_triples" in settings:
-        triples = settings["max_triples"]
-        yield (
-            f"Measures used at most {triples:,} triples of each split. Probes were fitted on at "
-            f"most {settings.get('max_pairs', triples):,} pairs of the training recordings and "
-            "tuned on the validation "
-            "recordings, and all results are from the test recordings."
-        )
+    yield from _probes(results, settings)
     usual = (
         "Differences were paired by seed. Each verdict rests on one interval that holds the "
         "variance over seeds and, by a bootstrap, over whole test recordings."
@@ -124,8 +195,10 @@ def _policy(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     yield f"We studied policies on {benchmarks} ({counted(tasks, 'task')})."
     yield from _training(results, settings)
     if models := list(dict.fromkeys(r.variant for r in results.rows if r.objective == CODES)):
+        are_files = any(map(_FILE.search, models))
+        whose = counted(len(models), "trained model") if are_files else listed(models)
         yield (
-            f"We labelled the demonstrations with the codes of {listed(models)}, which the "
+            f"We labelled the demonstrations with the codes of {whose}, which the "
             "policies learned to predict."
         )
         if "labels" in settings:

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from lamaudit.audit.decoder_faults import IGNORES_CODE, WORSE_THAN_SOURCE
-from lamaudit.core.formatting import counted
+from lamaudit.core.formatting import counted, number, two_decimals
+from lamaudit.core.index import Subject
 from lamaudit.core.notices import WARNINGS, Severity, WarningKind, kind_of
 from lamaudit.core.results import Finding, Results
 from lamaudit.questions import QUESTIONS
+from lamaudit.report.audit.comparison import choice, courses, faults, named
+from lamaudit.report.audit.layout import AuditIndex
+from lamaudit.report.audit.models import Lineup, lineups
 from lamaudit.report.methods import listed
+from lamaudit.report.sections import experiment
 from lamaudit.report.verdicts import Answer, answers
 
-_STATES = {
-    "fixed": "It reads fixed principal components of the features.",
-    "learned": "It learns its own embedding of the features.",
+_STEPS_SHOWN = 2
+_OF_THE_DECODER = {WARNINGS[WORSE_THAN_SOURCE], WARNINGS[IGNORES_CODE]}
+_IF_NONE_IS_BEST = {
+    "constant": "Check that --gap and the wrapper's pixels are those of training, or train longer.",
+    "few-recordings": "Score on more recordings.",
 }
-_WARNINGS_SHOWN = 4
-_STEPS_SHOWN = 3
-_OF_THE_DECODER = [WARNINGS[WORSE_THAN_SOURCE], WARNINGS[IGNORES_CODE]]
+
+
+def sentence(clause: str) -> str:
+    """A clause with a capital and a full stop."""
+    first, space, rest = clause.partition(" ")
+    # A flag, or the name of a file, keeps its spelling.
+    clause = (first.capitalize() if first.isalpha() and first.islower() else first) + space + rest
+    return clause if clause.endswith((".", "?")) else f"{clause}."
 
 
 def headline(finding: Finding) -> str:
@@ -38,6 +51,24 @@ class Opening:
     results: Results
 
     @cached_property
+    def index(self) -> AuditIndex:
+        return AuditIndex(self.results)
+
+    @cached_property
+    def lineups(self) -> list[Lineup]:
+        return lineups(self.index) if experiment(self.results.kind) == "audit" else []
+
+    @property
+    def lineup(self) -> Lineup | None:
+        """The models of the main table."""
+        return next(iter(self.lineups), None)
+
+    @property
+    def came_trained(self) -> bool:
+        """Whether those were scored as they are."""
+        return bool(self.lineup and self.index.scored)
+
+    @cached_property
     def every_answer(self) -> list[Answer]:
         return answers(self.results.findings)
 
@@ -48,55 +79,47 @@ class Opening:
 
     @cached_property
     def untested(self) -> list[Answer]:
-        return [one for one in self.every_answer if one not in self.answered]
+        return [one for one in self.every_answer if one.primary.verdict == "not-tested"]
 
     def dissent(self, answer: Answer) -> dict[str, str]:
-        """The other verdicts to show beside an answer. Ranked models have their table for that."""
-        return {} if self.results.comparison else answer.under_main_measure.dissent
+        """The other verdicts to show beside an answer, where no table of models has them."""
+        return {} if self.lineup else answer.under_main_measure.dissent
 
     @property
-    def alerts(self) -> list[str]:
-        """The first warning of each fault of a decoder, in full. A ranking's table has them."""
-        first = {kind_of(notice): notice.message for notice in reversed(self.results.warnings)}
-        found = [first[kind] for kind in _OF_THE_DECODER if kind in first]
-        return [] if self.results.comparison else found
+    def pick(self) -> tuple[str, list[str]] | None:
+        """As ``choice`` gives it, if the models are ranked."""
+        lineup = self.lineup
+        return choice(lineup.comparison, lineup.target) if lineup and lineup.comparison else None
 
     @property
-    def untested_line(self) -> str:
-        """One line for all the questions that were not tested; empty if there are none."""
-        topics = "; ".join(one.topic for one in self.untested)
-        return topics and f"Not tested: {topics}."
+    def whose(self) -> str:
+        """The model that the answers are about."""
+        found = [one.primary for one in self.answered if one.primary.question in QUESTIONS]
+        names = {line.subject: line.name for lineup in self.lineups for line in lineup.models}
+        short = names if self.came_trained else {}
+        return listed([*dict.fromkeys(short.get(Subject.of(one), one.subject) for one in found)])
 
     @property
     def about(self) -> str:
-        """Whose verdicts these are, and on what data; empty for the other experiments."""
-        found = [one.primary for one in self.answered if one.primary.question in QUESTIONS]
-        data = [one for one in self.results.datasets if "splits" in one]
-        if not found or not data:
+        """What was scored or trained, and on which data; empty for the other experiments."""
+        if not (lineup := self.lineup) or not self.results.datasets:
             return ""
-        seeds = max(one.seeds for one in found) if self.results.kind != "score" else 0
-        trained = f", trained with {counted(seeds, 'seed')}" if seeds else ""
-        named = (one for one in data if one["name"] == found[0].key.get("dataset"))
-        own = next(named, data[0])
-        tested = counted(own["splits"]["test"]["recordings"], "held-out recording")
-        told = [
-            f"The answers are about {found[0].subject}{trained}, and come from {tested}.",
-            _STATES.get(found[0].key.get("state", "")),
-            "A code is the latent action of a source frame and a target frame.",
-        ]
-        if elsewhere := [one for one in found if one.key.get("dataset") != own["name"]]:
-            told[:2] = [
-                f"The first {len(found) - len(elsewhere)} answers are about {found[0].subject}"
-                f"{trained}, and the others about {elsewhere[0].subject}."
-            ]
-        if any(one.question == "constraint" for one in found):
-            told.append("The algebraic loss asks the codes of two steps to add up to that of both.")
-        return " ".join(filter(None, told))
+        name = lineup.models[0].arm.model.dataset
+        data = next(
+            (d for d in self.results.datasets if d["name"] == name), self.results.datasets[0]
+        )
+        used = data.get("recordings_used", {}).get("test", {})
+        count = used.get("probes" if self.came_trained else "triples")
+        tested = counted(count or data["splits"]["test"]["recordings"], "test recording")
+        if self.came_trained:
+            return f"{counted(len(lineup.models), 'model')} on {data['name']}, with {tested}."
+        seeds = counted(max(found.seeds for found in self.results.findings), "seed")
+        return self.whose and f"The answers are about {self.whose}, from {seeds} and {tested}."
 
     @property
     def together(self) -> str:
         """How to read two answers that seem to conflict; empty unless both were given."""
-        verdicts = {one.primary.question: one.primary.verdict for one in self.answered}
+        verdicts = self.results.verdicts
         if (verdicts.get("certificate"), verdicts.get("succession")) != ("refuted", "learned"):
             return ""
         return (
@@ -105,43 +128,92 @@ class Opening:
         )
 
     @cached_property
-    def _kinds(self) -> list[WarningKind]:
-        """Each kind of warning that the results have, the gravest first."""
+    def kinds(self) -> list[WarningKind]:
+        """Each kind of warning that bears on these results, the gravest first."""
         places = {code: place for place, code in enumerate(WARNINGS)}
         ordered = sorted(self.results.warnings, key=lambda one: places.get(one.code, len(places)))
-        return list(dict.fromkeys(map(kind_of, ordered)))
+        left_out = Severity.RETRAINING if self.came_trained else None
+        return [one for one in dict.fromkeys(map(kind_of, ordered)) if one.severity is not left_out]
 
     @property
     def invalidating(self) -> str:
         """Why no verdict may be quoted; empty if they may."""
-        return listed([title for severity, title in self._kinds if severity is Severity.INVALID])
+        return listed([title for severity, title in self.kinds if severity is Severity.INVALID])
+
+    @property
+    def _faults(self) -> list[WarningKind]:
+        """The warnings that are about a model."""
+        return [k for k in self.kinds if k.severity is Severity.DEGENERATE or k in _OF_THE_DECODER]
+
+    @property
+    def _is_degenerate(self) -> bool:
+        """Whether the code that the answers are about is, or may be."""
+        if any("degenerate" in one.primary.details for one in self.answered):
+            return True
+        is_named = any("degenerate" in one.details for one in self.results.findings)
+        return not is_named and any(one.severity is Severity.DEGENERATE for one in self.kinds)
+
+    @property
+    def health(self) -> str:
+        """That the first model's code has not collapsed, if it has not."""
+        if not self.lineup or self._is_degenerate:
+            return ""
+        line = self.lineup.models[0]
+        rank, width = line.value("code_effective_rank"), line.value("code_width")
+        if math.isnan(rank):
+            return ""
+        whose = f"The code of {line.name}" if self.lineup.comparison else "The code"
+        return f"{whose} is not collapsed (effective rank {number(rank)} of {width:.0f})."
+
+    def _faults_by_model(self, lineup: Lineup) -> Iterator[str]:
+        """A sentence for each set of models that share faults, those with the leader first."""
+        having: dict[str, list[str]] = {}
+        for line in lineup.models:
+            for fault in faults(line.entry) if line.entry else ():
+                having.setdefault(fault, []).append(line.name)
+        shared: dict[tuple[str, ...], list[str]] = {}
+        for fault, names in having.items():
+            shared.setdefault(tuple(names), []).append(fault)
+        for of, clauses in shared.items():
+            whom = "every model" if len(of) == len(lineup.models) else named(of)
+            if of[0] == lineup.models[0].name and whom[0].isdigit() and of[0] not in whom:
+                whom += f", among them {of[0]}"
+            yield f"In {whom}, {listed(clauses)}."
 
     @cached_property
-    def _told(self) -> dict[WarningKind, str]:
-        is_sound = not any("degenerate" in one.primary.details for one in self.answered)
-        which = "another" if self.results.comparison and self.answered and is_sound else "some"
-
-        def told(kind: WarningKind) -> str:
-            if kind.severity is Severity.DEGENERATE:
-                return f"{kind.title} in {which} model"
-            of_several = bool(self.results.comparison) and kind in _OF_THE_DECODER
-            return kind.title + " in some model" * of_several
-
-        left_out = Severity.RETRAINING if self.results.kind == "score" else None
-        return {kind: told(kind) for kind in self._kinds if kind.severity is not left_out}
+    def problems(self) -> list[str]:
+        """What is wrong with the models, in a sentence each."""
+        lineup, found = self.lineup, []
+        if lineup and (comparison := lineup.comparison):
+            found += self._faults_by_model(lineup)
+            plain, best = next(iter(lineup.baselines), None), lineup.models[0]
+            theirs = plain.value(comparison["by"]) if plain else math.nan
+            is_beaten = round(theirs, 2) > round(best.value(comparison["by"]), 2)
+            if plain and is_beaten and comparison["best"] and comparison["higher_is_better"]:
+                beaten = (
+                    f"A plain {plain.name} scores higher than the best: {two_decimals(theirs)}."
+                )
+                found.insert(0, beaten)
+        elif self.came_trained and self.results.verdicts.get("leakage") == "yes":
+            found.append(f"The code of {self.whose} leaks the scene.")
+        where = "" if self.came_trained and lineup and len(lineup.models) == 1 else " in some model"
+        told = " ".join(found)
+        return found + [
+            sentence(one.title + where) for one in self._faults if one.title not in told
+        ]
 
     @property
     def warnings(self) -> list[str]:
-        """Each kind of warning in a few words, the gravest first."""
-        return list(self._told.values())
+        """Each of the other kinds of warning in a sentence, the gravest first."""
+        return [sentence(one.title) for one in self.kinds if one not in self._faults]
 
-    @property
-    def warnings_line(self) -> str:
-        """The gravest warnings in one sentence, but those of a decoder, which stand higher up."""
-        others = [text for kind, text in self._told.items() if kind not in _OF_THE_DECODER]
-        shown, rest = others[:_WARNINGS_SHOWN], len(others[_WARNINGS_SHOWN:])
-        more = f"; and {rest} more" if rest else ""
-        return f"{'; '.join(shown)}{more}." if shown else ""
+    def _steps_after_ranking(self, lineup: Lineup) -> Iterator[str]:
+        if (comparison := lineup.comparison) and comparison["best"] is None:
+            yield from filter(None, [_IF_NONE_IS_BEST.get(comparison["why_none"] or "")])
+        elif comparison and not comparison["tied"]:
+            last = [course[max(course)].name for course in courses(lineup).values()]
+            if comparison["best"] in last:
+                yield "The last checkpoint is the best, so train longer and score again."
 
     def _steps(self) -> Iterator[str]:
         results, codes = self.results, {notice.code for notice in self.results.warnings}
@@ -150,26 +222,28 @@ class Opening:
             yield "Mend the failed runs and repeat the command; finished runs are kept."
         if self.invalidating:
             yield f"Quote nothing yet, because {self.invalidating}."
-        if any("degenerate" in found.details for found in primaries):
+        if results.kind == "demo":
+            yield "Try a checkpoint of your own with `lamaudit score`."
+            return
+        if self._is_degenerate:
             yield "Find out why the code is degenerate before you quote a verdict."
-        if self.alerts:
+        leader = self.lineup.models[0].entry if self.lineup else None
+        if {WORSE_THAN_SOURCE, IGNORES_CODE} & set(leader["warnings"] if leader else codes):
             yield "Check the decoder, and the scale of the frames that the wrapper gives it."
         if "training-overlap-unknown" in codes:
             yield "Say which recordings the model never saw, with --test-recordings or --held-out."
+        yield from self._steps_after_ranking(self.lineup) if self.lineup else ()
+        if self.came_trained and results.verdicts.get("leakage") == "yes":
+            yield "To keep the scene out of the code, try a narrower or a quantised one."
         if found := next((one for one in primaries if one.verdict == "unresolved"), None):
             yield f"The {found.question} verdict is unresolved. {found.note}"
         elif "pilot" in codes:
             yield "Repeat this with six seeds or more before you publish it."
-        if results.kind == "score":
-            yield (
-                "To test whether training taught it which frame follows which, retrain it with "
-                "`lamaudit run --recipe` or `lamaudit plan`."
-            )
-        if results.kind == "demo":
-            yield "Try a checkpoint of your own with `lamaudit score`."
+        if self.came_trained:
+            yield "Test it against distractors with `lamaudit bench`."
         elif any(found.key.get("state") for found in primaries if found.question in QUESTIONS):
             yield "To audit a model of your own, use `lamaudit score` or `lamaudit run --recipe`."
-        elif results.kind not in ("policy", "seeds"):
+        elif self.lineup:
             yield "Test the codes in a policy: no verdict here shows that one would succeed."
         yield "For a paper, take the claims from summary.md and the method from methods.tex."
 

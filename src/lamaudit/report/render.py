@@ -5,32 +5,35 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.exhibits import (
-    Figure,
+    Faint,
     Section,
     Strong,
     Table,
     column_groups,
     column_titles,
     row_groups,
+    top_and_rest,
 )
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
-from lamaudit.report.opening import Opening, headline
+from lamaudit.report.opening import Opening, headline, sentence
 from lamaudit.report.outputs import METHODS_FILE, PAGE_FILE, SUMMARY_FILE, write_outputs
 from lamaudit.report.summary import summary_markdown
-from lamaudit.report.verdicts import evidence, overview, prose_and_code, tone
+from lamaudit.report.verdicts import evidence, prose_and_code, tone
+
+T = TypeVar("T")
 
 _TITLES = {
-    "demo": "Audit of simulated worlds",
+    "demo": "Demo",
     "score": "What the codes carry",
     "policy": "Downstream policy study",
     "seeds": "Paired effects and seed budget",
@@ -46,23 +49,15 @@ def _in_words(value: Any) -> str:
     return "not set" if value is None else str(value)
 
 
-def _grouped(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
+def _grouped(pairs: Sequence[tuple[str, T]]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
     for name, member in pairs:
         groups.setdefault(name, []).append(member)
     return groups
 
 
-def _lead_figure(sections: Sequence[Section]) -> Figure | None:
-    """The figure of the page's first screen: the first in a main section, narrow if it can be."""
-    later = (section for section in sections if section.main and not section.first)
-    main = (exhibit for section in later for exhibit in section.exhibits)
-    first = next((exhibit for exhibit in main if isinstance(exhibit, Figure)), None)
-    return first and replace(first, narrow_on_page=first.fits_a_column)
-
-
-def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, bytes]) -> str:
-    """The page, with each figure's SVG (by figure name) inside it."""
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lamaudit.report"),
         autoescape=True,
@@ -72,26 +67,32 @@ def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, 
     )
     environment.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
+    environment.tests["faint"] = lambda cell: isinstance(cell, Faint)
     environment.globals.update(tone=tone, questions=QUESTIONS)
+    plain = (column_groups, column_titles, row_groups, top_and_rest, evidence, headline, sentence)
     environment.filters.update(
-        column_groups=column_groups,
-        column_titles=column_titles,
-        row_groups=row_groups,
-        evidence=evidence,
-        headline=headline,
+        {function.__name__: function for function in plain},
         prose_and_code=prose_and_code,
         in_words=_in_words,
         slug=lambda text: re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"),
     )
-    pictures = (one.get("pictures", {}).get("neighbours") for one in results.datasets)
-    return environment.get_template("page.html").render(
+    return environment
+
+
+def template(name: str) -> jinja2.Template:
+    """One of the files in ``templates``."""
+    return _environment().get_template(name)
+
+
+def page_html(results: Results, sections: Sequence[Section], svgs: Mapping[str, bytes]) -> str:
+    """The page, with each figure's SVG (by figure name) inside it."""
+    return template("page.html").render(
         opening=Opening(results),
-        lead=_lead_figure(sections),
-        sample=next((rows[0]["tiles"][0] for rows in pictures if rows), None),
         title=_TITLES.get(results.kind, "Audit of a latent action model"),
         results=results,
-        overview=overview(results.findings),
+        methods=methods_paragraph(results),
         sections=sections,
+        folds=_grouped([(one.under or one.title, one) for one in sections if not one.main]),
         images={name: base64.b64encode(svg).decode() for name, svg in svgs.items()},
         warnings=_grouped([(notice.code, notice.message) for notice in results.warnings]),
         failures=_grouped([(reason, cell) for cell, reason in results.failures.items()]),
@@ -105,14 +106,14 @@ def render(results: Results, sections: Sequence[Section], folder: Path) -> None:
     if len(set(names)) < len(names):
         raise ValueError(f"two exhibits share a name: {[name for _, name in names]}")
     files: dict[str, str | bytes] = {}
-    svgs, data_and_seeds, lead = {}, scope(results), _lead_figure(sections)
+    svgs, data_and_seeds = {}, scope(results)
     for exhibit in exhibits:
         if isinstance(exhibit, Table):
             files[f"tables/{exhibit.name}.tex"] = table_tex(exhibit, data_and_seeds)
         else:
             from lamaudit.report.figures import draw  # Importing matplotlib takes most of a second.
 
-            pdf, svgs[exhibit.name] = draw(lead if lead and lead.name == exhibit.name else exhibit)
+            pdf, svgs[exhibit.name] = draw(exhibit)
             files[f"figures/{exhibit.name}.pdf"] = pdf
             files[f"figures/{exhibit.name}.svg"] = svgs[exhibit.name]
             files[f"figures/{exhibit.name}.tex"] = figure_tex(exhibit, data_and_seeds)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lamaudit.core.results import Results
 from lamaudit.report import policy, seeds
 from lamaudit.report.audit.action import action_section
-from lamaudit.report.audit.codes import codes_section
-from lamaudit.report.audit.comparison import comparison_section
-from lamaudit.report.audit.control import control_section, destruction_section
+from lamaudit.report.audit.comparison import models_sections
+from lamaudit.report.audit.control import control_section, destruction_section, folds_section
 from lamaudit.report.audit.data import data_section
-from lamaudit.report.audit.demo import outcomes_section, two_models_section
+from lamaudit.report.audit.demo import outcomes_section
 from lamaudit.report.audit.diagnostics import bounds_section, collapse_section
 from lamaudit.report.audit.effects import (
     decoders_section,
@@ -19,22 +20,16 @@ from lamaudit.report.audit.effects import (
 )
 from lamaudit.report.audit.geometry import geometry_section
 from lamaudit.report.audit.layout import AuditIndex
-from lamaudit.report.audit.pictures import pictures_section
-from lamaudit.report.audit.predicting import predicting_section
+from lamaudit.report.audit.pictures import pictures_sections
 from lamaudit.report.audit.repair import repair_section
 from lamaudit.report.audit.scored import exact_section, scored_section
 from lamaudit.report.audit.succession import succession_section
 from lamaudit.report.exhibits import Section
 
 _BUILDERS = (
-    comparison_section,
-    two_models_section,
-    control_section,
-    codes_section,
+    folds_section,
     scored_section,
-    outcomes_section,
     exact_section,
-    pictures_section,
     effects_section,
     succession_section,
     action_section,
@@ -46,15 +41,17 @@ _BUILDERS = (
     bounds_section,
     geometry_section,
     repair_section,
-    predicting_section,
-    data_section,
 )
 
 
 def _audit_sections(results: Results) -> list[Section]:
     """The exhibits of ``demo``, ``run``, ``score`` and ``collect``, and of merged reports."""
     index = AuditIndex(results)
-    return [found for build in _BUILDERS if (found := build(index)) is not None]
+    found = [control_section(index), outcomes_section(index), *models_sections(index)]
+    under = "The paper's diagnostics" if index.scored and not index.main else ""
+    details = [replace(one, under=under) for build in _BUILDERS if (one := build(index))]
+    found += [*pictures_sections(index), *details, data_section(index)]
+    return list(filter(None, found))
 
 
 _EXPERIMENTS = {"seeds": seeds.sections, "policy": policy.sections}

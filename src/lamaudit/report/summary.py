@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lamaudit.core.formatting import counted, one_line
 from lamaudit.core.results import Results
 from lamaudit.questions import QUESTIONS
-from lamaudit.report.audit.comparison import choice
 from lamaudit.report.methods import methods_paragraph
 from lamaudit.report.opening import Opening
 from lamaudit.report.verdicts import Answer, prose_and_code, sign_count
@@ -29,13 +28,13 @@ def _message(text: str) -> str:
     return "".join(f"`{piece}`" if code else _MARKUP.sub(_QUOTED, piece) for piece, code in pieces)
 
 
-def _result(answer: Answer) -> list[str]:
+def _result(answer: Answer, dissent: Mapping[str, str]) -> list[str]:
     found = answer.primary
     told = [f"`{found.verdict}`.", escape(found.summary), _message(found.note)]
     if found.positive is not None and found.seeds > 1 and found.question in _COUNTED_BY_SEED:
         count, exact = sign_count(found)
         told.append(f"{count} seeds point this way{exact}.")
-    for verdict, subjects in answer.dissent.items():
+    for verdict, subjects in dissent.items():
         told.append(f"But the verdict is `{verdict}` for {escape(subjects)}.")
     return [f"**{escape(answer.asked or found.question)}** {' '.join(filter(None, told))}", ""]
 
@@ -57,7 +56,7 @@ def _claims(opening: Opening) -> list[str]:
         if fault := found.details.get("degenerate"):
             lines.append(f"- Nothing on {question.topic}. {escape(fault)}")
         elif found.verdict in question.claims:
-            scope = " This does not hold for every model: see above." if answer.dissent else ""
+            scope = " This does not hold for every model." if answer.dissent else ""
             lines.append(f"- {question.claims[found.verdict]}{scope}")
         else:
             still_open.append(f"- These results do not settle {question.topic}.")
@@ -77,13 +76,16 @@ def summary_markdown(results: Results) -> str:
     if results.failures:
         failed = counted(len(results.failures), "cell")
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
-    if results.comparison:
-        lines += _section("Which model to pick", [escape(choice(results.comparison))])
-    found = [line for answer in opening.answered for line in _result(answer)]
+    if pick := opening.pick:
+        lines += _section("Which model to pick", [escape(" ".join([f"{pick[0]}:", *pick[1]]))])
+    lines += _section("What is wrong", [f"- {escape(one)}" for one in opening.problems])
+    # Where models are ranked, the answers are about the first, and its table has the others.
+    found = [line for a in opening.answered for line in _result(a, {} if pick else a.dissent)]
+    found = [f"These answers are about {escape(opening.whose)}.", ""] * bool(pick and found) + found
     together = [opening.together, ""] if opening.together else []
     lines += _section("What was found", found + together + _untested(opening))
     lines += _section("What may be claimed", _claims(opening))
-    warnings = [f"- {_message(text[:1].upper() + text[1:])}." for text in opening.warnings]
+    warnings = [f"- {_message(text)}" for text in opening.warnings]
     lines += _section("Warnings", warnings)
     lines += _section("Method", [escape(methods_paragraph(results))])
     departures = [f"- {escape(one)}" for one in results.provenance.get("departures", [])]

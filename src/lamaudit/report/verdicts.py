@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lamaudit.core.formatting import number, span
+from lamaudit.core.formatting import counted, number, span
 from lamaudit.core.results import Finding
 from lamaudit.questions import QUESTIONS
 
@@ -59,7 +59,7 @@ class Answer:
             if other.verdict != self.primary.verdict:
                 subjects.setdefault(other.verdict, []).append(other.subject)
         return {
-            verdict: first + (f", and {len(rest)} more" if rest else "")
+            verdict: first + (f" and {counted(len(rest), 'other')}" if rest else "")
             for verdict, (first, *rest) in subjects.items()
         }
 
@@ -71,26 +71,6 @@ def answers(findings: Sequence[Finding]) -> list[Answer]:
         by_question.setdefault(finding.question, []).append(finding)
     ranked = (sorted(group, key=lambda found: not found.primary) for group in by_question.values())
     return [Answer(group[0], group[1:]) for group in ranked if group]
-
-
-def overview(findings: Sequence[Finding]) -> dict[str, dict[str, Finding]]:
-    """For each subject, its first finding on each question.
-
-    Where some subjects have several verdicts, those with only one are left out.
-    """
-    asked = [found for found in findings if found.question in QUESTIONS]
-    rows: dict[frozenset[tuple[str, str]], dict[str, Finding]] = {}
-    for found in (found for found in asked if "objective" in found.key):
-        key = frozenset(item for item in found.key.items() if item[0] != "measure")
-        rows.setdefault(key, {}).setdefault(found.question, found)
-    least = min(2, max(map(len, rows.values()), default=0))
-    shown = {}
-    for key, row in rows.items():
-        # A question that was not tested has one finding for its whole data set.
-        shared = {found.question: found for found in asked if set(found.key.items()) < key}
-        if len(row) >= least:
-            shown[next(iter(row.values())).subject] = shared | row
-    return shown
 
 
 def tone(question: str, verdict: str) -> str:

@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 _PIXELS = Pixels((16, 16))
 _MODELS: dict[str, dict[str, Any]] = {
-    "model A": {"method": "adaworld"},
-    "model B": {
+    "wide": {"method": "adaworld"},
+    "narrow": {
         **{"method": "ac-lam", "network": "plain-convolutional"},
         **{"code_tokens": 1, "code_width": 2, "codebook_size": 128},
     },
 }
-"""They were chosen for their outcome. B's two numbers go to the background, which moves most."""
+"""They were chosen for their outcome. The narrow code goes to the background, which moves most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,22 +64,28 @@ class _Training:
 
 @dataclass(frozen=True, eq=False)
 class DemoModels(CodeSource):
-    """Both models, trained for ``steps`` on the real pairings unless their weights are stored."""
+    """Both models at each seed, trained for ``steps`` unless their weights are stored."""
 
     steps: int
+    seeds: int
     settings: ScoreSettings
 
     def resolve(self, data: Prepared) -> Models:
         frames, frames_hash = observations(data.dataset, _PIXELS)
         cell = Cell("", "", "unconstrained", "real", data.pairings.rule, 0, 0, "")
         _, states = training_states(data.pairings, cell, ScheduleSettings())
-        runs = {name: _Training(TrainingData(frames, states), _MODELS[name]) for name in _MODELS}
+        designs = {
+            name + f", seed {seed}" * (self.seeds > 1): {**design, "seed": seed}
+            for name, design in _MODELS.items()
+            for seed in range(self.seeds)
+        }
+        runs = {name: _Training(TrainingData(frames, states), designs[name]) for name in designs}
         keys = {
             name: f"weights/{digest(PIXEL_VERSION, design, self.steps, frames_hash, states)}"
-            for name, design in _MODELS.items()
+            for name, design in designs.items()
         }
         jobs = [one.job(name, keys[name], self.steps) for name, one in runs.items()]
-        title, execution = "Training two pixel models", self.settings.execution
+        title, execution = "Training the models", self.settings.execution
         if failures := run_jobs(jobs, data.store, execution, title, prerequisite=True):
             raise LamauditError(f"A pixel model failed to train: {next(iter(failures.values()))}")
         models = {name: one.restored(data.store.read(keys[name])) for name, one in runs.items()}

@@ -18,7 +18,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Indices
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import Row
+from lamaudit.core.results import Row, variant_parts
 from lamaudit.core.storage.files import read_bytes, read_record
 from lamaudit.core.storage.store import Store
 
@@ -158,22 +158,37 @@ def _rename_policy_fields(finding: dict[str, Any], seeds: int | None) -> None:
         details["resampled"] = "initial states"
 
 
-def _add_to_comparison(comparison: dict[str, Any]) -> None:
+def _key_of(model: Mapping[str, Any], data: str, findings: Sequence[Any]) -> dict[str, str]:
+    """The key columns of a compared model, which format 1 knew by its name and its data's."""
+    for found in findings:
+        parts = variant_parts(found.get("variant", ""))
+        name = "/".join(filter(None, (found.get("family"), parts.get("checkpoint"))))
+        on = " with ".join(filter(None, (found.get("dataset"), found.get("encoder"))))
+        on += f", gap={parts['gap']}" if "gap" in parts else ""
+        is_named = name in (model["name"], f"{model['family']}/{model['name']}")
+        if is_named and "level" in found and (data == on or data.startswith(f"{on} (")):
+            return {**{name: found[name] for name in found if name in Row._fields}, "measure": ""}
+    return {}
+
+
+def _add_to_comparison(comparison: dict[str, Any], findings: Sequence[Any]) -> None:
     """Format 1 set no model against a constant, and corrected for their number (Bonferroni)."""
     models, best_copies = comparison["models"], comparison.pop("best_copies")
     differences = sum(model["difference"] is not None for model in models)
     comparison |= {"beside": None, "constant": None, "confidence": 1 - 0.01 / max(differences, 1)}
+    comparison["note"] = ""
     comparison["why_none"] = "not-measured" if comparison["best"] is None else None
     for model in models:
         copies = model["standing"] == "best" and best_copies
         model |= {"beside": None, "leakage": "yes" * copies, "warnings": []}
+        model["key"] = _key_of(model, comparison["data"], findings)
 
 
 def upgrade_report(report: dict[str, Any]) -> None:
     """Add, in place, what the findings and the comparison of a parsed ``report.json`` lack."""
     if report["format"] == 1 and (comparison := report.get("comparison")):
         for one in (comparison, *comparison["others"]):
-            _add_to_comparison(one)
+            _add_to_comparison(one, report["findings"])
     for finding in report["findings"]:
         if "interval" not in finding:
             _add_interval(finding, report["kind"])

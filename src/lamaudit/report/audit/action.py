@@ -107,13 +107,12 @@ def action_section(index: AuditIndex) -> Section | None:
     named = index.names(arms)
     trained = [(named[subject], _arm_name(arm), arm) for subject in arms for arm in arms[subject]]
     scored = [
-        (name, GIVEN, index.own(subject)) for subject, name in index.names(index.scored).items()
+        (name, GIVEN, index.own(subject)) for subject, name in index.names(index.leading).items()
     ]
     return section(
-        "Action content",
-        "How much of the action a linear probe can read. A probe can read pose in place of action, "
-        "so the verdict rests on the gain over the source frame. If a low error went "
-        "with useful codes, the models with the lowest errors would score highest.",
+        "The paper's linear probe",
+        "It reads the action in raw units, so its scores differ from those of the probe above. If "
+        "a low error went with useful codes, the lowest errors would score highest.",
         _table_5(index, arms),
         _dimensions(index, trained + scored),
     )

@@ -178,6 +178,14 @@ def control_section(index: AuditIndex) -> Section | None:
         "right, with black to the left), and does so on the same real frames too, a lower error "
         "survives as evidence.",
         _figure_1b(index),
+        main=True,
+    )
+
+
+def folds_section(index: AuditIndex) -> Section | None:
+    return section(
+        "The errors, and how far the loss lowers them",
+        "",
         _table_1(index),
         _shares_kept(index),
         pairing_table(
@@ -187,7 +195,6 @@ def control_section(index: AuditIndex) -> Section | None:
             "Real and destroyed pairings",
             "Table II",
         ),
-        main=True,
     )
 
 

@@ -34,6 +34,8 @@ def data_section(index: AuditIndex) -> Section | None:
         label = _name(described, several_gaps)
         splits = [described["splits"][split] for split in _SPLITS]
         counts = [split[kind] for kind in ("recordings", "transitions") for split in splits]
+        used = described.get("recordings_used", {}).get("test", {})
+        counts += [used.get("triples"), used.get("probes")]
         counts += [sum(described["dropped"].values()), described["feature_size"]]
         sizes.append([label, *map(count, counts)])
         dropped = {f"dropped: {reason}": amount for reason, amount in described["dropped"].items()}
@@ -42,6 +44,7 @@ def data_section(index: AuditIndex) -> Section | None:
     columns: list[Heading] = [
         (kind, split) for kind in ("Recordings", "Transitions") for split in _SPLITS
     ]
+    used_for = [("Test recordings used", kind) for kind in ("errors", "probes")]
     return section(
         "Data",
         "Whole recordings go to one split. Models and probes are fitted on the training split, "
@@ -51,7 +54,7 @@ def data_section(index: AuditIndex) -> Section | None:
             "data",
             "Sizes",
             "What each data set holds.",
-            ["Data", *columns, "Dropped", "Features"],
+            ["Data", *columns, *used_for, "Dropped", "Features"],
             sizes,
         ),
         table(

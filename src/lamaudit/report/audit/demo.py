@@ -1,51 +1,10 @@
-"""The two contrasts that the demo is built to show."""
+"""The two simulated worlds of ``demo --paper``, side by side."""
 
 from __future__ import annotations
 
-from lamaudit.measures.headlines import HEADLINES
 from lamaudit.report.audit.layout import AuditIndex, figure, section, seed_dots
-from lamaudit.report.audit.pictures import gallery
 from lamaudit.report.audit.succession import CHANCE, STATISTICS, rate_dots
-from lamaudit.report.exhibits import DotPanel, Dots, Section
-
-_ACTION_GAIN = HEADLINES["action_gain"]
-
-
-def two_models_section(index: AuditIndex) -> Section | None:
-    errors, gains = [], []
-    for subject in index.scored if index.results.kind == "demo" else ():
-        arm, name = index.own(subject), subject.model.family
-        errors.append(Dots(name, [], arm.mean("additivity"), arm.interval("additivity")))
-        if found := index.finding(_ACTION_GAIN.question, subject):
-            gains.append(Dots(name, [], found.estimate, found.interval, note=found.verdict))
-    panels = [
-        DotPanel(
-            "Additivity error (lower looks better)", errors, "The usual error", include=(0, 1)
-        ),
-        DotPanel(
-            "Action gain (higher is better)", gains, "Does it give the action?", include=(0, 1)
-        ),
-    ]
-    shown = figure(
-        "two_models",
-        "Two pixel models, chosen to show that the lower error can miss the action",
-        "Action gain is the R² that the code adds to a probe of the source frame. The 95% "
-        "intervals are over test recordings.",
-        panels if gains else [],
-    )
-    if shown is None:
-        return None
-    predictions = (gallery(described, "predictions") for described in index.results.datasets)
-    return Section(
-        "Two models, chosen to differ",
-        "Both models were trained to predict the pixel world's next frame. Model A has a wide code "
-        "and no algebraic loss. Model B has a code of two numbers, and a loss that makes its codes "
-        "compose. They were chosen to show what can happen, and say nothing of how often "
-        "it does. Look at whether each decoder moves the red dot.",
-        [shown],
-        main=True,
-        galleries=list(filter(None, predictions)),
-    )
+from lamaudit.report.exhibits import DotPanel, Section
 
 
 def outcomes_section(index: AuditIndex) -> Section | None:

@@ -19,6 +19,7 @@ from lamaudit.report.audit.layout import (
 from lamaudit.report.exhibits import Figure, PlotPanel, Section, Series
 
 _BINS = [str(number + 1) for number in range(BINS)]
+_MOST_FIGURES = 3
 _MIDDLE = _BINS[BINS // 2]
 _AXES = {
     "bend": ("additivity", "Bend angle (degrees)"),
@@ -103,12 +104,14 @@ def geometry_section(index: AuditIndex) -> Section | None:
     labels = index.names(pooled(index.described))
     figures = [
         _figure_2(index, subjects, f"_{place}" if place > 1 else "", labels[group])
-        for place, (group, subjects) in enumerate(groups.items(), 1)
+        for place, (group, subjects) in enumerate(list(groups.items())[:_MOST_FIGURES], 1)
     ]
     return section(
         "Geometry of the triples",
         "The error is a ratio. Where the error changes across triples while its numerator stays "
         "flat, the change comes from the normaliser: from the shape of the triple, and not from "
-        "how well its codes compose.",
+        "how well its codes compose."
+        + f" The first {_MOST_FIGURES} models are drawn."
+        * (len(groups) > _MOST_FIGURES),
         *figures,
     )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from lamaudit.core.formatting import MISSING, Format, number
 from lamaudit.core.index import Arm, Index, ModelKey, Subject, average
-from lamaudit.core.results import Results, Role, variant_parts, variant_text
+from lamaudit.core.results import Results, Role, every_comparison, variant_parts, variant_text
 from lamaudit.models.objectives import OBJECTIVES
-from lamaudit.report.exhibits import Colour, Dots, Exhibit, Figure, Panel, Section, Table
+from lamaudit.report.exhibits import Colour, DotPanel, Dots, Exhibit, Figure, Panel, Section, Table
 from lamaudit.report.verdicts import interval_rule
 
 GIVEN = "as given"
@@ -22,7 +23,7 @@ ARM_COLOURS: dict[str, Colour] = dict(
 ERRORS = ("additivity", "reversibility")
 PAIRINGS = ("real", "destroyed")
 ARM_COLUMNS = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in PAIRINGS]
-_MODEL_PARTS = 4
+_MODEL_PARTS, _MOST_DRAWN = 4, 8
 
 Heading = str | tuple[str, str]
 
@@ -57,8 +58,9 @@ class AuditIndex(Index):
         constrained: Every subject with a constrained objective.
         main: Of those, each model's first objective under its data set's main triple rule.
         scored: The trained models that were scored as given.
+        leading: Those of them that are not ranked, or that come first in a ranking.
         without_loss: The subjects of models that were trained, and have no algebraic loss.
-        described: The main and the scored subjects, and those without a loss.
+        described: The main and the leading subjects, and those without a loss.
     """
 
     def __init__(self, results: Results) -> None:
@@ -74,11 +76,18 @@ class AuditIndex(Index):
             for one in self.constrained
             if one.objective == first[one.model] and one.model.triple_rule == rules[one.model[:4]]
         ]
-        self.scored = [subject for subject in every if subject.role is Role.GIVEN]
+        first_levels: dict[object, Subject] = {}
+        for arm in self.with_role(Role.GIVEN):
+            subject = Subject(arm.model, arm.objective, arm.variant)
+            first_levels.setdefault((arm.model._replace(level=""), arm.variant), subject)
+        self.scored = list(first_levels.values())
+        rankings = every_comparison(results.comparison)
+        behind = {Subject.at(each["key"]) for one in rankings for each in one["models"][1:]}
+        self.leading = [subject for subject in self.scored if subject not in behind]
         self.without_loss = [
             one for one in every if one.objective == "unconstrained" and one.model not in first
         ]
-        self.described = self.main + self.scored + self.without_loss
+        self.described = self.main + self.leading + self.without_loss
 
     def references(self, *families: str) -> list[Arm]:
         """The hand-built codes of these families."""
@@ -200,11 +209,23 @@ def figure(
     columns: int = 1,
     counterpart: str = "",
 ) -> Figure | None:
-    """A figure, or None if it has no panel."""
-    return Figure(name, title, caption, panels, columns, counterpart) if panels else None
+    """A figure of the first few panels and models, or None if it has no panel."""
+
+    def trimmed(panel: Panel) -> Panel:
+        if not isinstance(panel, DotPanel):
+            return panel
+        first = list(dict.fromkeys(dots.label for dots in panel.dots))[:_MOST_DRAWN]
+        return replace(panel, dots=[dots for dots in panel.dots if dots.label in first])
+
+    drawn = [trimmed(panel) for panel in panels[:_MOST_DRAWN]]
+    if drawn != list(panels):
+        caption += f" Only the first {_MOST_DRAWN} are drawn."
+    return Figure(name, title, caption, drawn, columns, counterpart) if panels else None
 
 
-def section(title: str, text: str, *exhibits: Exhibit | None, main: bool = False) -> Section | None:
+def section(
+    title: str, text: str, *exhibits: Exhibit | None, main: bool = False, first: bool = False
+) -> Section | None:
     """A section of the exhibits that exist, or None if none does."""
     present = [exhibit for exhibit in exhibits if exhibit is not None]
-    return Section(title, text, present, main) if present else None
+    return Section(title, text, present, main, first=first) if present else None

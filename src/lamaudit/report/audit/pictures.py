@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from lamaudit.report.audit.layout import AuditIndex
@@ -10,7 +11,9 @@ from lamaudit.report.exhibits import Gallery, Section
 
 # More would take the page past 10 MB.
 _MOST_DATA_SETS = 6
+_ROWS_OPEN = 2
 _ACROSS = {"swap": 3, "predictions": 2}
+_FRAMES = {"predictions": ("source", "true target", "predicted", "with another code")}
 _PAIR = "Each picture is a source and its target, with its recording and its action or label."
 _KINDS = {
     "entries": (
@@ -29,10 +32,9 @@ _KINDS = {
         f"pose. {_PAIR}",
     ),
     "predictions": (
-        "The decoder's prediction with its own code, and with another pair's",
-        "Each picture is a source, its true target, the prediction from the pair's own code, and "
-        "the prediction from the code of another pair. If the code is a motion, the last shows "
-        "this scene moved in another way. If it is a copy, the last shows the other scene.",
+        "What the model's own decoder predicts",
+        "If the code is a motion, another pair's code moves this scene in another way. If it is a "
+        "copy, the other scene appears. The pairs are random ones from the test recordings.",
     ),
     "swap": (
         "True successors and impostors",
@@ -42,35 +44,35 @@ _KINDS = {
 }
 
 
-def gallery(described: Mapping[str, Any], kind: str, data: str = "") -> Gallery | None:
-    """One kind of picture of a data set, if it has any. ``data`` ends the title."""
-    if not (rows := described.get("pictures", {}).get(kind)):
-        return None
+def _gallery(described: Mapping[str, Any], kind: str, data: str) -> Gallery:
+    """One kind of picture of a data set. ``data`` ends the title."""
     title, caption = _KINDS[kind]
-    model = f" The model is {described['pictured_model']}."
-    whose = "" if kind in ("swap", "predictions") else model  # Their rows are named.
-    return Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4))
-
-
-def pictures_section(index: AuditIndex) -> Section | None:
-    """The pictures that were stored with each data set's results."""
-    pictured = [described for described in index.results.datasets if "pictures" in described]
-    # The demo shows its predictions with its two models.
-    kinds = [kind for kind in _KINDS if (index.results.kind, kind) != ("demo", "predictions")]
-    galleries = [
-        found
-        for described in pictured[:_MOST_DATA_SETS]
-        for kind in kinds
-        if (found := gallery(described, kind, f", in {described['name']}" * (len(pictured) > 1)))
-    ]
-    left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown." * bool(
-        pictured[_MOST_DATA_SETS:]
+    whose = (
+        "" if kind in ("swap", "predictions") else f" The model is {described['pictured_model']}."
     )
+    rows = described["pictures"][kind]
+    return Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4), _FRAMES.get(kind, ()))
+
+
+def pictures_sections(index: AuditIndex) -> Iterator[Section]:
+    """The stored pictures. For trained models, the predictions and one more kind stand open."""
+    pictured = [described for described in index.results.datasets if "pictures" in described]
+    galleries = [
+        _gallery(described, kind, f", in {described['name']}" * (len(pictured) > 1))
+        for described in pictured[:_MOST_DATA_SETS]
+        for kind in sorted(_KINDS, key=lambda kind: kind != "predictions")
+        if described["pictures"].get(kind)
+    ]
+    count = (2 if galleries[0].frames else 1) if galleries and index.scored else 0
+    shown = [replace(one, rows=one.rows[:_ROWS_OPEN]) for one in galleries[:count]]
+    galleries[:count] = [replace(one, rows=one.rows[_ROWS_OPEN:]) for one in galleries[:count]]
+    if shown:
+        yield Section("What the frames show", "", main=True, galleries=shown)
+    left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown."
     text = (
         "Every example is from a test recording, and was drawn with a fixed seed by the rule in "
-        "its caption. None was picked. An action is the mean over the pair's steps, in the "
-        f"dimensions that vary most. To leave all frames out, pass --no-pictures.{left_out}"
-    )
-    return (
-        Section("What the frames show", text, main=True, galleries=galleries) if galleries else None
-    )
+        "its caption. An action is the mean over the pair's steps, in the dimensions that vary "
+        "most. To leave all frames out, pass --no-pictures."
+    ) + left_out * (len(pictured) > _MOST_DATA_SETS)
+    if rest := [one for one in galleries if one.rows]:
+        yield Section("More pictures" if shown else "Pictures", text, galleries=rest)

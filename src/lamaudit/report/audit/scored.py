@@ -13,7 +13,6 @@ from lamaudit.report.audit.layout import (
     table,
     variant_in_words,
 )
-from lamaudit.report.audit.predicting import in_a_sentence
 from lamaudit.report.exhibits import Section, Table
 
 _REFERENCES = {
@@ -81,13 +80,11 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
 
 def scored_section(index: AuditIndex) -> Section | None:
     return section(
-        "The model beside reference codes",
+        "The algebraic errors",
         "Without any training, a constant code scores exactly 1 and 2, and a plain difference of "
         "features scores 0. A higher error on destroyed pairings may only mean that the model "
-        "never saw such pairs: testing the certificate takes retraining. "
-        + in_a_sentence("additivity", "a low additivity error"),
+        "never saw such pairs: testing the certificate takes retraining.",
         _errors(_codes(index)),
-        main=True,
     )
 
 
@@ -117,5 +114,4 @@ def exact_section(index: AuditIndex) -> Section | None:
             ],
             labels=2,
         ),
-        main=True,
     )

@@ -99,7 +99,7 @@ def succession_section(index: AuditIndex) -> Section | None:
     drawn = [
         subject for subject in subjects if subject in index.main or subject.objective == "repair"
     ]
-    drawn += index.scored + index.without_loss
+    drawn += index.leading + index.without_loss
     return section(
         "Succession",
         "The code has learned succession if it picks the true successor more often than it does "

@@ -1,0 +1,147 @@
+"""What a reader of `score` sees first: the terminal, the page, and the results in a notebook."""
+
+import re
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+
+import pytest
+from support.own_models import unmixed_world, value
+
+import lamaudit
+from lamaudit.cli.summary import print_summary, table_lines
+from lamaudit.core.notices import WARNINGS, Notice
+from lamaudit.report.exhibits import Figure, Table
+from lamaudit.report.methods import methods_paragraph
+from lamaudit.report.render import page_html
+from lamaudit.report.sections import sections
+
+QUICK = {"workers": 1, "held_out": True, "bootstrap_draws": 200, "page": False}
+NUISANCE = {0: 3.0, 100: 0.2, 200: 0.0}
+
+
+def load(path):
+    return lambda a, b: (b - a)[:, :4] + float(path.read_text()) * (b - a)[:, 4:]
+
+
+@pytest.fixture(scope="module")
+def checkpoints(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoints")
+    for step, nuisance in NUISANCE.items():
+        (folder / f"step={step}.pt").write_text(str(nuisance))
+    return [folder / f"step={step}.pt" for step in NUISANCE]
+
+
+def scored(out, checkpoints, **settings):
+    settings = {**QUICK, "questions": ["transfer", "leakage"], **settings}
+    return lamaudit.score(unmixed_world(), model=load, checkpoint=checkpoints, out=out, **settings)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory, checkpoints):
+    return scored(tmp_path_factory.mktemp("out"), checkpoints)
+
+
+def with_many(results, count):
+    """The same results, with copies of the last model under long names and with every fault."""
+    last = results.comparison["models"][-1]
+    rows, findings, models = list(results.rows), list(results.findings), []
+    for step in range(300, 300 + count):
+        name = f"a_long_name_of_a_run/epoch=12-step={step}-val_loss=0.0123.ckpt"
+        was, variant = last["key"]["variant"], {"variant": f"checkpoint={name}"}
+        rows += [row._replace(**variant) for row in results.rows if row.variant == was]
+        own = (one for one in results.findings if one.key.get("variant") == was)
+        findings += [replace(one, key=one.key | variant) for one in own]
+        faults = ["code-collapse", "decoder-ignores-code", "zero-code"][step % 3 :]
+        models += [
+            last | {"name": name, "step": step, "key": last["key"] | variant, "warnings": faults}
+        ]
+    comparison = results.comparison | {"models": results.comparison["models"] + models}
+    return replace(results, rows=rows, findings=findings, comparison=comparison)
+
+
+def unfolded_words(page):
+    body = re.sub(
+        r"</summary>(?:(?!<details).)*?</details>",
+        "</summary>",
+        page.split("<body>")[1].split('class="folds"')[0],
+        flags=re.S,
+    )
+    return unescape(re.sub(r"<[^>]*>", " ", body)).split()
+
+
+@pytest.mark.parametrize("more", [0, 5, 47])
+def test_the_terminal_and_the_page_stay_short_with_any_number_of_models(
+    results, more, capsys, monkeypatch
+):
+    monkeypatch.setenv("COLUMNS", "80")
+    many = replace(with_many(results, more), folder=None)
+    print_summary(many)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    (best,) = [line.split() for line in lines if line.startswith("step=200.pt")]
+    own = value(results, "probe_few_labels", variant="checkpoint=step=200.pt")
+    assert best[1:3] == ["best", f"{own:.2f}"]
+    assert "Keep step=200.pt" in "".join(lines) and "step=200.pt is not collapsed" in "".join(lines)
+
+    shown = sections(many)
+    figures = [one for section in shown for one in section.exhibits if isinstance(one, Figure)]
+    assert len(figures) == sum(
+        isinstance(one, Figure) for each in sections(results) for one in each.exhibits
+    )
+    page = page_html(many, shown, dict.fromkeys((one.name for one in figures), b""))
+    assert 200 < len(unfolded_words(page)) < 600  # Pictures and the folds' titles need the rest.
+    assert all(one["name"] in page for one in many.comparison["models"])
+
+
+def test_the_terminal_fits_a_screen_when_everything_is_wrong_at_once(results, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    many = with_many(results, 9)
+    many.comparison["note"] = "A long caveat. " * 9
+    many.failures = {f"cell {at}": f"It ran out of memory, at step {at}. " * 5 for at in range(9)}
+    many.warnings = [Notice(code, "") for code in WARNINGS]
+    assert print_summary(replace(many, folder=Path("out"))) == 1
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) <= 24 and "INCOMPLETE: 9 cells" in printed
+
+
+def test_the_bar_and_the_curve_show_the_table_s_numbers(results):
+    table, curve = sections(results)[0].exhibits
+    plain = value(results, "probe_few_labels", family="difference")
+    assert (curve.panels[0].y_guides[0].value, table.rows[3][2]) == (plain, f"{plain:.2f}")
+    data = unmixed_world()
+    variances = (data.features[data.target] - data.features[data.source]).var(axis=0)
+    action, nuisance = variances[:4].sum(), variances[4:].sum()
+    true = [action / (action + weight**2 * nuisance) for weight in sorted(NUISANCE.values())]
+    assert [bar["action"] for bar in table.bars[:3]] == pytest.approx(true, abs=0.1)
+    assert all(min(bar.values()) >= 0 and sum(bar.values()) <= 1 for bar in table.bars if bar)
+
+
+def test_names_that_are_shortened_stay_distinct():
+    names = [f"{'run/' * 5}lr={rate}/{'checkpoints/' * 2}last.ckpt" for rate in "123"]
+    table = Table(
+        "t", "", "", ["Model", "a", "b" * 30], [[name, "1", "2"] for name in names], minor=[2]
+    )
+    lines = table_lines(table, 50)
+    assert len(set(lines)) == 4 and max(map(len, lines)) <= 50
+
+
+def test_a_notebook_gets_a_frame_a_short_repr_and_html_and_loading_writes_nothing(results):
+    files = {path: path.stat().st_mtime_ns for path in results.folder.rglob("*")}
+    loaded = lamaudit.load(results.folder)
+    frame = loaded.table()
+    assert list(frame.index) == ["step=200.pt", "step=100.pt", "step=0.pt"]
+    assert list(frame.step) == [200, 100, 0]
+    assert frame.action_gain.iloc[1] == value(
+        results, "action_gain", variant="checkpoint=step=100.pt"
+    )
+    assert len(repr(loaded)) < 400 and "step=200.pt" in repr(loaded)
+    assert "Keep step=200.pt" in loaded._repr_html_()
+    assert files == {path: path.stat().st_mtime_ns for path in results.folder.rglob("*")}
+
+
+def test_the_methods_name_the_checkpoint_by_its_step_and_no_file(results):
+    paragraph = methods_paragraph(results)
+    for words in ("checkpoint at step 200", "(4 numbers)", "8 frozen features", "small MLPs"):
+        assert words in paragraph
+    assert ".pt" not in paragraph and ".py" not in paragraph
