@@ -8,6 +8,8 @@ Each step resumes, and keeps what it makes in DIR.
 import argparse
 from pathlib import Path
 
+import torch
+
 from lamaudit.jobs.devices import one_thread
 
 from .cloning import clone
@@ -28,6 +30,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True, help="The folder of the models.")
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
     given = parser.parse_args()
+    torch.set_flush_denormal(True)
     with one_thread():
         for step in given.steps:
             for name in given.settings:

@@ -14,12 +14,15 @@ class Run:
     Attributes:
         changes: Arguments of its ``train``.
         shuffled: Each target is a random frame of the source's recording.
+        masked: How much of a distractor's contrast is taken out of the change that the decoder
+            predicts. The encoder sees all of it. Unmasked, a model learns little else.
     """
 
     method: str
     network: str
     changes: dict = field(default_factory=dict)
     shuffled: bool = False
+    masked: float = 0
 
     @property
     def batch(self):
@@ -33,40 +36,48 @@ class Run:
 
 
 def _runs(network, *designs):
-    return [Run(method, network, changes) for method, changes in designs]
+    return [Run(method, network, changes, masked=masked) for method, masked, changes in designs]
 
 
 RUNS = (
     *_runs(
         "convolutional",
-        *((method, {}) for method in DESIGNS),
-        ("lapa", {"code_tokens": 2}),
-        ("adaworld", {"code_width": 2}),
-        ("adaworld", {"code_width": 3}),
-        ("adaworld", {"code_width": 6}),
-        ("adaworld", {"bottleneck_weight": 0.01}),
-        ("adaworld", {"code_width": 8, "code_noise": 0.5}),
-        ("ac-lam", {"code_tokens": 1}),
-        ("dlam", {"algebra_weight": 1.0}),
-        ("dlam", {"code_tokens": 1, "code_width": 4}),
+        ("lapa", 1, {}),
+        ("adaworld", 0.7, {}),
+        ("alam", 1, {}),
+        ("ac-lam", 1, {}),
+        ("dlam", 0.7, {}),
+        ("rotvla", 1, {}),
+        ("adaworld", 0, {"code_width": 2}),
+        ("adaworld", 1, {"code_width": 3}),
+        ("adaworld", 1, {"code_width": 6}),
+        ("adaworld", 0, {"code_width": 12}),
+        ("adaworld", 1, {"bottleneck_weight": 0.01}),
+        ("adaworld", 0.5, {"code_width": 8, "code_noise": 0.5}),
+        ("ac-lam", 0.7, {"code_tokens": 1}),
+        ("dlam", 0.5, {"algebra_weight": 1.0}),
+        ("dlam", 1, {"code_tokens": 1, "code_width": 4}),
     ),
-    *_runs("plain-convolutional", ("lapa", {}), ("adaworld", {}), ("adaworld", {"code_width": 4})),
+    *_runs("plain-convolutional", ("lapa", 1, {}), ("adaworld", 0.7, {})),
     *_runs(
         "flattening",
-        *((method, {}) for method in ("lapa", "adaworld", "alam", "ac-lam", "dlam")),
-        ("adaworld", {"code_width": 2}),
-        ("adaworld", {"code_width": 4}),
-        ("adaworld", {"code_width": 8}),
-        ("adaworld", {"bottleneck_weight": 0.01}),
-        ("dlam", {"algebra_weight": 1.0}),
+        ("lapa", 0.7, {}),
+        ("adaworld", 0.5, {}),
+        ("alam", 1, {}),
+        ("ac-lam", 1, {}),
+        ("dlam", 1, {}),
+        ("adaworld", 0, {"code_width": 2}),
+        ("adaworld", 1, {"code_width": 4}),
+        ("adaworld", 0, {"code_width": 8}),
+        ("adaworld", 0.7, {"bottleneck_weight": 0.01}),
+        ("dlam", 1, {"algebra_weight": 1.0}),
     ),
     *_runs(
         "fully-connected",
-        ("adaworld", {"hidden_width": 6}),
-        ("adaworld", {"hidden_width": 6, "code_width": 4}),
+        ("adaworld", 1, {"hidden_width": 6}),
+        ("adaworld", 0.7, {"hidden_width": 6, "code_width": 4}),
     ),
     Run("adaworld", "convolutional", shuffled=True),
-    Run("lapa", "flattening", shuffled=True),
 )
 
 
@@ -96,8 +107,8 @@ class Setting:
 SETTINGS = {
     one.name: one
     for one in (
-        Setting("pixel-world", PixelWorld(), False, (200, 90), 8, 400, (200, 600)),
-        Setting("meta-world", MetaWorld(), True, (200, 84), 32, 96, (200, 600)),
-        Setting("distractor", MetaWorld(), False, (200, 84), 32, 96, (200, 600), distractor=True),
+        Setting("pixel-world", PixelWorld(), False, (200, 90), 12, 400, (150, 400)),
+        Setting("meta-world", MetaWorld(), True, (200, 84), 32, 64, (400, 700)),
+        Setting("distractor", MetaWorld(), False, (200, 84), 32, 64, (550, 850), distractor=True),
     )
 }

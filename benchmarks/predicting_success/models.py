@@ -1,5 +1,6 @@
 """Training a setting's models, and loading them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -31,14 +32,18 @@ def training_frames(out, setting):
     return torch.from_numpy(arrange(np.array(small), lamaudit.Pixels(size))), episode
 
 
-def _training_data(out, setting, shuffled):
+def _training_data(out, setting, run):
     frames, episode = training_frames(out, setting)
     a = np.flatnonzero(episode[:-2] == episode[2:])
     b, c = a + 1, a + 2
-    if shuffled:
+    if run.shuffled:
         first, end = (episode.searchsorted(episode[a], side) for side in ("left", "right"))
         b, c = random_stream("shuffled").integers(first, end, (2, len(a)))
     states = {"source": a, "target": b, "a": a, "b": b, "c": c}
+    if setting.distractor:
+        clean, _ = training_frames(out, replace(setting, distractor=False))
+        states |= {f"masked_{name}": rows + len(frames) for name, rows in states.items()}
+        frames = torch.cat([frames, frames.lerp(clean, run.masked)])
     return TrainingData(lambda chosen, device="cpu": frames[chosen], states)
 
 
@@ -62,8 +67,8 @@ def train_run(out, setting, run):
 
     # Runs do not share a seed, since the intervals take them to be independent.
     seed = int(digest(setting.name, run.name)[:7], 16)
-    data, steps = _training_data(out, setting, run.shuffled), setting.checkpoints[-1]
-    train(data, run.method, seed, on_checkpoint=keep, steps=steps, **_changes(run))
+    data, steps = _training_data(out, setting, run), setting.checkpoints[-1]
+    train(data, run.method, seed, on_checkpoint=keep, fused=True, steps=steps, **_changes(run))
 
 
 def load_models(out, setting, runs):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lamaudit.models.compositions import composition_of
 from lamaudit.models.losses import squared_error
@@ -25,9 +25,9 @@ _PAIR = "st"
 _CORNERS = {"s": "source", "t": "target", "a": "a", "b": "b", "c": "c"}
 
 
-def _corner(batch: Mapping[str, Tensor], sides: list[str], end: int) -> Tensor:
+def _corner(batch: Mapping[str, Tensor], sides: list[str], end: int, prefix: str = "") -> Tensor:
     """The sources (0) or targets (1) of these sides, one side after the other."""
-    return torch.cat([batch[_CORNERS[side[end]]] for side in sides])
+    return torch.cat([batch[prefix + _CORNERS[side[end]]] for side in sides])
 
 
 def step_loss(
@@ -57,8 +57,11 @@ def step_loss(
         weights.append(settings.algebra_weight * weights[0])
     if settings.code_noise:
         code = code + settings.code_noise * code.var(dim=0).mean().sqrt() * noise(code)
-    source = _corner(batch, decoded, 0)
-    changes = model.decoded_change(source, code), model.change(source, _corner(batch, decoded, 1))
+    source, target = (_corner(batch, decoded, end) for end in (0, 1))
+    wanted = model.change(source, target)
+    if "masked_a" in batch:
+        wanted = model.change(*(_corner(batch, decoded, end, "masked_") for end in (0, 1)))
+    changes = model.decoded_change(source, code), wanted
     errors = squared_error(*(change.reshape(len(decoded), size, -1) for change in changes))
 
     loss = errors @ errors.new_tensor(weights) + settings.bottleneck_weight * encoded.loss
@@ -75,15 +78,19 @@ def train(
     objective: str | None = None,
     on_checkpoint: Callable[[PixelModel, int], None] | None = None,
     device: str = "cpu",
+    fused: bool = False,
     **changes: Any,
 ) -> PixelModel:
     """Train a pixel model of one design. The same arguments give the same model.
 
     Args:
         data: Frames in 0..1 with their channels first, on real or on destroyed pairings.
+            If it also has ``masked_a`` and so on, the same frames with a distractor masked out,
+            the decoder predicts their change instead.
         method: One of ``DESIGNS``.
         objective: The design's own, by default; ``unconstrained`` leaves out its algebraic loss.
         on_checkpoint: Called with the model and the step after every step. Copy a model to keep it.
+        fused: Use torch's fused AdamW, which is faster and rounds differently.
         changes: Any of ``PixelSettings``, such as ``steps=300`` or ``code_width=4``.
     """
     design, settings = design_named(method), pixel_settings(method, changes)
@@ -104,22 +111,27 @@ def train(
     reconstructed = [pair, *design.also_reconstructs]
     # Elsewhere torch chooses, since MPS has no kernels for lists of tensors.
     foreach = device == "cpu" or None
+    kernels: dict[str, Any] = {"fused": True} if fused else {"foreach": foreach}
+    weights = list(model.parameters())
     optimiser = torch.optim.AdamW(
-        model.parameters(), betas=(0.9, 0.99), weight_decay=settings.weight_decay, foreach=foreach
+        weights, betas=(0.9, 0.99), weight_decay=settings.weight_decay, **kernels
     )
+    # No other layer has two modes, and switching them all takes a tenth of a step.
+    norms = nn.ModuleList(one for one in model.eval().modules() if isinstance(one, nn.BatchNorm1d))
     for step, batch in enumerate(data.batches(settings.steps, settings.batch, seed, device), 1):
         done = (step - 0.5) / settings.steps
         rate = settings.learning_rate * min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
         optimiser.param_groups[0]["lr"] = rate
-        loss, numbers = step_loss(model.train(), batch, reconstructed, objective, settings, noise)
+        norms.train()
+        loss, numbers = step_loss(model, batch, reconstructed, objective, settings, noise)
         optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), _LONGEST_GRADIENT, foreach=foreach)
+        torch.nn.utils.clip_grad_norm_(weights, _LONGEST_GRADIENT, foreach=foreach)
         optimiser.step()
-        model.eval()
+        norms.eval()
         with torch.no_grad():
             of_stills = partial(model.numbers, batch["a"], batch["a"])
             model.bottleneck.after_step(step, numbers, of_stills)
         if on_checkpoint:
             on_checkpoint(model, step)
-    return model.eval()
+    return model
