@@ -1,8 +1,10 @@
 """Which of ``score``'s measures predicts the success of a policy that is cloned on the codes.
 
-    python -m benchmarks.predicting_success train clone --out DIR [--settings pixel-world]
+    python -m benchmarks.predicting_success train clone score publish --out DIR
 
-Each step resumes, and keeps what it makes in DIR.
+Each step resumes, and keeps what it makes in DIR, so ``score`` can be repeated alone. ``publish``
+writes results.json and the tables of docs/predicting-success.md; without ``--out`` it starts from
+that file. analysis.py has the rule that sets the defaults.
 """
 
 import argparse
@@ -15,6 +17,8 @@ from lamaudit.jobs.devices import one_thread
 from .cloning import clone
 from .design import RUNS, SETTINGS
 from .models import train_run
+from .publish import publish
+from .scoring import score
 
 
 def train(out, setting):
@@ -22,16 +26,21 @@ def train(out, setting):
         train_run(out, setting, run)
 
 
-STEPS = {"train": train, "clone": clone}
+STEPS = {"train": train, "clone": clone, "score": score}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="+", choices=STEPS)
-    parser.add_argument("--out", type=Path, required=True, help="The folder of the models.")
+    parser.add_argument("steps", nargs="+", choices=[*STEPS, "publish"])
+    parser.add_argument("--out", type=Path, help="The folder of the models.")
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
     given = parser.parse_args()
+    steps = [STEPS[name] for name in given.steps if name in STEPS]
+    if steps and given.out is None:
+        parser.error("only publish can do without --out")
     torch.set_flush_denormal(True)
     with one_thread():
-        for step in given.steps:
+        for step in steps:
             for name in given.settings:
-                STEPS[step](given.out, SETTINGS[name])
+                step(given.out, SETTINGS[name])
+    if "publish" in given.steps:
+        publish(given.out)

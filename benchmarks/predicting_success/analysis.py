@@ -22,6 +22,8 @@ The aim in every setting is a correlation of 0.8 with actions and 0.7 without, a
 points of the best.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -29,7 +31,9 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.stats.bootstrap import group_weights
 from lamaudit.stats.effect import Effect, StandardError
 
+CHOOSES, MUST_CONFIRM = "meta-world", "pixel-world"
 DRAWS = 2000
+_CLEARLY_BETTER = 0.05
 _NEARLY_ONE = 0.999
 
 
@@ -59,3 +63,46 @@ def rank_correlation(values, success, runs, draws=DRAWS):
     fisher = np.arctanh(found.clip(-_NEARLY_ONE, _NEARLY_ONE))
     ends = Effect({"": fisher[0]}, StandardError.of_bootstrap(fisher[1:], len(names))).interval()
     return float(found[0]), [float(np.tanh(end)) for end in ends]
+
+
+class Judged(NamedTuple):
+    """One way of ranking, in one setting. Success is a share, so a point is 0.01."""
+
+    correlation: float
+    interval: list
+    lost: float
+    lost_at_random: float
+    names_a_best: bool
+
+    @property
+    def passes(self):
+        return self.interval[0] > 0 and self.lost < self.lost_at_random
+
+
+def judge(places, success, runs, has_best):
+    """``places`` is each model's place in ``score``'s order, from 1, which the best takes."""
+    correlation, interval = rank_correlation(-places, success, runs)
+    picked = success[places.argmin()] if has_best else success.mean()
+    best = success.max()
+    return Judged(correlation, interval, best - picked, best - success.mean(), has_best)
+
+
+def predicts_nothing(by_setting):
+    """Whether a measure fails the rule's last test."""
+    found = list(by_setting.values())
+    extra_loss = np.mean([one.lost - one.lost_at_random for one in found])
+    return bool(np.mean([one.correlation for one in found]) < 0.3 or extra_loss > 0)
+
+
+def chosen(judged, present=None):
+    """The rule's choice among these rankings, from their results by setting; None if none passes.
+
+    Args:
+        present: The one that stays unless another is clearly better.
+    """
+
+    def merit(name):
+        return judged[name][CHOOSES].correlation + _CLEARLY_BETTER * (name == present)
+
+    passing = (n for n, one in judged.items() if one[CHOOSES].passes and one[MUST_CONFIRM].passes)
+    return max(passing, key=merit, default=None)

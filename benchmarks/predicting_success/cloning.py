@@ -14,12 +14,10 @@ from torch.nn import functional
 
 from lamaudit.core.hashing import random_stream
 
-from .design import RUNS
+from .design import MAPS, NO_CODE, RUNS, TRUE_ACTION
 from .models import load_models, training_frames
-from .recordings import episodes, write
+from .recordings import disc_places, episodes, write
 
-MAPS = ("linear", "mlp")
-NO_CODE, TRUE_ACTION = "no code", "true action"
 _DRAWS = 8  # Of the labels. Episodes take turns with them.
 _POLICY_STEPS, _POLICY_WIDTH, _POLICY_BATCH = 1000, 96, 128
 _MAP_STEPS, _MAP_WIDTH = 150, 48
@@ -148,15 +146,29 @@ class Policies:
         return np.stack(found, axis=-1).reshape(len(MAPS), len(self._codes), -1)
 
 
+def _explained(code, target):
+    """The share of the target's variance that a line through the code gives."""
+    code, target = (one - one.mean(axis=0) for one in (code.astype(np.float64), target))
+    fitted = code @ np.linalg.lstsq(code, target, rcond=1e-5)[0]
+    return float(np.square(fitted).sum() / np.square(target).sum())
+
+
 def clone(out, setting):
-    """Store each model's success under each map, and that of the two references."""
+    """Store each code's success under each map, and how much it gives of the disc's step."""
     if (path := out / setting.name / "success.json").exists():
         return
     states, actions, codes = transitions(out, setting, load_models(out, setting, RUNS))
     codes |= {NO_CODE: np.zeros_like(actions), TRUE_ACTION: actions}
-    solved = Policies(states, actions, list(codes.values())).solved(setting)
-    rates = solved.mean(axis=-1).T.tolist()
+    rates = Policies(states, actions, list(codes.values())).solved(setting).mean(axis=-1).T
     found = {
         name: dict(zip(MAPS, one, strict=True)) for name, one in zip(codes, rates, strict=True)
     }
+    if setting.distractor:
+        lengths = [len(one.frames) for one in episodes(out, setting)[0]]
+        steps = np.concatenate([np.diff(disc_places(*one), axis=0) for one in enumerate(lengths)])
+        for name, code in codes.items():
+            found[name] |= {
+                "of disc": _explained(code, steps),
+                "of action": _explained(code, actions),
+            }
     write(path, json.dumps(found, indent=1).encode())

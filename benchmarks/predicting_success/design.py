@@ -6,6 +6,10 @@ from lamaudit.models.pixel.designs import DESIGNS
 
 from .worlds import MetaWorld, PixelWorld
 
+MAPS = ("linear", "mlp")
+NO_CODE, TRUE_ACTION = "no code", "true action"
+WITH_ACTIONS, WITHOUT_ACTIONS = "with actions", "without actions"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -86,7 +90,6 @@ class Setting:
     """A world in which the models are compared with each other.
 
     Attributes:
-        chooses: Whether the default measures are chosen on it; the other settings confirm them.
         recordings: Those that models and policies train on, and those held out for ``score``.
         labels: The transitions whose action the map from codes to actions is fitted on.
         episodes: The rollouts of each policy.
@@ -95,7 +98,6 @@ class Setting:
 
     name: str
     world: PixelWorld | MetaWorld
-    chooses: bool
     recordings: tuple[int, int]
     labels: int
     episodes: int
@@ -107,8 +109,8 @@ class Setting:
 SETTINGS = {
     one.name: one
     for one in (
-        Setting("pixel-world", PixelWorld(), False, (200, 90), 12, 400, (150, 400)),
-        Setting("meta-world", MetaWorld(), True, (200, 84), 32, 64, (400, 700)),
-        Setting("distractor", MetaWorld(), False, (200, 84), 32, 64, (550, 850), distractor=True),
+        Setting("pixel-world", PixelWorld(), (200, 90), 12, 400, (150, 400)),
+        Setting("meta-world", MetaWorld(), (200, 84), 32, 64, (400, 700)),
+        Setting("distractor", MetaWorld(), (200, 84), 32, 64, (550, 850), distractor=True),
     )
 }

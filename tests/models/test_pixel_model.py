@@ -130,3 +130,22 @@ def test_where_transitions_do_not_chain_the_destroyed_target_is_what_is_reconstr
 
     assert torch.equal(trained(), trained(b=STATES["c"]))
     assert not torch.equal(trained(), trained(target=STATES["c"]))
+
+
+def test_masked_frames_are_what_is_decoded_and_never_what_is_encoded():
+    model, settings = train(DATA, "adaworld", steps=2, **TINY), pixel_settings("adaworld", {})
+    masked = {**BATCH, "masked_a": BATCH["c"], "masked_b": BATCH["c"]}
+    settings = settings.changed(bottleneck_weight=0)
+    loss, _ = step_loss(model, masked, ["ab"], "unconstrained", settings, torch.zeros_like)
+    change = model.decoded_change(BATCH["a"], model(BATCH["a"], BATCH["b"]))
+    assert loss.item() == pytest.approx(change.square().mean().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("network", "moves"), [("convolutional", False), ("flattening", True)])
+def test_only_a_flattening_encoder_tells_where_a_change_happened(network, moves):
+    blank = torch.zeros(2, 3, 48, 48)
+    dots = blank.clone()
+    dots[0, :, 20, 20] = dots[1, :, 24, 24] = 1
+    data = lamaudit.TrainingData(lambda rows, device="cpu": dots[rows % 2], DATA.states)
+    here, there = train(data, "adaworld", steps=0, network=network, **TINY)(blank, dots)
+    assert ((here - there).abs().max() > 1e-4) == moves
