@@ -47,7 +47,7 @@ def _success(found, maps=MAPS):
 
 
 def judged_rankings(settings, maps=MAPS, floor=0):
-    """Each ranking's result in each setting, among the models with a success of ``floor`` or more."""
+    """Each ranking's result in each setting, among the models whose success reaches ``floor``."""
     judged = {}
     for setting, found in settings.items():
         kept = _success(found) >= floor
@@ -76,7 +76,7 @@ def choices(settings):
 
 def _markdown(rows):
     lines = [["", *SETTINGS], ["---", *["--:"] * len(SETTINGS)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |".replace("-0.", "−0.") for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |".replace("-0.", "\N{MINUS SIGN}0.") for line in lines)
 
 
 def _cell(one):

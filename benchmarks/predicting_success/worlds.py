@@ -85,13 +85,16 @@ class Task:
 
     def step(self, action):
         """Whether the task is solved after the action."""
-        env = self._env
-        env.data.ctrl[:] = 1, -1
-        for _ in range(HOLD - 1):
-            env.set_xyz_action(action)
-            self._mujoco.mj_step(env.model, env.data, _SUBSTEPS)
+        env, action = self._env, action.clip(-1, 1)
+        model, data, aim = env.model, env.data, env.data.mocap_pos
+        # Only the last step needs an observation and a reward, which cost as much as the physics.
+        path = aim + np.arange(1, HOLD)[:, None] * env.action_scale * action
+        data.ctrl[:] = 1, -1
+        for place in path.clip(env.mocap_low, env.mocap_high):
+            aim[0] = place
+            self._mujoco.mj_step(model, data, _SUBSTEPS)
         env.curr_path_length = 0
-        self._observation, _, _, _, info = env.step(np.append(action.clip(-1, 1), 1))
+        self._observation, _, _, _, info = env.step(np.append(action, 1))
         return bool(info["success"])
 
     @property
