@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Dataset
+from lamaudit.data.recording import Unreadable
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Footage:
         assert list(numbers) == sorted(set(numbers))
         for number in numbers:
             if recording in self.broken and number > 0:
-                raise InputError("cannot be decoded", "Download it again.", f"{recording}.mp4")
+                raise Unreadable("cannot be decoded", "Download it again.", f"{recording}.mp4")
             self.reads.append((recording, number))
             yield tuple(self.videos[recording][number])
 

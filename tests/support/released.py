@@ -8,6 +8,7 @@ from pathlib import Path
 _CORRECTED = (
     r"action_r2_(standardised_.*|.*_and_source|gain|difference)|action_(gain|without_target)"
     r"|probe_.*|(change|state|transfer)_share|fitted_decoder_.*"
+    r"|(shift|light|overlay)_response.*"
 )
 
 

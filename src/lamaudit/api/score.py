@@ -37,8 +37,9 @@ def _cut_anew(data: Source, settings: ScoreSettings) -> Dataset:
             return dataset
     raise InputError(
         "--gaps needs recordings that can be cut into windows anew",
-        "Give the path of the recordings, without --segments; a features file is already cut. For "
-        "adapters that were trained at different gaps, choose one for all with --gap.",
+        "Give the path of the recordings, without --segments; a features file and LARYBench's "
+        "lists are already cut. For adapters that were trained at different gaps, choose one for "
+        "all with --gap.",
     )
 
 

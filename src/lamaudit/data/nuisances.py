@@ -50,7 +50,7 @@ def shake(frames: Image, shift: Sequence[float]) -> Image:
         (np.arange(side) - round(share * side)).clip(0, side - 1)
         for side, share in zip(frames.shape[-3:-1], (shift[1], shift[0]), strict=True)
     )
-    return frames.take(rows, axis=-3).take(columns, axis=-2)
+    return np.asarray(frames.take(rows, axis=-3).take(columns, axis=-2))
 
 
 def light(frames: Image, gain: Sequence[float], slope: Sequence[float] = (0, 0)) -> Image:

@@ -13,6 +13,7 @@ from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.prefetch import interleaved
 from lamaudit.data.dataset import Frames, Image
+from lamaudit.data.recording import Unreadable
 from lamaudit.features.encoders.protocol import Loaded
 from lamaudit.features.shards import Shard
 
@@ -38,7 +39,8 @@ def read_frames(
         yield from frames.read(recording, numbers)
     except InputError as error:
         hint = " Or leave the recording out, with --skip-unreadable."
-        remedy = error.remedy + ("" if "--skip-unreadable" in error.remedy else hint)
+        would_help = isinstance(error, Unreadable) and "--skip-unreadable" not in error.remedy
+        remedy = error.remedy + hint * would_help
         raise InputError(error.cause, remedy, error.where or name) from error
 
 
