@@ -110,7 +110,7 @@ SETTINGS = {
     one.name: one
     for one in (
         Setting("pixel-world", PixelWorld(), (200, 90), 12, 400, (150, 400)),
-        Setting("meta-world", MetaWorld(), (200, 84), 32, 64, (400, 700)),
-        Setting("distractor", MetaWorld(), (200, 84), 32, 64, (550, 850), distractor=True),
+        Setting("meta-world", MetaWorld(), (200, 84), 48, 64, (400, 700)),
+        Setting("distractor", MetaWorld(), (200, 84), 48, 64, (550, 850), distractor=True),
     )
 }
