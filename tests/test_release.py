@@ -39,7 +39,7 @@ def clone(tmp_path):
 
 
 def test_the_readme_s_two_commands(clone):
-    assert "Keep wide" in call("make", "demo", cwd=clone)
+    assert "Keep model A" in call("make", "demo", cwd=clone)
     assert " passed" in call("make", "test", cwd=clone)
     assert call("git", "status", "--porcelain", cwd=clone) == ""
 
@@ -55,7 +55,7 @@ def test_the_demo_with_core_dependencies_only(origin, clone, tmp_path):
         r"^(av|transformers)=", call(programs / "pip", "freeze", cwd=tmp_path), re.M
     )
     printed = call(programs / "lamaudit", "demo", "--steps", 200, cwd=tmp_path)
-    assert "narrow" in printed
+    assert "model B" in printed
     assert (tmp_path / "runs/demo/report.html").is_file()
 
 

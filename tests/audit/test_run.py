@@ -178,11 +178,11 @@ def test_the_demo_tells_its_story_on_one_screen(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert command("demo", "--out", tmp_path) == 0
     printed, results = capsys.readouterr().out, lamaudit.load(tmp_path)
-    assert "Keep wide" in printed and len(printed.splitlines()) <= 20
-    wide, narrow = (results.table().loc[name] for name in ("wide", "narrow"))
+    assert "Keep model A" in printed and len(printed.splitlines()) <= 20
+    wide, narrow = (results.table().loc[name] for name in ("model A", "model B"))
     assert narrow.additivity < wide.additivity and narrow.action_gain < 0.02 < wide.action_gain
     rows = results.datasets[-1]["pictures"]["predictions"]
-    assert [row["label"] for row in rows] == ["wide", "narrow"]
+    assert [row["label"] for row in rows] == ["model A", "model B"]
     assert "chosen to show" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

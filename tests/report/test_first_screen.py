@@ -1,6 +1,7 @@
 """What a reader of `score` sees first: the terminal, the page, and the results in a notebook."""
 
 import re
+import shutil
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
@@ -9,9 +10,11 @@ import pytest
 from support.own_models import unmixed_world, value
 
 import lamaudit
+from lamaudit.api.publish import publish
 from lamaudit.cli.summary import print_summary, table_lines
 from lamaudit.core.notices import WARNINGS, Notice
 from lamaudit.report.exhibits import Figure, Table
+from lamaudit.report.merge import merge
 from lamaudit.report.methods import methods_paragraph
 from lamaudit.report.render import page_html
 from lamaudit.report.sections import sections
@@ -32,9 +35,9 @@ def checkpoints(tmp_path_factory):
     return [folder / f"step={step}.pt" for step in NUISANCE]
 
 
-def scored(out, checkpoints, **settings):
-    settings = {**QUICK, "questions": ["transfer", "leakage"], **settings}
-    return lamaudit.score(unmixed_world(), model=load, checkpoint=checkpoints, out=out, **settings)
+def scored(out, checkpoints, data=None):
+    settings = {**QUICK, "questions": ["transfer", "leakage"], "checkpoint": checkpoints}
+    return lamaudit.score(data or unmixed_world(), model=load, out=out, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +148,41 @@ def test_the_methods_name_the_checkpoint_by_its_step_and_no_file(results):
     for words in ("checkpoint at step 200", "(4 numbers)", "8 frozen features", "small MLPs"):
         assert words in paragraph
     assert ".pt" not in paragraph and ".py" not in paragraph
+
+
+def test_two_folders_are_ranked_as_one_command_ranks_their_models(results, checkpoints, tmp_path):
+    scored(tmp_path / "a", checkpoints[:2])
+    scored(tmp_path / "b", checkpoints[2:])
+    both = merge({name: lamaudit.load(tmp_path / name) for name in "ab"}, "merged")
+    both = publish(both, tmp_path / "both", page=False)
+    for one, other in zip(both.comparison["models"], results.comparison["models"], strict=True):
+        assert one | {"key": {}} == other | {"key": {}}
+    assert both.table(baselines=True).equals(results.table(baselines=True))
+    ours, theirs = (
+        {f.question: f.estimate for f in one.findings if f.primary} for one in (both, results)
+    )
+    assert ours == theirs
+
+    shutil.rmtree(tmp_path / "b/store")
+    apart = merge({name: lamaudit.load(tmp_path / name) for name in "ab"}, "merged")
+    assert "not ranked together, because the store/ of b is missing" in apart.subject
+    assert apart.comparison["best"] == "step=100.pt"
+
+
+def test_models_of_one_name_go_by_their_folders_and_other_splits_are_not_paired(results, tmp_path):
+    (other := tmp_path / "step=200.pt").write_text("1")
+    both = merge({"a": scored(tmp_path / "a", [other]), "b": results}, "merged")
+    assert list(both.table().index) == [
+        "b/step=200.pt",
+        "b/step=100.pt",
+        "a/step=200.pt",
+        "b/step=0.pt",
+    ]
+    assert both.table().action_gain["b/step=200.pt"] == results.table().action_gain["step=200.pt"]
+
+    data = unmixed_world()
+    data = replace(data, recording_split=data.recording_split[::-1])
+    resplit = scored(tmp_path / "c", [other], data)
+    apart = merge({"b": results, "c": resplit}, "merged")
+    assert "not ranked together" in apart.subject and "splits" in apart.subject
+    assert len(apart.comparison["models"]) == 3

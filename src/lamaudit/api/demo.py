@@ -12,6 +12,7 @@ from lamaudit.audit.flow import Audit, Part, run_audit
 from lamaudit.audit.settings import AuditSettings, DemoSettings
 from lamaudit.core.results import Results
 from lamaudit.core.settings import resolve
+from lamaudit.core.terminal.progress import hidden_progress
 from lamaudit.data.settings import PIXEL_WORLD
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.references import exact_potentials
@@ -22,14 +23,15 @@ from lamaudit.sources.settings import ScoreSettings
 from lamaudit.stats import FULL_SEEDS
 
 _STORY = (
-    "Two small models were trained to predict video of a red dot that acts, over a background that "
-    "drifts. 'wide' has a code of 32 numbers. 'narrow' has 2, and a loss that makes its codes add "
-    "up. They were chosen to show that the lower additivity error can miss the action."
+    "Two small models learn to predict a red dot that acts over a drifting background. B has a "
+    "narrow code, and a loss that makes its codes add up. They were chosen to show that a low "
+    "additivity error can miss the action."
 )
 _PAPER_STORY = (
     "This audits small models in two simulated worlds whose truth is known. In 'shuffled' every "
     "frame is drawn afresh, so there is no order to learn. In 'clock' a point turns on a circle."
 )
+_STEPS, _PAPER_STEPS = 600, 1000
 _SMALL = {
     **{"batch": 128, "hidden_width": 64, "code_width": 8, "states": "fixed", "stack": 12},
     "questions": [name for name in QUESTIONS if name not in ABOUT_THE_CODE],
@@ -51,13 +53,15 @@ _CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts
 def _two_models(chosen: DemoSettings) -> Audit:
     scoring = resolve(ScoreSettings, _PIXELS | chosen.execution.flat())
     (pixels,) = read_datasets([PIXEL_WORLD], scoring)
-    models = DemoModels(chosen.steps, chosen.seeds or 1, scoring)
-    return Audit("score", _STORY, [Part(pixels, models, scoring)])
+    models = DemoModels(chosen.steps or _STEPS, chosen.seeds or 1, scoring)
+    with hidden_progress():  # It takes a second or two.
+        (encoded,) = Part(pixels, models, scoring).datasets()
+    return Audit("score", _STORY, [Part(encoded, models, scoring, is_encoded=True)])
 
 
 def _two_worlds(chosen: DemoSettings, seeds: int) -> Audit:
     shuffled, clock = simulate("exchangeable"), simulate("clock", nuisance=0)
-    given = {**chosen.execution.flat(), "seeds": seeds, "steps": chosen.steps}
+    given = {**chosen.execution.flat(), "seeds": seeds, "steps": chosen.steps or _PAPER_STEPS}
     plain, repaired = (resolve(AuditSettings, {**_SMALL, **own, **given}) for own in ({}, _CLOCK))
     with_exact_codes = ReferenceModels(plain, potentials=exact_potentials(shuffled))
     parts = [

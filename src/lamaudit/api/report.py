@@ -56,12 +56,13 @@ def load(folder: str | Path) -> Results:
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Results:
-    """Make a report from stored results: ``results.csv`` and ``report.json`` are all it reads.
+    """Make a report from stored results, without any model or data.
 
     Args:
         folders: Finished run folders. One folder alone has its report rebuilt in place.
-        out: The folder for a report that shows all of them side by side. The primary verdicts
-            are those of the first folder that tested each question.
+        out: The folder for a report that shows all of them. The models of folders of ``score`` are
+            ranked together if their data and splits agree. Otherwise the primary verdicts are
+            those of the first folder that tested each question.
     """
     paths = [Path(folder).expanduser() for folder in folders]
     if not paths:

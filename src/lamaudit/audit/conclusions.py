@@ -12,6 +12,7 @@ from lamaudit.audit.checkpoints import same_codes_warnings
 from lamaudit.audit.comparison import Contest, compare_models, compared_cells, contest_of
 from lamaudit.audit.comparison_notes import unranked
 from lamaudit.audit.decoder_faults import decoder_warnings
+from lamaudit.audit.joint_ranking import CONTEST, store_contest
 from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
@@ -29,6 +30,7 @@ from lamaudit.core.results import (
 )
 from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
+from lamaudit.measures.references import CONSTANT
 from lamaudit.models.objectives import OBJECTIVES, objective_named
 from lamaudit.questions import ABOUT_THE_LOSS, QUESTIONS
 from lamaudit.questions.degeneracy import degeneracy
@@ -281,6 +283,9 @@ def conclude(
         for found in _findings(judged, lead, evidence, scorer, advice)
     ]
     facts = _facts(scorer, models, failures)
+    constant = next((cell for cell in evidence.hand_built if cell.key.family == CONSTANT), None)
+    if compared and constant:
+        facts[CONTEST] = store_contest(contest, constant, data.store)
     if data.settings.report.pictures:
         names = {Subject.of(cell.key): name for name, cell in contest.scored.items()}
         facts |= pictures(findings, source.with_frames(data), scorer.samples(), scored, names)

@@ -193,7 +193,9 @@ class DemoSettings(Settings):
     seeds: int | None = Field(
         None, ge=1, le=1000, description="Runs of each model. Default: 1, and 6 with --paper."
     )
-    steps: int = Field(1000, ge=1, description="Optimiser steps for each cell.")
+    steps: int | None = Field(
+        None, ge=1, description="Training steps. Default: 600, and 1,000 with --paper."
+    )
     execution: ExecutionSettings
 
 

@@ -181,7 +181,7 @@ def _around_the_table(
 ) -> tuple[list[str], list[str]]:
     """The lines above it and below it, at a ``brevity`` from 0 to 2."""
     results, spare = opening.results, brevity == 0
-    if opening.came_trained and has_table and results.kind != "demo":
+    if opening.came_trained and has_table and results.kind == "score":
         above = _paragraph([opening.about], 1 + spare)
     else:
         above = _paragraph([results.subject, opening.about * (not opening.came_trained)], 5)

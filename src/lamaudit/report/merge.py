@@ -1,4 +1,4 @@
-"""Puts the results of several folders side by side. Nothing is pooled or recomputed."""
+"""Joins the results of several folders. Trained models are ranked together; no seeds are pooled."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from lamaudit.audit.joint_ranking import CONTEST, Joint, NotComparable, rank_together
+from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results, every_comparison, joined_comparisons
+from lamaudit.core.results import Finding, Results, Role, every_comparison, joined_comparisons
 
 
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:
@@ -79,28 +81,45 @@ def _departures(parts: Mapping[str, Results]) -> dict[str, Any]:
     return {"departures": sentences} if sentences or stated else {}
 
 
-def merge(parts: Mapping[str, Results], kind: str) -> Results:
-    """One result from several, given by label.
+def _in_one_ranking(parts: Mapping[str, Results], joint: Joint) -> dict[str, Results]:
+    """The parts under the ranking's names. The one with its first model comes first, as primary."""
+    name = next(iter(parts.values())).datasets[0]["name"]
+    leader = joint.comparison and Subject.at(joint.comparison["models"][0]["key"])
 
-    Where two parts give different values under one key, the data set's name gains the label in
-    every part, so that no number is lost and none is averaged with another run's.
-    """
+    def renamed(label: str, part: Results) -> Results:
+        def key(family: str, objective: str) -> dict[str, Any]:
+            names = joint.families[label] if Role.of(objective) is Role.GIVEN else {}
+            return {"dataset": name, "family": names.get(family, family)}
+
+        def finding(found: Finding) -> Finding:
+            own = key(found.key.get("family", ""), found.key.get("objective", ""))
+            subject = found.subject + f" ({label})" * bool(joint.families[label])
+            found = replace(found, key=found.key | own, subject=subject)
+            is_tested = leader and found.verdict != "not-tested"
+            return replace(found, primary=Subject.of(found) == leader) if is_tested else found
+
+        return replace(
+            part,
+            rows=[row._replace(**key(row.family, row.objective)) for row in part.rows],
+            findings=list(map(finding, part.findings)),
+            datasets=[{**one, "name": name} for one in part.datasets],
+        )
+
+    found = {label: renamed(label, part) for label, part in parts.items()}
+    first, *rest = sorted(
+        found, key=lambda at: all(Subject.of(r) != leader for r in found[at].rows)
+    )
+    return {first: found[first], **{label: replace(found[label], datasets=[]) for label in rest}}
+
+
+def _side_by_side(parts: Mapping[str, Results], merged: Results) -> dict[str, Results]:
+    """The parts under names that keep their numbers apart. ``merged`` gets their comparisons."""
     contested = _contested(parts)
-    subjects = dict.fromkeys(part.subject for part in parts.values())
-    merged = Results(kind, f"Merged from {', '.join(parts)}. {' '.join(subjects)}")
-    parts = {label: _renamed(part, label, contested) for label, part in parts.items()}
-    for label, part in parts.items():
-        merged.rows += part.rows
-        merged.findings += part.findings
-        merged.datasets += [one for one in part.datasets if one not in merged.datasets]
-        merged.warnings += [Notice(one.code, f"{label}: {one.message}") for one in part.warnings]
-        merged.failures |= {f"{label}: {cell}": reason for cell, reason in part.failures.items()}
-    merged.rows = list({row.key: row for row in merged.rows}.values())
-    merged.findings = _joined_findings(merged.findings)
+    renamed = {label: _renamed(part, label, contested) for label, part in parts.items()}
     merged.comparison = joined_comparisons(
         [
             {**one, "data": f"{one['data']} ({label})"}
-            for label, part in parts.items()
+            for label, part in renamed.items()
             for one in every_comparison(part.comparison)
         ]
     )
@@ -110,6 +129,46 @@ def merge(parts: Mapping[str, Results], kind: str) -> Results:
             "folder's name follows the data set's. Their seeds are not pooled."
         )
         merged.warnings.append(Notice("renamed-on-merge", message))
+    return renamed
+
+
+def merge(parts: Mapping[str, Results], kind: str) -> Results:
+    """One result from several, given by label.
+
+    Trained models that were scored on the same pairs get one ranking. Otherwise, where two parts
+    give different values under one key, the data set's name gains the label in every part, so that
+    no number is lost and none is averaged with another run's.
+    """
+    told = " ".join(dict.fromkeys(part.subject for part in parts.values()))
+    merged, joint = Results(kind, ""), None
+    try:
+        joint = rank_together(parts) if kind == "merged" else None
+    except NotComparable as why:
+        told = f"Their models are not ranked together, because {why}."
+        merged.warnings.append(Notice("no-comparison", told))
     sources = [{"folder": label, "provenance": part.provenance} for label, part in parts.items()]
     merged.provenance = {**_departures(parts), "merged": sources}
+    merged.subject = (
+        f"Merged from {', '.join(parts)}. {'They share one ranking.' if joint else told}"
+    )
+    parts = {
+        label: replace(
+            part, datasets=[{k: one[k] for k in one if k != CONTEST} for one in part.datasets]
+        )
+        for label, part in parts.items()
+    }
+    if joint:
+        parts, merged.comparison = _in_one_ranking(parts, joint), joint.comparison
+    else:
+        parts = _side_by_side(parts, merged)
+    notices = []
+    for label, part in parts.items():
+        merged.rows += part.rows
+        merged.findings += part.findings
+        merged.datasets += [one for one in part.datasets if one not in merged.datasets]
+        notices += [Notice(one.code, f"{label}: {one.message}") for one in part.warnings]
+        merged.failures |= {f"{label}: {cell}": reason for cell, reason in part.failures.items()}
+    merged.rows = list({row.key: row for row in merged.rows}.values())
+    merged.findings = _joined_findings(merged.findings)
+    merged.warnings[:0] = notices
     return merged

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from lamaudit.audit.checkpoints import step_in_name
@@ -93,6 +94,8 @@ def _checkpoints(results: Results, settings: Mapping[str, Any]) -> Iterator[str]
     if not given:
         return
     models, steps = {name for name, _ in given}, [step_in_name(name) for _, name in given]
+    if len(files := settings.get("checkpoint", ())) == 1 == len(given):
+        steps = [step_in_name(PurePath(files[0]).name)]
     known = sorted(step for step in steps if step is not None)
     scored = counted(len(models), "trained model")
     if len(given) > len(models):
@@ -232,7 +235,11 @@ def methods_paragraph(results: Results) -> str:
     """A paragraph of plain text that describes the run, from its stored results alone."""
     provenance = results.provenance
     # A plan's settings decided the audit, and collect's own only say how to read the files.
-    settings = provenance.get("plan", provenance).get("settings", {})
+    sources = [one["provenance"] for one in provenance.get("merged", ())] or [provenance]
+    first, *others = (one.get("plan", one).get("settings", {}) for one in sources)
+    settings = {
+        name: first[name] for name in first if all(o.get(name) == first[name] for o in others)
+    }
     describe = {"policy": _policy, "seeds": _seed_analysis}.get(results.kind, _audit)
     version = provenance.get("versions", {}).get("lamaudit", "")
     sentences = [f"We used {f'lamaudit {version}'.strip()}.", *describe(results, settings)]

@@ -88,8 +88,11 @@ class Opening:
     @property
     def pick(self) -> tuple[str, list[str]] | None:
         """As ``choice`` gives it, if the models are ranked."""
-        lineup = self.lineup
-        return choice(lineup.comparison, lineup.target) if lineup and lineup.comparison else None
+        if not (lineup := self.lineup) or not (comparison := lineup.comparison):
+            return None
+        verdict, why = choice(comparison, lineup.target)
+        where = f"On {comparison['data']}, {verdict[0].lower()}{verdict[1:]}"
+        return where if self.lineups[1:] else verdict, why
 
     @property
     def whose(self) -> str:

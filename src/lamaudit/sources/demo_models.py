@@ -12,6 +12,7 @@ from lamaudit.audit.source import CodeSource, Models
 from lamaudit.core.errors import LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import hidden_progress
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.models.observations import observations
 from lamaudit.models.protocol import Pixels
@@ -27,13 +28,13 @@ if TYPE_CHECKING:
 
 _PIXELS = Pixels((16, 16))
 _MODELS: dict[str, dict[str, Any]] = {
-    "wide": {"method": "adaworld"},
-    "narrow": {
+    "model A": {"method": "adaworld"},
+    "model B": {
         **{"method": "ac-lam", "network": "plain-convolutional"},
         **{"code_tokens": 1, "code_width": 2, "codebook_size": 128},
     },
 }
-"""They were chosen for their outcome. The narrow code goes to the background, which moves most."""
+"""They were chosen for their outcome. B's two numbers go to the background, which moves most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,8 @@ class DemoModels(CodeSource):
     settings: ScoreSettings
 
     def resolve(self, data: Prepared) -> Models:
-        frames, frames_hash = observations(data.dataset, _PIXELS)
+        with hidden_progress():
+            frames, frames_hash = observations(data.dataset, _PIXELS)
         cell = Cell("", "", "unconstrained", "real", data.pairings.rule, 0, 0, "")
         _, states = training_states(data.pairings, cell, ScheduleSettings())
         designs = {

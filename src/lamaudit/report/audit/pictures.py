@@ -64,8 +64,12 @@ def pictures_sections(index: AuditIndex) -> Iterator[Section]:
         if described["pictures"].get(kind)
     ]
     count = (2 if galleries[0].frames else 1) if galleries and index.scored else 0
-    shown = [replace(one, rows=one.rows[:_ROWS_OPEN]) for one in galleries[:count]]
-    galleries[:count] = [replace(one, rows=one.rows[_ROWS_OPEN:]) for one in galleries[:count]]
+    shown = []
+    for at, one in enumerate(galleries[:count]):
+        top, width = one.rows[:_ROWS_OPEN], one.across
+        shown.append(replace(one, rows=[{**row, "tiles": row["tiles"][:width]} for row in top]))
+        left = [{**row, "tiles": row["tiles"][width:]} for row in top if row["tiles"][width:]]
+        galleries[at] = replace(one, rows=[*left, *one.rows[_ROWS_OPEN:]])
     if shown:
         yield Section("What the frames show", "", main=True, galleries=shown)
     left_out = f" Only the first {_MOST_DATA_SETS} data sets are shown."
