@@ -1,12 +1,13 @@
 import io
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal import progress as module
-from lamaudit.core.terminal.progress import duration, progress
+from lamaudit.core.terminal.progress import duration, progress, working
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.jobs.settings import ExecutionSettings
 
@@ -19,16 +20,28 @@ def clock(monkeypatch):
 
 
 def test_plain_lines_are_few_and_give_the_time_left(clock, capsys):
-    with progress("Encoding", 400) as bar:
-        for step in range(1, 401):
+    with progress("Encoding", 120) as bar:
+        for step in range(1, 121):
             clock.now = step / 10
             bar.advance()
     assert capsys.readouterr().err.splitlines() == [
         "Encoding: started",
-        "Encoding: 37%, about 25 s left",
-        "Encoding: 75%, about 10 s left",
-        "Encoding: 100%, took 40 s",
+        "Encoding: 41%, about 7 s left",
+        "Encoding: 83%, about 2 s left",
+        "Encoding: 100%, took 12 s",
     ]
+
+
+def test_a_stage_that_reports_nothing_still_breaks_a_long_silence(clock, capsys):
+    with working("Reading"):
+        pass
+    with working("Scoring"), working("Loading the model"):
+        clock.now = 6
+        for _ in range(1000):
+            if said := capsys.readouterr().err:
+                break
+            time.sleep(0.01)
+    assert said.strip() == "Loading the model: 6 s so far"
 
 
 def test_the_time_left_is_weighted_by_cost(clock, capsys, tmp_path):

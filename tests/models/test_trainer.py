@@ -16,6 +16,7 @@ from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.models.reference.codebook import follow_codes
 from lamaudit.models.reference.cuda_graph import CaptureError
 from lamaudit.models.reference.network import ReferenceModel, StackedNetwork, initial_weights
+from lamaudit.models.reference.products import affine
 from lamaudit.models.reference.scaling import fit_scaling
 from lamaudit.models.reference.stack import Stack
 from lamaudit.models.reference.trainer import fit, train
@@ -150,6 +151,18 @@ def test_a_stack_trains_as_the_plain_loop_does(pairings, state, objective):
         train_plain(plain, *arrays, constrained=objective == "algebra")
         for name, values in as_plain(ours).items():
             np.testing.assert_allclose(values, plain.state_dict()[name], atol=1e-7)
+
+
+def test_a_wide_layer_has_the_values_and_gradients_of_the_plain_product():
+    generator = torch.Generator().manual_seed(0)
+    shapes = ((2, 37, 300), (2, 300, 9), (2, 1, 9))
+    values, weight, bias = given = [
+        torch.randn(one, generator=generator).requires_grad_() for one in shapes
+    ]
+    ours, plain = affine(values, weight, bias), values @ weight + bias
+    torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(one.square().mean(), given) for one in (ours, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_a_diverging_cell_leaves_its_stack_unharmed(pairings):

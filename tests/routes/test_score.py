@@ -145,6 +145,25 @@ def test_a_newer_checkpoint_that_changes_only_the_decoder_or_the_ids_counts(
     assert before != scored("same") == scored("new")
 
 
+@pytest.mark.parametrize(("checkpoints", "workers"), [(1, 2), (2, 1), (2, 2)])
+def test_each_model_is_built_once(tmp_path, checkpoints, workers):
+    (tmp_path / "counted.py").write_text(
+        "def load(path):\n"
+        "    with path.with_name('built').open('a') as log:\n"
+        "        print(path.name, file=log)\n"
+        "    return lambda a, b: (b - a)[:, : int(path.name)]\n"
+    )
+    paths = [tmp_path / str(2 + number) for number in range(checkpoints)]
+    for path in paths:
+        path.write_text(path.name)
+    given = {**CHEAP, "workers": workers, "checkpoint": paths}
+    results = lamaudit.score(
+        world(), model=f"{tmp_path}/counted.py:load", out=tmp_path / "o", **given
+    )
+    assert not results.failures
+    assert sorted((tmp_path / "built").read_text().split()) == [path.name for path in paths]
+
+
 def test_a_worker_that_imports_other_weights_than_the_caller_has_stores_nothing(tmp_path):
     text = (
         f"gain = float(open({str(tmp_path / 'gain')!r}).read())\nmodel = lambda a, b: gain * b - a"

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from lamaudit.audit.cells import Cell
 from lamaudit.audit.comparison import require_measurable
 from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
-from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure
+from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure, score_at_once
 from lamaudit.audit.motion import wants_motion, with_motion
 from lamaudit.audit.own_gaps import compare_across_gaps
 from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
@@ -32,6 +33,7 @@ from lamaudit.core.results import (
     with_primaries,
 )
 from lamaudit.core.storage.store import Store
+from lamaudit.core.terminal.progress import say, working
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.transitions.splits import with_unseen_validation
 from lamaudit.measures.content.motion import MOTION
@@ -60,8 +62,8 @@ class Part:
         """The data set under each encoder."""
         if self.is_encoded:
             return [self.dataset]
-        # Asking loads the models, which a data set with features does not call for.
         dataset = sampled(self.dataset, self.settings, lambda: self.models.context)
+        # Asking loads the models, which a data set with features does not call for.
         on_frames = dataset.features is None and self.models.reads_frames
         pixels = self.models.pixels if on_frames else ()
         encoded = encoded_datasets(dataset, self.settings, on_frames, pixels)
@@ -95,26 +97,41 @@ class Audit:
     has_own_gaps: bool = False
 
 
-def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
-    models, design = source.resolve(data), data.settings.design
+def _scorer(
+    data: Prepared, source: CodeSource, cells: Sequence[Cell], came_trained: bool
+) -> Scorer:
+    """The measures for these cells, on the data with its motion where they need that."""
+    design = data.settings.design
     questions = [QUESTIONS[name] for name in design.questions]
-    measures = measures_for(questions, design.objectives, models.cells)
-    came_trained = any(cell.role is Role.GIVEN for cell in models.cells)
+    measures = measures_for(questions, design.objectives, cells)
     if came_trained and wants_motion(data.dataset, data.settings, source.compare_by):
         frames = source.with_frames(data).frames
         data = replace(data, pairings=with_motion(data.pairings, data.settings, frames))
     measures += (MOTION,) * (data.dataset.motion is not None)
     if source.compare_by:
         require_measurable(source.compare_by, data.dataset, measures)
-    scorer = Scorer(data, measures)
+    return Scorer(data, measures)
 
-    tasks = group_tasks(models.groups, scorer)
-    announce(tasks, source, scorer)
+
+@working("Preparing the measures")
+def _audit_part(data: Prepared, source: CodeSource) -> Conclusions:
+    if source.scores_while_resolving:
+        scorer = _scorer(data, source, (), came_trained=True)
+        say(f"{data.name}: {source.describe_cost(0, len(scorer.measure_set().pairs))}.")
+        models = source.resolve_and_score(data, partial(score_at_once, scorer))
+        tasks = group_tasks(models.groups, scorer)
+    else:
+        models = source.resolve(data)
+        came_trained = any(cell.role is Role.GIVEN for cell in models.cells)
+        scorer = _scorer(data, source, models.cells, came_trained)
+        announce(tasks := group_tasks(models.groups, scorer), source, scorer)
+    data = scorer.data
     tasks += group_tasks(hand_built_groups(data, models.groups), scorer)
     tasks += data_tasks(models.cells, scorer)
     scored, failures = measure(tasks, data, f"Auditing {data.name}")
 
-    found = conclude(scored, failures, models, source, scorer)
+    with working("Answering the questions"):
+        found = conclude(scored, failures, models, source, scorer)
     return replace(found, facts={**found.facts, "recordings_used": scorer.recordings_used()})
 
 
@@ -207,10 +224,11 @@ def run_audit(audit: Audit, store: Store) -> Results:
     Raises:
         Unfinished: A detached or sharded run has left work to others.
     """
-    resolved = [
-        (prepare(dataset, part.settings, store, part.variant), part.models)
-        for part in audit.parts
-        for dataset in part.datasets()
-    ]
+    with working("Preparing the data"):
+        resolved = [
+            (prepare(dataset, part.settings, store, part.variant), part.models)
+            for part in audit.parts
+            for dataset in part.datasets()
+        ]
     parts = each_part(partial(_audit_part, *each) for each in resolved)
     return _results(audit, _ranked_as_one(audit, parts) if audit.has_own_gaps else parts)

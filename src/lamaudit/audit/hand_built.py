@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from lamaudit.audit.cells import Cell
+from lamaudit.audit.jobs import WITHOUT_A_MODEL
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.source import CellGroup, Request
 from lamaudit.core.arrays import Indices
@@ -35,7 +36,7 @@ def hand_built(
     def encode(request: Request) -> Iterator[tuple[Cell, Levels]]:
         yield cell, {"": build(request.pairs(cell))}
 
-    return CellGroup({cell: digest(family, variant, identity)}, encode, cost=0.3)
+    return CellGroup({cell: digest(family, variant, identity)}, encode, cost=WITHOUT_A_MODEL)
 
 
 def hand_built_groups(data: Prepared, models: Sequence[CellGroup]) -> list[CellGroup]:

@@ -15,11 +15,17 @@ from lamaudit.core.formatting import counted, size_in_bytes
 from lamaudit.core.results import Role, Row, ScoredCell, Scores
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.progress import say
+from lamaudit.jobs.job import perform
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.measures.algebra.destruction import destruction
 from lamaudit.measures.references import FEATURES, SWAP
 from lamaudit.models.stored_codes import lacking
 from lamaudit.pairing.couples import draw_couples
+
+WITHOUT_A_MODEL = 0.3
+"""The cost of a job that scores the data itself, or a hand-built code."""
+
+_FEW_NUMBERS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +96,25 @@ def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
             cells = {key: cell for cell, key in keys.items()}
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             work = partial(_encode_and_score, group.encode, cells, scorer)
-            job = Job(tuple(cells), next(iter(keys)).label + more, work, group.cost, needs)
+            job = Job(
+                tuple(cells),
+                next(iter(keys)).label + more,
+                work,
+                group.cost,
+                needs,
+                group.is_built_here,
+            )
         tasks += [
             Task(cell.key, cell.label, key, job, group.disk, training) for cell, key in keys.items()
         ]
     return tasks
+
+
+def score_at_once(scorer: Scorer, group: CellGroup, device: str) -> None:
+    """Store a group's scores from this process. What fails is left for ``measure`` to report."""
+    for task in group_tasks([group], scorer):
+        if isinstance(task.job, Job):
+            perform(task.job, scorer.data.store, device, wait=False, ended=lambda key: None)
 
 
 def _data_task(columns: Row, store_key: str, score: Callable[[], Scores]) -> Task:
@@ -102,7 +122,7 @@ def _data_task(columns: Row, store_key: str, score: Callable[[], Scores]) -> Tas
         yield store_key, scores_entry({"": score()})
 
     label = f"{columns.family} {columns.realisation}".strip()
-    return Task(columns, label, store_key, Job((store_key,), label, work, cost=0.3))
+    return Task(columns, label, store_key, Job((store_key,), label, work, cost=WITHOUT_A_MODEL))
 
 
 def data_tasks(cells: Sequence[Cell], scorer: Scorer) -> list[Task]:
@@ -152,7 +172,12 @@ def measure(
     """
     jobs = [task.job for task in tasks if isinstance(task.job, Job)]
     jobs += [t.training for t in tasks if t.training and not data.store.intact(t.store_key)]
-    failed = run_jobs(jobs, data.store, data.settings.execution, title, prerequisite=prerequisite)
+    execution, features = data.settings.execution, data.dataset.features
+    left = [job for job in jobs if not (job.here or all(map(data.store.has, job.keys)))]
+    is_small = features is not None and features.size <= _FEW_NUMBERS
+    if is_small and not execution.workers and all(job.cost == WITHOUT_A_MODEL for job in left):
+        jobs = [replace(job, here=True) for job in jobs]  # Workers would take longer to start.
+    failed = run_jobs(jobs, data.store, execution, title, prerequisite=prerequisite)
     scored, failures = [], {}
     for task in tasks:
         if reason := task.job if isinstance(task.job, str) else failed.get(task.store_key):

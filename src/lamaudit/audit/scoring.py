@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +69,10 @@ class Scorer:
 
     data: Prepared
     measures: Sequence[MeasureSpec]
+    _last: dict[tuple[int, TripleRule], MeasureSet] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scorer, (self.data, self.measures)  # Another process builds its own measures.
 
     def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
         """The triples and transitions to score, by default under the data's own triple rule."""
@@ -97,10 +102,13 @@ class Scorer:
         return f"scores/{digest(model, scoring, realisation, rule)}"
 
     def measure_set(self, realisation: int = 0, rule: TripleRule | None = None) -> MeasureSet:
-        """The measures, built for one destroyed pairing and triple rule."""
-        return MeasureSet(
-            self.measures, self.samples(realisation, rule), self.data.settings.scoring
-        )
+        """The measures, built for one destroyed pairing and triple rule. The last are kept."""
+        draw = realisation, rule or self.data.pairings.rule
+        if draw not in self._last:
+            self._last.clear()
+            settings = self.data.settings.scoring
+            self._last[draw] = MeasureSet(self.measures, self.samples(*draw), settings)
+        return self._last[draw]
 
 
 class MeasureSet:

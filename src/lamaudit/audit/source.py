@@ -60,6 +60,7 @@ class CellGroup:
             with so many pairs.
         training: The job that trains its weights on a GPU, and their store key. ``encode`` then
             runs on a CPU, while the GPU trains the next group.
+        is_built_here: This process holds its model, which a worker would have to build again.
     """
 
     models: Mapping[Cell, str]
@@ -68,6 +69,7 @@ class CellGroup:
     codebook: tuple[int, int] | None = None
     disk: Callable[[int], int] | None = None
     training: tuple[Job, str] | None = None
+    is_built_here: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +130,15 @@ class CodeSource(ABC):
     @abstractmethod
     def resolve(self, data: Prepared) -> Models:
         """Decide on the cells and their keys. This may load models, and try them."""
+
+    @property
+    def scores_while_resolving(self) -> bool:
+        """Whether its models came trained, and ``resolve_and_score`` saves building them twice."""
+        return False
+
+    def resolve_and_score(self, data: Prepared, score: Callable[[CellGroup, str], None]) -> Models:
+        """``resolve``, which calls ``score(group, device)`` while a group's model is at hand."""
+        return self.resolve(data)
 
     def describe_cost(self, seconds: float, pairs: int) -> str:
         """The work that is left, in words, given its groups' cost and the pairs of one cell."""

@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,11 +17,13 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import file_digest
 from lamaudit.core.text import read_text
 from lamaudit.data.limits import check_limit
-from lamaudit.data.names import natural
+from lamaudit.data.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, natural
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Unreadable, unreadable
 
 _Content = TypeVar("_Content")
+_FOOTAGE = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}
+_listings: ContextVar[dict[Path, tuple[list[str], list[str]]]] = ContextVar("listings")
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 18
 
 
@@ -110,42 +113,71 @@ def read_json(path: Path) -> Any:
     return values if by_line else values[0]
 
 
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """A block in which each folder is listed once, however many readers look for their files."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
+def _listing(folder: Path) -> tuple[list[str], list[str]]:
+    """The folders in a folder, in natural order, and its files. Hidden ones are left out."""
+    known = _listings.get({})
+    if folder not in known:
+        _, folders, files = next(os.walk(folder), ("", [], []))
+        known[folder] = sorted(_visible(folders), key=natural), _visible(files)
+    return known[folder]
+
+
+def _visible(names: list[str]) -> list[str]:
+    return [name for name in names if name[0] != "." and name != "__MACOSX"]
+
+
 def walk(root: Path, depth: int = 12) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder under ``root`` with its file names, in natural order and without hidden ones."""
+    """Each folder under ``root``, in natural order, with its file names in no order.
+
+    Hidden ones are left out. Links are followed, and no folder is visited twice.
+    """
     seen: set[str] = set()
-    total = 0
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder, real = Path(name), os.path.realpath(name)
-        if real in seen:
-            folders.clear()
+    waiting, total = [(root, depth)] if root.is_dir() else [], 0
+    while waiting:
+        folder, deeper = waiting.pop()
+        if (place := os.path.realpath(folder)) in seen:
             continue
-        seen.add(real)
-        deeper = len(folder.parts) - len(root.parts) < depth
-        folders[:] = sorted((f for f in folders if deeper and _visible(f)), key=natural)
+        seen.add(place)
+        folders, files = _listing(folder)
         total += len(files)
         check_limit("files in one folder", total, root, "Name a folder further down.")
-        yield folder, sorted(filter(_visible, files), key=natural)
-
-
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+        yield folder, files
+        waiting += [(folder / name, deeper - 1) for name in reversed(folders) if deeper]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """The folders right inside one, without hidden ones."""
-    with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if entry.is_dir() and _visible(entry.name)]
-    return [
-        folder / name
-        for name in sorted(names, key=natural)
-        if os.access(folder / name, os.X_OK | os.R_OK)
-    ]
+    """The folders right inside one that may be data sets: those with more than images or videos."""
+
+    def is_footage(path: Path) -> bool:
+        folders, files = _listing(path)
+        suffixes = {name[name.rfind(".") :] for name in files}
+        return bool(files) and not folders and set(map(str.lower, suffixes)) <= _FOOTAGE
+
+    os.scandir(folder).close()  # Refuses one that cannot be read.
+    inner = (folder / name for name in _listing(folder)[0])
+    return [path for path in inner if os.access(path, os.X_OK | os.R_OK) and not is_footage(path)]
 
 
-def relative_files(root: Path, depth: int = 5) -> list[str]:
-    """The files under ``root``, as relative paths with forward slashes."""
-    paths = (folder / name for folder, names in walk(root, depth) for name in names)
-    return [path.relative_to(root).as_posix() for path in paths]
+def relative_files(
+    root: Path, depth: int = 5, wanted: Callable[[str], object] | None = None
+) -> list[str]:
+    """The files under ``root`` whose name is ``wanted``, as relative paths with forward slashes."""
+    found: list[str] = []
+    for folder, names in walk(root, depth):
+        if kept := sorted(filter(wanted, names), key=natural):
+            above = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+            found += [above + name for name in kept]
+    return found
 
 
 def find(root: Path, pattern: str, depth: int = 3) -> list[Path]:
@@ -153,7 +185,9 @@ def find(root: Path, pattern: str, depth: int = 3) -> list[Path]:
     if root.is_file():
         return [root] if root.match(pattern) else []
     return [
-        folder / n for folder, names in walk(root, depth) for n in fnmatch.filter(names, pattern)
+        folder / name
+        for folder, names in walk(root, depth)
+        for name in sorted(fnmatch.filter(names, pattern), key=natural)
     ]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.terminal.progress import working
 from lamaudit.data import pixel_world
 from lamaudit.data.annotations import (
     assembly101,
@@ -24,7 +25,7 @@ from lamaudit.data.annotations import (
 from lamaudit.data.annotations.published import warn_of_unread_lists
 from lamaudit.data.containers import array_files
 from lamaudit.data.dataset import Dataset
-from lamaudit.data.files import check_content, relative_files, subfolders
+from lamaudit.data.files import check_content, listing_once, relative_files, subfolders
 from lamaudit.data.formats import (
     agibot,
     episodes,
@@ -88,6 +89,8 @@ _KNOWN = (
 )
 
 
+@listing_once()
+@working("Reading the data")
 def load_dataset(
     source: Source,
     settings: DataSettings | None = None,
@@ -218,9 +221,7 @@ def _warn_of_unread_logs(
 ) -> None:
     """Files that are named like the videos, or are about as many, may hold their actions."""
     table = settings.segments and settings.segments.name
-    files = [
-        n for n in relative_files(root, 6) if n.lower().endswith(_LOGS) and Path(n).name != table
-    ]
+    files = relative_files(root, 6, lambda name: name.lower().endswith(_LOGS) and name != table)
     telling = any("action" in name or name.rpartition(".")[0] in read.recordings for name in files)
     if telling or len(files) >= max(4, len(read.recordings) / 4):
         log.warn(

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from lamaudit.core.errors import InputError
 from lamaudit.data.read_log import some
 
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".wmv")
 _NUMBERS = re.compile(r"([0-9]{1,30})")
 

@@ -28,6 +28,7 @@ class Job:
         cost: Its expected time, relative to the other jobs of its stage.
         needs: A key that the work reads, and that another job of its stage may have to make. The
             job waits for that one, and fails if the key did.
+        here: On this machine, it is cheapest in the process that lists it, and not in a worker.
     """
 
     keys: tuple[str, ...]
@@ -35,6 +36,7 @@ class Job:
     work: Work
     cost: float = 1.0
     needs: str = ""
+    here: bool = False
 
 
 def _make_entries(

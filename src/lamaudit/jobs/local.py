@@ -104,8 +104,12 @@ class _Pool:
         self.busy: dict[int, _QueuedJob] = {}
         self.broken: set[int] = set()
 
-    def run(self) -> None:
+    def run(self, own: deque[_QueuedJob]) -> None:
+        """Perform the queue's jobs, and while the first are under way, ``own`` in this process."""
         try:
+            if own:
+                self.dispatch()
+                _run_here(own, self.store, "cpu", self.stage)
             while self.queue or self.busy:
                 self.dispatch()
                 wait([self.workers[slot].connection for slot in self.busy], timeout=0.5)
@@ -255,8 +259,12 @@ def run_locally(
     jobs: Sequence[Job], store: Store, settings: ExecutionSettings, stage: StageProgress
 ) -> None:
     """Perform jobs in the order given, in this process or in a pool of workers."""
-    queue = deque(map(_QueuedJob, jobs))
-    if not (workers := _pool_devices(jobs, settings)):
+    queue, own = deque(map(_QueuedJob, jobs)), deque[_QueuedJob]()
+    workers = [] if all(job.here for job in jobs) else _pool_devices(jobs, settings)
+    if set(workers) == {"cpu"}:
+        own.extend(queued for queued in queue if queued.job.here)
+        queue = deque(queued for queued in queue if not queued.job.here)
+    if not workers:
         workers = devices(settings)[:1]
         _run_here(queue, store, workers[0], stage)
         if queue and (os.name != "posix" or gpus.is_exclusive()):
@@ -265,4 +273,4 @@ def run_locally(
             return
     if queue:
         gpus.release_cached_memory()
-        _Pool(queue, store, workers, stage).run()
+        _Pool(queue, store, workers, stage).run(own)

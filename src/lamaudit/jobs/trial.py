@@ -12,6 +12,7 @@ from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.folder import forget_stage, when_run_is_over
 from lamaudit.core.storage.store import Entry, Store
+from lamaudit.core.terminal.progress import working
 from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.jobs.devices import confined_to
 from lamaudit.jobs.gpus import context_is_broken
@@ -86,31 +87,38 @@ def _forget(keys: Sequence[str], store: Store, title: str) -> None:
 
 
 def run_trials(
-    trials: Sequence[Trial], store: Store, execution: ExecutionSettings, title: str
+    trials: Sequence[Trial],
+    store: Store,
+    execution: ExecutionSettings,
+    title: str,
+    *,
+    in_workers: bool = False,
 ) -> list[Tried | LamauditError]:
     """What each trial gave, or the ``InputError`` that it raised, or why its job failed.
 
     Under Slurm they run as jobs, since a login node has no GPU and is not for computing. A detached
     run keeps their outcomes from one call to the next, until it is over. They also run as jobs once
-    one of them has broken this process's CUDA context.
+    one of them has broken this process's CUDA context, or ``in_workers`` if they are long.
 
     Raises:
         Unfinished: A detached run has submitted them.
     """
-    if execution.executor == "slurm":
+    if execution.executor == "slurm" or in_workers:
         return _as_jobs(trials, store, execution, title)
     device, outcomes = devices(execution)[0], list[Tried | LamauditError]()
     for number, trial in enumerate(trials):
         if device.startswith("cuda") and context_is_broken():
             return outcomes + _as_jobs(trials[number:], store, execution, title)
-        outcomes.append(_here(trial, device))
+        with working(f"{title}, now on [{trial.label}], {number + 1} of {len(trials)}"):
+            outcomes.append(_here(trial, device))
     return outcomes
 
 
 def _as_jobs(
     trials: Sequence[Trial], store: Store, execution: ExecutionSettings, title: str
 ) -> list[Tried | LamauditError]:
-    lasting = [f"trials/{digest(trial.label, trial.identity())}" for trial in trials]
+    on_slurm = trials if execution.executor == "slurm" else []
+    lasting = [f"trials/{digest(trial.label, trial.identity())}" for trial in on_slurm]
     keys = lasting if execution.detach else [f"trials/{secrets.token_hex(12)}" for _ in trials]
     jobs = [
         Job((key,), trial.label, partial(_as_job, trial))

@@ -19,7 +19,7 @@ from lamaudit.core.formatting import size_in_bytes
 from lamaudit.core.hashing import digest
 from lamaudit.core.storage.file_rows import FileRows
 from lamaudit.core.storage.store import Entry, MissingEntry, Store
-from lamaudit.core.terminal.progress import say
+from lamaudit.core.terminal.progress import say, tracked
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.reduction import is_wide
 from lamaudit.models.compositions import OWN, Composition, composed, named_composition
@@ -284,7 +284,8 @@ class CodeCache:
         size = encoder.batch * int(np.clip(batches, 1, _BATCHES_IN_AN_ENTRY))
         if self._couples is not None and self._lacks_responses():
             self._store.write(self._responses, Entry(encoder.responses(self._couples)))
-        for first in range(0, len(missing), size):
+        firsts = range(0, len(missing), size)
+        for first in tracked(f"Encoding {len(missing):,} pairs", firsts, len(firsts)):
             parts.append(self._encoded(missing[first : first + size], encoder))
         return parts
 

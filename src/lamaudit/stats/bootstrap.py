@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -64,6 +65,15 @@ def weighted_medians(values: Floats, group: Indices, weights: Indices) -> Floats
     return medians
 
 
+@lru_cache(maxsize=3)
+def _shared_weights(groups: int, draws: int) -> Indices:
+    """(1 + draws, groups) ones, and then the ``group_weights`` that every ``Resampling`` uses."""
+    drawn = group_weights(groups, draws, random_stream("recording bootstrap"))
+    weights = np.vstack([np.ones(groups, drawn.dtype), drawn])
+    weights.setflags(write=False)
+    return weights
+
+
 class Resampling:
     """One bootstrap of whole test recordings, which every arm shares.
 
@@ -76,8 +86,7 @@ class Resampling:
 
     def __init__(self, item_groups: Indices, draws: int) -> None:
         _, self._group, sizes = np.unique(item_groups, return_inverse=True, return_counts=True)
-        drawn = group_weights(len(sizes), draws, random_stream("recording bootstrap"))
-        self._weights = np.vstack([np.ones_like(sizes), drawn])
+        self._weights = _shared_weights(len(sizes), draws)
         # Two recordings of unequal length are still two, though worth a little less.
         self.groups = max(effective_groups(sizes), min(len(sizes), 2))
 

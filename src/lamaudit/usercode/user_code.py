@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 import os
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from types import CodeType
@@ -105,6 +106,7 @@ class UserCode:
         name: The name in that file.
         value: The object.
         home: The working folder in which the code starts.
+        was_imported: This process had imported the file before, so what it read then may be stale.
     """
 
     label: str
@@ -113,6 +115,7 @@ class UserCode:
     name: str = ""
     value: object = None
     home: str = field(default_factory=os.getcwd)
+    was_imported: bool = False
 
     @classmethod
     def of(cls, given: object) -> UserCode:
@@ -124,8 +127,8 @@ class UserCode:
             )
         path, name = split_spec(str(given))
         code = cls(f"{path.name}:{name}", digest(name, source := read_bytes(path)), path, name)
-        user_file(path, code.home).refresh(source)
-        return code
+        (file := user_file(path, code.home)).refresh(source)
+        return replace(code, was_imported=file.source is not None or path.stem in sys.modules)
 
     def load(self, seed: bool = True) -> Any:
         """The object. Call it inside ``running``.

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_LINES = 15.0
+_SECONDS_BETWEEN_LINES = 5.0
 _QUIET_SECONDS = 3.0
 _hidden = ContextVar("progress_hidden", default=False)
 
@@ -23,6 +24,7 @@ def printable(text: str) -> str:
 
 def say(text: str) -> None:
     """Print one plain line."""
+    _stages.last_line = time.monotonic()
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -60,24 +62,61 @@ class Bar:
             timing = f"about {duration(elapsed * (1 / self.share - 1))} left"
         else:
             timing = f"{duration(elapsed)} so far"
-        return ", ".join(filter(None, [f"{int(100 * self.share)}%", self.note, timing]))
+        return ", ".join(
+            filter(None, [f"{int(100 * self.share)}%" * (self.share > 0), self.note, timing])
+        )
+
+
+class _Stages:
+    """The stages under way. After a long silence, the innermost says where it stands."""
+
+    def __init__(self) -> None:
+        self.open: list[tuple[str, Bar | None]] = []
+        self.began = self.last_line = 0.0
+
+    def report(self) -> None:
+        """Say where the innermost stage stands, if a line is due and it has no bar of its own."""
+        now = time.monotonic()
+        # Lines thin out on long runs: a day's log gets a few hundred.
+        if now - self.last_line >= max(_SECONDS_BETWEEN_LINES, (now - self.began) / 50):
+            for title, bar in self.open[-1:]:
+                if bar is not None and bar.share < 1:
+                    say(f"{title}: {bar}")
+
+    def _watch(self, ended: threading.Event) -> None:
+        while not ended.wait(0.5):
+            with suppress(OSError, ValueError):  # The stream was closed.
+                self.report()
+
+    @contextmanager
+    def stage(self, title: str, bar: Bar | None) -> Iterator[None]:
+        ended = threading.Event()
+        if not self.open:
+            self.began = self.last_line = time.monotonic()
+            threading.Thread(target=self._watch, args=(ended,), daemon=True).start()
+        self.open.append(own := (title, bar))
+        try:
+            yield
+        finally:
+            self.open.remove(own)
+            ended.set()
+
+
+_stages = _Stages()
+
+
+@contextmanager
+def working(title: str) -> Iterator[None]:
+    """A stage of unknown length. It says nothing unless it has been silent for some seconds."""
+    with nullcontext() if _hidden.get() else _stages.stage(title, Bar(1)):
+        yield
 
 
 @contextmanager
 def _plain_lines(title: str, total: float) -> Iterator[Bar]:
-    last_line = time.monotonic()
-
-    def show(bar: Bar) -> None:
-        nonlocal last_line
-        # Lines thin out on long runs: a day's log gets a few hundred.
-        pause = max(_SECONDS_BETWEEN_LINES, (last_line - started) / 50)
-        if bar.share < 1 and time.monotonic() - last_line >= pause:
-            last_line = time.monotonic()
-            say(f"{title}: {bar}")
-
-    started = last_line
     say(f"{title}: started")
-    yield (bar := Bar(total, show))
+    with _stages.stage(title, bar := Bar(total, lambda _: _stages.report())):
+        yield bar
     say(f"{title}: {bar}")
 
 
@@ -96,7 +135,7 @@ def _terminal_bar(title: str, total: float) -> Iterator[Bar]:
         redirect_stdout=sys.stdout.isatty(),
     )
     task = display.add_task(printable(title), total=1.0, state="")
-    with display:
+    with display, _stages.stage(title, None):
         yield Bar(total, lambda bar: display.update(task, completed=bar.share, state=str(bar)))
 
 

@@ -83,16 +83,13 @@ def match_splits(
 
 def warn_of_unread_lists(root: Path, settings: SplitSettings, log: ReadLog) -> None:
     """Name the files that look like lists of splits, where no reader has used them."""
-    if root.is_dir() and not (
-        settings.resplit or settings.test_recordings or "official_split" in log.facts
-    ):
-        names = [name for name in relative_files(root, 1) if _LIST.search(name)]
-        if names:
-            log.warn(
-                "unread-split-lists",
-                f"{some(names)} may list splits or labels, but were not read. To keep their test "
-                "set, name its recordings in a file for --test-recordings.",
-            )
+    is_settled = settings.resplit or settings.test_recordings or "official_split" in log.facts
+    if not is_settled and (names := relative_files(root, 1, _LIST.search)):
+        log.warn(
+            "unread-split-lists",
+            f"{some(names)} may list splits or labels, but were not read. To keep their test "
+            "set, name its recordings in a file for --test-recordings.",
+        )
 
 
 def read_bundles(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import random_stream
 from lamaudit.core.notices import Notice
 from lamaudit.core.storage.file_rows import Rows, row_blocks
 from lamaudit.core.storage.files import atomic_path
@@ -34,6 +34,7 @@ from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
 from lamaudit.data.transitions.splits import parse_split
 
+_ROWS_AT_ONCE = 8192
 _OF_THE_SOURCE = ("observation", "episode_column")
 _SPLIT_NOTES = (
     "identical-recordings",
@@ -176,23 +177,34 @@ def _rows(
 
 
 def _row_hashes(values: Rows, row: Indices, dtype: np.dtype[Any]) -> Array:
-    hashes = np.empty(len(row), "S16")
+    """(2, n) two random linear hashes of each row's bits. Unequal rows share both once in 2^64."""
+    hashes = np.empty((2, len(row)), np.uint64)
+    word = min(dtype.itemsize, 4)
+    shape = (2, values.shape[1] * dtype.itemsize // word)
+    factors = random_stream("row hashes").integers(1 << 64, size=shape, dtype=np.uint64)
     for block in row_blocks(len(row), values):
-        bits = np.ascontiguousarray(values[row[block]], dtype).view(f"u{dtype.itemsize}")
-        # Minus zero equals zero.
-        bits[bits == np.iinfo(bits.dtype).max // 2 + 1] = 0
-        hashes[block] = [hashlib.sha256(line).digest()[:16] for line in bits]
+        # Adding zero turns minus zero into zero.
+        bits = (np.ascontiguousarray(values[row[block]], dtype) + dtype.type(0)).view(f"u{word}")
+        hashes[:, block] = [np.einsum("ij,j->i", bits, each) for each in factors]
     return hashes
 
 
 def number_states(pre: Rows, post: Rows, row: Indices, recording: Indices) -> Indices:
     """(N, 2) state numbers in order of appearance; equal rows of a recording share one."""
     dtype = np.result_type(pre.dtype, post.dtype).newbyteorder("=")
-    keys = np.empty((len(row), 2), [("recording", ">i8"), ("hash", "S16")])
-    keys["recording"] = recording[:, None]
-    keys["hash"] = np.stack([_row_hashes(side, row, dtype) for side in (pre, post)], 1)
-    _, first, inverse = np.unique(keys.ravel().view("S24"), True, True)
-    numbers: Indices = np.argsort(np.argsort(first))[inverse].reshape(-1, 2)
+    numbers, count = np.empty((len(row), 2), np.int64), 0
+    # Whole recordings, some thousands of rows at a time, which sort faster than all at once.
+    starts = np.unique(np.searchsorted(recording, recording[::_ROWS_AT_ONCE]))
+    for part in map(slice, starts, [*starts[1:], len(row)]):
+        hashes = np.stack([_row_hashes(side, row[part], dtype) for side in (pre, post)], axis=2)
+        keys = np.vstack([hashes.reshape(2, -1), recording[part].repeat(2).astype(np.uint64)])
+        order = np.lexsort(keys)
+        is_new = np.append(True, np.diff(keys[:, order]).any(axis=0))
+        first = np.empty_like(order)
+        first[order] = order[is_new][np.cumsum(is_new) - 1]
+        appeared = np.cumsum(first == np.arange(len(first)))
+        numbers[part] = count + appeared[first].reshape(-1, 2) - 1
+        count += appeared[-1]
     return numbers
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,9 @@ from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.data.files import walk
 from lamaudit.data.layout.description import Layout
-from lamaudit.data.media.images import FolderTrack, image_names
+from lamaudit.data.media.images import FolderTrack, folder_images, image_names
 from lamaudit.data.media.video import VideoTrack, video_index
-from lamaudit.data.names import VIDEO_SUFFIXES, NameIndex
+from lamaudit.data.names import VIDEO_SUFFIXES, NameIndex, natural
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording
 from lamaudit.data.settings import DataSettings
@@ -33,15 +34,15 @@ def find_footage(root: Path, depth: int = 12) -> dict[str, Path]:
         return {root.stem: root} if root.name.lower().endswith(VIDEO_SUFFIXES) else {}
     found: dict[str, Path] = {}
     for folder, files in walk(root, depth):
-        videos = [folder / name for name in files if name.lower().endswith(VIDEO_SUFFIXES)]
-        for path in videos:
+        videos = [name for name in files if name.lower().endswith(VIDEO_SUFFIXES)]
+        for path in (folder / name for name in sorted(videos, key=natural)):
             name = path.relative_to(root).with_suffix("").as_posix()
             if found.setdefault(name, path) != path:
                 remedy = "Keep one of them: two copies of a recording could land in two splits."
                 raise InputError(f"has the same name as {found[name].name}", remedy, path)
         # Images beside videos are thumbnails, and a folder named like a video holds its frames.
-        numbered = [name for name in image_names(files) if re.search(r"[0-9]", name)]
-        if len(numbered) > 1 and not videos:
+        numbered = (name for name in files if image_names([name]) and re.search(r"[0-9]", name))
+        if not videos and len(list(islice(numbered, 2))) == 2:
             found.setdefault(
                 folder.relative_to(root).as_posix() if folder != root else root.name, folder
             )
@@ -55,7 +56,7 @@ def is_mixed(paths: Iterable[Path]) -> bool:
 
 def _numbers_in(names: list[str], folder: Path) -> Indices | None:
     """The number by which these file names count, in the order given; None if there is none."""
-    fields = [re.findall(r"[0-9]{1,18}", Path(name).stem) for name in names]
+    fields = [re.findall(r"[0-9]{1,18}", name.rpartition(".")[0]) for name in names]
     series = len({re.sub(r"[0-9]+", "0", name.lower()) for name in names})
     if series == 1:
         columns = np.array(fields, np.int64).T
@@ -87,8 +88,7 @@ def open_footage(path: Path, first_number: int | None = None) -> Recording:
             times=index.times if index.variable_rate else None,
             tracks=(VideoTrack(path.absolute(), len(index.times)),),
         )
-    names = [name for _, files in walk(path, 0) for name in image_names(files)]
-    if not names:
+    if not (names := folder_images(path)):
         raise InputError("holds no images", "Name a video, or a folder of frames.", path)
     if (numbers := _numbers_in(names, path)) is not None:
         numbers = numbers - (int(numbers[0] == 1) if first_number is None else first_number)

@@ -21,10 +21,10 @@ from lamaudit.core.hashing import digest, file_digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, check_head, decoding, stamp, walk
 from lamaudit.data.limits import check_limit
+from lamaudit.data.names import IMAGE_SUFFIXES, natural
 from lamaudit.data.notes import file_state
 from lamaudit.data.recording import unreadable
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 _CHANNELS, _STACKED_COLOUR, _MOST_STACKED = (1, 3, 4), (6, 9, 12), 16
 _BYTES_AN_ENTRY = 400
 _RGB_MARK = b"XPL-RGB1"
@@ -111,9 +111,16 @@ def image_names(names: Sequence[str]) -> list[str]:
     return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
 
 
+def folder_images(folder: Path) -> list[str]:
+    """The names of the images in a folder, in natural order. The last few are remembered."""
+    return _listed_images(folder, stamp(folder))
+
+
 @lru_cache(maxsize=64)
 def _listed_images(folder: Path, _version: tuple[int, int]) -> list[str]:
-    return [name for _, files in walk(folder, 0) for name in image_names(files)]
+    return sorted(
+        (name for _, files in walk(folder, 0) for name in image_names(files)), key=natural
+    )
 
 
 class _RecentFiles:
@@ -154,7 +161,7 @@ class FolderTrack:
 
     def _paths(self, numbers: Iterable[int]) -> list[Path]:
         with decoding("a folder of frames", self.folder):
-            names = _listed_images(self.folder, stamp(self.folder))
+            names = folder_images(self.folder)
         if len(names) < self.length:
             raise unreadable(f"holds {len(names)} images, not {self.length}", self.folder)
         return [self.folder / names[number] for number in numbers]

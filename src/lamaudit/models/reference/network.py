@@ -12,6 +12,7 @@ from torch.nn.functional import gelu
 
 from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
+from lamaudit.models.reference.products import affine
 from lamaudit.models.settings import TrainingSettings
 
 
@@ -83,7 +84,7 @@ class StackedNetwork:
 
     def linear(self, name: str, values: Tensor) -> Tensor:
         """The layer of that name, with its bias."""
-        return torch.baddbmm(self.weights[f"{name}.bias"], values, self.weights[f"{name}.weight"])
+        return affine(values, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     def _two_layers(self, name: str, values: Tensor) -> Tensor:
         return self.linear(f"{name}.1", gelu(self.linear(f"{name}.0", values)))
@@ -105,15 +106,15 @@ class StackedNetwork:
         bias = self.weights["relate.0.bias"]
         of_source, of_target = self.weights["relate.0.weight"].chunk(2, dim=1)
         sources, targets = (sorted(set(ends)) for ends in zip(*pairs, strict=True))
-        as_source = {i: torch.baddbmm(bias, states[i], of_source) for i in sources}
-        as_target = {j: torch.bmm(states[j], of_target) for j in targets}
+        as_source = {i: affine(states[i], of_source, bias) for i in sources}
+        as_target = {j: affine(states[j], of_target) for j in targets}
         hidden = torch.cat([as_source[i] + as_target[j] for i, j in pairs], dim=1)
         return self.linear("relate.1", gelu(hidden))
 
     def decode(self, code: Tensor, source: Tensor) -> Tensor:
         """The predicted change of state: ``dec(z)`` in Eq. (2), or a map of source and code."""
         if "decode.weight" in self.weights:
-            return torch.bmm(code, self.weights["decode.weight"])
+            return affine(code, self.weights["decode.weight"])
         return self._two_layers("decode", torch.cat([source, code], dim=-1)) - source
 
     def quantise(self, code: Tensor) -> Quantised:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from lamaudit.core.arrays import Array, Floats
 from lamaudit.core.terminal.progress import say
+from lamaudit.jobs.devices import set_backend_flag
 from lamaudit.models.examples import TrainingRun, batch_order
 from lamaudit.models.reference.codebook import follow_codes, revive_unused_entries
 from lamaudit.models.reference.cuda_graph import CaptureError, GraphedStep
@@ -104,8 +106,11 @@ def train(
     """
     stack = Stack(spec, runs, inputs, anchors, device)
     try:
-        if spec.trains:
-            fit(stack, cuda_graphs)
+        with ExitStack() as flags:
+            # oneDNN's GELU is slower than PyTorch's own, and is compiled anew for each batch shape.
+            set_backend_flag(flags, torch.backends.mkldnn, "enabled", False)
+            if spec.trains:
+                fit(stack, cuda_graphs)
     except CaptureError as error:
         say(f"The step could not be captured in a CUDA graph ({error}). Training without one.")
         return train(spec, runs, inputs, anchors, device, cuda_graphs=False)

@@ -52,6 +52,11 @@ class Trained:
         return self.source if isinstance(self.source, str) else self.source.label
 
     @property
+    def may_be_stale(self) -> bool:
+        """Whether its file's import here is older than the command, which a worker's would show."""
+        return not isinstance(self.source, str) and self.source.was_imported
+
+    @property
     def identity(self) -> str:
         """A hash of its code's file and of its checkpoint."""
         if isinstance(self.source, str):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from lamaudit.audit.cells import Cell
@@ -12,14 +12,12 @@ from lamaudit.audit.source import CellGroup, CodeSource, Models
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role
-from lamaudit.core.storage.store import Entry
+from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.tracebacks import error_text
 from lamaudit.measures.fitting.probe import HELD_OUT
 from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.couples import draw_couples
-from lamaudit.sources.encoding import (
-    CodeCache,
-)
+from lamaudit.sources.encoding import CodeCache
 from lamaudit.sources.settings import ScoreSettings
 from lamaudit.sources.trained.loading import LastBuilt, Trained
 from lamaudit.sources.trained.trial import Declared, KnownModel, declared_inputs, identify
@@ -44,6 +42,23 @@ def unknown_overlap(whose: str) -> tuple[Notice, str]:
     )
     caveat = "Overlap between training and the test recordings is unknown."
     return Notice("training-overlap-unknown", message), caveat
+
+
+def _group(known: KnownModel, cell: Cell, store: Store) -> CellGroup:
+    # The scores rest on the decoder too, which can change while the codes stay.
+    with_decoder = known_by(store, digest(known.identity, known.behaviour), Entry(known.responses))
+    disk = partial(CodeCache(store, known.identity).bytes_left, known.pair_bytes)
+    return CellGroup({cell: with_decoder}, known, codebook=known.codebook, disk=disk)
+
+
+def _score(
+    score: Callable[[CellGroup, str], None],
+    cell: Cell,
+    store: Store,
+    known: KnownModel,
+    device: str,
+) -> None:
+    score(_group(known, cell, store), device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +97,18 @@ class TrainedModels(CodeSource):
     def compare_by(self) -> str | None:
         return self.settings.comparison.compare_by
 
-    def _group(self, known: KnownModel, cell: Cell, data: Prepared) -> CellGroup:
-        # The scores rest on the decoder too, which can change while the codes stay.
-        with_decoder = known_by(
-            data.store, digest(known.identity, known.behaviour), Entry(known.responses)
-        )
-        disk = partial(CodeCache(data.store, known.identity).bytes_left, known.pair_bytes)
-        return CellGroup({cell: with_decoder}, known, codebook=known.codebook, disk=disk)
+    @property
+    def scores_while_resolving(self) -> bool:
+        execution = self.settings.execution
+        count = sum(len(self.models[name]) for name in self.only or self.models)
+        return count > 1 and execution.executor == "local" and execution.shard is None
 
     def resolve(self, data: Prepared) -> Models:
+        return self.resolve_and_score(data, None)
+
+    def resolve_and_score(
+        self, data: Prepared, score: Callable[[CellGroup, str], None] | None
+    ) -> Models:
         """A model that cannot run fails alone, unless none can."""
         cells, labelled = [], []
         for name in self.only or self.models:
@@ -100,11 +118,16 @@ class TrainedModels(CodeSource):
                 label = ", ".join(filter(None, (name * (len(self.models) > 1), variant))) or name
                 labelled.append((label, trained))
         couples = draw_couples(data.dataset, HELD_OUT)
-        outcomes = identify(labelled, data.dataset, data.store, self.settings, self._built, couples)
+        uses = [partial(_score, score, cell, data.store) for cell in cells] if score else []
+        outcomes = identify(
+            labelled, data.dataset, data.store, self.settings, self._built, couples, uses
+        )
         groups, errors = [], []
         for cell, outcome in zip(cells, outcomes, strict=True):
             if isinstance(outcome, KnownModel):
-                groups.append(self._group(outcome, cell, data))
+                is_held = len(cells) == 1 and self._built.holds(outcome.trained, "cpu")
+                is_held &= not outcome.trained.may_be_stale
+                groups.append(replace(_group(outcome, cell, data.store), is_built_here=is_held))
             else:
                 has_diverged = isinstance(outcome.__cause__, FloatingPointError)
                 errors += [] if has_diverged else [outcome]

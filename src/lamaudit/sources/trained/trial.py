@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Dataset
 from lamaudit.features.cache import cache_folder
 from lamaudit.jobs.settings import devices
-from lamaudit.jobs.trial import Trial, Tried, run_trials
+from lamaudit.jobs.trial import Trial, Tried, hardware, run_trials
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.models.compositions import composed_sample
@@ -162,6 +162,10 @@ class KnownModel:
             yield cell, self.codes(request.store, request.pairs(cell), request.device)
 
 
+Use = Callable[[KnownModel, str], None]
+"""Does something with a model, on the device where it is built."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Sample:
     """What the models of one command are tried on."""
@@ -218,6 +222,12 @@ class _Sample:
         named = {RESPONSE + name: values for name, values in responses.items()}
         return Entry(outputs.arrays | named, meta)
 
+    def tried_and_used(self, trained: Trained, use: Use, device: str) -> Entry:
+        """``tried``, after which the model is used before another is built."""
+        entry = self.tried(trained, device)
+        use(self.known(trained, Tried(entry, hardware(device))), device)
+        return entry
+
     def known(self, trained: Trained, tried: Tried) -> KnownModel:
         """The model as ``tried`` found it, which may have been on another machine."""
         arrays, meta = dict(tried.entry.arrays), tried.entry.meta
@@ -251,11 +261,13 @@ def identify(
     settings: ScoreSettings,
     built: LastBuilt,
     couples: Indices | None = None,
+    uses: Sequence[Use] = (),
 ) -> list[KnownModel | LamauditError]:
     """Know each named model by its weights, and by what it gives for a sample of the data.
 
     Args:
         couples: The pairs on which to take their responses, if those are needed.
+        uses: For each model, what to do with it while it is built. Workers then share the models.
 
     Returns:
         For one that cannot run, its error. For codes that are not finite, the cause of that is a
@@ -266,9 +278,16 @@ def identify(
         Trial(name, partial(sample.identity, trained), partial(sample.tried, trained))
         for name, trained in models
     ]
-    outcomes = run_trials(trials, store, settings.execution, f"Trying models on {dataset.name}")
-    if len(devices(settings.execution)) > 1:  # Each worker builds its own, and needs the memory.
+    for at, use in enumerate(uses):
+        trials[at] = replace(trials[at], work=partial(sample.tried_and_used, models[at][1], use))
+    workers = devices(settings.execution)
+    in_workers = bool(uses) and len(workers) > 1
+    if in_workers:
         built.clear()
+    title = f"{'Scoring' if uses else 'Trying'} models on {dataset.name}"
+    outcomes = run_trials(trials, store, settings.execution, title, in_workers=in_workers)
+    if len(workers) > 1 and (len(models) > 1 or workers[0] != "cpu"):
+        built.clear()  # Each worker builds its own, and needs the memory.
     return [
         sample.known(trained, outcome) if isinstance(outcome, Tried) else outcome
         for (_, trained), outcome in zip(models, outcomes, strict=True)
