@@ -208,14 +208,16 @@ def diagnose(readings, pairings, objective, seed):
 
 
 def miss(found):
-    """How far a reading's two models are outside the diagnostics; infinite if one collapsed."""
+    """How far a reading's models are outside the diagnostics; infinite if one collapsed."""
 
     def over(value, limit):
         return max(0.0, math.log(value / limit))
 
     if any(one["rank"] < LEAST_RANK for one in found.values()):
         return math.inf
-    total = over(found["algebra"]["residual"], found["unconstrained"]["residual"])
+    total = 0.0
+    if "algebra" in found:
+        total = over(found["algebra"]["residual"], found["unconstrained"]["residual"])
     for objective, one in found.items():
         low, high = RESIDUALS[objective]
         total += over(low, one["residual"]) + over(one["residual"], high)
@@ -247,10 +249,14 @@ class Trials:
             self.record.write_text(json.dumps(self.known, indent=1))
         return {one: self.known[key(one)] for one in readings}
 
-    def standings(self, readings, data, seed):
-        """Each one's miss, then its least rank negated: lower is better."""
+    def standings(self, readings, data, seed, to_beat=math.inf):
+        """Each one's miss, then its least rank negated: lower is better.
+
+        The constrained model can only add to a miss, so it is not trained where the other one
+        already misses by ``to_beat``.
+        """
         without = self.models(readings, data, "unconstrained", seed)
-        left = [one for one in readings if without[one]["rank"] >= LEAST_RANK]
+        left = [one for one in readings if miss({"unconstrained": without[one]}) < to_beat]
         constrained, standings = self.models(left, data, "algebra", seed), {}
         for reading in readings:
             found = {"unconstrained": without[reading]}
@@ -283,7 +289,7 @@ def main():
     print("|---" * 7 + "|")
     tried = trials.standings([PENALTY, Reading(), *changed(Reading())], asked.first, 0)
     to_beat = tried.pop(PENALTY)[0]
-    tried |= trials.standings(changed(min(tried, key=tried.get)), asked.first, 0)
+    tried |= trials.standings(changed(min(tried, key=tried.get)), asked.first, 0, to_beat)
     finalists = [one for one in sorted(tried, key=tried.get)[:2] if tried[one][0] < to_beat]
     last = [PENALTY, *finalists] if finalists else []
     elsewhere = [trials.standings(last, data, 1) for data in asked.others]
