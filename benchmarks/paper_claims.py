@@ -50,6 +50,9 @@ def findings(index, variant):
                 f"{found.verdict}, {number(found.estimate)} ({span(found.interval)})"
                 + ("; degenerate" if found.details.get("degenerate") else ""),
             )
+            for name in ("decoded_fold", "share_kept", "share_kept_on_real"):
+                if part := found.details.get(name):
+                    yield f"  {name}", f"{number(part['estimate'])} ({span(part['interval'])})"
 
 
 def errors(index, subject):
@@ -70,6 +73,17 @@ def errors(index, subject):
     if runs := destroyed.runs("additivity"):
         rose = sum(run.value > before[run.seed] for run in runs)
         yield "runs in which retraining raised the error", f"{rose} of {len(runs)}"
+    for measure in ("additivity", "additivity_decoded", "residual_one_step"):
+        for on in ("real", "destroyed"):
+            both = (arm.by_seed(measure, on=on) for arm in (destroyed, real))
+            yield f"retrained over constrained, {measure} on {on} triples", geometric(*both)
+    without, with_it = (arm.by_seed("additivity_decoded") for arm in (plain, real))
+    if with_it:
+        lower = sum(with_it[seed] < without[seed] for seed in with_it)
+        yield (
+            "seeds in which the constraint lowers the error on dec(z)",
+            f"{lower} of {len(with_it)}",
+        )
     squared, energy = "additivity_squared_residual", "code_energy"
     yield "fall of the squared residual", geometric(plain.by_seed(squared), real.by_seed(squared))
     yield "growth of the code's energy", geometric(real.by_seed(energy), plain.by_seed(energy))
@@ -81,6 +95,8 @@ def analysis(index, subject):
     for name, arm in {"unconstrained": index.baseline(subject), "constrained": real}.items():
         for measure in (
             "residual_one_step",
+            "decoder_rank",
+            "decoder_condition",
             "additivity_bound_holds",
             "additivity_bound_used",
             "additivity_reparameterised_change",
