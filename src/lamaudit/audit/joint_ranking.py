@@ -54,7 +54,8 @@ def store_contest(contest: Contest, constant: ScoredCell, store: Store) -> str:
     meta = {name: getattr(contest, name) for name in _PLAIN_FIELDS}
     meta |= {"scored": {name: cell.store_key for name, cell in contest.scored.items()}}
     meta |= {"format": FORMAT, "constant": constant.store_key}
-    store.write(key := f"contests/{digest(repr(meta), arrays)}", Entry(arrays, meta))
+    if not store.intact(key := f"contests/{digest(repr(meta), arrays)}"):
+        store.write(key, Entry(arrays, meta))
     return key
 
 

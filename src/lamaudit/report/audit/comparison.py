@@ -99,7 +99,7 @@ def _how_picked(index: AuditIndex, lineup: Lineup, suffix: str) -> Table | None:
         difference, interval = one["difference"], one["difference_interval"]
         against_best = signed(difference) + (f" ({span(interval, signed)})" if interval else "")
         numbers = [decimals(one["validation"]), against_best]
-        rows.append([one["name"], *numbers, *verdicts, "; ".join(faults(one))])
+        rows.append([one["name"], *numbers, *verdicts, "; ".join(faults(one | {"leakage": ""}))])
     to_beat = f" It must lead a constant code by {MARGIN:g}, and the test recordings must agree."
     return table(
         f"comparison{suffix}",
