@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lamaudit.api.bench import bench as bench
     from lamaudit.api.check import check as check
     from lamaudit.api.collect import collect as collect
     from lamaudit.api.demo import demo as demo
@@ -55,6 +56,7 @@ _HOMES = {
     "extract": "api.extract",
     "run": "api.run",
     "score": "api.score",
+    "bench": "api.bench",
     "encode": "api.encode",
     "check": "api.check",
     "plan": "api.plan",
@@ -95,7 +97,7 @@ class _Package(ModuleType):
         return getattr(importlib.import_module(f"lamaudit.{_HOMES[name]}"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the layers `policy` and `report` would hide the functions of the same names.
+        # Importing the layers `bench`, `policy` and `report` would hide the functions so named.
         if not (name in _HOMES and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 

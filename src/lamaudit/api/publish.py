@@ -21,7 +21,12 @@ from lamaudit.report.sections import sections
 def rebuild(folder: Path) -> Results:
     """Make the report from ``results.csv`` and ``report.json`` alone."""
     results = read_results(folder)
-    render(results, sections(results), folder)
+    if results.kind == "bench":
+        from lamaudit.report.bench import render as render_bench
+
+        render_bench(results, folder)
+    else:
+        render(results, sections(results), folder)
     return results
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lamaudit.api.command import command
 from lamaudit.api.publish import rebuild
+from lamaudit.bench.merge import load_shared, merge_benchmarks
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Results
 from lamaudit.core.storage.files import shortest_endings
@@ -38,7 +39,9 @@ def _merged_kind(parts: Sequence[Results]) -> str:
 
 
 def _merge_into(out: Path, folders: Sequence[Path], parts: Sequence[Results]) -> Results:
-    merged = merge(dict(zip(_labels(folders), parts, strict=True)), _merged_kind(parts))
+    labelled = dict(zip(_labels(folders), parts, strict=True))
+    is_bench = any(part.kind == "bench" for part in parts)
+    merged = merge_benchmarks(labelled) if is_bench else merge(labelled, _merged_kind(parts))
     if out.resolve() in [folder.resolve() for folder in folders] or (
         (out / REPORT_FILE).exists() and "merged" not in read_results(out).provenance
     ):
@@ -50,6 +53,8 @@ def _merge_into(out: Path, folders: Sequence[Path], parts: Sequence[Results]) ->
 def load(folder: str | Path) -> Results:
     """The results stored in a finished run folder. Nothing is written to it."""
     path = Path(folder).expanduser()
+    if shared := load_shared(path):
+        return shared
     if (path / MARKER).exists() or not path.is_dir():
         read_run_folder(path)
     return read_results(path)
@@ -59,7 +64,8 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Results:
     """Make a report from stored results, without any model or data.
 
     Args:
-        folders: Finished run folders. One folder alone has its report rebuilt in place.
+        folders: Finished run folders. One folder alone has its report rebuilt in place. For
+            ``bench``, a ``result.json`` will do in place of its folder.
         out: The folder for a report that shows all of them. The models of folders of ``score`` are
             ranked together if their data and splits agree. Otherwise the primary verdicts are
             those of the first folder that tested each question.
@@ -70,6 +76,6 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Results:
     parts = list(map(load, paths))
     if out is not None:
         return _merge_into(Path(out).expanduser(), paths, parts)
-    if len(paths) > 1:
+    if len(paths) > 1 or not (paths[0] / REPORT_FILE).exists():
         raise InputError("merging needs a folder to write to", "Add --out DIR.")
     return rebuild(paths[0])

@@ -13,6 +13,7 @@ import lamaudit
 from lamaudit.cli import printing, summary
 from lamaudit.cli.options import add_settings
 from lamaudit.core.settings import Settings
+from lamaudit.core.terminal.progress import printable
 
 Execute = Callable[[Namespace], int]
 
@@ -129,6 +130,22 @@ def score(parser: ArgumentParser) -> Execute:
     return _calling(parser, ScoreSettings, call)
 
 
+def bench(parser: ArgumentParser) -> Execute:
+    """Score a model on a fixed suite, beside baselines and under distractors."""
+    from lamaudit.bench.settings import BenchSettings
+
+    def call(given: Namespace, settings: dict[str, Any]) -> int:
+        results = lamaudit.bench(model=given.model, out=given.out, **settings)
+        if results.folder is not None:
+            return summary.print_summary(results)
+        print(printable(results.subject))  # With --export, that is all there is.
+        return 0
+
+    parser.add_argument("--model", nargs="+", action="extend", help="One or more, as for score.")
+    _add_out(parser)
+    return _calling(parser, BenchSettings, call)
+
+
 def encode(parser: ArgumentParser) -> Execute:
     """Write a model's code for every transition, also for LARYBench."""
     from lamaudit.sources.export.settings import EncodeSettings
@@ -241,6 +258,7 @@ _IN_ORDER = (
     extract,
     run,
     score,
+    bench,
     encode,
     check,
     plan,

@@ -73,6 +73,17 @@ _HELP = {
         "checkpoint compare-by checkout held-out test-recordings gap camera max-recordings "
         "encoder pictures device config",
     ),
+    "bench": _Help(
+        "Score a trained model on a fixed, simulated suite: how much of the action is read from "
+        "its code, also under distractors, and how it stands against the baselines. It needs no "
+        "data of yours.",
+        (
+            "bench --model model.py:load --checkpoint last.pt --out runs/arm",
+            "bench --suite dots-v1 --model model.py:encode --out runs/dots",
+            "bench --export episodes --out data/arm",
+        ),
+        "suite model checkpoint checkout name trained-on-episodes codes export encoder device",
+    ),
     "encode": _Help(
         "Write a trained model's code for every transition, with an index of the pairs. For one of "
         "LARYBench's regression lists, write the files that its own probe reads. Repeating a "

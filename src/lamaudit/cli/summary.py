@@ -176,6 +176,12 @@ def _failures(results: Results, most: int) -> list[str]:
     return _paragraph(told, most, label, _MORE)
 
 
+def _report_line(results: Results) -> Iterator[str]:
+    if (folder := results.folder) is not None:
+        page = folder / "report.html"
+        yield f"{_bold('Report:')} {printable(str(page if page.exists() else folder))}"
+
+
 def _around_the_table(
     opening: Opening, has_table: bool, brevity: int
 ) -> tuple[list[str], list[str]]:
@@ -195,10 +201,7 @@ def _around_the_table(
         *_failures(results, (5, 4, 2)[brevity]),
         *_paragraph(opening.next_steps[:1], 3 - brevity // 2, "Next:"),
     ]
-    if (folder := results.folder) is not None:
-        page = folder / "report.html"
-        below.append(f"{_bold('Report:')} {printable(str(page if page.exists() else folder))}")
-    return above, below
+    return above, [*below, *_report_line(results)]
 
 
 def _screen(opening: Opening) -> list[str]:
@@ -214,9 +217,27 @@ def _screen(opening: Opening) -> list[str]:
     return [*above, *title, *rows, *below]
 
 
+def _bench_screen(results: Results) -> list[str]:
+    from lamaudit.report.bench import Board
+
+    board = Board(results)
+    below = [
+        "",
+        *_paragraph([board.verdict, *board.reading], 5),
+        *_paragraph(board.warnings, 2, "Warnings:", _MORE),
+        *_failures(results, 3),
+        *_report_line(results),
+    ]
+    table = board.brief_table(_SCREEN - _PROGRESS - len(below) - 2)
+    rows = f"{len(table.rows)} of {len(board.rows)} rows; " * (len(table.rows) < len(board.rows))
+    title = _paragraph([f"{table.title} ({rows}* marks yours):"], 1)
+    return [*title, *table_lines(table, _width()), *below]
+
+
 def print_summary(results: Results) -> int:
     """Print the summary, and return the exit status: 1 if any cell failed."""
     from lamaudit.report.opening import Opening
 
-    print(encodable("\n".join([*_tracebacks(results), *_screen(Opening(results))])))
+    screen = _bench_screen(results) if results.kind == "bench" else _screen(Opening(results))
+    print(encodable("\n".join([*_tracebacks(results), *screen])))
     return 1 if results.failures else 0

@@ -327,7 +327,8 @@ class Results:
     """Everything that a report is built from.
 
     Attributes:
-        kind: ``demo``, ``run``, ``score``, ``collect``, ``policy``, ``seeds`` or ``merged``.
+        kind: ``demo``, ``run``, ``score``, ``collect``, ``bench``, ``policy``, ``seeds`` or
+            ``merged``.
         subject: What was audited, in one or two sentences. The report opens with it.
         datasets: For each data set and encoder, what was read, split and dropped.
         failures: Each cell that failed or is missing, with the reason.

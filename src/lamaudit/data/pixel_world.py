@@ -27,7 +27,7 @@ _WALL, _NEAREST_START, _FARTHEST_START = 0.85, 0.4, 1.6
 _EXPERT_SPEED, _EXPERT_NOISE = 0.5, 0.3
 _DOT_SD, _PAN_SD, _WAVE_NUMBER = 0.14, 0.1, 5
 _AXIS = np.linspace(-1, 1, SIDE)
-_RED, _GREEN = np.eye(3)[:2]
+RED, GREEN = np.eye(3)[:2]
 
 
 class Scene:
@@ -64,15 +64,28 @@ class Scene:
         return np.array([*self.agent, *self.goal, *self.pan, self.brightness])
 
 
+def waves(axes: Floats, pan: Floats) -> Floats:
+    """(height, width) the background, in -2..2, at the (2, side) places of columns and rows."""
+    across, down = np.sin(_WAVE_NUMBER * (axes + pan[:, None]))
+    return np.asarray(across + down[:, None])
+
+
+def with_dot(frame: Floats, axes: Floats, place: Floats, colour: Floats) -> Floats:
+    """(3, height, width) the frame with one more dot."""
+    across, down = np.exp(-((axes - place[:, None]) ** 2) / (2 * _DOT_SD**2))
+    return np.asarray(frame + np.outer(down, across) * (colour[:, None, None] - frame))
+
+
+def in_bytes(frame: Floats) -> Image:
+    """(height, width, 3) of a (3, height, width) frame in 0..1."""
+    return np.stack(list(np.rint(255 * frame.clip(0, 1)).astype(np.uint8)), axis=-1)
+
+
 def render(state: Floats, nuisance: float) -> Image:
     """(SIDE, SIDE, 3) the frame of a ``Scene.state``. x runs to the right, and y down."""
-    agent, goal, pan = state[:6].reshape(3, 2, 1)
-    across, down = np.sin(_WAVE_NUMBER * (_AXIS + pan))
-    frame = (state[6] + nuisance * (across + down[:, None]))[..., None]
-    for place, colour in ((goal, _GREEN), (agent, _RED)):
-        across, down = np.exp(-((_AXIS - place) ** 2) / (2 * _DOT_SD**2))
-        frame = frame + np.outer(down, across)[..., None] * (colour - frame)
-    return np.asarray(np.rint(255 * frame.clip(0, 1)), np.uint8)
+    agent, goal, pan = state[:6].reshape(3, 2)
+    frame = state[6] + nuisance * waves(_AXIS, pan)
+    return in_bytes(with_dot(with_dot(frame, _AXIS, goal, GREEN), _AXIS, agent, RED))
 
 
 @lru_cache(maxsize=RECORDINGS)

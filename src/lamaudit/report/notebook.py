@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lamaudit.core.results import Results
 from lamaudit.report.audit.models import headline_numbers, models_table
+from lamaudit.report.bench import Board
 from lamaudit.report.opening import Opening
 from lamaudit.report.render import template
 
@@ -17,6 +18,8 @@ def frame(results: Results, baselines: bool) -> DataFrame:
     """See ``Results.table``."""
     import pandas as pd
 
+    if results.kind == "bench":
+        return pd.DataFrame(Board(results).numbers(baselines)).set_index("model")
     lineups, rows = Opening(results).lineups, []
     for lineup in lineups:
         for line in [*lineup.models, *lineup.baselines * baselines]:
@@ -38,6 +41,8 @@ def frame(results: Results, baselines: bool) -> DataFrame:
 
 def html(results: Results) -> str:
     """The top of the page: the pick, the table and the answers. Its style applies to it alone."""
+    if results.kind == "bench":
+        return template("bench_notebook.html").render(board=Board(results))
     opening = Opening(results)
     table = opening.lineup and models_table(opening.lineup)
     return template("notebook.html").render(results=results, opening=opening, table=table)

@@ -12,6 +12,7 @@ from lamaudit.core.terminal.progress import say
 
 PAGE_FILE, SUMMARY_FILE, UNFINISHED_FILE = "report.html", "summary.md", "UNFINISHED.txt"
 METHODS_FILE = "methods.tex"
+_REDRAWN = (METHODS_FILE, "tables/*", "figures/*", "result.json", "models/*.json")
 _UNFINISHED = (
     "lamaudit has not finished this report, so the tables and figures here may come from different "
     "results.\nRepeat the command, or run `lamaudit report` on this folder.\n"
@@ -33,7 +34,7 @@ def write_outputs(folder: Path, files: Mapping[str, str | bytes], is_last: bool 
     """Write files in order. One that the user wrote or edited is first moved to ``NAME.bak``.
 
     The page and the summary are removed first, and ``UNFINISHED.txt`` marks the folder until the
-    last call. That one also removes the unedited files for a paper that it does not write.
+    last call. That one also removes the unedited files of an earlier report.
 
     Args:
         files: The content of each file, by its path within ``folder``.
@@ -58,11 +59,7 @@ def write_outputs(folder: Path, files: Mapping[str, str | bytes], is_last: bool 
         for name, content in contents.items():
             write_bytes(folder / name, content)
         if is_last:
-            for path in [
-                folder / METHODS_FILE,
-                *folder.glob("tables/*"),
-                *folder.glob("figures/*"),
-            ]:
+            for path in [path for pattern in _REDRAWN for path in folder.glob(pattern)]:
                 name = path.relative_to(folder).as_posix()
                 if name not in contents and _is_ours(path, old.get(name, ())):
                     path.unlink()
