@@ -15,6 +15,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.cluster import KMeans
 
 from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.picking import DEFAULT_MEASURES, Candidate, pick
@@ -40,13 +41,15 @@ TURNED = {"turned": 0.9, "turned noisy": 0.4}
 """The share of the action's variance in each code. Those that are turned need the scene, and
 ``posed`` has a copy of the source beside it."""
 EMPTY = ("size", "noise", "source", "target")
-NAMES = (*SHARES, *TURNED, *EMPTY)
+IDS = {"ids": 0.7}
+"""``plain`` as one of 64 ids, which keeps about this share."""
+NAMES = (*SHARES, *TURNED, *IDS, *EMPTY)
 
 
 def is_clearly_worse(one, other):
     """Whether the other code has clearly more of the action, and nothing speaks for this one."""
-    share = defaultdict(float, SHARES | TURNED)
-    is_easier = one in SHARES and other in TURNED and share[one] > 0.1
+    share = defaultdict(float, SHARES | TURNED | IDS)
+    is_easier = one in SHARES | IDS and other in TURNED and share[one] > 0.1
     return share[other] - share[one] > (0.55 if one in EMPTY else 0.25) and not is_easier
 
 
@@ -68,6 +71,7 @@ def codes(dataset, pairs, rng):
         plain = noisy(share)
         tables[name] = np.hstack([np.cos(angle) * plain, np.sin(angle) * plain])
     tables |= {"size": np.linalg.norm(action, axis=1, keepdims=True), "noise": noisy(0)}
+    tables["ids"] = np.eye(64)[KMeans(64, n_init=1, random_state=0).fit_predict(tables["plain"])]
     real = {key: at for at, key in enumerate(pair_numbers(dataset.source, dataset.target).tolist())}
     rows = [real.get(key, rng.integers(len(action))) for key in pair_numbers(*pairs.T).tolist()]
     moves = (pairs[:, 0] != pairs[:, 1])[:, None]
@@ -75,7 +79,7 @@ def codes(dataset, pairs, rng):
     values |= {"source": scene[pairs[:, 0]], "target": scene[pairs[:, 1]]}
     pose = scene / np.sqrt(scene.var(axis=0).mean())
     values["posed"] = np.hstack([values["posed"], pose[pairs[:, 0]]])
-    return {name: Codes(pairs, values[name]) for name in NAMES}
+    return {name: Codes(pairs, values[name], is_tokens=name in IDS) for name in NAMES}
 
 
 def repetition(dataset, settings, sizes, rng):
@@ -122,7 +126,7 @@ def main():
     for name in READING:
         parser.add_argument(f"--{name}")
     parser.add_argument("--repetitions", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=2, help="The rule was developed on 0 and 1.")
+    parser.add_argument("--seed", type=int, default=3, help="The rule was developed on 0 to 2.")
     given = parser.parse_args()
     for name in (name for name in READING if getattr(given, name)):
         settings = resolve(MonitorSettings, {**READING[name], "workers": 1})

@@ -33,7 +33,7 @@ from .worlds import real_features
 
 SIMULATED = "simulated"
 # Rules and cases are designed on repetitions below this number, and measured on those from it on.
-FIRST_REPETITION = 1000
+FIRST_REPETITION = 2000
 
 
 class Line(NamedTuple):
@@ -136,7 +136,10 @@ def main() -> int:
         )
         for line, runs in outcomes.items()
     ]
-    worlds = [line.case.world.name for line in outcomes]
+    worlds = [
+        SIMULATED if data == SIMULATED else f"{ZOO}, " * (data == ZOO) + case.world.name
+        for _, case, data in outcomes
+    ]
     seconds = sum(run["seconds"] for runs in outcomes.values() for run in runs)
     missed = misses(tallies)
     print(

@@ -196,7 +196,13 @@ TABLE: dict[str, tuple[Model, str]] = {
 }
 """Each code, with its true answers in the order of ``ABOUT_THE_CODE``."""
 
-_TRUTHS = {"yes": Truth(("no",), "yes"), "no": Truth(("yes",), "no")}
+_TRUTHS = {
+    "yes": Truth(("no",), "yes"),
+    "no": Truth(("yes",), "no"),
+    # So few pairs need not show these, but must not show the opposite.
+    "not-no": Truth(("no",)),
+    "not-yes": Truth(("yes",)),
+}
 
 
 def truths_of(answers: str) -> dict[str, Truth]:

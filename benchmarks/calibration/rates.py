@@ -68,12 +68,12 @@ def tables(tallies: Sequence[Tally]) -> str:
 
 
 def pooled(tallies: Sequence[Tally], worlds: Sequence[str]) -> str:
-    """One table with a row for each question, data set and world, given each tally's world."""
-    rows: dict[tuple[str, str, str], list[Tally]] = defaultdict(list)
+    """One table with a row for each question and world, given each tally's world."""
+    rows: dict[tuple[str, str], list[Tally]] = defaultdict(list)
     for tally, world in zip(tallies, worlds, strict=True):
-        rows[tally.question, tally.data, world].append(tally)
-    lines = ["| Question | Data | World | False | Clear truths found |", "|---|---|---|--:|--:|"]
-    for key, some in rows.items():
+        rows[tally.question, world].append(tally)
+    lines = ["| Question | World | False | Clear truths found |", "|---|---|--:|--:|"]
+    for key, some in sorted(rows.items()):
         clear = [tally for tally in some if tally.found is not None]
         counts = [
             (sum(tally.false for tally in some), sum(tally.verdicts.total() for tally in some)),

@@ -66,12 +66,37 @@ def test_a_copy_that_is_switched_off_on_still_frames_still_leaks():
     assert found.details["copied_frame"] == "target" and "the target frame" in found.summary
 
 
+def test_a_copy_that_only_moving_pairs_show_leaks_and_a_foretold_change_does_not():
+    def leakage(model, world):
+        case = Case("", world, {GIVEN: model}, {})
+        return repetition(world).findings(case, ["leakage"])["leakage"]
+
+    found = leakage(cases_codes.disguised(cases_codes.gated_copy, "binary"), WALK)
+    assert found.verdict == "yes" and "whichever way the pair runs" in found.headline
+
+    # On a circle, the place tells the direction of the step exactly.
+    angle = 0.3 * np.arange(len(WALKED.controllable)) + WALKED.dataset.state_recording
+    circle = np.float32(np.stack([np.cos(angle), np.sin(angle)], axis=1))
+    dataset = replace(WALKED.dataset, features=circle, action=None, action_names=())
+    found = leakage(cases_hard.signs_of_the_change, World("circle", simulate=lambda _: dataset))
+    assert found.verdict != "yes"
+
+
+def test_what_a_fit_could_have_missed_widens_only_the_upper_end():
+    case = Case("", WALK, {GIVEN: cases_hard.codebook_ids}, {})
+    found = repetition(WALK).findings(case, ["transfer"])["transfer"]
+    low, high = found.interval
+    assert high - found.estimate > 2 * (found.estimate - low) > 0
+
+
 @pytest.mark.parametrize("name", cases_hard.TABLE)
 def test_each_hard_kind_of_code_gets_its_answers(name):
     model, answers = cases_hard.TABLE[name]
     case = Case("", WALK, {GIVEN: model}, cases_codes.truths_of(answers))
     for question, finding in repetition(WALK).findings(case).items():
-        assert finding.verdict == case.truths[question].expected, finding.summary
+        truth = case.truths[question]
+        assert finding.verdict not in truth.false, finding.summary
+        assert truth.expected in (finding.verdict, None), finding.summary
 
 
 def test_absolute_actions_do_not_hide_a_copy():

@@ -58,6 +58,7 @@ LAPO = {
         ({"target": (0, 0.4, 1.0), "noise": (-0.05, 0)}, "target", ACTION_GAIN),
         ({"unsure": (0.2, 0, 0, 0.5), "turned": (0, 0.1)}, "turned", ACTION_GAIN),
         ({"unsure": (0.6, 0.1, 0, 1.5), "poor": (0.1, 0.1)}, None, FEW_LABELS),
+        ({"posed": (0.3, 0.06, 0.4, 0.15), "turned": (0, 0.03, 0, 0.15)}, None, FEW_LABELS),
         ({"noise": (-0.01, 0.01), "pose": (0.3, 0, 1.0)}, None, FEW_LABELS),
     ],
 )

@@ -117,6 +117,18 @@ def test_a_partial_copy_that_is_off_on_still_frames_is_seen_and_a_predictable_ch
     assert abs(rows("state_share", lambda a, b: N[b] - N[a])["moving_state_share"]) < 1e-9
 
 
+def test_ids_are_grounded_from_few_labels_by_the_distances_that_the_video_gives_them():
+    def ids(a, b):
+        return np.eye(81)[np.digitize(action(a, b), [-0.7, 0.7]) @ 3 ** np.arange(4)]
+
+    apart, near = (
+        rows("probe_few_labels", ids, is_tokens=given)["probe_few_labels"]
+        for given in (False, True)
+    )
+    # Three levels hold 81% of a Gaussian's variance, which no probe can exceed.
+    assert apart < 0.3 and 0.5 < near < 0.81
+
+
 def test_a_rotation_or_quiet_axes_change_no_headline():
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal((4, 4)))[0]
 

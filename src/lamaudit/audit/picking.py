@@ -66,11 +66,17 @@ class Candidate:
         return self.has(by) and min(self.lead(by), self.lead(by, "test")) >= MARGIN
 
     def beats_constant(self, by: str, resamplings: Resamplings) -> bool:
-        """Whether it ``clears`` the constant, by more than the test recordings differ (95%)."""
+        """Whether it ``clears`` the constant, by more than the test recordings differ (95%).
+
+        Where its score may be the pose's, so must its gain: a pose is read in every recording.
+        """
         if not self.clears(by):
             return False
+        names = _PROBES.get(HEADLINES[by].needs)
+        if names and self.may_be_the_pose(by) and not self.beats_constant(names.gain, resamplings):
+            return False
         headline, resampling = HEADLINES[by], resamplings(by)
-        lead = headline.resampled(self.scores, resampling)
+        lead = headline.resampled(self.scores, resampling, as_found=True)
         if self.floor(by, "test") > 0:
             lead = lead - headline.resampled(self.constant, resampling)
         # The sign is the numerator's. One recording with wild actions would blur the ratio.

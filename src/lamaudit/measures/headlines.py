@@ -20,7 +20,15 @@ import numpy as np
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
-from lamaudit.measures.content import action_content, change, decoding, motion, responses, shares
+from lamaudit.measures.content import (
+    action_content,
+    change,
+    decoding,
+    motion,
+    moving,
+    responses,
+    shares,
+)
 from lamaudit.measures.content.readings import probed_transitions, transitions_with_motion
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
@@ -65,17 +73,21 @@ class Headline:
         top, bottom = items.sum(axis=1)
         return float(top / bottom) if bottom > 0 else 0.0
 
-    def resampled(self, scores: Scores, resampling: Resampling) -> Floats:
+    def resampled(self, scores: Scores, resampling: Resampling, as_found: bool = False) -> Floats:
         """(1 + draws,) the number on the test split, and in each resample of its recordings.
 
         The resamples also hold the noise of fitting. It is drawn alike for every model, so what
         their fits share, such as the draws of few labels, cancels in a difference.
+
+        Args:
+            as_found: Leave out what a fit on so few pairs could have missed.
         """
         items = self.items(scores)
         assert items is not None
         top, bottom = map(resampling.sums, items)
         values = top / np.where(bottom > 0, bottom, np.inf)
         parts = scores.items.get(f"{self.name}.fit", np.zeros(0))
+        parts = parts * (np.arange(len(parts)) >= as_found)
         noise = random_stream("noise of fitting").standard_normal((len(parts), len(values) - 1))
         return np.asarray(values + np.append(0, parts @ noise))
 
@@ -132,7 +144,7 @@ _ALL = (
     _of_decoder(responses.OWN_GAIN_LOST, "Own decoder's loss with another code"),
 )
 
-MOVING_STATE = _of_copying(shares.MOVING_STATE_SHARE, "Moving state share")
+MOVING_STATE = _of_copying(moving.MOVING_STATE_SHARE, "Moving state share")
 """It is measured on the test split alone, so nothing is ranked by it."""
 
 HEADLINES = {headline.name: headline for headline in _ALL}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.content import shares
+from lamaudit.measures.content import moving, shares
 from lamaudit.measures.content.copies import COPY
 from lamaudit.measures.content.recording import RECORDING
 from lamaudit.measures.content.shares import CUT_COPYING, SHARES, STATE_SHARE
@@ -28,7 +28,7 @@ _OPENINGS = {
 }
 _QUIET_COPY = (
     "This is a share of variance: quiet dimensions can still hold the whole scene, and a copy "
-    "that both tests switch off is missed."
+    "that only real forward steps switch on is missed."
 )
 _ABSOLUTE = "The actions look absolute, so a pose counts as scene even where the action gives it."
 _LEVELS = "Without actions or labels, a level in the action, such as a gripper's, counts as scene."
@@ -43,7 +43,7 @@ class Leakage(NamedTuple):
 
     @classmethod
     def of(cls, subject: Subject, evidence: Evidence) -> Leakage | None:
-        """Either share gives a yes if it is shown. Any other sign only holds back a no."""
+        """A sign over its threshold holds back a no. Some give a yes, if they are shown."""
 
         def read(name: str, threshold: float) -> Reading | None:
             return Reading.of(_named(name), threshold, subject, evidence)
@@ -57,10 +57,16 @@ class Leakage(NamedTuple):
         signs = [(share.verdict, share, stays)]
         if cut := read(CUT_COPYING, COPY):
             signs += [(cut.verdict, cut, "the code stays when one frame is from another recording")]
-        # A code of how far each thing moved has this too, if the scene foretells that.
-        if moving := read(MOVING_STATE.name, THRESHOLD):
+        if both_ways := read(MOVING_STATE.name, THRESHOLD):
+            # A code of the change that the scene foretells can pass one of these, but not both.
+            parts = (read(name, THRESHOLD) for name in (moving.BACKWARD, moving.IN_RESIDUAL))
+            is_shown = all(part and part.verdict == "yes" for part in (both_ways, *parts))
             wording = f"{variance} follows the scene whichever way the pair runs"
-            signs += [("unresolved", moving, wording)]
+            signs += [("yes" if is_shown else "unresolved", both_ways, wording)]
+        # A code of which things moved has this too.
+        if (any_form := read(moving.OF_ANY_FORM, THRESHOLD)) and any_form.effect.mean > THRESHOLD:
+            wording = f"{variance} is the same for a backward step and for a longer one"
+            signs += [("unresolved", any_form, wording)]
         whole = read(shares.WITH_ACTION, MOSTLY_STILL)
         is_nearly_all_action = against(share.effect.interval(), LEFT_OF_IT) == "no"
         if whole and whole.verdict == "yes" and share.verdict == "no" and not is_nearly_all_action:
@@ -97,8 +103,8 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     sentences = [
         (which if frame else "Neither frame is shown to be copied more.") * (verdict == "yes"),
         f"Also, {', and '.join(others)}.",
-        f"A yes needs more than {THRESHOLD:.0%} of the variance to remain, or more than "
-        f"{COPY:.0%} across recordings.",
+        f"A yes needs more than {THRESHOLD:.0%} of the variance to remain or to follow the scene, "
+        f"or more than {COPY:.0%} across recordings.",
         share.scale("When nothing moves"),
     ]
     notes = [

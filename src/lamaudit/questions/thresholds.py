@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -38,11 +39,17 @@ def against(interval: Interval | None, threshold: float) -> str:
     return "yes" if interval[0] > threshold else "no"
 
 
+def _joined(lower: Interval | None, upper: Interval | None) -> Interval | None:
+    return lower and upper and (lower[0], upper[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One headline number of one subject, with its uncertainty.
 
     Attributes:
+        as_found: ``effect`` without what a fit could have missed. A probe's score on held-out
+            recordings is at most the truth, so only the interval's upper end needs that.
         shown: Formats a value of it.
     """
 
@@ -51,6 +58,7 @@ class Reading:
     evidence: Evidence
     resampling: Resampling
     effect: Effect
+    as_found: Effect
     threshold: float
     shown: Format
 
@@ -69,23 +77,33 @@ class Reading:
             return None
         recordings = headline.recordings(evidence.samples())
         resampling = Resampling(recordings, evidence.settings.bootstrap_draws)
-        effect = compare(
-            arm, None, lambda cell: headline.resampled(cell.scores, resampling), resampling
-        )
-        assert effect is not None
-        return cls(headline, subject, evidence, resampling, effect, threshold, shown)
+
+        def effect(as_found: bool) -> Effect:
+            resampled = partial(headline.resampled, resampling=resampling, as_found=as_found)
+            found = compare(arm, None, lambda cell: resampled(cell.scores), resampling)
+            assert found is not None
+            return found
+
+        # A poor fit of the action makes the state share too high, and not too low.
+        both = effect(False), effect(headline.higher_is_better)
+        return cls(headline, subject, evidence, resampling, *both, threshold, shown)
+
+    @property
+    def interval(self) -> Interval | None:
+        """The 95% interval of the number."""
+        return _joined(self.as_found.interval(), self.effect.interval())
 
     @property
     def verdict(self) -> str:
         """Where the interval lies. Too few pairs to fit on cannot give a ``no``."""
-        found = against(self.effect.interval(), self.threshold)
+        found = against(self.interval, self.threshold)
         return "unresolved" if found == "no" and self._too_few_pairs() else found
 
     @property
     def with_interval(self) -> str:
         """The number, and its interval unless both ends would read the same as it."""
         value = self.shown(self.effect.mean)
-        if (ends := self.effect.interval()) is None:
+        if (ends := self.interval) is None:
             return f"{value} (no interval)"
         is_flat = {*map(self.shown, ends)} == {value}
         return value if is_flat else f"{value} (95% interval {span(ends, self.shown)})"
@@ -140,7 +158,7 @@ class Reading:
     def _too_few_pairs(self) -> bool:
         samples, fewest = self.evidence.samples(), dict(FEWEST_PAIRS)
         # Without networks, a gain that needs the scene is missed, unless the code adds no input.
-        if self.headline.name == ACTION_GAIN and self.effect.interval() != (0, 0):
+        if self.headline.name == ACTION_GAIN and self.interval != (0, 0):
             fewest["train"] = FEWEST_FOR_NETWORKS
         return any(len(self.headline.recordings(samples, at)) < n for at, n in fewest.items())
 
@@ -186,6 +204,8 @@ class Reading:
             finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
         else:
             finding = with_effect(finding, self.effect)
+        by_recording = _joined(self.as_found.sampling_interval(), self.effect.sampling_interval())
+        finding = replace(finding, interval=self.interval, recording_interval=by_recording)
         # Counting the seeds above zero says nothing about a threshold.
         return replace(finding, positive=None, sign_p=None)
 

@@ -11,6 +11,7 @@ from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.results import Scores
 from lamaudit.measures.codes import Codes
+from lamaudit.measures.content.ids import with_distances
 from lamaudit.measures.content.readings import ProbeData, Readings, each_fit
 from lamaudit.measures.fitting.probe import HELD_OUT, Guess, could_be_missed
 from lamaudit.measures.fitting.ridge import Ridge, ridge_from_few
@@ -116,8 +117,12 @@ class ActionContent:
         self._add_gain(scores, readings)
         self._add_alone(scores, self.names.linear, readings.from_code[:1])
         self._add_alone(scores, self.names.nonlinear, readings.from_code)
-        if len(readings.inputs.code.share) >= FEW:
-            add_fitted(scores, self.names.few_labels, self._from_few_labels(readings.inputs.code))
+        if len((code := readings.inputs.code).share) >= FEW:
+            forms = [code]
+            if codes.is_tokens and not code.is_constant:
+                forms += with_distances(code, self._data.steps)
+            best = max(map(self._from_few_labels, forms), key=lambda it: it["val"][0, 0].sum())
+            add_fitted(scores, self.names.few_labels, best)
         return scores
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
-from lamaudit.measures.codes import Codes
+from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.content.readings import each_fit
-from lamaudit.measures.content.steps import Steps, energy
+from lamaudit.measures.content.steps import Steps, energy, stills
 from lamaudit.measures.fitting.probe import HELD_OUT, Probe, could_be_missed
 from lamaudit.measures.fitting.ridge import BySplit, Ridge, least_squares
 from lamaudit.measures.measure import MeasureSpec, add_fitted, once_per_data
@@ -36,7 +36,7 @@ class _Changes:
 
         The products are for changes whose look depends on the scene, such as a panning texture.
         """
-        plain, products = Ridge(self.steps.changes(), by_column=True), {}
+        plain, products = self.steps.change, {}
         for split, rows in plain.rows.items():
             step, source = rows[:, :_PRODUCT_AXES], self.steps.source.rows[split][:, :_PRODUCT_AXES]
             one, other = np.triu_indices(step.shape[1])
@@ -66,7 +66,27 @@ class Change:
         self._steps = self._changes.steps
 
     def pairs(self) -> Indices:
-        return self._steps.with_stills()
+        if not self._steps.usable:
+            return distinct_pairs([])
+        return distinct_pairs([self._steps.with_stills(), *stills([self._held_out], end=1)])
+
+    @property
+    def _held_out(self) -> Indices:
+        return np.concatenate([self._steps.pairs[split] for split in HELD_OUT])
+
+    def _seen_in_stills(self, codes: Codes) -> float:
+        """The least share of |z(a, b) - z(a, a)|^2 that goes if z(b, b) takes the place of z(a, a).
+
+        A copy of the target has 1 however coarse it is, and however seldom a step changes it.
+        """
+        a, b = self._held_out.T
+        code = codes.flat(a, b)
+        before, after = (energy(code - codes.flat(end, end)) for end in (a, b))
+        if not before.any():
+            return 0.0
+        share = 1 - after.sum() / before.sum()
+        error = np.linalg.norm(after - (1 - share) * before) / before.sum()
+        return max(0.0, float(share - _BY_CHANCE * error))
 
     def _seen_in_training(self, left: Floats) -> float:
         """How much of one direction's variance the change explains, with each pair left out."""
@@ -130,6 +150,11 @@ class Change:
             # Validation has the fewest pairs. What it barely shows and training does is left open.
             if (shown := _on_validation(best)) < _PLAINLY_THERE:
                 missed += max(0.0, min(self._seen_in_training(left), _PLAINLY_THERE) - shown)
+        if not steps.of(codes).still.is_constant and not code.is_constant:
+            top, bottom = best["test"].sum(axis=1)
+            missed += max(
+                0.0, min(self._seen_in_stills(codes), _PLAINLY_THERE) - top / (bottom or 1)
+            )
         fitted = {split: each_fit(items[None]) for split, items in best.items()}
         add_fitted(scores, CHANGE_SHARE, fitted, missed)
         return scores

@@ -163,5 +163,6 @@ class Readings:
         together = self._probe.with_networks(joint, source, inputs.response, inputs.still)
         quiet = unheard_directions(inputs.response, self._data.target_products, source)
         if not quiet.is_constant:
-            together += self._probe.with_networks(joint, source, quiet, inputs.still)[1:]
+            # What drowns these directions in z(a, b) is in z(a, a) too, so that is left out.
+            together += self._probe.with_networks(joint, source, quiet)[1:]
         return [*self.without_target, *self.from_code, *together]

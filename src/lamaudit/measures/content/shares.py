@@ -13,6 +13,7 @@ from lamaudit.data.dataset import SPLITS, Dataset
 from lamaudit.measures.codes import Codes, distinct_pairs
 from lamaudit.measures.content.action_content import action_group
 from lamaudit.measures.content.copies import copied_directions, signal_share
+from lamaudit.measures.content.moving import MovingState
 from lamaudit.measures.content.readings import ProbeData, each_fit
 from lamaudit.measures.content.steps import Steps, centred, energy, products, share_held, stills
 from lamaudit.measures.fitting.inverse import posterior_means
@@ -21,8 +22,8 @@ from lamaudit.measures.fitting.probe import (
     HELD_OUT,
     Guess,
     Probe,
-    cost_of_width,
     could_be_missed,
+    directions,
 )
 from lamaudit.measures.fitting.ridge import BySplit, Ridge
 from lamaudit.measures.measure import MeasureSpec, add_fitted, add_ratio, once_per_data
@@ -31,10 +32,11 @@ from lamaudit.measures.targets import Actions
 
 TRANSFER_SHARE, STATE_SHARE = "transfer_share", "state_share"
 STILL_SHARE, CUT_COPYING = "still_frame_share", "scene_cut_copying"
-MOVING_STATE_SHARE = "moving_state_share"
 WITH_ACTION, SOURCE_OVER_TARGET = f"{STATE_SHARE}.with_action", f"{CUT_COPYING}.source_over_target"
 """Test items with no row: the state share before g(action) is taken out, and how much more of the
 code follows the source than the target across a cut."""
+
+_PAIRS_A_DIRECTION = 10
 
 _Items = Mapping[str, Floats]
 
@@ -54,6 +56,12 @@ def _on_validation(items: _Items) -> float:
     return float(top / (bottom or 1))
 
 
+def _ends(codes: Codes) -> tuple[int, ...]:
+    """The ends of a pair whose copy can be told from a code of the step."""
+    # The earlier frames of (b, b) lead up to b, so a model that gets them sees the step.
+    return (0,) if codes.context or codes.frame_stack else (0, 1)
+
+
 class _Data:
     """The pairs of the shares, and the action or the label as the input of a probe."""
 
@@ -63,8 +71,7 @@ class _Data:
         self._label = samples.dataset.label
         self.has_actions = self.probed.usable and isinstance(self.probed.target, Actions)
         self.is_absolute = self.has_actions and has_absolute_actions(samples.dataset)
-        # The algebraic errors ask for these pairs backwards anyway.
-        self.is_reversed = np.isin(self.steps.transitions["test"], samples.first_steps("test"))
+        self.moving = MovingState(samples, self.steps)
 
     @classmethod
     def of_motion(cls, samples: Samples) -> _Data:
@@ -107,11 +114,7 @@ class Shares:
     pose itself, so of them only the ``grippers`` are taken out of it.
 
     A copy can be switched off on still frames. So the code across a cut, in the directions that a
-    cut leaves alone, stands in for h z(e, e) where it gives more. With p a ridge from the source's
-    frozen features to z(a, b) - g(action), and s the mean of z(a, b) and z(b, a) less what the size
-    of the change explains, such a copy also shows in
-
-        moving_state_share = Cov(p(a), s) / Var z(a, b)
+    cut leaves alone, stands in for h z(e, e) where it gives more. ``MovingState`` looks further.
 
     A cut joins the source of one pair to the target of a pair from another recording. With z' its
     code, and z that of the pair whose end e it kept:
@@ -137,10 +140,8 @@ class Shares:
         return {split: stills([pairs[split]], at)[0] for split, at in ends.items()}
 
     def _others(self) -> dict[str, Indices]:
-        others = {f"cut {split}": self._cuts(split) for split in HELD_OUT}
-        if self._data.is_reversed.any():
-            others["reversed"] = self._steps.pairs["test"][self._data.is_reversed, ::-1]
-        return others
+        cuts = {f"cut {split}": self._cuts(split) for split in HELD_OUT}
+        return cuts | self._data.moving.pairs
 
     def pairs(self) -> Indices:
         if not self._steps.usable:
@@ -159,10 +160,10 @@ class Shares:
         )
 
     def _refined(self, code: Ridge, g: Guess) -> Guess:
-        """g on the held-out splits, with a fit that reaches the axes which no network predicts."""
+        """g, mended on the held-out splits by a fit of the axes which no network predicts."""
         if not self._data.has_actions or len(code.variances) <= AXES:
             return g
-        return Probe(code.rows).blend([g, *posterior_means(self._data.action, code)])
+        return g | Probe(code.rows).blend([g, *posterior_means(self._data.action, code)])
 
     def _add_transfer(
         self, scores: Scores, name: str, code: BySplit, axes: Ridge, g: Guess
@@ -174,9 +175,16 @@ class Shares:
             probed = self._data.probed.steps.transitions[split]
             items[split] = explained[..., np.isin(self._steps.transitions[split], probed)]
             unseen[split] = 1 - energy(along).sum() / (energy(code[split]).sum() or 1)
-        # No fit reaches a direction that training never showed, such as an unused codebook entry.
-        cost = unseen["val"] + cost_of_width(self._data.action, 1 - _on_validation(items))
-        missed = could_be_missed(axes) + cost * (not axes.is_constant)
+        top, bottom = items["test"][0].sum(axis=1)
+        found, missed = top / (bottom or 1), could_be_missed(axes)
+        if not axes.is_constant:
+            # No fit reaches a direction that training never showed, such as an unused entry.
+            missed += unseen["val"]
+            # A few test recordings can lack a rare kind of action that the many of training have.
+            in_training = 1 - axes.share @ energy(axes.rows["train"] - g["train"].mean(axis=0))
+            missed += max(0.0, in_training - found)
+            # A fit finds less of a code that has few pairs for each direction, as ids do.
+            missed += max(0.0, found) * _PAIRS_A_DIRECTION * directions(axes) / len(axes.share)
         add_fitted(scores, name, items, missed)
 
     def add_share_of_target(self, scores: Scores, name: str, codes: Codes) -> None:
@@ -202,8 +210,7 @@ class Shares:
         still = [centred(codes, self._stills(end)) for end in (0, 1)]
         own = self._steps.of(codes).still
         signal = signal_share(self._steps, own, still[0]["val"], still[1]["val"])
-        # The earlier frames of (b, b) lead up to b, so a model that gets them sees the step.
-        ends = (0,) if codes.context or codes.frame_stack else (0, 1)
+        ends = _ends(codes)
 
         def copies() -> Iterator[Mapping[str, tuple[Floats, Floats | float]]]:
             for end in ends:
@@ -226,18 +233,6 @@ class Shares:
         missed = could_be_missed(axes) * any(still[end]["val"].any() for end in ends)
         add_fitted(scores, STATE_SHARE, max(beyond, key=_on_validation), missed)
         scores.items[WITH_ACTION] = max(whole, key=_on_validation)["test"]
-
-    def _add_moving_state(self, scores: Scores, code: BySplit, axes: Ridge, g: Guess) -> None:
-        chosen, top = self._data.is_reversed, np.zeros(len(code["test"]))
-        if not axes.is_constant:
-            probe = Probe({split: axes.rows[split] - g[split].mean(axis=0) for split in SPLITS})
-            scene = probe.blend([probe.ridge(self._steps.source)])["test"][0, chosen]
-            both_ways = (code["test"][chosen] + code["reversed"]) @ axes.axes / 2
-            sizes = self._steps.sizes["test"][chosen]
-            powers = np.vander(sizes / (sizes.max() or 1), 3)
-            both_ways -= powers @ np.linalg.lstsq(powers, both_ways, rcond=None)[0]
-            top[chosen] = axes.unit * products(scene, both_ways)
-        add_ratio(scores, MOVING_STATE_SHARE, {"test": _over(top, chosen * energy(code["test"]))})
 
     def _add_cut(self, scores: Scores, code: BySplit, is_stacked: bool) -> None:
         def across_cut(kept: BySplit) -> _Items:
@@ -269,8 +264,7 @@ class Shares:
             probe = Probe(axes.rows, predicted=SPLITS)
             g = refined = probe.blend([probe.ridge(self._data.grippers)])
         self._add_state(scores, codes, code, axes, refined)
-        if "reversed" in code:
-            self._add_moving_state(scores, code, axes, g)
+        self._data.moving.add(scores, code, axes, g, of_target=1 in _ends(codes))
         self._add_cut(scores, code, bool(codes.frame_stack))
         return scores
 

@@ -60,6 +60,18 @@ class Steps:
         return {split: self.frozen(pairs[:, 1]) - self.frozen(pairs[:, 0]) for split, pairs in ends}
 
     @cached_property
+    def change(self) -> Ridge:
+        """That change, with each column standardised."""
+        return Ridge(self.changes(), by_column=True)
+
+    @cached_property
+    def in_a_row(self) -> tuple[Indices, Indices]:
+        """The training pairs whose target is the source of another, and those others."""
+        sources, targets = self.pairs["train"].T
+        _, earlier, later = np.intersect1d(targets, sources, return_indices=True)
+        return earlier, later
+
+    @cached_property
     def sizes(self) -> dict[str, Floats]:
         """(n,) the length of that change, for each held-out pair."""
         ends = {split: map(self.frozen, self.pairs[split].T) for split in HELD_OUT}

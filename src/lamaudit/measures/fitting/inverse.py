@@ -10,8 +10,8 @@ from lamaudit.core.arrays import Floats, squared_distances
 from lamaudit.measures.fitting.probe import HELD_OUT, Guess, heard_axes
 from lamaudit.measures.fitting.ridge import Ridge
 
-_INPUT_AXES, _TEMPERATURES, _LEAST_LEFT, _FAINTEST = 16, (0.5, 2.0), 1e-4, 30.0
-_TRIMMINGS, _KEPT = 4, 0.75
+_INPUT_AXES, _TEMPERATURES, _LEAST_LEFT, _FAINTEST = 16, (0.5, 1.0, 2.0, 4.0), 1e-4, 30.0
+_TRIMMINGS, _KEPT, _TRIED_ROWS, _OWN_SHARPNESS = 4, 0.75, 256, 8.0
 _TARGET_AXES, _SOURCE_AXES, _SEARCHED_AXES, _DIRECTIONS = 6, 10, 256, 8
 _QUIETEST_AXIS, _PENALTY, _LEAST_FOLLOWED, _HEARD = 1e-9, 0.1, 0.02, 0.9
 
@@ -37,25 +37,37 @@ def _metric(white: Floats, missed: Floats) -> Floats:
     return np.asarray(metric)
 
 
+def _weighted_means(far: Floats, known: Floats) -> Floats:
+    """(n, outputs) means of the known outputs, with weights exp(-far) for (n, known) ``far``."""
+    weights = far.min(axis=1, keepdims=True) - far
+    np.exp(weights.clip(min=-_FAINTEST, out=weights), out=weights)
+    return np.asarray(weights @ known / weights.sum(axis=1, keepdims=True))
+
+
 def posterior_means(inputs: Ridge, outputs: Ridge) -> Iterator[Guess]:
-    """Guesses of ``outputs.rows``, each a weighted mean of the training outputs.
+    """Two guesses of ``outputs.rows``, each a weighted mean of the training outputs.
 
     A ridge predicts the input from each training output. Its weight is the Gaussian likelihood of
-    the given input around that prediction. For one-hot outputs this is discriminant analysis.
+    the given input around that prediction. For one-hot outputs this is discriminant analysis. The
+    first guess has the covariance of the errors. The second has the input's own distances, which
+    do better where there are too few pairs to tell that covariance.
     """
-    white = _whitened(inputs, _INPUT_AXES)
+    white, known = _whitened(inputs, _INPUT_AXES), outputs.rows["train"].astype(np.float32)
     # The weakest penalty, since any other draws a rare output's input toward the mean.
     fit = outputs.fits(white["train"])[-1]
-    metric = _metric(white["val"], white["val"] - fit("val"))
-    centres, known = fit("train") @ metric, outputs.rows["train"].astype(np.float32)
-    far = {at: squared_distances(white[at] @ metric, centres).astype(np.float32) for at in HELD_OUT}
-    for temperature in _TEMPERATURES:
-        guess = {}
-        for split, each in far.items():
-            behind = (each - each.min(axis=1, keepdims=True)) / temperature
-            weights = np.exp(-behind.clip(max=_FAINTEST))
-            guess[split] = (weights @ known / weights.sum(axis=1, keepdims=True))[None]
-        yield guess
+    missed = white["val"] - fit("val")
+    own = np.sqrt(inputs.variances[: missed.shape[1]])
+    usual = max(np.median(((missed * own) ** 2).sum(axis=1)), _LEAST_LEFT)
+    some = slice(None, None, -(-len(missed) // _TRIED_ROWS))
+    for metric in (_metric(white["val"], missed), np.diag(own * np.sqrt(_OWN_SHARPNESS / usual))):
+        centres = fit("train") @ metric
+        far = {
+            at: squared_distances(white[at] @ metric, centres).astype(np.float32) for at in HELD_OUT
+        }
+        tried = [_weighted_means(far["val"][some] / each, known) for each in _TEMPERATURES]
+        errors = [np.sum((one - outputs.rows["val"][some]) ** 2) for one in tried]
+        temperature = _TEMPERATURES[int(np.argmin(errors))]
+        yield {at: _weighted_means(each / temperature, known)[None] for at, each in far.items()}
 
 
 def with_products(target: Floats, source: Ridge) -> Ridge:

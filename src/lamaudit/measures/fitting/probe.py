@@ -48,6 +48,12 @@ def heard_axes(block: Ridge) -> int:
     return int((variances > _QUIETEST_HEARD * variances.sum()).sum())
 
 
+def directions(inputs: Ridge) -> float:
+    """In how many directions the inputs vary: the exponential of the entropy of their variances."""
+    shares = inputs.variances / inputs.variances.sum()
+    return float(np.exp(-shares @ np.log(shares)))
+
+
 def could_be_missed(inputs: Ridge) -> float:
     """About how much of a target's unexplained variance these inputs could hold, unseen by a fit.
 
@@ -57,9 +63,7 @@ def could_be_missed(inputs: Ridge) -> float:
     """
     if inputs.is_constant:
         return 0.0
-    shares = inputs.variances / inputs.variances.sum()
-    directions = np.exp(-shares @ np.log(shares))
-    return float(1 + np.sqrt(1 + 2 * directions)) / len(inputs.share)
+    return float(1 + np.sqrt(1 + 2 * directions(inputs))) / len(inputs.share)
 
 
 def cost_of_width(inputs: Ridge, unexplained: float) -> float:
