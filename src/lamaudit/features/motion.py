@@ -150,7 +150,8 @@ class Motion:
         distances in the frame, so one that holds only noise weighs next to nothing. A row is all
         NaN if any camera that counts has none.
         """
-        columns, parts = [np.empty((len(self.total), 0))], []
+        columns: list[Floats] = [np.empty((len(self.total), 0))]
+        parts = []
         for camera, kind in enumerate(self.kinds):
             if kind == RIDING:
                 columns.append(self.total[:, camera, FRAME])
