@@ -140,7 +140,6 @@ class Disturbed:
 SCENES = {
     "plain": ({}, ("noise", "source", "target", "size", "turned", "noisy", "pusher")),
     "shaken": ({"jolt": 0.02}, ("shake", "steadied")),
-    "small disc": ({"size": 0.06, "speed": 0.005}, ("disc", "pusher")),
     "large disc": ({"size": 0.2, "speed": 0.03}, ("disc", "pusher")),
 }
 CODES["steadied"] = lambda a, b: step(a, b) - CODES["shake"](a, b)
