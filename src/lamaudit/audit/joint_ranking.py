@@ -173,7 +173,8 @@ def _joined(
         for label, one in stored.items()
         for checkpoint, entry, cell in one.models()
     ]
-    are_several, entries, scored = len({family for family, *_ in models}) > 1, {}, {}
+    are_several = len({family for family, *_ in models}) > 1
+    entries, scored = dict[str, ComparedModel](), dict[str, ScoredCell]()
     for family, checkpoint, entry, cell in models:
         name = model_name(family, variant_text(checkpoint=checkpoint), are_several)
         key = entry["key"] and {**entry["key"], "family": family, "dataset": dataset}

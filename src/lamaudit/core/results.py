@@ -377,6 +377,6 @@ class Results:
         shown: dict[str, object] = {"kind": self.kind, "folder": self.folder and str(self.folder)}
         shown |= {"best": self.comparison["best"]} if self.comparison else {}
         told = [f"{name}={value!r}" for name, value in (shown | {"verdicts": tested}).items()]
-        counts = {"rows": self.rows, "warnings": self.warnings, "failures": self.failures}
-        told += [f"{name}: {len(items):,}" for name, items in counts.items() if items]
+        counts = {name: len(getattr(self, name)) for name in ("rows", "warnings", "failures")}
+        told += [f"{name}: {count:,}" for name, count in counts.items() if count]
         return f"<Results {', '.join(told)}>"

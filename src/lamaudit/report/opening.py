@@ -186,7 +186,7 @@ class Opening:
     @cached_property
     def problems(self) -> list[str]:
         """What is wrong with the models, in a sentence each."""
-        lineup, found = self.lineup, []
+        lineup, found = self.lineup, list[str]()
         if lineup and (comparison := lineup.comparison):
             found += self._faults_by_model(lineup)
             plain, best = next(iter(lineup.baselines), None), lineup.models[0]

@@ -75,7 +75,7 @@ def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
     if any((one["validation"] or 0) > (best["validation"] or 0) for one in copies):
         yield "A code that copies the state scores higher, but has not learned what changed."
     if comparison["beside"] and comparison["by"] in ("action_gain", "motion_gain"):
-        yield "The gain decides, since the codes alone give little."
+        yield "The gain decides, since the codes say little without the scene."
 
 
 def choice(comparison: Comparison, target: str = "action") -> tuple[str, list[str]]:
