@@ -1,4 +1,4 @@
-"""The reference models in a run: the covariance penalty, stacks, and sizes that cannot fit."""
+"""The reference models in a run: the guards against collapse, stacks, and sizes that cannot fit."""
 
 import shutil
 from pathlib import Path
@@ -9,6 +9,7 @@ import torch
 import lamaudit
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
+from lamaudit.core.errors import InputError
 from lamaudit.core.settings import resolve
 from lamaudit.data.worlds import simulate
 from lamaudit.jobs import settings as execution
@@ -109,6 +110,18 @@ def test_both_weights_show_the_model_without_the_penalty_as_a_variant(tmp_path):
     assert not folds(without) & folds(both)
 
 
+def test_the_stop_gradient_trains_models_of_its_own_and_takes_no_weight(tmp_path):
+    penalised = lamaudit.run(FEATURES, out=tmp_path, **TINY)
+    before, guard = weights(tmp_path), {"collapse_guard": "stop-gradient"}
+    stopped = lamaudit.run(FEATURES, out=tmp_path, **TINY, **guard)
+    assert len(weights(tmp_path) - before) == 2
+    assert additivity(stopped) != additivity(penalised)
+    departures = " ".join(stopped.provenance["departures"])
+    assert "stop-gradient" in departures and "penalty" not in departures
+    with pytest.raises(InputError, match="--covariance-weight has no effect"):
+        resolve(AuditSettings, {**guard, "covariance_weight": 0.5})
+
+
 @pytest.mark.parametrize(("given", "variants"), [({}, 24), ({"covariance_weight": 0}, 0)])
 def test_the_paper_preset_has_both_weights(given, variants):
     cells = reference_cells(
@@ -117,20 +130,19 @@ def test_the_paper_preset_has_both_weights(given, variants):
     assert sum(cell.variant == "covariance_weight=0" for cell in cells) == variants
 
 
-def test_the_penalty_keeps_the_state_from_collapsing():
+def test_either_guard_keeps_the_state_from_collapsing():
     dataset = simulate(recordings=12, frames=16).dataset
     inputs = fit_scaling(dataset, "learned", 0).apply(dataset.features)
     run = TrainingRun(0, training_examples(Pairings(dataset), "real", 0))
 
-    def rank(weight):
+    def rank(**guard):
         sizes = {"batch": 64, "hidden_width": 32, "state_width": 8, "code_width": 8}
-        settings = TrainingSettings(
-            **sizes, steps=200, learning_rate=0.01, covariance_weight=weight
-        )
+        settings = TrainingSettings(**sizes, steps=200, learning_rate=0.01, **guard)
         [trained] = train(StackSpec("additive", "learned", "algebra", settings), [run], inputs)
         return effective_rank(ReferenceModel(trained).embed(torch.tensor(inputs)).numpy())
 
-    assert rank(0) < 3 < 6 < rank(0.3)
+    assert rank(covariance_weight=0) < 3 < 6 < rank(covariance_weight=0.3)
+    assert rank(collapse_guard="stop-gradient") > 3
 
 
 def stack_sizes(**given):

@@ -58,9 +58,12 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
 
     source, target = examples.pair.T
     z = code(source, target)
-    step = state(target) - state(source)
-    loss = losses.squared_error(network.decode(z, state(source)), step)
-    if network.learns_state:
+    held = torch.Tensor.detach if settings.stops_gradient else torch.Tensor.clone
+    step = held(state(target) - state(source))
+    loss = losses.squared_error(network.decode(z, held(state(source))), step)
+    if network.learns_state and settings.stops_gradient:
+        loss = loss + (1 - state(source)[0].var(dim=0, correction=0)).clamp_min(0).mean()
+    elif network.learns_state:
         loss = loss + losses.variance_hinge(state(source))
         covariance = torch.cov(state(source)[0].T)
         off_diagonal = covariance.square().sum() - covariance.diag().square().sum()
@@ -78,6 +81,7 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
         loss = loss + run.algebra_weight * term
     if spec.objective == "composed-decoding":
         z, (a, _, c) = sides(examples.triple, "ab bc ac ba"), map(state, examples.triple.T)
+        a, c = held(a), held(c)
         miss = a + network.decode(z["ab"] + z["bc"], a) - c
         loss = loss + run.algebra_weight * (miss**2).mean()
     if commitments:
@@ -103,7 +107,12 @@ def loss_by_definition(spec, run, weights, inputs, anchors, batch):
 def test_a_stack_has_each_cells_own_loss_and_gradient(
     pairings, cells, state, family, objective, rule, hinge, negatives, labels
 ):
-    settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7, covariance_weight=3)
+    guard = (
+        {"covariance_weight": 3}
+        if (cells == 1) == (rule == "post")
+        else {"collapse_guard": "stop-gradient"}
+    )
+    settings = TrainingSettings(**SMALL, repair_hinge=hinge, anchor_weight=0.7, **guard)
     spec, inputs = StackSpec(family, state, objective, settings), inputs_of(pairings, state)
     anchors = anchor_targets(pairings.dataset).astype(np.float64)
     if labels:

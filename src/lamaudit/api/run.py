@@ -42,7 +42,7 @@ _METHOD_SUBJECT = (
 def _run_reference(data: Sequence[Source], out: str | Path, settings: AuditSettings) -> Results:
     refuse_fresh(settings.resuming)
     notices: list[Notice] = []
-    if "learned" in settings.reference.states:
+    if "learned" in settings.reference.states and not settings.training.stops_gradient:
         settings, notices = with_folders_weight(settings, out)
     models = TunedModels(settings)
     models.check_sizes()

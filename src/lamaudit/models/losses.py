@@ -65,10 +65,11 @@ def repair_loss(
     return triple_loss(positives) + (margin - errors.movedim(-1, 0)).relu().mean(dim=0)
 
 
-def variance_hinge(states: Tensor) -> Tensor:
-    """The mean over dimensions of ``max(0, 1 - sd)``, where sd is taken over the batch."""
+def variance_hinge(states: Tensor, on: Literal["sd", "variance"] = "sd") -> Tensor:
+    """The mean over dimensions of ``max(0, 1 - s)``, for the batch's sd or variance s."""
     variance = (states - states.mean(dim=-2, keepdim=True)).square().mean(dim=-2)
-    return (1 - (variance + VARIANCE_FLOOR).sqrt()).relu().mean(dim=-1)
+    spread = (variance + VARIANCE_FLOOR).sqrt() if on == "sd" else variance
+    return (1 - spread).relu().mean(dim=-1)
 
 
 def covariance_penalty(states: Tensor) -> Tensor:

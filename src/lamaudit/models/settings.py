@@ -35,11 +35,16 @@ class TrainingSettings(Settings):
     repair_negatives: Literal["redrawn", "matched"] = Field(
         "redrawn", description="Negatives with no true pair left, or that share (a, b)."
     )
+    collapse_guard: Literal["covariance", "stop-gradient"] = Field(
+        "covariance",
+        description="What keeps a learned state from collapsing: a covariance penalty, or in its "
+        "place a stop-gradient on the reconstructed step, with the hinge on the variance.",
+    )
     covariance_weight: float = Field(
         COVARIANCE_WEIGHT,
         ge=0,
-        description="The weight of the penalty that keeps a learned state from collapsing; 0 is "
-        "the paper's model. By default a run folder keeps the weight that it was made with.",
+        description="The weight of the penalty that keeps a learned state from collapsing; 0 "
+        "leaves it out. By default a run folder keeps the weight that it was made with.",
     )
     hidden_width: int = Field(
         128, ge=1, le=MAX_SIZE, description="The hidden width of every two-layer map."
@@ -57,8 +62,26 @@ class TrainingSettings(Settings):
             raise ValueError("--code-width must be a multiple of --code-tokens")
         return self
 
+    @model_validator(mode="after")
+    def _one_guard(self) -> TrainingSettings:
+        if self.stops_gradient and self.covariance_weight not in (0, COVARIANCE_WEIGHT):
+            raise ValueError(
+                "--covariance-weight has no effect with --collapse-guard stop-gradient"
+            )
+        return self
+
+    @property
+    def stops_gradient(self) -> bool:
+        """Whether the stop-gradient guards a learned state, in place of the covariance penalty."""
+        return self.collapse_guard == "stop-gradient"
+
     def penalty_departures(self) -> list[str]:
-        """The sentence that tells a report's reader of the covariance penalty, if it is on."""
+        """The sentence that tells a report's reader of the penalty, or of what takes its place."""
+        if self.stops_gradient:
+            return [
+                "The reconstructed step has a stop-gradient against collapse of the learned state. "
+                "The paper does not say whether it has one."
+            ]
         if not self.covariance_weight:
             return []
         return [

@@ -42,6 +42,8 @@ class PretrainingSettings(TrainingSettings, PairingSettings):
     # The pretrained model has no quantiser, so these are not settings here.
     code_tokens: ClassVar[int] = 1  # type: ignore[misc]
     codebook_size: ClassVar[int] = 2  # type: ignore[misc]
+    # The stop-gradient was chosen for states of frozen features, and not for an encoder of frames.
+    collapse_guard: ClassVar[Literal["covariance"]] = "covariance"  # type: ignore[misc]
 
 
 class CloningSettings(Settings):

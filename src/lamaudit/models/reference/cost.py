@@ -59,7 +59,7 @@ def training_bytes(spec: StackSpec, input_width: int) -> int:
     # Each weight comes with its gradient and the optimiser's two averages.
     numbers = 4 * sum(inputs * outputs for inputs, outputs, _ in layers)
     numbers += sizes.batch * sum((inputs + outputs) * items for inputs, outputs, items in layers)
-    if spec.state == "learned" and sizes.covariance_weight:
+    if spec.state == "learned" and not sizes.stops_gradient and sizes.covariance_weight:
         numbers += 2 * sizes.state_width**2
     if spec.family == "quantised":
         tokens = sizes.batch * _counts(spec)[1] * sizes.code_tokens

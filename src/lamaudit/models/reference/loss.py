@@ -76,10 +76,15 @@ class ReferenceLoss:
         def decoding_error(code: Tensor, ends: Sequence[str]) -> Tensor:
             """Eq. (2): the code must give the step from one state to the other."""
             source, target = (s[name] for name in ends)
+            if settings.stops_gradient:
+                # Otherwise the state lowers this error by copying its slowest signal everywhere.
+                source, target = source.detach(), target.detach()
             return squared_error(network.decode(code, source), target - source)
 
         loss = decoding_error(z["step"], ("source", "target"))
-        if self._spec.state == "learned":
+        if self._spec.state == "learned" and settings.stops_gradient:
+            loss = loss + variance_hinge(s["source"], on="variance")
+        elif self._spec.state == "learned":
             loss = loss + variance_hinge(s["source"])
             if settings.covariance_weight:
                 loss = loss + settings.covariance_weight * covariance_penalty(s["source"])

@@ -61,6 +61,7 @@ def reference_cells(settings: AuditSettings, rule: TripleRule) -> list[Cell]:
     main = next(name for name in design.objectives if OBJECTIVES[name].constrained)
     basic = design.changed(objectives=(main,))
     first, *others = dict.fromkeys(grid.families)
+    is_guarded = settings.training.stops_gradient or settings.training.covariance_weight > 0
     cells = []
     for state in dict.fromkeys(grid.states):
         cells += design_cells(design, first, state, rule)
@@ -68,13 +69,13 @@ def reference_cells(settings: AuditSettings, rule: TripleRule) -> list[Cell]:
             cells += design_cells(basic, family, state, rule)
         if grid.both_triple_rules:
             cells += design_cells(basic, first, state, "pre" if rule == "post" else "post")
-        if (
-            grid.both_covariance_weights
-            and state == "learned"
-            and settings.training.covariance_weight
-        ):
+        if grid.both_covariance_weights and state == "learned" and is_guarded:
             cells += [
-                cell.varied(variant_text(covariance_weight=0), covariance_weight=0.0)
+                cell.varied(
+                    variant_text(covariance_weight=0),
+                    collapse_guard="covariance",
+                    covariance_weight=0.0,
+                )
                 for cell in design_cells(basic, first, state, rule)
                 if cell.role is Role.TRAINED
             ]
@@ -107,7 +108,7 @@ def weights_key(data: Prepared, cell: Cell, settings: TrainingSettings) -> str:
         used += ["steps", "batch", "learning_rate", "weight_decay"]
         inputs = (inputs, cell.triple_rule)
         if cell.state == "learned":
-            used.append("covariance_weight")
+            used.append("collapse_guard" if settings.stops_gradient else "covariance_weight")
     if objective.reads_negatives or cell.trained_on == "destroyed":
         inputs = (inputs, data.destroyed, cell.realisation)
     if objective.anchored:
