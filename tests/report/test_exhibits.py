@@ -92,8 +92,7 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
     assert set(figures) >= {"fig1b_retraining", "fig2_geometry", "repair", "horizons"}
     assert [s.title for s in sections(results) if s.main] == [
         "The retraining control",
-        "What the code carries",
-        "The verdicts on each model",
+        "Each model",
     ]
 
 

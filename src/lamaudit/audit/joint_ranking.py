@@ -128,7 +128,8 @@ def _difference(one: Results, other: Results) -> str:
     ours, theirs = _settings(one), _settings(other)
     flags = [flag(n) for n in (*names, "gaps", "questions") if ours.get(n) != theirs.get(n)]
     hint = f" (see {', '.join(flags[:3])})" * bool(flags)
-    for field, words in (("transitions", "recordings or pairs"), ("splits", "splits")):
+    told = {"recordings": "recordings", "transitions": "pairs", "feature_size": "features"}
+    for field, words in (told | {"splits": "splits"}).items():
         if [each[field] for each in one.datasets] != [each[field] for each in other.datasets]:
             return f"have different {words}{hint}"
     if flags:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from lamaudit.cli.printing import encodable
 from lamaudit.core.formatting import counted, one_line
+from lamaudit.core.results import every_comparison
 from lamaudit.core.terminal.progress import printable
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.report.exhibits import Faint, Strong, Table, column_groups, column_titles
@@ -25,6 +26,7 @@ _SCREEN = 24
 _PROGRESS = 3
 """The lines that a command has printed by then. A table that is cut anyway leaves room for them."""
 _FEWEST_ROWS, _TRACEBACKS_SHOWN, _LONGEST_NAME, _GAP = 2, 2, 30, "  "
+_WEIGHTIEST = ("certificate", "succession")
 _MORE = "(More in the report.)"
 _TRACEBACK = "Traceback (most recent call last):"
 
@@ -53,12 +55,12 @@ def _shortened(names: Sequence[str], most: int) -> list[str]:
     """Long names without their middles or, to keep them distinct, without what they start with."""
     head = (most - 1) // 3
     start = len(commonprefix([name for name in names if len(name) > most]))  # noqa: RUF071
-    for cut in (
-        lambda n: f"{n[:head]}…{n[head + 1 - most :]}",
-        lambda n: f"…{n[start:][: most - 2]}…",
-    ):
-        if len(set(short := [cut(n) if len(n) > most else n for n in names])) == len(set(names)):
-            return short
+    long = {name for name in names if len(name) > most}
+    without_middle = {name: f"{name[:head]}…{name[head + 1 - most :]}" for name in long}
+    without_start = {name: f"…{name[start:][: most - 2]}…" for name in long}
+    for cut in (without_middle, without_start):
+        if len(set(cut.values())) == len(long):
+            return [cut.get(name, name) for name in names]
     return list(names)
 
 
@@ -80,7 +82,8 @@ def _laid_out(table: Table, kept: Sequence[int], name_width: int) -> list[str]:
     aligned = [str.ljust if at < max(table.labels, table.texts) else str.rjust for at in kept]
     lines = [_GAP.join(groups)] * bool(groups)
     for row in (titles, *rows):
-        lines.append(_GAP.join(f(*each) for f, *each in zip(aligned, row, widths, strict=True)))
+        cells = zip(aligned, row, widths, strict=True)
+        lines.append(_GAP.join(align(cell, width) for align, cell, width in cells))
     return [line.rstrip() for line in lines]
 
 
@@ -131,32 +134,34 @@ def _main_table(opening: Opening, lineup: Lineup) -> Table | None:
     )
 
 
-def _answers(opening: Opening) -> Iterator[str]:
-    """A sentence on each question that is not about a trained code."""
+def _verdicts(opening: Opening, brevity: int) -> Iterator[str]:
+    """A sentence on each answer that took training, if there is room, and a word on the others."""
     from lamaudit.report.opening import headline
 
+    told = [one for one in opening.answered if one.primary.question not in ABOUT_THE_CODE]
+    if opening.lineup and brevity:
+        told.sort(key=lambda one: one.primary.question not in _WEIGHTIEST)
+        told = told[: 4 - brevity]
+    words: list[str] = []
     for answer in opening.answered:
-        if (found := answer.primary).question not in ABOUT_THE_CODE:
-            others = (f"But {word} for {whom}." for word, whom in opening.dissent(answer).items())
-            yield from _paragraph(
-                [headline(found), *others], 6, f"{found.question}: {found.verdict}."
-            )
-
-
-def _code(opening: Opening) -> list[str]:
-    """That the code is not collapsed, and the verdicts on what it carries."""
-    found = (one.primary for one in opening.answered if one.primary.question in ABOUT_THE_CODE)
-    words = [f"{one.question}: {one.verdict}" for one in found]
-    lines = [words] if len(", ".join(words)) <= _width() else [words[:2], words[2:]]
-    return [*_paragraph([opening.health], 2), *(", ".join(line) for line in lines if line)]
+        word = f"{answer.primary.question}: {answer.primary.verdict}"
+        if answer in told:
+            others = (f"But {its} for {whom}." for its, whom in opening.dissent(answer).items())
+            yield from _paragraph([headline(answer.primary), *others], 6, f"{word}.")
+        elif words and len(words[-1]) + len(word) + 2 <= _width():
+            words[-1] += f", {word}"
+        else:
+            words.append(word)
+    if brevity < 2 or not opening.came_trained:
+        yield from (*_paragraph([opening.health], 2), *words)
 
 
 def _picks(opening: Opening, most: int) -> Iterator[str]:
-    first, *others = [one.comparison for one in opening.lineups if one.comparison] or [None]
-    if first and (pick := opening.pick):
+    if pick := opening.pick:
+        first, *others = every_comparison(opening.results.comparison)
         lead, *rest = (one for one in pick[1] if one != first["note"])
-        further = [f"On {one['data']}, {one['best'] or 'none'} is best." for one in others if one]
-        yield from _paragraph([lead, *further, *rest], most, f"{pick[0]}:")
+        further = [f"On {one['data']}, {one['best'] or 'none'} is best." for one in others]
+        yield from _paragraph([lead, *rest[:1], *further, *rest[1:]], most, f"{pick[0]}:")
         yield from _paragraph([first["note"]], 3)
 
 
@@ -194,8 +199,7 @@ def _around_the_table(
     below = [
         "",
         *_picks(opening, 3 + spare),
-        *_answers(opening),
-        *_code(opening) * (brevity < 2),
+        *_verdicts(opening, brevity),
         *_paragraph(opening.problems, 2 + 2 * spare, "Wrong:", _MORE),
         *_paragraph(opening.warnings, 2, "Warnings:", _MORE),
         *_failures(results, (5, 4, 2)[brevity]),
@@ -206,13 +210,13 @@ def _around_the_table(
 
 def _screen(opening: Opening) -> list[str]:
     """The sentences give way to the table, and its last rows to the sentences that must stay."""
-    table = opening.lineup and _main_table(opening, opening.lineup)
+    table = _main_table(opening, opening.lineup) if opening.lineup else None
     title = _paragraph([f"{table.title}:"], 1) if table and opening.came_trained else []
     for brevity in range(3):
         above, below = _around_the_table(opening, bool(table), brevity)
         room = _SCREEN - len(above) - len(title) - len(below)
         rows = _table(table, room if brevity else sys.maxsize)
-        if len(rows) <= room or (brevity and not opening.came_trained):
+        if len(rows) <= room:
             break
     return [*above, *title, *rows, *below]
 

@@ -205,7 +205,7 @@ def row_groups(table: Table) -> list[list[Sequence[str]]]:
     return [list(run) for _, run in itertools.groupby(table.rows, key=lambda row: row[0])]
 
 
-def top_and_rest(table: Table, most: int = 8) -> tuple[Table, Table]:
+def top_and_rest(table: Table, most: int = 6) -> tuple[Table, Table]:
     """A table with a row for each of many models: the first few and the baselines, and the rest."""
     models = [at for at, row in enumerate(table.rows) if not isinstance(row[0], Faint)]
     is_long = table.columns[0] == "Model" and table.labels == 1 and len(models) > most + 2

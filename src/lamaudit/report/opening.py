@@ -40,7 +40,7 @@ def headline(finding: Finding) -> str:
     """A finding's answer in one sentence, followed by what makes it doubtful."""
     told = [finding.headline or finding.summary, finding.details.get("caution")]
     if "degenerate" in finding.details:
-        told.append("A code here is degenerate, so do not rely on this.")
+        told.append("Do not rely on this.")
     return " ".join(filter(None, told))
 
 
@@ -199,11 +199,11 @@ class Opening:
                 found.insert(0, beaten)
         elif self.came_trained and self.results.verdicts.get("leakage") == "yes":
             found.append(f"The code of {self.whose} leaks the scene.")
-        where = "" if self.came_trained and lineup and len(lineup.models) == 1 else " in some model"
-        told = " ".join(found)
-        return found + [
-            sentence(one.title + where) for one in self._faults if one.title not in told
-        ]
+        where = (
+            "" if self.came_trained and lineup and len(lineup.models) == 1 else "In some model, "
+        )
+        rest = [one.title for one in self._faults if one.title not in " ".join(found)]
+        return found + [sentence(where + listed(rest))] * bool(rest)
 
     @property
     def warnings(self) -> list[str]:

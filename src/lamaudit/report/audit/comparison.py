@@ -180,13 +180,14 @@ def models_sections(index: AuditIndex) -> Iterator[Section | None]:
             verdict, why = choice(comparison, lineup.target) if comparison else ("", [])
             text = " ".join([f"{verdict}:", *why]) if why else ""
             yield section(f"Further models{where}", text, *shown)
-        else:
-            yield section(
-                "" if is_given else "What the code carries", "", *shown, main=True, first=is_given
-            )
+        elif is_given:
+            yield section("", "", *shown, main=True, first=True)
+        else:  # Where there is an algebraic loss, the page is about that.
+            yield section("What the code carries", "", *shown, main=not index.main)
         if not comparison:
-            verdicts = verdict_table(index, lineup, lineup.models)
-            yield section("The verdicts on each model", "", verdicts, main=not suffix)
+            lines = sorted(lineup.models, key=lambda line: line.subject not in index.described)
+            is_open = not suffix and len(index.described) > 1
+            yield section("Each model", "", verdict_table(index, lineup, lines), main=is_open)
         text = "--compare-by ranks by another measure."
         yield section(f"How the pick was made{where}", text, _how_picked(index, lineup, suffix))
         text = "results.csv has these for every model." * (len(lineup.models) > 1)
