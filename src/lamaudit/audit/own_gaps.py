@@ -32,7 +32,7 @@ _READ_BY_THE_PICK = [
 ]
 _MEANING = (
     "Each model is scored at its own gap ({gaps}), on the same recordings. That says how well each "
-    "does the task that it was given, and not which gap is better: one gap's task may be easier."
+    "does its own task, not which gap is better."
 )
 
 
