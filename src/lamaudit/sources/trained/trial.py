@@ -7,7 +7,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -175,6 +175,7 @@ class _Sample:
     store: Store
     settings: ScoreSettings
     built: LastBuilt
+    _served: dict[tuple[Pixels | None, int], tuple[Observations, str]] = field(default_factory=dict)
 
     def identity(self, trained: Trained) -> str:
         data, encoding = self.dataset, self.settings.encoding.flat()
@@ -183,7 +184,10 @@ class _Sample:
         return digest(trained.identity_with_weights, inputs, encoding)
 
     def _inputs(self, pixels: Pixels | None, context: int) -> tuple[Observations, str]:
-        return observations(self.dataset, pixels, self.settings.features.cache_dir, context)
+        if (pixels, context) not in self._served:
+            cache = self.settings.features.cache_dir
+            self._served[pixels, context] = observations(self.dataset, pixels, cache, context)
+        return self._served[pixels, context]
 
     def _earlier_identity(self, trained: Trained, model: object, inputs_hash: str) -> str | None:
         """The identity of its codes in a folder from before ``known_by``."""
