@@ -168,9 +168,7 @@ def main():
         cells += [both("peak", 1e6), both("cache", 1e6), both("again", 1, 1), both("pairs")]
         print(f"| {' | '.join(cells)} |", flush=True)
         if ten["images"]:
-            print(
-                f"{ten['images']:,} images opened {ten['opens']:,} times; {ten['opens_again']} on a repeat"
-            )
+            print("{images:,} images opened {opens:,} times; {opens_again} again".format(**ten))
 
 
 if __name__ == "__main__":

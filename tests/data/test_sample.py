@@ -220,6 +220,8 @@ def test_score_opens_each_sampled_image_once_and_a_repeat_opens_none(tmp_path, m
     model.pixels = lamaudit.Pixels((4, 4))
     first = score()
     assert set(OPENED.values()) == {1} and len(OPENED) < 400
+    used = first.datasets[0]["recordings_used"]
+    assert [used[split]["any"] for split in SMALL.transitions] == [12, 4, 4]
     assert first.datasets[0]["facts"]["sample"].endswith("of the 50 recordings")
     assert score().rows == first.rows and not OPENED
 

@@ -7,6 +7,7 @@ import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.data.formats.features_file import write_features
+from lamaudit.measures.codes import Codes
 from lamaudit.questions import ABOUT_THE_CODE
 
 pytestmark = pytest.mark.usefixtures("no_rendering")
@@ -145,7 +146,9 @@ def test_a_newer_checkpoint_that_changes_only_the_decoder_or_the_ids_counts(
     assert before != scored("same") == scored("new")
 
 
-@pytest.mark.parametrize(("checkpoints", "workers"), [(1, 2), (2, 1), (2, 2)])
+@pytest.mark.parametrize(
+    ("checkpoints", "workers"), [(1, None), (2, 1), pytest.param(2, 2, marks=pytest.mark.system)]
+)
 def test_each_model_is_built_once(tmp_path, checkpoints, workers):
     (tmp_path / "counted.py").write_text(
         "def load(path):\n"
@@ -162,6 +165,21 @@ def test_each_model_is_built_once(tmp_path, checkpoints, workers):
     )
     assert not results.failures
     assert sorted((tmp_path / "built").read_text().split()) == [path.name for path in paths]
+
+
+def test_every_pair_that_is_encoded_is_read(tmp_path, monkeypatch):
+    unread, rows = {}, Codes.rows
+
+    def noting(codes, source, target):
+        found = rows(codes, source, target)
+        if codes.width == 3:  # The model's, and not a hand-built code.
+            unread.setdefault("rows", set(range(len(codes.pairs)))).difference_update(found.flat)
+        return found
+
+    monkeypatch.setattr(Codes, "rows", noting)
+    given = {"max_triples": 40, "workers": 1, "held_out": True}
+    lamaudit.score(world(), model=lambda a, b: (b - 0.5 * a)[:, :3], out=tmp_path, **given)
+    assert unread == {"rows": set()}
 
 
 def test_a_worker_that_imports_other_weights_than_the_caller_has_stores_nothing(tmp_path):

@@ -37,7 +37,7 @@ class Task:
         label: Their owner's name in messages.
         store_key: Where they are stored.
         job: The job that makes them, which tasks may share; or the reason why there is none.
-        disk: As in ``CellGroup``.
+        disk, may_decode: As in ``CellGroup``.
         training: The job that makes what ``job`` needs, if it needs anything.
     """
 
@@ -47,10 +47,12 @@ class Task:
     job: Job | str
     disk: Callable[[int], int] | None = None
     training: Job | None = None
+    may_decode: bool = True
 
 
 def _encode_and_score(
     encode: Encoding,
+    may_decode: bool,
     cells: Mapping[str, Cell],
     scorer: Scorer,
     store: Store,
@@ -64,7 +66,7 @@ def _encode_and_score(
 
     request = Request(
         list(keys),
-        lambda cell: measures(cell).pairs,
+        lambda cell: measures(cell).pairs if may_decode else measures(cell).pairs_without_decoder,
         lambda cell: measures(cell).essential_pairs,
         store,
         device,
@@ -95,7 +97,7 @@ def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
         else:
             cells = {key: cell for cell, key in keys.items()}
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
-            work = partial(_encode_and_score, group.encode, cells, scorer)
+            work = partial(_encode_and_score, group.encode, group.may_decode, cells, scorer)
             job = Job(
                 tuple(cells),
                 next(iter(keys)).label + more,
@@ -105,7 +107,8 @@ def group_tasks(groups: Sequence[CellGroup], scorer: Scorer) -> list[Task]:
                 group.is_built_here,
             )
         tasks += [
-            Task(cell.key, cell.label, key, job, group.disk, training) for cell, key in keys.items()
+            Task(cell.key, cell.label, key, job, group.disk, training, group.may_decode)
+            for cell, key in keys.items()
         ]
     return tasks
 
@@ -150,7 +153,9 @@ def announce(tasks: Sequence[Task], source: CodeSource, scorer: Scorer) -> None:
     if not left:
         say(f"{heading}, already done.")
     elif jobs:
-        pairs = len(scorer.measure_set().pairs)
+        measures = scorer.measure_set()
+        may_decode = any(task.may_decode for task in left)
+        pairs = len(measures.pairs if may_decode else measures.pairs_without_decoder)
         jobs |= {task.training.keys: task.training.cost for task in left if task.training}
         cost = source.describe_cost(sum(jobs.values()), pairs)
         disk = sum(task.disk(pairs) for task in left if task.disk)

@@ -125,6 +125,12 @@ class MeasureSet:
         return distinct_pairs(measure.pairs() for measure in self._measures.values())
 
     @cached_property
+    def pairs_without_decoder(self) -> Indices:
+        """Those of ``pairs`` that are needed of a model that decodes no steps."""
+        measures = self._measures.items()
+        return distinct_pairs(one.pairs() for spec, one in measures if spec is not RECONSTRUCTION)
+
+    @cached_property
     def essential_pairs(self) -> Indices:
         """Those of ``pairs`` without which a cell cannot be scored at all."""
         measures = self._measures.items()
@@ -154,6 +160,8 @@ class MeasureSet:
         """
         first = next(iter(levels.values()))
         usable = {spec: measure for spec, measure in self._measures.items() if spec.applies(first)}
+        if first.decoded is None:
+            usable.pop(RECONSTRUCTION, None)
         skipped = []
         if len(lacking([levels], self.pairs)):
             skipped = [spec for spec in usable if len(lacking([levels], usable[spec].pairs()))]

@@ -61,6 +61,7 @@ class CellGroup:
         training: The job that trains its weights on a GPU, and their store key. ``encode`` then
             runs on a CPU, while the GPU trains the next group.
         is_built_here: This process holds its model, which a worker would have to build again.
+        may_decode: False if its model is known to decode no steps, which spares some pairs.
     """
 
     models: Mapping[Cell, str]
@@ -70,6 +71,7 @@ class CellGroup:
     disk: Callable[[int], int] | None = None
     training: tuple[Job, str] | None = None
     is_built_here: bool = False
+    may_decode: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,6 +75,7 @@ class TrackFrames:
     layout: Layout
     recordings: tuple[Recording, ...]
     notes: Notes = field(default_factory=Notes)
+    _keys: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def cameras(self) -> tuple[str, ...]:
@@ -99,9 +100,15 @@ class TrackFrames:
         return digest(self._seen_as(recording), [track.fingerprint() for track in tracks])
 
     def part_fingerprint(self, recording: int, numbers: Sequence[int]) -> str:
-        """A hash that covers these frames of a recording."""
-        tracks = self.recordings[recording].tracks
-        return digest(self._seen_as(recording), [_part_fingerprint(one, numbers) for one in tracks])
+        """A hash that covers these frames of a recording. Their files are looked at once."""
+
+        def hashed() -> str:
+            parts = [_part_fingerprint(one, numbers) for one in self.recordings[recording].tracks]
+            return digest(self._seen_as(recording), parts)
+
+        if (asked := digest(recording, numbers)) not in self._keys:
+            self._keys[asked] = self.noted("fingerprint", recording, numbers, hashed)
+        return self._keys[asked]
 
     def noted(
         self, subject: str, recording: int, numbers: Sequence[int], work: Callable[[], T]
@@ -124,9 +131,7 @@ def frames_key(frames: Frames, recording: int, numbers: Sequence[int] | Indices)
     """A hash that changes with any of these frames of a recording. It may cover others too."""
     if not isinstance(frames, TrackFrames) or frames.notes.folder is None:
         return frames.fingerprint(recording)
-    wanted = np.unique(numbers).tolist()
-    work = partial(frames.part_fingerprint, recording, wanted)
-    return frames.noted("fingerprint", recording, wanted, work)
+    return frames.part_fingerprint(recording, np.unique(numbers).tolist())
 
 
 def noted(

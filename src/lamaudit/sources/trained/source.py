@@ -48,7 +48,10 @@ def _group(known: KnownModel, cell: Cell, store: Store) -> CellGroup:
     # The scores rest on the decoder too, which can change while the codes stay.
     with_decoder = known_by(store, digest(known.identity, known.behaviour), Entry(known.responses))
     disk = partial(CodeCache(store, known.identity).bytes_left, known.pair_bytes)
-    return CellGroup({cell: with_decoder}, known, codebook=known.codebook, disk=disk)
+    decodes = "decoded" in known.first.outputs.arrays
+    return CellGroup(
+        {cell: with_decoder}, known, codebook=known.codebook, disk=disk, may_decode=decodes
+    )
 
 
 def _score(
