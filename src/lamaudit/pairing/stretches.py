@@ -105,8 +105,8 @@ def sample_of(
         neighbours = _places(
             states, Timeline(dataset).neighbours[:, states], np.arange(len(states))
         )
-    splits = dict(zip(dataset.recordings, dataset.recording_split.tolist(), strict=True))
-    splits = dataset.sample.splits if dataset.sample else splits
+    own = dict(zip(dataset.recordings, dataset.recording_split.tolist(), strict=True))
+    splits = dataset.sample.splits if dataset.sample else own
     size = f"{len(kept):,} transitions from {len(recordings):,} of the {len(splits):,} recordings"
     message = (
         f"The numbers come from a sample: {size}. Raise --max-pairs and --max-triples for a larger "

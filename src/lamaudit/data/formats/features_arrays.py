@@ -62,7 +62,7 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
     _warn_of_unused([n for n in names if n not in arrays and not n.startswith("lamaudit_")], log)
     _check_shapes(arrays, path)
     on_disk = _left_in_file(arrays, path) if len(arrays["pre"]) > most_rows else {}
-    numbers = {
+    numbers: dict[str, Floats] = {
         key: _numbers(arrays[key], key, path)
         for key in ("pre", "post", "action", "start", "end")
         if key in arrays and key not in on_disk

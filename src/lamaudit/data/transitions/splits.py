@@ -152,7 +152,7 @@ def unseen_validation(
     """
     if settings.test_recordings is None:
         return None
-    named = sorted(np.flatnonzero(split == "test"), key=lambda at: natural(names[at]))
+    named = sorted(np.flatnonzero(split == "test").tolist(), key=lambda at: natural(names[at]))
     # A group goes by its first recording, as in ``assign_splits``.
     units = {group[at]: names[at] for at in reversed(named)}
     if len(units) < FEWEST_TO_CHOOSE:
