@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lamaudit import __version__
 from lamaudit.audit.scoring import SCORING_VERSION
 from lamaudit.bench.export import queries
 from lamaudit.bench.result import Code, Result, numbers
@@ -128,7 +127,7 @@ class Entries:
         errors = {name: one for name, one in outcomes.items() if not isinstance(one, KnownModel)}
         if not known:
             raise next(iter(errors.values()))
-        scoring = (suite.identity, __version__, SCORING_VERSION)
+        scoring = (suite.identity, self.versions["lamaudit"], SCORING_VERSION)
         keys = {name: f"scores/{digest(one.identity, scoring)}" for name, one in known.items()}
         jobs = [
             Job((keys[name],), name, partial(_encode_and_measure, suite, one))

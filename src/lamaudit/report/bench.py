@@ -154,7 +154,7 @@ class Board:
             yield f"Without the source it scores only {two_decimals(best.alone)}."
         missed = [name for name, score in best.dimensions.items() if score < _WORTH_SAYING / 2]
         if missed and clean.score > _WORTH_SAYING:
-            yield f"Next to nothing is read of {listed(missed)}."
+            yield f"It misses the action's {listed(missed)}."
 
     @property
     def reading(self) -> list[str]:
