@@ -156,13 +156,15 @@ def _verdicts(opening: Opening, brevity: int) -> Iterator[str]:
         yield from (*_paragraph([opening.health], 2), *words)
 
 
-def _picks(opening: Opening, most: int) -> Iterator[str]:
+def _picks(opening: Opening, brevity: int) -> Iterator[str]:
     if pick := opening.pick:
         first, *others = every_comparison(opening.results.comparison)
         lead, *rest = (one for one in pick[1] if one != first["note"])
         further = [f"On {one['data']}, {one['best'] or 'none'} is best." for one in others]
-        yield from _paragraph([lead, *rest[:1], *further, *rest[1:]], most, f"{pick[0]}:")
-        yield from _paragraph([first["note"]], 3)
+        yield from _paragraph(
+            [lead, *rest[:1], *further, *rest[1:]], 3 if brevity else 4, f"{pick[0]}:"
+        )
+        yield from _paragraph([first["note"]], 6 if brevity < 2 else 3)
 
 
 def _tracebacks(results: Results) -> Iterator[str]:
@@ -198,7 +200,7 @@ def _around_the_table(
         above = _paragraph([results.subject, opening.about * (not opening.came_trained)], 5)
     below = [
         "",
-        *_picks(opening, 3 + spare),
+        *_picks(opening, brevity),
         *_verdicts(opening, brevity),
         *_paragraph(opening.problems, 2 + 2 * spare, "Wrong:", _MORE),
         *_paragraph(opening.warnings, 2, "Warnings:", _MORE),

@@ -24,6 +24,7 @@ _STEPS_SHOWN = 2
 _OF_THE_DECODER = {WARNINGS[WORSE_THAN_SOURCE], WARNINGS[IGNORES_CODE]}
 _IF_NONE_IS_BEST = {
     "constant": "Check that --gap and the wrapper's pixels are those of training, or train longer.",
+    "no-measure": "Add one of the things that would decide, and score again.",
     "few-recordings": "Score on more recordings.",
 }
 

@@ -18,7 +18,14 @@ from lamaudit.measures.references import CONSTANT, DIFFERENCE
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.codes import more_numbers
 from lamaudit.report.audit.layout import AuditIndex, figure, section, table
-from lamaudit.report.audit.models import Line, Lineup, lineups, models_table, verdict_table
+from lamaudit.report.audit.models import (
+    Line,
+    Lineup,
+    interval_in_words,
+    lineups,
+    models_table,
+    verdict_table,
+)
 from lamaudit.report.exhibits import COLOURS, Figure, Guide, PlotPanel, Section, Series, Table
 from lamaudit.report.methods import listed
 
@@ -62,7 +69,7 @@ def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
     best, *others = comparison["models"]
     end = "highest" if comparison["higher_is_better"] else "lowest"
     lead = _LEADS.get(comparison["by"], f"it has the {end} {comparison['title'].lower()}:")
-    ends = best["interval"] and f" (95% interval {span(best['interval'], two_decimals)})"
+    ends = best["interval"] and f" (95% interval {interval_in_words(best, comparison['by'])})"
     yield f"{lead.format(target)} {two_decimals(best['test'])}{ends or ''}."
     standings = {one["standing"] for one in others}
     if "better on test" in standings:
