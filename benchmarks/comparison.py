@@ -126,7 +126,7 @@ def main():
     for name in READING:
         parser.add_argument(f"--{name}")
     parser.add_argument("--repetitions", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=3, help="The rule was developed on 0 to 2.")
+    parser.add_argument("--seed", type=int, default=4, help="The rule was developed on 0 to 3.")
     given = parser.parse_args()
     for name in (name for name in READING if getattr(given, name)):
         settings = resolve(MonitorSettings, {**READING[name], "workers": 1})

@@ -67,8 +67,15 @@ def test_the_pick(models, best, by):
     assert (found.best, found.by) == (best, by)
 
 
-def test_one_recording_with_wild_actions_does_not_hide_a_steady_lead():
-    found, items = Scores(), np.array([[911, 944, 1093, 878, 953], [1050, 9000, 1231, 983, 1054.0]])
+@pytest.mark.parametrize(
+    "items",
+    [
+        [[911, 944, 1093, 878, 953], [1050, 9000, 1231, 983, 1054]],
+        [[86, 23, 644, 198, 57], [181, 56, 1144, 391, 114]],
+    ],
+)
+def test_recordings_that_move_unequally_do_not_hide_a_steady_lead(items):
+    found, items = Scores(), np.array(items, float)
     add_ratio(found, FEW_LABELS, {"val": items, "test": items})
     resampling = Resampling(np.arange(5), 200)
     assert Candidate(found, Scores()).beats_constant(FEW_LABELS, lambda _: resampling)

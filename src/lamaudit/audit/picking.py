@@ -79,11 +79,13 @@ class Candidate:
         lead = headline.resampled(self.scores, resampling, as_found=True)
         if self.floor(by, "test") > 0:
             lead = lead - headline.resampled(self.constant, resampling)
-        # The sign is the numerator's. One recording with wild actions would blur the ratio.
+        # The ratio and its numerator have one sign. A recording with wild actions blurs the first,
+        # and recordings that are read alike but move unequally blur the second.
         items = headline.items(self.scores)
         assert items is not None
-        ends = resampling.effect({"": lead * resampling.means(items[1])}).interval()
-        return ends is not None and ends[0] > 0
+        forms = (lead, lead * resampling.means(items[1]))
+        intervals = (resampling.effect({"": form}).interval() for form in forms)
+        return any(ends is not None and ends[0] > 0 for ends in intervals)
 
     def _share(self, measure: str) -> float:
         return HEADLINES[measure].value(self.scores, "val") or 0

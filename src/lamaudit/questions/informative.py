@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
-from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE
+from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE, NEARER_THE_TARGET, TARGET_STILLS
 from lamaudit.measures.content.decoding import FITTED_DECODER
 from lamaudit.measures.content.motion import (
     MOTION_CAN_MISLEAD,
@@ -47,19 +47,28 @@ def _of_motion(subject: Subject, evidence: Evidence) -> str:
     )
 
 
+def _follows_the_target(subject: Subject, evidence: Evidence) -> bool:
+    """Whether the code is shown to be nearer to the still frame of its target than its source's."""
+    items = (cell.scores.items for cell in evidence.index.own(subject).every_cell())
+    return any(each.get(NEARER_THE_TARGET, [0])[0] > THRESHOLD for each in items)
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if share := Reading.of(HEADLINES[CHANGE_SHARE], THRESHOLD, subject, evidence):
+        verdict, but = share.verdict, ""
+        if verdict == "no" and _follows_the_target(subject, evidence):
+            verdict, but = "unresolved", ", but the code does follow the target frame"
         headline = (
-            f"{_OPENINGS[share.verdict]}: beyond the source frame, the change explains "
-            f"{share.with_interval} of the code's most telling direction"
+            f"{_OPENINGS[verdict]}: beyond the source frame, the change explains "
+            f"{share.with_interval} of the code's most telling direction{but}"
         )
         sentences = [f"A yes needs more than {THRESHOLD:.0%}.", share.scale()]
         note, caution = BLIND_TO_BACKGROUND, ""
         if told := _of_motion(subject, evidence):
             sentences, note, caution = [told, *sentences], MOTION_CAN_MISLEAD, told
-        if share.verdict == "no":
+        if verdict == "no":
             note += " A change that the frozen features do not show is missed."
-        yield share.finding(share.verdict, headline, sentences, note, caution)
+        yield share.finding(verdict, headline, sentences, note, caution)
 
 
 QUESTION = Question(
@@ -67,6 +76,7 @@ QUESTION = Question(
     asks="Does the code say how the scene changed, beyond what the source alone predicts?",
     topic="whether the code says how the scene changed",
     measures=(CHANGE, FITTED_DECODER),
+    checks=(TARGET_STILLS,),
     answer=_answer,
     claims={
         "yes": "The code carries some of the change between the frames, beyond what the source "

@@ -18,6 +18,8 @@ from lamaudit.measures.measure import MeasureSpec, add_fitted, once_per_data
 from lamaudit.measures.samples import Samples
 
 CHANGE_SHARE = "change_share"
+NEARER_THE_TARGET = f"{CHANGE_SHARE}.nearer_the_target"
+"""An item of one number, with no row."""
 
 _CODE_AXES, _WHOLE_AXES, _PRODUCT_AXES = 128, 16, 10
 _SEARCH_PENALTIES, _TRAINING_PENALTIES = (1.0, 1e-3), (100.0, 20.0, 4.0, 1.0, 0.1)
@@ -66,27 +68,7 @@ class Change:
         self._steps = self._changes.steps
 
     def pairs(self) -> Indices:
-        if not self._steps.usable:
-            return distinct_pairs([])
-        return distinct_pairs([self._steps.with_stills(), *stills([self._held_out], end=1)])
-
-    @property
-    def _held_out(self) -> Indices:
-        return np.concatenate([self._steps.pairs[split] for split in HELD_OUT])
-
-    def _seen_in_stills(self, codes: Codes) -> float:
-        """The least share of |z(a, b) - z(a, a)|^2 that goes if z(b, b) takes the place of z(a, a).
-
-        A copy of the target has 1 however coarse it is, and however seldom a step changes it.
-        """
-        a, b = self._held_out.T
-        code = codes.flat(a, b)
-        before, after = (energy(code - codes.flat(end, end)) for end in (a, b))
-        if not before.any():
-            return 0.0
-        share = 1 - after.sum() / before.sum()
-        error = np.linalg.norm(after - (1 - share) * before) / before.sum()
-        return max(0.0, float(share - _BY_CHANCE * error))
+        return self._steps.with_stills()
 
     def _seen_in_training(self, left: Floats) -> float:
         """How much of one direction's variance the change explains, with each pair left out."""
@@ -150,14 +132,36 @@ class Change:
             # Validation has the fewest pairs. What it barely shows and training does is left open.
             if (shown := _on_validation(best)) < _PLAINLY_THERE:
                 missed += max(0.0, min(self._seen_in_training(left), _PLAINLY_THERE) - shown)
-        if not steps.of(codes).still.is_constant and not code.is_constant:
-            top, bottom = best["test"].sum(axis=1)
-            missed += max(
-                0.0, min(self._seen_in_stills(codes), _PLAINLY_THERE) - top / (bottom or 1)
-            )
         fitted = {split: each_fit(items[None]) for split, items in best.items()}
         add_fitted(scores, CHANGE_SHARE, fitted, missed)
         return scores
 
 
+class NearerTheTarget:
+    """The least share of |z(a, b) - z(a, a)|^2 that goes if z(b, b) takes the place of z(a, a).
+
+    A copy of the target has 1, however coarse it is and however seldom a step changes it. Noise, a
+    copy of the source and a difference have 0.
+    """
+
+    def __init__(self, samples: Samples) -> None:
+        pairs = once_per_data(Steps.every, samples).pairs
+        self._pairs = np.concatenate([pairs[split] for split in HELD_OUT])
+
+    def pairs(self) -> Indices:
+        return distinct_pairs([self._pairs, *stills([self._pairs]), *stills([self._pairs], end=1)])
+
+    def score(self, codes: Codes) -> Scores:
+        scores, (a, b) = Scores(), self._pairs.T
+        code = codes.flat(a, b)
+        before, after = (energy(code - codes.flat(end, end)) for end in (a, b))
+        # Less than this is the rounding of float32.
+        if before.sum() > 1e-10 * energy(code).sum():
+            left = after.sum() / before.sum()
+            error = np.linalg.norm(after - left * before) / before.sum()
+            scores.items[NEARER_THE_TARGET] = np.array([1 - left - _BY_CHANCE * error])
+        return scores
+
+
+TARGET_STILLS = MeasureSpec("target-stills", lambda samples, _: NearerTheTarget(samples))
 CHANGE = MeasureSpec("change", lambda samples, _: Change(samples), every_level=True)
