@@ -76,7 +76,8 @@ class MovingState:
         forward, backward = code["test"][chosen], code["ba"]
         variance, residual = energy(forward), forward + code["bc"] - code["ac"]
         sizes = self._steps.sizes["test"][chosen]
-        known, scene = np.vander(sizes / (sizes.max() or 1), 3), 0 * backward
+        known: Floats = np.vander(sizes / (sizes.max() or 1), 3)
+        scene = 0 * backward
         if not axes.is_constant:
             probe = Probe({split: rows - of_action[split] for split, rows in axes.rows.items()})
             found = probe.blend([probe.ridge(self._steps.source)])["test"][0, chosen]

@@ -128,7 +128,8 @@ def fit_networks(
     urn = np.searchsorted(np.cumsum(weights["train"]), places)
     while adam.steps < _MOST_STEPS and idle < _PATIENCE:
         for rows in rng.choice(urn, (_CHECK_EVERY, MEMBERS, _BATCH)):
-            backpropagate(layers, x["train"].take(rows, 0), y["train"].take(rows, 0), gradients)
+            given, asked = (np.asarray(one["train"].take(rows, 0)) for one in (x, y))
+            backpropagate(layers, given, asked, gradients)
             adam.step()
         missed = activations(averaged, x["val"][checked])[-1] - y["val"][checked]
         errors = (weights["val"][checked] @ missed**2).sum(axis=1)
