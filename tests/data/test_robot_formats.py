@@ -11,6 +11,11 @@ from support.recordings import codes, load, numbered_frames, shown, write, write
 
 from lamaudit.core.errors import InputError
 from lamaudit.data.containers.tfrecord import feature_values
+from lamaudit.data.dataset import SPLITS
+from lamaudit.data.load import load_dataset
+from lamaudit.data.read_log import ReadLog, Sampling
+from lamaudit.data.settings import DataSettings
+from lamaudit.pairing.stretches import sample_of
 
 BRIDGE = "rlds_bridge/bridge_dataset/1.0.0"
 
@@ -140,6 +145,14 @@ def test_bridge_keeps_its_copied_episodes_together(shared_data):
     assert first.shape == (64, 64, 3) and not np.array_equal(first, last)
     with pytest.raises(InputError, match="no transition"):
         load(shared_data / "rlds_bridge", camera="image_3")
+
+
+def test_a_sample_of_bridge_trains_on_no_copy_of_a_held_out_episode(shared_data):
+    whole, sampling = load(shared_data / "rlds_bridge"), Sampling(dict.fromkeys(SPLITS, 12), 24)
+    read = load_dataset(shared_data / "rlds_bridge", log=ReadLog(sampling=sampling))
+    sample = sample_of(read, sampling, DataSettings())
+    assert len(sample.source) < len(whole.source)
+    assert sample.sample.splits == dict(zip(whole.recordings, whole.recording_split, strict=True))
 
 
 def test_a_damaged_record_fails_its_checksum(shared_data, tmp_path):

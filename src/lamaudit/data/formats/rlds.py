@@ -127,13 +127,13 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     if absent := sum(declared.values()) - len(shards):
         log.drop("shards that are not there", absent)
         log.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
-    recordings, places = {}, {}
+    recordings = {}
     for path, offsets in each_readable(shards, record_offsets, settings.skip_unreadable, log):
         found = shards[path]
         split = known_split(found["split"])
         for number, offset in enumerate(offsets):
             opener = partial(_episode, (path, offset), split, layout, tensors, log)
-            name = f"{found['split']}-{found['shard']}-{number:04d}"
-            recordings[name], places[name] = opener, (split, "")
+            recordings[f"{found['split']}-{found['shard']}-{number:04d}"] = opener
     widths = {key: _width(tensor) for key, tensor in tensors.items()}
-    return Collection("RLDS", recordings, layout, layout.action_names(widths), places=places)
+    # It has no `places`: only an opened episode shows which others are its copies.
+    return Collection("RLDS", recordings, layout, layout.action_names(widths))
