@@ -115,15 +115,22 @@ def test_each_model_is_ranked_at_its_own_gap_on_the_same_recordings(tmp_path):
         "short": MODELS["background"],
         "long": MODELS["agent"],
         "broken": on_frames(lambda a, b: 0),
+        "twin": on_frames(lambda a, b: place(b) - place(a)),
     }
     asked = DATA | {"questions": "transfer", "max_recordings": 30, "compare_by": "transfer_share"}
-    results = score(tmp_path, "pixel-world", models, gaps={"long": "2s", "broken": 3}, **asked)
-    assert standings(results) == {"long": "best", "short": "degenerate", "broken": "failed"}
+    own_gaps = {"long": "2s", "broken": 3, "twin": 2}
+    results = score(tmp_path, "pixel-world", models, gaps=own_gaps, **asked)
+    assert standings(results) == {
+        "long": "best",
+        "twin": "same codes",
+        "short": "degenerate",
+        "broken": "failed",
+    }
     found = results.comparison
-    for entry, gap in zip(found["models"], ["gap=2", "gap=1"], strict=False):
+    for entry, gap in zip(found["models"], ["gap=2", "gap=2", "gap=1"], strict=False):
         own = value(results, "transfer_share", family=entry["name"], variant=gap)
         assert entry["test"] == pytest.approx(own)
-    assert not found["others"] and "short: 1; long: 2" in found["note"]
+    assert not found["others"] and "short: 1; long, twin: 2" in found["note"]
     assert (
         next(one for one in results.findings if one.question == "transfer").key["family"] == "long"
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from lamaudit.audit.comparison import Contest, compare_models
 from lamaudit.audit.prepare import Prepared
+from lamaudit.audit.scoring import CODES_HASH
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Comparison, ScoredCell, Scores
@@ -65,7 +66,7 @@ def _by_recording(
     scores: Scores, samples: Samples, shared: Mapping[str, Mapping[str, int]]
 ) -> Scores:
     """The items summed within each shared group, and spread evenly over as many as its size."""
-    items = {name: one for name, one in scores.items.items() if name.endswith(".fit")}
+    items = {at: one for at, one in scores.items.items() if at.endswith(".fit") or at == CODES_HASH}
     for split, sizes in shared.items():
         numbers, counts = _groups_by_name(samples.dataset, split), np.array([*sizes.values()])
         groups, count = [numbers[name] for name in sizes], len(samples.dataset.recordings)
