@@ -169,7 +169,9 @@ def test_two_folders_are_ranked_as_one_command_ranks_their_models(results, check
     assert apart.comparison["best"] == "step=100.pt"
 
 
-def test_models_of_one_name_go_by_their_folders_and_other_splits_are_not_paired(results, tmp_path):
+def test_models_of_one_name_go_by_their_folders_and_other_splits_are_not_paired(
+    results, tmp_path, capsys
+):
     (other := tmp_path / "step=200.pt").write_text("1")
     both = merge({"a": scored(tmp_path / "a", [other]), "b": results}, "merged")
     assert list(both.table().index) == [
@@ -186,3 +188,12 @@ def test_models_of_one_name_go_by_their_folders_and_other_splits_are_not_paired(
     apart = merge({"b": results, "c": resplit}, "merged")
     assert "not ranked together" in apart.subject and "splits" in apart.subject
     assert len(apart.comparison["models"]) == 3
+
+    # The table is of the folder with a ranking, and the verdicts are of the first folder.
+    models = {"zero": lambda a, b: 0 * a, "one": lambda a, b: 0 * a + 1}
+    dead = lamaudit.score(
+        unmixed_world(), model=models, out=tmp_path / "dead", questions="transfer", **QUICK
+    )
+    print_summary(merge({"c": resplit, "dead": dead}, "merged"))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "not collapsed" not in printed and "The verdicts are about" in printed

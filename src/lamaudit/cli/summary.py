@@ -153,7 +153,7 @@ def _verdicts(opening: Opening, brevity: int) -> Iterator[str]:
         else:
             words.append(word)
     if brevity < 2 or not opening.came_trained:
-        yield from (*_paragraph([opening.health], 2), *words)
+        yield from (*_paragraph([opening.elsewhere, opening.health], 2), *words)
 
 
 def _picks(opening: Opening, brevity: int) -> Iterator[str]:

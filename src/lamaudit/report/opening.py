@@ -158,9 +158,17 @@ class Opening:
         return not is_named and any(one.severity is Severity.DEGENERATE for one in self.kinds)
 
     @property
+    def elsewhere(self) -> str:
+        """Whom the answers are about, if not the table's first model: one at another gap, say."""
+        about = {Subject.of(one.primary): one.primary.subject for one in self.answered}
+        if not about or not self.lineup or self.lineup.models[0].subject in about:
+            return ""
+        return f"The verdicts are about {listed([*dict.fromkeys(about.values())])}."
+
+    @property
     def health(self) -> str:
-        """That the first model's code has not collapsed, if it has not."""
-        if not self.lineup or self._is_degenerate:
+        """That the first model's code has not collapsed, if the answers show that it has not."""
+        if not self.lineup or self._is_degenerate or self.elsewhere:
             return ""
         line = self.lineup.models[0]
         rank, width = line.value("code_effective_rank"), line.value("code_width")
