@@ -15,7 +15,7 @@ from lamaudit.stats.effect import Interval
 KIND = "bench"
 
 SMALLEST_SCORE = 0.01
-"""A score is a mean of numbers that cannot be negative, so even noise has one above zero."""
+"""A score is a mean of numbers that cannot be negative, so even noise can be just above 0."""
 
 
 @dataclass(frozen=True)
