@@ -73,6 +73,7 @@ class MovingState:
         if not self.pairs:
             return
         chosen, of_action = self._chosen, {split: fits.mean(axis=0) for split, fits in g.items()}
+        residual: Floats
         forward, backward = code["test"][chosen], code["ba"]
         variance, residual = energy(forward), forward + code["bc"] - code["ac"]
         sizes = self._steps.sizes["test"][chosen]
