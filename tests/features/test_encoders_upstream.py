@@ -1,4 +1,11 @@
-"""The video encoders against their makers' preprocessing and models."""
+"""The video encoders against their makers' preprocessing and models.
+
+Set the variables that support/upstream.py names, and run
+``pytest -s -m "release or system" tests/features``. With random weights on a CPU, V-JEPA 2.1 ViT-B
+(commit 45d025f) and VideoMAEv2 ViT-S (29eab1e) agreed within a relative 1e-7. With released ones,
+V-JEPA 2 ViT-L and DINOv2-small agreed within 2e-6. No other size was run. The input must equal
+the makers' to the last grey level, since one level moved V-JEPA 2's features by 5%.
+"""
 
 import numpy as np
 import pytest

@@ -1,4 +1,14 @@
-"""Each adapter against its makers' own inference, with random weights at a reduced size."""
+"""Each adapter against its makers' own inference, with random weights at a reduced size.
+
+Set the variables that support/upstream.py names, and run ``pytest -s -m release`` on this file.
+On a CPU, ids were equal, and codes and predicted frames within a relative 1e-6, at these commits:
+LAPA 46aca51; UniVLA 0ab9e9d, with 3 of 12 blocks of dinov2 b8931f7; ALAM e2c8b98, of which only
+the three model files were had; AdaWorld fe3701e; DreamDojo 02f119b. The last two resize with other
+filters, so they are compared on their loaders' frames, from which ours differ by 0.7% and 0.2%.
+
+The checkpoint layouts were tried as written by ema-pytorch 0.8.3, Accelerate 1.16.0, Lightning
+2.6.6 and DeepSpeed 0.20.4, in one process on a CPU.
+"""
 
 import numpy as np
 import pytest

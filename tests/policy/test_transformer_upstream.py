@@ -1,4 +1,9 @@
-"""Our transformer against LIBERO's own class. See docs/policy.md for what to set."""
+"""Our transformer against LIBERO's own class.
+
+Set LAMAUDIT_LIBERO_CHECKOUT to a clone, and LAMAUDIT_UPSTREAM_PYTHON to a Python with torchvision,
+robomimic 0.2.0, termcolor, einops, easydict and PyYAML. Then run ``pytest -s -m release`` on this
+file. At commit 8f1084e, outputs agreed within 5e-7, the loss exactly, and gradients within 5e-5.
+"""
 
 import subprocess
 from pathlib import Path

@@ -1,4 +1,10 @@
-"""Release checks against the makers' own code, which runs in an environment of its own."""
+"""Release checks against the makers' own code, which runs in an environment of its own.
+
+``make release-check`` runs them. Set LAMAUDIT_UPSTREAM_PYTHON to a Python with torch, torchvision,
+timm, einops, beartype, OpenCV, lightning, transformers and rotary_embedding_torch. Set
+LAMAUDIT_NAME_CHECKOUT to a clone, for each NAME of LAPA, UNIVLA, ALAM, ADAWORLD, DREAMDOJO, DINOV2
+(facebookresearch/dinov2), VJEPA2 and VIDEOMAEV2. Each test module names the commits compared.
+"""
 
 import os
 import subprocess

@@ -1,4 +1,8 @@
-"""IMPACT: steps or fine actions of five views, in the frames of each view's video."""
+"""IMPACT: steps or fine actions of five views, in the frames of each view's video.
+
+Ends are inclusive, unless the next segment starts on that frame. The makers' splits put views of
+one execution on both sides, so they are repaired when several views are read.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""HDF5 files: episodes as groups at any depth, as a file each, or end to end in one buffer."""
+"""HDF5 files: episodes as groups at any depth, as a file each, or end to end in one buffer.
+
+robomimic's ``mask/train`` and ``mask/valid`` are its splits. End flags do not cut robomimic's or
+ManiSkill's episodes, nor does a flag that stays on to the end: those mark success.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""LeRobot v2.0, v2.1 and v3.0, read from the files themselves."""
+"""LeRobot v2.0, v2.1 and v3.0, read from the files themselves.
+
+Real sets contradict their declarations, so the files are trusted. Rows are selected by
+``episode_index`` and not by declared ranges, and meet frames as ``match_rows`` says. An episode
+or camera without files is warned of. Up to two rows without a frame are dropped; more is an error.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,11 @@
 """Where a LeRobot data set keeps each episode: its files, and its stretch of each video.
 
 The files are trusted over the declarations.
+
+In a video that episodes share, offsets that tile it exactly are used. Failing that, episodes whose
+lengths fill it exactly are laid end to end; otherwise timestamps are rounded to frames. A table
+that overlaps or overruns the video, as after a bad merge, spoils all its episodes. An overrun of
+one or two frames only shortens each. The next episode's frames are never read.
 """
 
 from __future__ import annotations

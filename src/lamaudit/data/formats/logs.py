@@ -1,4 +1,10 @@
-"""Videos with a JSON, JSON Lines or CSV log beside them, as Ctrl-World and VPT write them."""
+"""Videos with a JSON, JSON Lines or CSV log beside them, as Ctrl-World and VPT write them.
+
+Nested keys are joined by ``/``, and headings read in lower case. Ctrl-World's videos keep every
+third row's frame, so a frame carries three actions. VPT's action is pitch and yaw in degrees, 3
+buttons and 20 keys. As in its makers' loader, an attack stuck at the start is released, and
+a change of the hotbar counts as its key. Idle steps are kept.
+"""
 
 from __future__ import annotations
 

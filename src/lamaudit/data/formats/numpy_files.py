@@ -1,4 +1,8 @@
-"""Episodes in .npz and .npy files: a file or a folder each, flat buffers, or a file a step."""
+"""Episodes in .npz and .npy files: a file or a folder each, flat buffers, or a file a step.
+
+With a file a step, as in CALVIN, ``ep_start_end_ids.npy`` lists the episodes; without it, a folder
+is one. Frames with two leading axes are refused unless they are a stack, since either may be time.
+"""
 
 from __future__ import annotations
 

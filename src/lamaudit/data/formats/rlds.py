@@ -1,4 +1,8 @@
-"""RLDS, the format of Open X-Embodiment: one TFRecord an episode, described by features.json."""
+"""RLDS, the format of Open X-Embodiment: one TFRecord an episode, described by features.json.
+
+It is read without TensorFlow, and some shards are enough. Recordings are named SPLIT-SHARD-NUMBER,
+and identical episodes form a group. Cameras must be TFDS ``Image`` features.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The replay buffers of Diffusion Policy and UMI: episodes joined end to end in a zarr store."""
+"""The replay buffers of Diffusion Policy and UMI: episodes joined end to end in a zarr store.
+
+A real robot's ``videos/EPISODE/N.mp4`` become the cameras ``camera_N``, sampled at the buffer's
+rate. UMI's action is the hand's position, rotation and gripper width.
+"""
 
 from __future__ import annotations
 

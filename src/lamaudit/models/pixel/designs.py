@@ -1,4 +1,10 @@
-"""The designs of the pixel model, and what can be set in each. It imports without torch."""
+"""The designs of the pixel model, and what can be set in each. It imports without torch.
+
+The published codes are wider: 4 x 32 in LAPA, 7 x 128 with 256 entries in ALAM, 16 x 16 in RotVLA.
+RotVLA's code of no motion is updated from the start here, where theirs waits for step 20,000.
+Assumed for AC-LAM: the quantiser, the weight, the sizes and consecutive triples. For DLAM: a
+standard normal prior, log-variances in -8..4, a correlation up to 0.9, and unnormalised residuals.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""LIBERO's suites, with demonstrations in the official HDF5 layout."""
+"""LIBERO's suites, with demonstrations in the official HDF5 layout.
+
+The policy, augmentation, optimiser, schedule, initial states and five settling steps follow LIBERO
+at commit 8f1084e. Unlike there, the last epoch is always among the checkpoints tried, and a reset
+does not rebuild the scene. Cloning pairs actions and observations as stored, as LIBERO does, while
+anchoring and the probe take the actions that led from a transition's source to its target.
+"""
 
 from __future__ import annotations
 

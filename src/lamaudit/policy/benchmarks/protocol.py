@@ -58,6 +58,15 @@ class Benchmark(Protocol):
     (the task's name otherwise); ``initial_states``, how many episodes it can tell apart; and
     ``observes_after_action``, true if each demonstrated action stands beside the observation that
     follows it.
+
+    ``proprio_parts`` may give the widths of the parts of ``proprio``, one token each for the
+    transformer. Pretraining holds its demonstrations of all tasks in memory.
+
+    A demonstration is ``(images, proprio, actions)``: upright uint8 (T, cameras, H, W, 3), (T, P),
+    and (T, A) in -1..1. A simulator runs in a process of its own. Its ``reset(episode)`` goes to
+    that initial state, whatever ran before; ``observe()`` gives one step's ``(images, proprio)``;
+    and ``step(action)`` says whether the task is now solved. If it has ``expert_action()``, the
+    expert is rolled out too, as a check of the evaluator.
     """
 
     @property
