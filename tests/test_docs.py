@@ -58,7 +58,7 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_loads_and_is_documented():
     for name in lamaudit.__all__:
         assert getattr(lamaudit, name).__doc__, name
-        assert f"`{name}" in text(ROOT / "docs/api.md"), name
+        assert f"`{name}" in text(ROOT / "docs/report.md"), name
 
 
 def test_importing_the_package_and_asking_for_help_load_neither_torch_nor_numpy():

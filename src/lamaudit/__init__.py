@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from lamaudit.policy.benchmarks.protocol import Benchmark as Benchmark
     from lamaudit.sources.plan.plan import Plan as Plan
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "demo": "api.demo",

@@ -62,6 +62,18 @@ def by_motion(tmp_path_factory):
     return score(tmp_path_factory.mktemp("motion"), **ASKED)
 
 
+def test_a_wide_code_that_is_the_motion_has_not_collapsed(tmp_path):
+    def widened(encode):
+        return on_frames(lambda a, b: encode(a, b).repeat(1, 8))
+
+    models = {
+        "agent": widened(MODELS["agent"]),
+        "level": widened(lambda a, b: (b - a)[:, 2, 0, :2]),
+    }
+    found = score(tmp_path, model=models, **ASKED).comparison["models"]
+    assert {one["name"] for one in found if "code-collapse" in one["warnings"]} == {"level"}
+
+
 def test_the_agent_is_picked_before_a_background_that_changes_more_pixels(by_motion):
     found = by_motion.comparison
     assert (found["by"], found["best"], found["tied"]) == ("motion_probe", "agent", [])

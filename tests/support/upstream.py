@@ -20,7 +20,7 @@ from lamaudit.data.settings import DataSettings
 
 def given_path(variable):
     if variable not in os.environ:
-        pytest.fail(f"set {variable}: see docs/adapters.md")
+        pytest.fail(f"set {variable}: see tests/support/upstream.py")
     return Path(os.environ[variable])
 
 

@@ -12,6 +12,7 @@ from lamaudit.core.notices import WARNINGS, Severity
 from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.algebra.errors import CLAMP, Residuals
 from lamaudit.measures.content.collapse import ACTION_SHARE
+from lamaudit.measures.content.motion import MOTION_SHARE
 from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question, worded
 
 COLLAPSED_RANK = 4.0
@@ -23,18 +24,21 @@ _MOST_RESIDUAL = 0.25
 def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
     """In words, a rank that is low, and under half of what the width and the features allow.
 
-    A code that is mostly the action has not collapsed, however few its directions.
+    A code that is mostly the action, or without actions the motion, has not collapsed, however
+    few its directions.
     """
     rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
-    action_share = cell.value(ACTION_SHARE)
-    if rank is None or width is None or (action_share or 0) >= _LEAST_ACTION_SHARE:
+    cause, share = "a linear function of the action", cell.value(ACTION_SHARE)
+    if share is None:
+        cause, share = "the motion", cell.value(MOTION_SHARE)
+    if rank is None or width is None or (share or 0) >= _LEAST_ACTION_SHARE:
         return None
     offered = features.value(f"{part}_effective_rank") if features else None
     if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
         return None
     why = "no actions or labels show that so few suffice"
-    if action_share is not None:
-        why = f"a linear function of the action explains only {percent(action_share)} of the code"
+    if share is not None:
+        why = f"{cause} explains only {percent(share)} of the code"
     return (
         f"the {part} varies in {number(rank)} of {width:.0f} directions (effective rank), and {why}"
     )
