@@ -145,6 +145,7 @@ def _verdicts(opening: Opening, brevity: int) -> Iterator[str]:
     words: list[str] = []
     for answer in opening.answered:
         word = f"{answer.primary.question}: {answer.primary.verdict}"
+        word += " (a fault)" * (word == "leakage: yes")
         if answer in told:
             others = (f"But {its} for {whom}." for its, whom in opening.dissent(answer).items())
             yield from _paragraph([headline(answer.primary), *others], 6, f"{word}.")

@@ -84,7 +84,7 @@ _TITLES = {
         "discrete-actions": "the action is a whole number, which may name a choice",
         "low-code-usage": "under half of a codebook is in use",
         "few-large-directions": "a few directions hold most of a code's variance",
-        "code-offset": "a code is mostly a constant offset",
+        "code-offset": "some code is mostly a constant offset",
         "tiny-normalisers": "tiny codes make the mean errors unreliable",
         "probe-reads-pose": "the source frame alone tells more of the action than the change does",
         "several-checkpoints": "each checkpoint has verdicts of its own",

@@ -87,11 +87,24 @@ class Opening:
         return {} if self.lineup else answer.under_main_measure.dissent
 
     @property
+    def _better_baseline(self) -> tuple[str, float, float] | None:
+        """The plain difference's name and score, and the best model's score, if that is lower."""
+        if not (lineup := self.lineup) or not (comparison := lineup.comparison):
+            return None
+        if not (lineup.baselines and comparison["best"] and comparison["higher_is_better"]):
+            return None
+        plain, best = lineup.baselines[0], lineup.models[0]
+        theirs, own = (round(one.value(comparison["by"]), 2) for one in (plain, best))
+        return (plain.name, theirs, own) if theirs > own else None
+
+    @property
     def pick(self) -> tuple[str, list[str]] | None:
         """As ``choice`` gives it, if the models are ranked."""
         if not (lineup := self.lineup) or not (comparison := lineup.comparison):
             return None
         verdict, why = choice(comparison, lineup.target)
+        if self._better_baseline:
+            verdict += f", though a plain {self._better_baseline[0]} does better"
         where = f"On {comparison['data']}, {verdict[0].lower()}{verdict[1:]}"
         return where if self.lineups[1:] else verdict, why
 
@@ -196,16 +209,13 @@ class Opening:
     def problems(self) -> list[str]:
         """What is wrong with the models, in a sentence each."""
         lineup, found = self.lineup, list[str]()
-        if lineup and (comparison := lineup.comparison):
-            found += self._faults_by_model(lineup)
-            plain, best = next(iter(lineup.baselines), None), lineup.models[0]
-            theirs = plain.value(comparison["by"]) if plain else math.nan
-            is_beaten = round(theirs, 2) > round(best.value(comparison["by"]), 2)
-            if plain and is_beaten and comparison["best"] and comparison["higher_is_better"]:
-                beaten = (
-                    f"A plain {plain.name} scores higher than the best: {two_decimals(theirs)}."
+        if lineup and lineup.comparison:
+            if self._better_baseline:
+                name, theirs, own = self._better_baseline
+                found.append(
+                    f"The {name} scores {two_decimals(theirs)} against {two_decimals(own)}."
                 )
-                found.insert(0, beaten)
+            found += self._faults_by_model(lineup)
         elif self.came_trained and self.results.verdicts.get("leakage") == "yes":
             found.append(f"The code of {self.whose} leaks the scene.")
         where = (

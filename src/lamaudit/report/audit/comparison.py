@@ -77,7 +77,7 @@ def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
     elif tied := comparison["tied"]:
         yield f"It won on validation, but ties on the test recordings with {named(tied)}."
     elif "worse" in standings:
-        yield "No other model ties with it."
+        yield "Pair for pair, no other model ties with it."
     copies = (one for one in others if one["standing"] == "copies the state")
     if any((one["validation"] or 0) > (best["validation"] or 0) for one in copies):
         yield "A code that copies the state scores higher, but has not learned what changed."
