@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from leaderboard import page
+from leaderboard.plain import target_copy
 
+import lamaudit
 from lamaudit.bench import arm, dots
 from lamaudit.bench.design import GRID_ACTIONS, TASKS, Shot
-from lamaudit.bench.result import numbers
+from lamaudit.bench.result import baselines, numbers
 from lamaudit.bench.scoring import measure, variance_parts
 from lamaudit.bench.suite import WORLDS, open_suite, played
 from lamaudit.core.hashing import digest
@@ -148,6 +151,18 @@ def test_a_nuisance_costs_what_it_adds_to_the_code(suite):
     response = 0.3 / GRID_ACTIONS[:, 0].std(ddof=1)
     expected = {"distractor": 0, "camera": response, "light": 0}
     assert found["responses"] == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.system
+def test_the_probe_gives_what_the_leaderboard_says(tmp_path):
+    (shipped,) = (one for one in baselines("dots-v1") if one.model == "target copy")
+    found = lamaudit.bench(suite="dots-v1", model=target_copy, out=tmp_path, workers=1).table()
+    assert found.score.item() == pytest.approx(shipped.score, abs=0.005), FROZEN
+    assert found.alone.item() == pytest.approx(shipped.alone, abs=0.01), FROZEN
+
+
+def test_the_leaderboards_page_shows_the_shipped_results():
+    assert page.PAGE.read_text(encoding="utf-8") == page.text()
 
 
 def test_episodes_stay_in_view_and_do_what_their_actions_say():
