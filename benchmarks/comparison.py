@@ -117,7 +117,7 @@ def repetition(dataset, settings, sizes, rng):
     if best:
         ranked = sorted(twins, key=lambda name: name != best)
         both = [HEADLINES[by].resampled(candidates[at].scores, resamplings(by)) for at in ranked]
-        standing = difference_from_best(*both, resamplings(by), True).standing
+        standing = difference_from_best(*both, resamplings(by)).standing
         yield "An equal code is `worse`", standing == "worse", ()
 
 

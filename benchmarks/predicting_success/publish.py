@@ -1,4 +1,8 @@
-"""From a finished study to results.json, and from that to the manual's tables."""
+"""From a finished study to results.json, and from that to the manual's tables.
+
+results.json also has the measures that this study removed from ``--compare-by``. Scoring anew
+cannot give those rows again.
+"""
 
 import json
 import re
@@ -103,13 +107,16 @@ def _described(found):
 def tables(settings):
     """The manual's tables, by name."""
     described, judged = list(map(_described, settings.values())), judged_rankings(settings)
-    defaults = [WITH_ACTIONS, WITHOUT_ACTIONS]
-    measures = sorted(
-        judged.keys() - defaults,
-        key=lambda name: (-sum(one.correlation for one in judged[name].values()), name),
-    )
-    titles = {name: f"**Default {name}**" for name in defaults}
-    titles |= {name: f"`{name}`" + "†" * predicts_nothing(judged[name]) for name in measures}
+    by_default = [judged.pop(name) for name in (WITH_ACTIONS, WITHOUT_ACTIONS)]
+    measures = sorted(judged, key=lambda at: -sum(one.correlation for one in judged[at].values()))
+    titles = {
+        name: f"**`{name}`**" if judged[name] in by_default else f"`{name}`" for name in measures
+    }
+    titles |= {name: f"`{name}`†" for name in measures if predicts_nothing(judged[name])}
+    # The gain can take over from a default's first measure, which then needs a row of its own.
+    for name, found in zip((WITH_ACTIONS, WITHOUT_ACTIONS), by_default, strict=True):
+        if found not in judged.values():
+            titles[name], judged[name] = f"**Default {name}**", found
     return {
         "settings": _markdown([name, *(one[name] for one in described)] for name in described[0]),
         "measures": _markdown([titles[n], *map(_cell, judged[n].values())] for n in titles),

@@ -6,12 +6,14 @@ from unittest import mock
 import lamaudit
 from lamaudit.audit import conclusions
 from lamaudit.audit.comparison import compare_models
-from lamaudit.measures.headlines import HEADLINES
-from lamaudit.questions import ABOUT_THE_CODE
+from lamaudit.measures.headlines import RANKING
 
 from .design import RUNS, WITH_ACTIONS, WITHOUT_ACTIONS
 from .models import load_models
 from .recordings import episodes, write
+
+# Those whose measures are judged, with actions and without.
+_QUESTIONS = {True: ("leakage", "action-content", "transfer"), False: ("leakage", "informative")}
 
 
 def contest(out, setting, models, has_actions):
@@ -33,7 +35,8 @@ def contest(out, setting, models, has_actions):
             model=models,
             out=out / setting.name / ("score" if has_actions else "score-hidden"),
             test_recordings=unseen,
-            questions=ABOUT_THE_CODE,
+            questions=_QUESTIONS[has_actions],
+            max_pairs=2000,
             **{"gap": 1, "camera": "all", "action_offset": 0 if has_actions else None},
             **{
                 "encode_batch": 256,
@@ -56,10 +59,10 @@ def score(out, setting):
     models, found = load_models(out, setting, RUNS), {}
     for default, has_actions in ((WITH_ACTIONS, True), (WITHOUT_ACTIONS, False)):
         scored = contest(out, setting, models, has_actions)
-        measures = [by for by, one in HEADLINES.items() if one.needs_actions == has_actions]
+        measures = [by for by, one in RANKING.items() if one.needs_actions == has_actions]
         for by in (None, *measures):
             ranked = compare_models(scored, by)
             values = {one["name"]: one["validation"] for one in ranked["models"]}
-            needs = HEADLINES[by].needs if by else None
+            needs = RANKING[by].needs if by else None
             found[by or default] = {"needs": needs, "best": ranked["best"], "order": values}
     write(out / setting.name / "rankings.json", json.dumps(found, indent=1).encode())

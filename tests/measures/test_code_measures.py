@@ -63,12 +63,6 @@ def noise(a, b):
         # The action explains half of a copy, and the other half is the state.
         ("transfer_share", lambda a, b: Q[b], 1 / 2),
         ("state_share", lambda a, b: Q[b], 1 / 2),
-        # Of an error of 16, the source removes 8, and the action 4 more.
-        ("fitted_decoder_gain", action, 12 / 16),
-        ("fitted_decoder_gain", noise, 8 / 16),
-        # Another pair's target leaves an error of 8 in the four controlled dimensions.
-        ("fitted_decoder_other_code_loss", lambda a, b: Q[b], 8 / 16),
-        ("fitted_decoder_other_code_loss", noise, 0),
         ("probe_few_labels", action, 1),
         ("probe_few_labels", noise, 0),
     ],

@@ -142,12 +142,8 @@ def test_features_alone_name_no_best_unless_a_measure_is_chosen(tmp_path):
         *["not measured"] * 2,
     ]
     assert "Any of these would decide" in told(results.comparison)
-    results = lamaudit.score(
-        data, model=models, out=tmp_path, compare_by="change_share", **settings
-    )
-    assert standings(results)["copy"] == "copies the state" and results.comparison["best"]
-    assert "no guide" in told(results.comparison)
     refused = {"probe_linear": "neither actions", "motion_probe": "no motion", "state": "unknown"}
+    refused["change_share"] = "does not predict a policy's success"
     for by, message in refused.items():
         with pytest.raises(InputError, match=message):
             lamaudit.score(data, model=models, out=tmp_path, compare_by=by, **settings)
@@ -263,8 +259,8 @@ def test_equal_models_are_seldom_separated_and_a_clear_loss_is_found(recordings)
         # Recordings differ far more than models do, which only pairing removes.
         by_recording = 10 * rng.normal(size=recordings) + rng.normal(size=(2, recordings))
         best, other = (resampling.means(row[groups]) for row in by_recording)
-        separated += difference_from_best(best, other, resampling, True).standing == "worse"
-        found += difference_from_best(best - 6, other, resampling, False).standing == "worse"
+        separated += difference_from_best(best, other, resampling).standing == "worse"
+        found += difference_from_best(best + 6, other, resampling).standing == "worse"
     assert separated <= 5 and found >= 180
 
 

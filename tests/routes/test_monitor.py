@@ -41,7 +41,7 @@ def test_its_numbers_are_those_on_which_score_chooses(tmp_path, no_rendering):
     }
     watching = lamaudit.Monitor(tmp_path / "f.npz", **settings)
     logged = {name: watching(model) for name, model in models.items()}
-    for by in (None, "action_gain", "state_share", "fitted_decoder_other_code_loss"):
+    for by in (None, "action_gain", "transfer_share", "probe_linear"):
         found = lamaudit.score(
             tmp_path / "f.npz", model=models, out=tmp_path / "out", compare_by=by, **settings
         ).comparison

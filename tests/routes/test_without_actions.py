@@ -21,6 +21,7 @@ pytest.importorskip("cv2")
 pytestmark = pytest.mark.usefixtures("no_rendering")
 
 DATA = {"max_triples": 150, "workers": 1, "bootstrap_draws": 200}
+BY_MOTION = "motion_probe_few_labels"
 ASKED = DATA | {"questions": ["informative", "leakage"]}
 
 
@@ -76,7 +77,7 @@ def test_a_wide_code_that_is_the_motion_has_not_collapsed(tmp_path):
 
 def test_the_agent_is_picked_before_a_background_that_changes_more_pixels(by_motion):
     found = by_motion.comparison
-    assert (found["by"], found["best"], found["tied"]) == ("motion_probe", "agent", [])
+    assert (found["by"], found["best"], found["tied"]) == (BY_MOTION, "agent", [])
     assert standings(by_motion)["half"] == "worse"
     for measure in ("motion_probe", "motion_share"):
         assert value(by_motion, measure, family="agent") > 0.6
@@ -90,7 +91,7 @@ def test_the_agent_is_picked_before_a_background_that_changes_more_pixels(by_mot
 def test_the_monitor_gives_the_numbers_on_which_score_chose(by_motion):
     monitor = lamaudit.Monitor(HIDDEN, **ASKED)
     logged = monitor(MODELS["agent"])
-    assert logged["motion_probe"] == pytest.approx(by_motion.comparison["models"][0]["validation"])
+    assert logged[BY_MOTION] == pytest.approx(by_motion.comparison["models"][0]["validation"])
     assert logged["pick_score"] > 0.6 > 0.1 > monitor(MODELS["background"])["pick_score"]
     assert {"motion_gain", "motion_share", "motion_probe_things"} <= logged.keys()
 

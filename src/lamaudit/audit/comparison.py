@@ -35,7 +35,7 @@ from lamaudit.core.results import (
 )
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.transitions.splits import may_have_seen_validation
-from lamaudit.measures.headlines import HEADLINES
+from lamaudit.measures.headlines import HEADLINES, RANKING
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.references import CONSTANT
 from lamaudit.questions import QUESTIONS
@@ -60,11 +60,14 @@ def model_name(family: str, variant: str, with_family: bool) -> str:
 
 def require_measurable(by: str, dataset: Dataset, measures: Sequence[MeasureSpec]) -> None:
     """Refuse a ``--compare-by`` that this audit will not give, before anything is encoded."""
-    if by not in HEADLINES:
-        raise unknown_name("measure for --compare-by", by, HEADLINES)
+    if by in HEADLINES.keys() - RANKING:
+        cause = f"{by} does not predict a policy's success, so --compare-by does not take it"
+        raise InputError(cause, f"Leave the flag out, or choose one of: {', '.join(RANKING)}.")
+    if by not in RANKING:
+        raise unknown_name("measure for --compare-by", by, RANKING)
     headline = HEADLINES[by]
     if headline.needs_actions and dataset.action is None and dataset.label is None:
-        known = ", ".join(name for name, one in HEADLINES.items() if not one.needs_actions)
+        known = ", ".join(name for name, one in RANKING.items() if not one.needs_actions)
         cause = f"has neither actions nor labels, which --compare-by {by} needs"
         raise InputError(cause, f"Choose one of: {known}.", dataset.name)
     if headline.needs == "motion" and dataset.motion is None:
@@ -132,7 +135,7 @@ class _Ranking:
         if name not in contenders:
             return "not above a constant"
         is_passed_over = candidate.is_copy or candidate.may_be_the_pose(by)
-        if against_best and is_passed_over and HEADLINES[by].higher_is_better:
+        if against_best and is_passed_over:
             return "copies the state"
         return against_best or "unresolved"
 
@@ -152,7 +155,7 @@ class _Ranking:
         entry["interval"] = resampling.effect({"": on_test}).interval()
         if best not in (None, name):
             of_best = headline.resampled(scored[best].scores, resampling)
-            found = difference_from_best(of_best, on_test, resampling, headline.higher_is_better)
+            found = difference_from_best(of_best, on_test, resampling)
             entry["difference"], entry["difference_interval"], against_best = found
         entry["standing"] = self._standing(name, against_best)
 
@@ -170,10 +173,6 @@ class _Ranking:
             return "no-measure"
         if self.chosen.contenders:
             return "few-recordings"
-        if not (
-            HEADLINES[by].higher_is_better or default_measures(candidates, self.contest.defaults)
-        ):
-            return "not-measured"
         return "copies" if any(c.is_barred(by) and c.clears(by) for c in candidates) else "constant"
 
 
@@ -255,7 +254,7 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
     all_same = bool(repeats) and len(distinct) == 1
     chosen = Pick(by or (contest.defaults or DEFAULT_MEASURES[-1])[0], [], None)
     if is_measured:
-        chosen = pick(distinct, measures, resamplings, contest.defaults)
+        chosen = pick(distinct, measures, resamplings)
     chosen = chosen._replace(best=None) if was_seen or all_same else chosen
     beside = next((measure for measure in measures if measure != chosen.by), None)
     ranking = _Ranking(contest, candidates, chosen, beside, resamplings, is_measured)
@@ -280,7 +279,7 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
         title=headline.title,
         higher_is_better=headline.higher_is_better,
         data=contest.data,
-        constant=floor if headline.higher_is_better and is_measured else None,
+        constant=floor if is_measured else None,
         confidence=CONFIDENCE,
         models=models,
         note=caveat(headline) if is_measured else what_would_decide(headline, contest.no_motion),

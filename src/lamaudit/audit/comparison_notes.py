@@ -13,9 +13,8 @@ _CAVEATS = {
     "actions": "",
     "motion": MOTION_CAN_MISLEAD,
     "decoder": "This rests on each model's own decoder, which gains as much from a distractor as "
-    "from the agent, and favours wide codes. It compares only models that predict the same thing.",
-    "": "This measure uses neither actions nor motion, and is no guide to which model serves a "
-    "policy.",
+    "from the agent, and favours wide codes. It compares only models that predict the same thing. "
+    "`lamaudit bench` tests a model against distractors.",
 }
 _DECODERS = (
     "Any of these would decide: actions or labels; the recordings' frames, whose motion stands in "

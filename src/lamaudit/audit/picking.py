@@ -15,14 +15,21 @@ import numpy as np
 from lamaudit.core.results import Scores
 from lamaudit.measures.content.action_content import ACTION_GAIN, FEW_LABELS, ActionContent
 from lamaudit.measures.content.copies import COPY
-from lamaudit.measures.content.motion import MOTION_GAIN, MOTION_PROBE, MotionContent
+from lamaudit.measures.content.motion import (
+    MOTION_FEW_LABELS,
+    MOTION_GAIN,
+    MOTION_PROBE,
+    MotionContent,
+)
 from lamaudit.measures.content.responses import OWN_GAIN
 from lamaudit.measures.content.shares import CUT_COPYING, STATE_SHARE
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.stats.bootstrap import Resampling
 
-DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (MOTION_PROBE, MOTION_GAIN), (OWN_GAIN,))
-"""What ranks the models: with actions or labels, with frames alone, and with features alone."""
+DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (MOTION_FEW_LABELS, MOTION_GAIN), (OWN_GAIN,))
+"""What ranks the models: with actions or labels, with frames alone, and with features alone.
+
+The rule in benchmarks/predicting_success chose the first of each."""
 
 MARGIN = 0.02
 """The least lead over a constant code that counts."""
@@ -101,10 +108,7 @@ class Candidate:
         A pose tells a probe much, so a code that leaks must add something to the source. Where no
         action or motion can show that, a copy is barred: nothing tells a decoder more.
         """
-        headline = HEADLINES[by]
-        if not headline.higher_is_better:
-            return False
-        if (names := _PROBES.get(headline.needs)) and self.has(names.gain):
+        if (names := _PROBES.get(HEADLINES[by].needs)) and self.has(names.gain):
             leaks = self.is_copy or self._share(STATE_SHARE) > LEAK
             return leaks and not self.clears(names.gain)
         return self.is_copy
@@ -143,7 +147,7 @@ class Candidate:
         ``ENOUGH``. A copy of the target gains all that the frames allow, with nothing learned, so
         its gain is first cut, to a quarter for an exact copy.
         """
-        lead = self.lead(by) if HEADLINES[by].higher_is_better else -self.lead(by)
+        lead = self.lead(by)
         if self.is_barred(by):
             return min(lead, 0)
         if by in _GAINS:
@@ -182,44 +186,30 @@ class Pick(NamedTuple):
     best: str | None
 
 
-def _pick_by(
-    by: str, candidates: Mapping[str, Candidate], resamplings: Resamplings, defaults: Sequence[str]
-) -> Pick:
-    # A constant code is perfect where lower is better, so it must be beaten elsewhere.
-    to_beat = (
-        [by] if HEADLINES[by].higher_is_better else default_measures(candidates.values(), defaults)
-    )
+def _pick_by(by: str, candidates: Mapping[str, Candidate], resamplings: Resamplings) -> Pick:
     contenders = [
-        name
-        for name, one in candidates.items()
-        if one.has(by) and not one.is_barred(by) and any(map(one.clears, to_beat))
+        name for name, one in candidates.items() if one.clears(by) and not one.is_barred(by)
     ]
     contenders.sort(key=lambda name: -candidates[name].merit(by))
     # The runner-up never stands in: it would win for having a narrower interval.
-    is_shown = bool(contenders) and any(
-        candidates[contenders[0]].beats_constant(measure, resamplings) for measure in to_beat
-    )
+    is_shown = bool(contenders) and candidates[contenders[0]].beats_constant(by, resamplings)
     return Pick(by, contenders, contenders[0] if is_shown else None)
 
 
 def pick(
-    candidates: Mapping[str, Candidate],
-    measures: Sequence[str],
-    resamplings: Resamplings,
-    defaults: Sequence[str] = (),
+    candidates: Mapping[str, Candidate], measures: Sequence[str], resamplings: Resamplings
 ) -> Pick:
     """Choose on validation, and confirm on test that the choice beats a constant code.
 
     Args:
         measures: One measure, or the two defaults. The second then ranks where its leader has more
             merit, or where the first finds little and cannot confirm it.
-        defaults: As ``wanted`` in ``default_measures``.
     """
 
     def merit(found: Pick) -> float:
         return candidates[found.contenders[0]].merit(found.by) if found.contenders else 0
 
-    first, *others = (_pick_by(by, candidates, resamplings, defaults) for by in measures)
+    first, *others = (_pick_by(by, candidates, resamplings) for by in measures)
     for other in others:
         finds_nothing = first.best is None and merit(first) < ENOUGH
         if merit(other) > merit(first) or (finds_nothing and other.best is not None):

@@ -23,7 +23,6 @@ from lamaudit.core.results import Scores
 from lamaudit.measures.content import (
     action_content,
     change,
-    decoding,
     motion,
     moving,
     responses,
@@ -44,7 +43,7 @@ class Headline:
         title: Its name for readers.
         measure: What computes it.
         needs: What it is missing without: ``actions`` (or labels), the ``motion`` of frames, or the
-            model's own ``decoder``.
+            model's own ``decoder``. One that needs none of them only describes a code.
         question: The question that is decided on it, if one is.
     """
 
@@ -128,8 +127,6 @@ _ALL = (
     _of_copying(shares.STATE_SHARE, "State share", "leakage"),
     _of_probe(action_content.ACTION_GAIN, "Action gain", "action-content"),
     _of_actions(shares.TRANSFER_SHARE, "Transfer share", shares.SHARES, "transfer"),
-    Headline(decoding.DECODER_GAIN, "Gain over repeating the source", decoding.FITTED_DECODER),
-    Headline(decoding.OTHER_CODE_LOSS, "Loss with another pair's code", decoding.FITTED_DECODER),
     _of_copying(shares.STILL_SHARE, "Still-frame share"),
     _of_copying(shares.CUT_COPYING, "Copying across a scene cut"),
     _of_probe(action_content.LINEAR, "Linear probe"),
@@ -149,3 +146,6 @@ MOVING_STATE = _of_copying(moving.MOVING_STATE_SHARE, "Moving state share")
 
 HEADLINES = {headline.name: headline for headline in _ALL}
 """Every headline by its name, those of the four questions first."""
+
+RANKING = {name: headline for name, headline in HEADLINES.items() if headline.needs}
+"""Those that can rank models, the highest first. The others did not predict a policy's success."""

@@ -8,7 +8,6 @@ from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE, NEARER_THE_TARGET, TARGET_STILLS
-from lamaudit.measures.content.decoding import FITTED_DECODER
 from lamaudit.measures.content.motion import (
     MOTION_CAN_MISLEAD,
     MOTION_GAIN,
@@ -75,7 +74,7 @@ QUESTION = Question(
     name="informative",
     asks="Does the code say how the scene changed, beyond what the source alone predicts?",
     topic="whether the code says how the scene changed",
-    measures=(CHANGE, FITTED_DECODER),
+    measures=(CHANGE,),
     checks=(TARGET_STILLS,),
     answer=_answer,
     claims={

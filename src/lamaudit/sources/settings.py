@@ -212,7 +212,7 @@ class ComparisonSettings(Settings):
     compare_by: str | None = Field(
         None,
         description="The measure that ranks them, such as probe_linear. Default: probe_few_labels "
-        "with actions or labels, and motion_probe with frames alone.",
+        "with actions or labels, and motion_probe_few_labels with frames alone.",
     )
 
 

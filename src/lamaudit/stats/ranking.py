@@ -23,9 +23,7 @@ class Difference(NamedTuple):
     standing: Literal["worse", "tied", "better on test"]
 
 
-def difference_from_best(
-    best: Floats, other: Floats, resampling: Resampling, higher_is_better: bool
-) -> Difference:
+def difference_from_best(best: Floats, other: Floats, resampling: Resampling) -> Difference:
     """A model against the best, which must have been chosen on other recordings.
 
     It is tied unless the interval excludes zero.
@@ -38,5 +36,4 @@ def difference_from_best(
     ends = effect.interval(CONFIDENCE)
     if ends is None or ends[0] <= 0 <= ends[1] or abs(effect.mean) < NEGLIGIBLE:
         return Difference(effect.mean, ends, "tied")
-    ahead = (effect.mean > 0) == higher_is_better
-    return Difference(effect.mean, ends, "better on test" if ahead else "worse")
+    return Difference(effect.mean, ends, "better on test" if effect.mean > 0 else "worse")

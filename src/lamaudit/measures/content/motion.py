@@ -15,8 +15,9 @@ MOTION_LINEAR, MOTION_FEW_LABELS = "motion_probe_linear", "motion_probe_few_labe
 MOTION_WITHOUT_TARGET = "motion_without_target"
 
 MOTION_CAN_MISLEAD = (
-    "This rests on motion, not on actions: a distractor that moves more than the agent can defeat "
-    "it. `lamaudit bench` tests a model against distractors."
+    "This rests on motion, not on actions. A distractor that moves more than the agent defeats it: "
+    "a model of the distractor then scores highest. `lamaudit bench` tests a model against "
+    "distractors."
 )
 
 

@@ -83,11 +83,6 @@ class Steps:
         rows = {split: self.frozen(pairs[:, 0]) for split, pairs in self.pairs.items()}
         return Ridge(rows, self.weights, by_column=rows["train"].shape[1] <= _WIDEST_STATE_VECTOR)
 
-    @cached_property
-    def foretold(self) -> tuple[Floats, Floats]:
-        """The source's ``moments`` of the change, which every model's decoder starts from."""
-        return self.source.moments(self.changes()["train"])
-
     def of(self, codes: Codes) -> CodeInputs:
         """A model's codes as inputs, which all measures share while the codes live."""
         if codes not in self._of_codes:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import qr
 
-from lamaudit.core.arrays import Floats, Indices
+from lamaudit.core.arrays import Floats
 from lamaudit.core.hashing import random_stream
 
 PENALTIES = np.geomspace(1e3, 1e-6, 19)
@@ -28,8 +27,6 @@ _LARGEST_IN_TRAINING, _LARGEST_HELD_OUT = 5.0, 10.0
 _SOURCE_PENALTIES = (1e2, 1.0, 0.1, 1e-2, 1e-3, 1e-5)
 _LONGEST_ROW = 3.0
 _EXACT_AXES, _LEADING_AXES, _JOINT_AXES, _MIXTURES = 1536, 512, 256, 16
-_ALL = slice(None)
-_Fit = TypeVar("_Fit", bound=Fit)
 
 
 def standardised(inputs: BySplit, share: Floats | None = None) -> dict[str, Floats]:
@@ -103,18 +100,18 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def _one_for_each(
-    predict: Callable[..., Floats], penalties: Floats, outputs: int
-) -> list[Callable[..., Floats]]:
+    predict: Callable[[Floats, str], Floats], penalties: Floats, outputs: int
+) -> list[Fit]:
     """One fit for each penalty, from the (n, penalties, outputs) ``predict(penalties, split)``.
 
     Every fit is asked about validation. For few outputs, one product for all is much the faster.
     """
     on_validation = cache(lambda: predict(penalties, "val"))
 
-    def fit(at: int, split: str, *rows: Indices) -> Floats:
-        if split == "val" and not rows and outputs <= _MIXTURES:
+    def fit(at: int, split: str) -> Floats:
+        if split == "val" and outputs <= _MIXTURES:
             return on_validation()[:, at]
-        return predict(penalties[at : at + 1], split, *rows)[:, 0]
+        return predict(penalties[at : at + 1], split)[:, 0]
 
     return [partial(fit, at) for at in range(len(penalties))]
 
@@ -237,28 +234,18 @@ class JointRidge:
             for inverse in inverses
         ]
 
-    def fits(
-        self, wanted: Floats, moments: tuple[Floats, Floats] | None = None
-    ) -> list[Callable[..., Floats]]:
-        """One fit of (n, outputs) training values for each pair of penalties.
-
-        After the split, a fit may be given the rows of the code to put beside each source.
-
-        Args:
-            moments: The source's ``moments`` of these values, if they are known.
-        """
+    def fits(self, wanted: Floats) -> list[Fit]:
+        """One fit of (n, outputs) training values for each pair of penalties."""
         source, cross, code = self._source, self._cross, self._code
-        level, with_source = moments or source.moments(wanted)
+        level, with_source = source.moments(wanted)
         with_code = code["train"].T @ (source.share[:, None] * (wanted - level))
 
-        def predict(
-            system: tuple[Floats, ...], penalties: Floats, split: str, rows: Indices | slice = _ALL
-        ) -> Floats:
+        def predict(system: tuple[Floats, ...], penalties: Floats, split: str) -> Floats:
             inverse, variances, axes = system
             along = axes.T @ (with_code - cross.T @ (inverse * with_source))
             of_code = np.tensordot(axes, _shrunk(along, variances.clip(0), penalties), 1)
             of_source = inverse[:, None] * (with_source[:, None] - np.tensordot(cross, of_code, 1))
-            found = np.tensordot(code[split][rows], of_code, 1)
+            found = np.tensordot(code[split], of_code, 1)
             return np.asarray(found + np.tensordot(source.rows[split], of_source, 1) + level)
 
         return [
@@ -269,11 +256,10 @@ class JointRidge:
 
 
 def least_squares(
-    fits: Callable[[Floats], Sequence[_Fit]],
+    fits: Callable[[Floats], Sequence[Fit]],
     wanted: BySplit,
     weights: Floats | None = None,
-    in_full: Callable[[Floats], Sequence[_Fit]] | None = None,
-) -> _Fit:
+) -> Fit:
     """Of the ``fits`` of the training values, the first with the least error on validation.
 
     Wide outputs are compared on a few random mixtures of their columns, which keep the expected
@@ -281,7 +267,6 @@ def least_squares(
 
     Args:
         weights: (n,) the weight of each validation row.
-        in_full: A faster way to the same fits, for the values as they are.
     """
     train, validation = wanted["train"], wanted["val"]
     weights = np.ones(len(validation)) if weights is None else weights
@@ -290,7 +275,7 @@ def least_squares(
         train, validation = train @ mixing, validation @ mixing
     tried = fits(train)
     errors = [(weights @ (validation - fit("val")) ** 2).sum() for fit in tried]
-    return ((in_full or fits)(wanted["train"]) if is_wide else tried)[int(np.argmin(errors))]
+    return (fits(wanted["train"]) if is_wide else tried)[int(np.argmin(errors))]
 
 
 def ridge_from_few(

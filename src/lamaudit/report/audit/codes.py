@@ -17,8 +17,6 @@ _MEANINGS = {
         for group in ACTION_GROUPS
     },
     "change_share": "Share of the code's most telling direction that the change explains",
-    "fitted_decoder_gain": "Error of repeating the source that a fitted linear decoder removes",
-    "fitted_decoder_other_code_loss": "How far that falls with another pair's code",
     "own_decoder_gain": "Error of repeating the source that the model's own decoder removes",
     "own_decoder_gain_lost": "How far that falls with another pair's code (0: unused)",
     "cycle_transfer": "Rise in error once the code has been through another scene (1: none)",

@@ -45,6 +45,7 @@ _WHY_NONE: dict[NoBest | None, str] = {
 _LEADS = {
     "probe_few_labels": f"its code alone gives the {{}} best, from {FEW} labels:",
     "action_gain": "its code adds most to a probe of the {} that sees the scene: a gain in R² of",
+    "motion_probe_few_labels": f"its code alone gives the motion best, from {FEW} pairs: an R² of",
     "motion_probe": "its code alone gives the motion best: an R² of",
     "motion_gain": "its code adds most to a probe of the motion that sees the scene: a gain of",
 }

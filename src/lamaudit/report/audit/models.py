@@ -54,14 +54,15 @@ _COLUMNS = {
         _Column((_MADE_OF, "action"), ("transfer_share",), 3, whole_percent),
     ],
     "motion": [
-        _Column((_ALONE, "R²"), ("motion_probe",), 5),
+        _Column((_ALONE, f"{FEW} pairs"), ("motion_probe_few_labels",), 5),
+        _Column((_ALONE, "all pairs"), ("motion_probe",), 1),
         _Column((_WITH_SOURCE, "R²"), ("motion_without_target", "motion_gain"), 2),
         _Column((_WITH_SOURCE, "gain"), ("motion_gain",), 6),
         _Column((_MADE_OF, "motion"), ("motion_share",), 3, whole_percent),
     ],
     "change": [
         _Column(("Change", "share"), ("change_share",), 5),
-        _Column(("Decoder", "gain"), ("fitted_decoder_gain",), 6),
+        _Column(("Decoder", "gain"), ("own_decoder_gain",), 6),
     ],
 }
 """The columns for what the code is set against: the first of these that was measured."""
@@ -187,9 +188,11 @@ def _words(lineup: Lineup) -> tuple[str, str]:
     elif what == "change":
         title = "What each code holds of the change between two frames, and of the scene"
         told = [
-            "Change: its share of the code's most telling direction. Gain: how much better than "
-            "the source frame a fitted decoder predicts the target. Scene: its share of the code."
+            "Change: its share of the code's most telling direction.",
+            "Scene: its share of the code.",
         ]
+        if any(column.measures == ("own_decoder_gain",) for column in lineup.columns):
+            told.append("Gain: how much better than the source the model's decoder predicts.")
     told += ["The last rows are baselines that need no training."] * bool(lineup.baselines)
     if comparison and comparison["why_none"] != "no-measure":
         told.append(
