@@ -39,10 +39,6 @@ def against(interval: Interval | None, threshold: float) -> str:
     return "yes" if interval[0] > threshold else "no"
 
 
-def _joined(lower: Interval | None, upper: Interval | None) -> Interval | None:
-    return lower and upper and (lower[0], upper[1])
-
-
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One headline number of one subject, with its uncertainty.
@@ -88,10 +84,15 @@ class Reading:
         both = effect(False), effect(headline.higher_is_better)
         return cls(headline, subject, evidence, resampling, *both, threshold, shown)
 
+    def _joined(self, lower: Interval | None, upper: Interval | None) -> Interval | None:
+        """The lower end of one interval and the upper end of another. A share ends at 1."""
+        is_share = self.headline.name != ACTION_GAIN and self.effect.mean <= 1
+        return lower and upper and (lower[0], min(upper[1], 1.0) if is_share else upper[1])
+
     @property
     def interval(self) -> Interval | None:
         """The 95% interval of the number."""
-        return _joined(self.as_found.interval(), self.effect.interval())
+        return self._joined(self.as_found.interval(), self.effect.interval())
 
     @property
     def verdict(self) -> str:
@@ -204,7 +205,9 @@ class Reading:
             finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
         else:
             finding = with_effect(finding, self.effect)
-        by_recording = _joined(self.as_found.sampling_interval(), self.effect.sampling_interval())
+        by_recording = self._joined(
+            self.as_found.sampling_interval(), self.effect.sampling_interval()
+        )
         finding = replace(finding, interval=self.interval, recording_interval=by_recording)
         # Counting the seeds above zero says nothing about a threshold.
         return replace(finding, positive=None, sign_p=None)

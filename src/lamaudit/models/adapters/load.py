@@ -1,6 +1,6 @@
 """Published latent action models, driven from the user's checkout and checkpoint.
 
-The gaps: LAPA's authors trained at 0.6 s on Open-X and Bridge (issue 22 of their repository), and
+The gaps: LAPA's authors trained at 0.6 s on Open-X and Bridge (they say so on their tracker), and
 at 30 frames on Something-Something. UniVLA sets one for each data set. ALAM has 5 frames on Open-X
 and 10 on CALVIN. AdaWorld has 2, but 4 on Gym Retro and 1 on Procgen, Something-Something and
 MiraData. DreamDojo draws from 1 to 4. LAPA's frame size is that of its scripts. ALAM's is that of
