@@ -86,7 +86,8 @@ def test_what_a_fit_could_have_missed_widens_only_the_upper_end():
     case = Case("", WALK, {GIVEN: cases_hard.codebook_ids}, {})
     found = repetition(WALK).findings(case, ["transfer"])["transfer"]
     low, high = found.interval
-    assert high - found.estimate > 2 * (found.estimate - low) > 0
+    assert found.estimate < 2 * found.estimate - low < 0.99  # Where a symmetric one would end.
+    assert high == 1  # It is wider than that, but no share is over 1.
 
 
 @pytest.mark.parametrize("name", cases_hard.TABLE)

@@ -16,9 +16,10 @@ from lamaudit.report.sections import sections
 from lamaudit.report.verdicts import evidence
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+WITHOUT_COLUMNS = [one.parent for one in sorted(FIXTURES.glob("format_[12]/*/results.csv"))]
 
 
-@pytest.mark.parametrize("folder", [one.parent for one in sorted(FIXTURES.glob("*/*/results.csv"))])
+@pytest.mark.parametrize("folder", WITHOUT_COLUMNS)
 def test_bins_and_intervals_move_into_columns_and_no_number_is_lost(folder):
     rows = read_results(folder).rows
     assert [row for row in rows if re.search(r"_(low|high|\d)$", row.measure)] == []
