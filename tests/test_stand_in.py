@@ -29,7 +29,7 @@ def test_a_command_runs_on_the_second_gpu(name, capsys):
     assert "could not be captured" not in messages
     # A plan's cells are trained elsewhere.
     assert list(machine.contexts) == ([] if name == "plan" else [1])
-    assert bool(machine.replays) == (name in ("demo", "run", "policy", "policy-codes"))
+    assert bool(machine.replays) == (name in ("run", "policy", "policy-codes"))
 
 
 @pytest.mark.parametrize("name", ["run-lapa", "run-rotvla", "score-frames", "policy"])
