@@ -1,4 +1,4 @@
-"""docs/leaderboard.md, from the shipped results and from ``checks.json``."""
+"""The leaderboard that ends docs/bench.md, from the shipped results and from ``checks.json``."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,8 @@ from lamaudit.report.bench import markdown_table, scores_table
 from lamaudit.report.exhibits import Table
 
 CHECKS = Path(__file__).with_name("checks.json")
-PAGE = Path(__file__).parents[2] / "docs" / "leaderboard.md"
+PAGE = Path(__file__).parents[2] / "docs" / "bench.md"
+HEADING = "## Leaderboard\n"
 
 
 def _table(columns, rows):
@@ -56,11 +57,13 @@ def _shares(found):
 
 
 def text():
+    """The whole page, with all from the leaderboard's heading on written anew."""
+    above = PAGE.read_text(encoding="utf-8").partition(HEADING)[0]
     found = json.loads(CHECKS.read_text())
     source = Path(__file__).with_name("page.md.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True)
     other = found["renderer"]
-    return template.render(
+    return above + template.render(
         suites={name: _suite(name) for name in WORLDS},
         about={one.model: one.about for suite in WORLDS for one in baselines(suite)},
         adapters=ADAPTERS,

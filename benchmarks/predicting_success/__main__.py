@@ -3,7 +3,7 @@
     python -m benchmarks.predicting_success train clone score publish --out DIR
 
 Each step resumes, and keeps what it makes in DIR, so ``score`` can be repeated alone. ``publish``
-writes results.json and the tables of docs/predicting-success.md; without ``--out`` it starts from
+writes results.json and the study's tables in docs/evidence.md; without ``--out`` it starts from
 that file. analysis.py has the rule that sets the defaults.
 """
 

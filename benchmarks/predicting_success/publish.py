@@ -14,7 +14,7 @@ from .analysis import chosen, judge, predicts_nothing
 from .design import MAPS, NO_CODE, SETTINGS, TRUE_ACTION, WITH_ACTIONS, WITHOUT_ACTIONS
 
 RESULTS = Path(__file__).with_name("results.json")
-PAGE = Path(__file__).parents[2] / "docs" / "predicting-success.md"
+PAGE = Path(__file__).parents[2] / "docs" / "evidence.md"
 FORMAT = 1
 FLOOR = 0.1
 
