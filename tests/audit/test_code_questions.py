@@ -83,11 +83,19 @@ def test_a_copy_that_only_moving_pairs_show_leaks_and_a_foretold_change_does_not
 
 
 def test_what_a_fit_could_have_missed_widens_only_the_upper_end():
-    case = Case("", WALK, {GIVEN: cases_hard.codebook_ids}, {})
-    found = repetition(WALK).findings(case, ["transfer"])["transfer"]
+    def half_noise(training):
+        encode = cases_hard.codebook_ids(training)
+        return lambda a, b: encode(a, b) + training.rng.normal(0, 0.15, (len(a), 64))
+
+    def transfer(model):
+        case = Case("", WALK, {GIVEN: model}, {})
+        return repetition(WALK).findings(case, ["transfer"])["transfer"]
+
+    found = transfer(half_noise)
     low, high = found.interval
-    assert found.estimate < 2 * found.estimate - low < 0.99  # Where a symmetric one would end.
-    assert high == 1  # It is wider than that, but no share is over 1.
+    assert high < 0.8 and high - found.estimate > 2 * (found.estimate - low) > 0
+    found = transfer(cases_hard.codebook_ids)
+    assert found.estimate < found.interval[1] == 1  # No share is over 1.
 
 
 @pytest.mark.parametrize("name", cases_hard.TABLE)

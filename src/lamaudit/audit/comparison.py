@@ -152,7 +152,10 @@ class _Ranking:
         resampling = self.resamplings(by)
         on_test, against_best = headline.resampled(cell.scores, resampling), None
         entry["validation"], entry["test"] = headline.value(cell.scores, "val"), on_test[0]
-        entry["interval"] = resampling.effect({"": on_test}).interval()
+        # As in a finding, only the upper end holds what a fit could have missed.
+        as_found = headline.resampled(cell.scores, resampling, as_found=True)
+        lower, upper = (resampling.effect({"": one}).interval() for one in (as_found, on_test))
+        entry["interval"] = headline.bounded(lower and upper and (lower[0], upper[1]), on_test[0])
         if best not in (None, name):
             of_best = headline.resampled(scored[best].scores, resampling)
             found = difference_from_best(of_best, on_test, resampling)

@@ -12,7 +12,8 @@ them, and report the test split's.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -32,6 +33,7 @@ from lamaudit.measures.content.readings import probed_transitions, transitions_w
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.stats.bootstrap import Resampling
+from lamaudit.stats.effect import Interval
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Headline:
         needs: What it is missing without: ``actions`` (or labels), the ``motion`` of frames, or the
             model's own ``decoder``. One that needs none of them only describes a code.
         question: The question that is decided on it, if one is.
+        most: What it cannot be above, and where its intervals end: 1 for a share or an R^2. A gain
+            has no such bound, since it can start from below zero.
     """
 
     name: str
@@ -53,6 +57,7 @@ class Headline:
     higher_is_better: bool = True
     needs: Literal["", "actions", "motion", "decoder"] = ""
     question: str = ""
+    most: float = 1.0
 
     @property
     def needs_actions(self) -> bool:
@@ -90,6 +95,16 @@ class Headline:
         noise = random_stream("noise of fitting").standard_normal((len(parts), len(values) - 1))
         return np.asarray(values + np.append(0, parts @ noise))
 
+    def missed(self, scores: Scores) -> float:
+        """How much of the number a fit on so few pairs could have failed to find."""
+        return 2 * float(scores.items.get(f"{self.name}.fit", [0])[0])
+
+    def bounded(self, interval: Interval | None, estimate: float) -> Interval | None:
+        """The interval, cut at ``most``. It is left whole around an estimate that is above that."""
+        if interval is None or estimate > self.most:
+            return interval
+        return interval[0], min(interval[1], self.most)
+
     def recordings(self, samples: Samples, split: str = "test") -> Indices:
         """(n,) the independent recording of each item, which is the same for every model."""
         dataset = samples.dataset
@@ -122,23 +137,27 @@ def _of_decoder(name: str, title: str) -> Headline:
     return Headline(name, title, responses.RESPONSES, needs="decoder")
 
 
+def _unbounded(headline: Headline) -> Headline:
+    return replace(headline, most=math.inf)
+
+
 _ALL = (
     Headline(change.CHANGE_SHARE, "Change share", change.CHANGE, question="informative"),
     _of_copying(shares.STATE_SHARE, "State share", "leakage"),
-    _of_probe(action_content.ACTION_GAIN, "Action gain", "action-content"),
+    _unbounded(_of_probe(action_content.ACTION_GAIN, "Action gain", "action-content")),
     _of_actions(shares.TRANSFER_SHARE, "Transfer share", shares.SHARES, "transfer"),
-    _of_copying(shares.STILL_SHARE, "Still-frame share"),
+    _unbounded(_of_copying(shares.STILL_SHARE, "Still-frame share")),
     _of_copying(shares.CUT_COPYING, "Copying across a scene cut"),
     _of_probe(action_content.LINEAR, "Linear probe"),
     _of_probe(action_content.NONLINEAR, "Nonlinear probe"),
     _of_probe(action_content.FEW_LABELS, f"Probe from {action_content.FEW} labels"),
     _of_motion(motion.MOTION_PROBE, "Motion probe"),
-    _of_motion(motion.MOTION_GAIN, "Motion gain"),
+    _unbounded(_of_motion(motion.MOTION_GAIN, "Motion gain")),
     _of_motion(motion.MOTION_SHARE, "Motion share"),
     _of_motion(motion.MOTION_LINEAR, "Linear motion probe"),
     _of_motion(motion.MOTION_FEW_LABELS, f"Motion probe from {action_content.FEW} pairs"),
     _of_decoder(responses.OWN_GAIN, "Own decoder's gain"),
-    _of_decoder(responses.OWN_GAIN_LOST, "Own decoder's loss with another code"),
+    _unbounded(_of_decoder(responses.OWN_GAIN_LOST, "Own decoder's loss with another code")),
 )
 
 MOVING_STATE = _of_copying(moving.MOVING_STATE_SHARE, "Moving state share")

@@ -40,27 +40,42 @@ from lamaudit.questions.question import (
     worded,
 )
 from lamaudit.stats.bootstrap import Resampling
-from lamaudit.stats.effect import Effect
+from lamaudit.stats.effect import Effect, Interval, decision
 
 _RANK_FACTOR = 1.5
 _NEEDS_TRAINING = f"It needs a model trained without the algebraic loss. {HOW_TO_RETRAIN}"
 
 
-def verdict(change: Effect, margin: float, larger_gain: float = math.inf) -> str:
+def verdict(
+    change: Effect, margin: float, larger_gain: float = math.inf, corrected: Effect | None = None
+) -> str:
     """The rule, from the gain over the source with the treatment, minus that without it.
 
     Args:
         larger_gain: That of the better arm. If it is within the margin, so is the loss of all that
             a code tells, and ``level`` could not have failed.
+        corrected: The change if each code got back what its width can cost a fit. That is a bias
+            against the wider code, so a verdict must hold with and without it.
     """
-    decision = change.decide(margin)
-    if decision == "level" and larger_gain <= margin:
+    both = change, corrected or change
+    p = max(one.p() for one in both) if both[0].mean * both[1].mean > 0 else 1.0
+    found = decision(change.mean, p, max(one.equivalence_p(margin) for one in both))
+    if found == "level" and larger_gain <= margin:
         return "unresolved"
-    return {"above": "raises", "below": "lowers"}.get(decision, decision)
+    return {"above": "raises", "below": "lowers"}.get(found, found)
 
 
 def _probe_score(resampling: Resampling, measure: str, cell: ScoredCell) -> Floats:
     return replace(HEADLINES[LINEAR], name=measure).resampled(cell.scores, resampling)
+
+
+def _without_cost_of_width(resampling: Resampling, measure: str, cell: ScoredCell) -> Floats:
+    probe = replace(HEADLINES[LINEAR], name=measure)
+    return probe.resampled(cell.scores, resampling, as_found=True) + probe.missed(cell.scores)
+
+
+def _spanning(one: Interval | None, other: Interval | None) -> Interval | None:
+    return one and other and (min(one[0], other[0]), max(one[1], other[1]))
 
 
 def _all_have(arms: tuple[Arm, Arm], measure: str) -> bool:
@@ -112,7 +127,11 @@ def _finding(
     if not _all_have(arms, f"{probe}_{level}"):
         return None
     resampling = evidence.resampling(subject, "probed")
-    if (effect := compare(*arms, partial(_probe_score, resampling, deciding), resampling)) is None:
+    effect, corrected = (
+        compare(*arms, partial(score, resampling, deciding), resampling)
+        for score in (_probe_score, _without_cost_of_width)
+    )
+    if effect is None or corrected is None:
         return None
     seeds, margin = effect.by_seed, evidence.settings.action_margin
     source = arms[0].mean(LINEAR_SOURCE, seeds)
@@ -121,7 +140,7 @@ def _finding(
     shown = round(gain_without, 3) + round(gain - gain_without, 3)
     alone, alone_without = (arm.mean(f"{probe}_{level}", seeds) for arm in arms)
 
-    outcome = verdict(effect, margin, max(gain, gain_without))
+    outcome = verdict(effect, margin, max(gain, gain_without), corrected)
     is_change = outcome in ("raises", "lowers") and level == "code"
     is_from_the_target = _is_from_the_target(arms, resampling, outcome) if is_change else True
     if not is_from_the_target:
@@ -133,8 +152,8 @@ def _finding(
         "unresolved": f"It is open whether {treatment} changes {what}",
     }.get(outcome, f"{treatment.capitalize()} {outcome} {what}")
     change = signed(gain - gain_without)
-    if effect.interval():
-        change += f", 95% interval {span(effect.interval(), signed)}"
+    if interval := _spanning(effect.interval(), corrected.interval()):
+        change += f", 95% interval {span(interval, signed)}"
     sizes = _unlike_sizes(*arms, level)
     # The sum is of the rounded parts, so that the three numbers add up as they are shown.
     both = round(source, 3) + round(shown, 3)
@@ -149,6 +168,8 @@ def _finding(
         sizes,
     )
     note = what_would_help(effect) if outcome == "unresolved" else ""
+    if outcome == "unresolved" and verdict(effect, margin) != outcome:
+        note = "The change may be only what width costs a fit: more training pairs would help."
     if outcome == "unresolved" and max(gain, gain_without) <= margin:
         note = (
             f"Neither model adds more than the margin of {margin:g} to the first frame, so even "
@@ -182,7 +203,7 @@ def _finding(
             "sizes_differ": bool(sizes),
         },
     )
-    return with_effect(finding, effect)
+    return replace(with_effect(finding, effect), interval=interval)
 
 
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:

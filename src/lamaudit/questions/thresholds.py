@@ -26,10 +26,12 @@ BLIND_TO_BACKGROUND = (
 FEWEST_PAIRS = {"train": 50, "val": 20}
 """With fewer pairs than these, a fit that finds nothing does not show that nothing is there."""
 
-_BY_HAND = {
-    DIFFERENCE: "a plain difference of the frozen features",
-    TARGET_COPY: "a copy of the target",
-}
+_BY_HAND = {DIFFERENCE: "a plain {} difference", TARGET_COPY: "a copy of the target"}
+
+
+def baseline_name(cell: ScoredCell) -> str:
+    """A hand-built code in words, as the table of models has it."""
+    return _BY_HAND[cell.key.family].format("pixel" if cell.key.encoder == "pixels" else "feature")
 
 
 def against(interval: Interval | None, threshold: float) -> str:
@@ -85,9 +87,8 @@ class Reading:
         return cls(headline, subject, evidence, resampling, *both, threshold, shown)
 
     def _joined(self, lower: Interval | None, upper: Interval | None) -> Interval | None:
-        """The lower end of one interval and the upper end of another. A share ends at 1."""
-        is_share = self.headline.name != ACTION_GAIN and self.effect.mean <= 1
-        return lower and upper and (lower[0], min(upper[1], 1.0) if is_share else upper[1])
+        """The lower end of one interval and the upper end of another, within the number's bound."""
+        return self.headline.bounded(lower and upper and (lower[0], upper[1]), self.effect.mean)
 
     @property
     def interval(self) -> Interval | None:
@@ -122,10 +123,8 @@ class Reading:
 
     def scale(self, opening: str = "For scale") -> str:
         """A sentence that gives the hand-built codes' numbers."""
-        found = self._by_hand().items()
-        told = [
-            f"{_BY_HAND[family]} gives {self.shown(self._value_of(cell))}" for family, cell in found
-        ]
+        found = self._by_hand().values()
+        told = [f"{baseline_name(cell)} gives {self.shown(self._value_of(cell))}" for cell in found]
         return f"{opening}, {', and '.join(told)}." if told else ""
 
     def against_difference(self, start: str = "") -> tuple[str, str]:
@@ -149,7 +148,7 @@ class Reading:
         lead = compare(arm, None, lambda cell: reached(cell) - theirs, self.resampling)
         assert lead is not None
         verb = "reaches" if start else "gives"
-        baseline = f"{_BY_HAND[DIFFERENCE]}, which {verb} {self.shown(theirs[0])}"
+        baseline = f"{baseline_name(difference)}, which {verb} {self.shown(theirs[0])}"
         if self.shown(theirs[0] + lead.mean) == self.shown(theirs[0]) or lead.mean <= 0:
             sentence = f"The model does no better than {baseline}."
             return sentence, "" if self.verdict == "no" else sentence
@@ -205,10 +204,14 @@ class Reading:
             finding = replace(finding, **{**self.effect.finding_fields(), "seeds": 0})
         else:
             finding = with_effect(finding, self.effect)
-        by_recording = self._joined(
-            self.as_found.sampling_interval(), self.effect.sampling_interval()
+        finding = replace(
+            finding,
+            interval=self.interval,
+            seed_interval=self.headline.bounded(finding.seed_interval, self.effect.mean),
+            recording_interval=self._joined(
+                self.as_found.sampling_interval(), self.effect.sampling_interval()
+            ),
         )
-        finding = replace(finding, interval=self.interval, recording_interval=by_recording)
         # Counting the seeds above zero says nothing about a threshold.
         return replace(finding, positive=None, sign_p=None)
 

@@ -18,14 +18,7 @@ from lamaudit.measures.references import CONSTANT, DIFFERENCE
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.codes import more_numbers
 from lamaudit.report.audit.layout import AuditIndex, figure, section, table
-from lamaudit.report.audit.models import (
-    Line,
-    Lineup,
-    interval_in_words,
-    lineups,
-    models_table,
-    verdict_table,
-)
+from lamaudit.report.audit.models import Line, Lineup, lineups, models_table, verdict_table
 from lamaudit.report.exhibits import COLOURS, Figure, Guide, PlotPanel, Section, Series, Table
 from lamaudit.report.methods import listed
 
@@ -49,6 +42,11 @@ _LEADS = {
     "motion_probe": "its code alone gives the motion best: an R² of",
     "motion_gain": "its code adds most to a probe of the motion that sees the scene: a gain of",
 }
+_ONLY_IF = {
+    "motion": " if the agent makes most of the motion",
+    "decoder": " if the agent makes most of the change",
+}
+"""Without actions, nothing tells the agent from a distractor. The user may know which prevails."""
 
 
 def named(names: Sequence[str]) -> str:
@@ -66,11 +64,17 @@ def _title(measure: str) -> str:
     return HEADLINES[measure].title if measure in HEADLINES else measure
 
 
+def condition(comparison: Comparison) -> str:
+    """What the pick has to assume, as words that follow it; empty where actions decide."""
+    headline = HEADLINES.get(comparison["by"])
+    return _ONLY_IF.get(headline.needs, "") if headline else ""
+
+
 def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
     best, *others = comparison["models"]
     end = "highest" if comparison["higher_is_better"] else "lowest"
     lead = _LEADS.get(comparison["by"], f"it has the {end} {comparison['title'].lower()}:")
-    ends = best["interval"] and f" (95% interval {interval_in_words(best, comparison['by'])})"
+    ends = best["interval"] and f" (95% interval {span(best['interval'], two_decimals)})"
     yield f"{lead.format(target)} {two_decimals(best['test'])}{ends or ''}."
     standings = {one["standing"] for one in others}
     if "better on test" in standings:
@@ -90,7 +94,8 @@ def choice(comparison: Comparison, target: str = "action") -> tuple[str, list[st
     """Which model to keep, and the sentences that say why. The first follows a colon."""
     note = list(filter(None, [comparison["note"]]))
     if comparison["best"] is not None:
-        return f"Keep {comparison['best']}", [*_why_best(comparison, target), *note]
+        verdict = f"Keep {comparison['best']}{condition(comparison)}"
+        return verdict, [*_why_best(comparison, target), *note]
     titles = [comparison["title"], *map(_title, filter(None, [comparison["beside"]]))]
     why, first = _WHY_NONE[comparison["why_none"]], comparison["models"][0]["name"]
     why = why.format(first=first, measures=" or ".join(titles).lower())

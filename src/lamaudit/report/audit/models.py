@@ -94,12 +94,6 @@ class Lineup:
         return [["" if word == "not-tested" else word for word in row] for row in words]
 
 
-def interval_in_words(model: ComparedModel, by: str, shown: Format = two_decimals) -> str:
-    """The interval of its test score. No probe can score above 1, so that end stops there."""
-    most = 1 if "probe" in by else math.inf
-    return span(model["interval"] and [min(end, most) for end in model["interval"]], shown)
-
-
 def _data(arm: Arm) -> tuple[str | None, ...]:
     return *arm.model[:2], variant_parts(arm.variant).get("gap")
 
@@ -213,9 +207,7 @@ def models_table(lineup: Lineup, suffix: str = "") -> Table | None:
     for (group, heading), measures, priority, shown in lineup.columns:
         texts = [shown(line.value(*measures)) for line in lines]
         if comparison and measures == (comparison["by"],):
-            ends = [
-                interval_in_words(one, comparison["by"], shown) if one else "" for one in entries
-            ]
+            ends = [span(one["interval"], shown) if one else "" for one in entries]
             cells += [((group, f"{heading}*"), math.inf, texts), ((group, "95% interval"), 0, ends)]
         else:
             cells.append(((group, heading.replace("action", lineup.target)), priority, texts))
