@@ -14,7 +14,7 @@ from lamaudit.audit.settings import AuditSettings
 from lamaudit.audit.source import CellGroup, CodeSource, Models
 from lamaudit.cli.summary import print_summary
 from lamaudit.core.hashing import random_stream
-from lamaudit.core.results import Row, ScoredCell
+from lamaudit.core.results import Row, ScoredCell, Scores
 from lamaudit.core.storage.store import Store
 from lamaudit.data.worlds import simulate
 from lamaudit.measures.algebra.bounds import Bounds
@@ -416,6 +416,44 @@ def test_few_directions_are_collapse_unless_they_are_the_action(audit, is_action
     assert finding.verdict == "lowers"
     assert ("code-collapse" in {notice.code for notice in results.warnings}) != is_action
     assert ("has collapsed" in finding.summary.partition(". ")[0]) != is_action
+
+
+def test_few_directions_that_give_the_action_only_with_the_scene_are_no_collapse():
+    def found(gain):
+        scores = Scores()
+        numbers = {"code_effective_rank": 2, "code_width": 32, "code_action_share": 0.1}
+        for name, number in (numbers | {"action_gain": gain}).items():
+            scores.add(name, number)
+        return list(faults(ScoredCell(Row(), scores, True, ()), None))
+
+    assert (found(0.9), found(0.3)) == ([], ["code-collapse"])
+
+
+@pytest.mark.parametrize("state_collapses", [False, True])
+def test_without_actions_few_directions_are_neither_called_collapse_nor_claimed_on(
+    audit, state_collapses, capsys
+):
+    def code(pairs, cell):
+        states = np.tile(WORLD.nuisance[np.unique(pairs), :1], 16) if state_collapses else None
+        return Codes(pairs, along(WORLD.controllable)(pairs, cell), states=states)
+
+    dataset = replace(WORLD.dataset, action=None, action_names=())
+    asked = (*QUESTIONS[:2], "informative")
+    results = audit(noisy(0.3), code, noisy(3), dataset, questions=asked, seeds=3)
+    print_summary(results)
+    terminal, summary = " ".join(capsys.readouterr().out.split()), summary_markdown(results)
+    codes = {notice.code for notice in results.warnings}
+    assert (results.verdicts["constraint"], results.verdicts["certificate"]) == (
+        "lowers",
+        "unresolved",
+    )
+    assert summary.count("- Nothing on") == 2 + state_collapses
+    assert ("code-collapse" in codes) == state_collapses != ("low-rank-code" in codes)
+    for text in (terminal, summary):
+        told = text.replace("whether the code has collapsed", "")
+        assert ("has collapsed" in told) == ("degenerate" in told) == state_collapses
+        assert "not collapsed" not in told
+    assert ("cannot be told from a small action" in terminal) != state_collapses
 
 
 def test_a_twin_that_is_zero_on_its_own_pairs_refutes_nothing(audit):

@@ -15,6 +15,7 @@ from lamaudit.core.settings import resolve
 from lamaudit.data import pixel_world
 from lamaudit.data.load import load_dataset
 from lamaudit.data.settings import DataSettings
+from lamaudit.report.opening import Opening
 from lamaudit.sources.settings import ScoreSettings
 
 pytest.importorskip("cv2")
@@ -79,6 +80,7 @@ def test_the_agent_is_picked_before_a_background_that_changes_more_pixels(by_mot
     found = by_motion.comparison
     assert (found["by"], found["best"], found["tied"]) == (BY_MOTION, "agent", [])
     assert standings(by_motion)["half"] == "worse"
+    assert Opening(by_motion).pick[0].startswith("Keep agent if the agent makes most of the motion")
     for measure in ("motion_probe", "motion_share"):
         assert value(by_motion, measure, family="agent") > 0.6
         assert value(by_motion, measure, family="background") < 0.1
@@ -151,6 +153,24 @@ def test_each_model_is_ranked_at_its_own_gap_on_the_same_recordings(tmp_path):
     for message, gaps in wrong.items():
         with pytest.raises(InputError, match=message):
             score(tmp_path, "pixel-world", models, gaps=gaps, **asked)
+
+
+def test_at_own_gaps_the_table_and_the_pick_rest_on_the_same_recordings(tmp_path):
+    rng, folder = np.random.default_rng(0), tmp_path / "episodes"
+    folder.mkdir()
+    for number in range(40):  # A third are too short for the long gap.
+        steps = rng.standard_normal((40 if number % 3 else 7, 3))
+        noise = rng.standard_normal(steps.shape) * (0.2 if number % 3 else 3)
+        np.savez(folder / f"{number}.npz", state=steps.cumsum(0) - steps, action=steps + noise)
+    models = {"short": lambda a, b: b - a, "long": lambda a, b: (b - a)[:, :2]}
+    asked = DATA | {"questions": "action-content", "compare_by": "action_gain", "max_pairs": 150}
+    results = score(tmp_path / "out", folder, models, gaps={"short": 1, "long": 4}, **asked)
+    assert "unshared-recordings" in {notice.code for notice in results.warnings}
+    short, long = (one["splits"] for one in results.datasets)
+    assert all(short[at]["recordings"] == long[at]["recordings"] for at in ("val", "test"))
+    for entry in results.comparison["models"]:
+        assert entry["test"] == pytest.approx(value(results, "action_gain", family=entry["name"]))
+    assert results.comparison["best"] == "short"  # It loses on the short, noisy recordings.
 
 
 def test_adapters_bring_their_own_gaps(tmp_path):

@@ -86,22 +86,26 @@ def _compared_arms(
 
 
 def _lead(planned: Sequence[Subject], evidence: Evidence) -> tuple[Subject | None, Notice | None]:
-    """The primary subject: of those with an algebraic loss, if any, the first not degenerate.
+    """The primary subject: of those with an algebraic loss, if any, the first that is soundest.
 
     One whose cells are missing is not passed over. If one is, a warning comes with the result.
     """
     constrained = [one for one in planned if objective_named(one.objective).constrained]
-    candidates = constrained or planned
+    if not (candidates := constrained or planned):
+        return None, None
     scored = {_without_level(subject): subject for subject in _subjects(candidates, evidence)}
-    compared = {one: _compared_arms(QUESTIONS.values(), scored[one], evidence) for one in scored}
-    sound = (one for one in candidates if not degeneracy(evidence, *compared.get(one, ())))
-    first = next(iter(candidates), None)
-    if (lead := next(sound, first)) is None or first is None or lead == first:
+    doubts = dict.fromkeys(candidates, 0)
+    for planned_as, subject in scored.items():
+        fault = degeneracy(evidence, *_compared_arms(QUESTIONS.values(), subject, evidence))
+        doubts[planned_as] = 1 + fault.is_shown if fault else 0
+    first, lead = candidates[0], min(candidates, key=doubts.__getitem__)
+    if lead == first:
         return lead, None
+    why = "a degenerate code" if doubts[first] > 1 else "a code that may have collapsed"
     return lead, Notice(
         "primary-changed",
         f"The main verdicts are about {evidence.name(lead)}, because the first model, "
-        f"{evidence.name(first)}, has a degenerate code. Its verdicts are listed with the others.",
+        f"{evidence.name(first)}, has {why}. Its verdicts are listed with the others.",
     )
 
 
@@ -218,9 +222,10 @@ class Conclusions:
     contest: Contest
 
     @property
-    def leads_with_degenerate_code(self) -> bool:
-        primaries = (found for found in with_primaries(self.findings) if found.primary)
-        return any("degenerate" in found.details for found in primaries)
+    def doubt(self) -> tuple[bool, bool]:
+        """Whether the leading code is degenerate, and whether it may have collapsed."""
+        details = [found.details for found in with_primaries(self.findings) if found.primary]
+        return any("degenerate" in d for d in details), any("low_rank" in d for d in details)
 
 
 def _facts(scorer: Scorer, models: Models, failures: Mapping[str, str]) -> dict[str, Any]:

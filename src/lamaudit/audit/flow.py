@@ -18,7 +18,7 @@ from lamaudit.audit.conclusions import Conclusions, conclude
 from lamaudit.audit.hand_built import hand_built_groups
 from lamaudit.audit.jobs import announce, data_tasks, group_tasks, measure, score_at_once
 from lamaudit.audit.motion import wants_motion, with_motion
-from lamaudit.audit.own_gaps import compare_across_gaps
+from lamaudit.audit.own_gaps import compare_across_gaps, on_shared_recordings
 from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.settings import StudySettings
@@ -197,7 +197,7 @@ def _results(audit: Audit, parts: Sequence[Conclusions]) -> Results:
     """One report from all parts. The first whose leading code is not degenerate is primary."""
     findings = [
         finding
-        for part in sorted(parts, key=lambda part: part.leads_with_degenerate_code)
+        for part in sorted(parts, key=lambda part: part.doubt)
         for finding in part.findings
         if not audit.is_illustration or finding.question in part.data.settings.design.questions
     ]
@@ -230,5 +230,8 @@ def run_audit(audit: Audit, store: Store) -> Results:
             for part in audit.parts
             for dataset in part.datasets()
         ]
+        if audit.has_own_gaps:
+            shared = on_shared_recordings([data for data, _ in resolved])
+            resolved = [(data, models) for data, (_, models) in zip(shared, resolved, strict=True)]
     parts = each_part(partial(_audit_part, *each) for each in resolved)
     return _results(audit, _ranked_as_one(audit, parts) if audit.has_own_gaps else parts)

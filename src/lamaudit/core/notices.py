@@ -61,8 +61,9 @@ _TITLES = {
     Severity.CAUTION: {
         "decoder-worse-than-source": "the decoder is worse than repeating the source",
         "decoder-ignores-code": "the decoder ignores the code",
+        "low-rank-code": "these data cannot tell whether the code has collapsed",
         "results-changed": "results.csv was changed after the verdicts were made",
-        "primary-changed": "a degenerate model was passed over for these answers",
+        "primary-changed": "a model whose code may be degenerate was passed over for these answers",
         "training-overlap-unknown": "the model may have been trained on the test recordings",
         "existing-runs": "some runs were not trained from this plan",
         "identical-checkpoints": "different models or checkpoints give the very same codes",
@@ -165,6 +166,7 @@ _TITLES = {
         "uneven-tasks": "some seeds lack some tasks",
         "unlabelled": "some transitions have no label",
         "unmatched-seeds": "seeds that some arm lacks were left out",
+        "unshared-recordings": "recordings that are not held out at every gap only fit the probes",
         "unread-codes": "files of codes that the plan does not name were not read",
         "unread-logs": "files beside the videos may hold actions, but were not read",
         "unread-split-lists": "files that may list splits or labels were not read",

@@ -197,9 +197,10 @@ class Finding:
         recording_interval: The interval from resampling whole test recordings.
         seeds: Number of paired seeds; ``positive`` of them have an effect above none.
         sign_p: The exact sign-flip p-value over seeds.
-        details: Further named numbers and texts. The report reads three of the texts:
-            ``degenerate`` (what is wrong with the code), ``caution`` (a sentence to show with the
-            headline) and ``interval_rule`` (how the verdict was made, if not in the usual way).
+        details: Further named numbers and texts. The report reads four of the texts:
+            ``degenerate`` (what is wrong with the code), ``low_rank`` (why it is unknown whether
+            the code has collapsed), ``caution`` (a sentence to show with the headline) and
+            ``interval_rule`` (how the verdict was made, if not in the usual way).
         headline: The sentence that ``summary`` starts with, for the first screen. Empty where the
             whole summary is short enough.
     """

@@ -139,7 +139,9 @@ def _retrained(errors: Errors, detail: str) -> Finding | None:
         for each in (twin_on_destroyed, errors.unconstrained, errors.constrained)
     )
     too_high = errors.no_better_than_constant(with_it)
-    fault = "A compared code is degenerate." if degeneracy(evidence, baseline, real, twin) else ""
+    fault = ""
+    if found := degeneracy(evidence, baseline, real, twin):
+        fault = f"A compared code {'is degenerate' if found.is_shown else 'may have collapsed'}."
     outcome, reason = verdict(
         effect, on_real, on_destroyed, errors.corrected_fold, too_high or fault
     )

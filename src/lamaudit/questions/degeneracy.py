@@ -11,37 +11,40 @@ from lamaudit.core.index import Arm
 from lamaudit.core.notices import WARNINGS, Severity
 from lamaudit.core.results import Finding, Role, ScoredCell
 from lamaudit.measures.algebra.errors import CLAMP, Residuals
+from lamaudit.measures.content.action_content import ACTION_GAIN
 from lamaudit.measures.content.collapse import ACTION_SHARE
-from lamaudit.measures.content.motion import MOTION_SHARE
+from lamaudit.measures.content.motion import MOTION_GAIN, MOTION_SHARE
 from lamaudit.questions.question import ON_WRONG_PAIRS, Evidence, Question, worded
 
 COLLAPSED_RANK = 4.0
 # Collapsed reference models on robot video reach 0.45, and a true displacement 0.83 or more.
 _LEAST_ACTION_SHARE = 2 / 3
 _MOST_RESIDUAL = 0.25
+_OF_THE_ACTION, _OF_THE_MOTION = (ACTION_SHARE, ACTION_GAIN), (MOTION_SHARE, MOTION_GAIN)
+
+LOW_RANK = "low-rank-code"
+"""The warning for a code of few directions, where nothing tells collapse from a small action."""
 
 
-def _collapsed(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
+def _few_directions(cell: ScoredCell, features: ScoredCell | None, part: str) -> str | None:
     """In words, a rank that is low, and under half of what the width and the features allow.
 
-    A code that is mostly the action, or without actions the motion, has not collapsed, however
-    few its directions.
+    That is no fault in a code that is mostly the action, or that gives most of it together with
+    the scene. Without actions, the motion stands in.
     """
     rank, width = cell.value(f"{part}_effective_rank"), cell.value(f"{part}_width")
-    cause, share = "a linear function of the action", cell.value(ACTION_SHARE)
+    cause, share, gain = "a linear function of the action", *map(cell.value, _OF_THE_ACTION)
     if share is None:
-        cause, share = "the motion", cell.value(MOTION_SHARE)
-    if rank is None or width is None or (share or 0) >= _LEAST_ACTION_SHARE:
+        cause, share, gain = "the motion", *map(cell.value, _OF_THE_MOTION)
+    if rank is None or width is None or max(share or 0, gain or 0) >= _LEAST_ACTION_SHARE:
         return None
     offered = features.value(f"{part}_effective_rank") if features else None
     if rank >= min(COLLAPSED_RANK, width / 2, (offered or width) / 2):
         return None
-    why = "no actions or labels show that so few suffice"
-    if share is not None:
-        why = f"{cause} explains only {percent(share)} of the code"
-    return (
-        f"the {part} varies in {number(rank)} of {width:.0f} directions (effective rank), and {why}"
-    )
+    told = f"the {part} varies in {number(rank)} of {width:.0f} directions (effective rank)"
+    if share is None:
+        return told
+    return f"{told}, and {cause} explains only {percent(share)} of the code"
 
 
 def _decodes_a_rich_step(cell: ScoredCell) -> bool:
@@ -61,7 +64,7 @@ def _zero_share(cell: ScoredCell) -> float:
 
 def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
     """What is wrong with one cell's code or state, in words, by warning code."""
-    found = {"state-collapse": _collapsed(cell, features, "state")}
+    found = {"state-collapse": _few_directions(cell, features, "state")}
     zero, offset = _zero_share(cell), cell.value("code_offset_share") or 0
     if zero >= 0.25:
         found["zero-code"] = f"{percent(zero)} of the codes are zero"
@@ -73,14 +76,16 @@ def faults(cell: ScoredCell, features: ScoredCell | None) -> dict[str, str]:
             "varies is meant to be small, subtract the mean code"
         )
     else:
-        if (low_rank := _collapsed(cell, features, "code")) and _decodes_a_rich_step(cell):
+        low_rank = _few_directions(cell, features, "code")
+        can_tell = any(cell.value(share) is not None for share in (ACTION_SHARE, MOTION_SHARE))
+        if low_rank and _decodes_a_rich_step(cell):
             found["few-large-directions"] = (
                 f"the code's variance lies in {number(cell.value('code_effective_rank'))} "
                 "directions (effective rank), though it decodes a change of state in "
                 f"{number(cell.value('step_effective_rank'))}"
             )
         else:
-            found["code-collapse"] = low_rank
+            found["code-collapse" if can_tell or found["state-collapse"] else LOW_RANK] = low_rank
         if offset >= 0.5:
             found["code-offset"] = f"{percent(offset)} of the code's energy is a constant offset"
     if (usage := cell.value("code_usage")) is not None and usage < 0.5:
@@ -117,15 +122,22 @@ class Degeneracy:
         brief: The fault in a few words.
         caveat: Sentences with its numbers, and the cells that have it.
         is_empty: Whether the code is constant or mostly zero, and so carries next to nothing.
+        is_shown: False for a code of few directions, which may have collapsed or be the action.
     """
 
     brief: str
     caveat: str
     is_empty: bool
+    is_shown: bool
 
     def mark(self, finding: Finding, question: Question) -> Finding:
-        """The finding with the fault in its headline; withdrawn, if it needs a code."""
-        details = {**finding.details, "degenerate": self.caveat}
+        """The finding with the fault in its headline; withdrawn, if it needs a code.
+
+        A doubt about the rank is kept out of a finding that holds for a code of any rank.
+        """
+        details = {**finding.details, "degenerate" if self.is_shown else "low_rank": self.caveat}
+        if not (self.is_shown or question.needs_a_code):
+            return replace(finding, details=details)
         if self.is_empty and question.needs_a_code and finding.verdict != "not-tested":
             return replace(
                 finding,
@@ -146,16 +158,20 @@ def _is_empty(code: str, cell: ScoredCell) -> bool:
 
 
 def degeneracy(evidence: Evidence, *arms: Arm) -> Degeneracy | None:
-    """The worst fault in these arms that makes a code degenerate, if there is one."""
+    """The worst fault in these arms that makes a code degenerate, or else ``LOW_RANK``."""
     found = [(cell, faults(cell, evidence.features)) for arm in arms for cell in arm.every_cell()]
     for code, (severity, brief) in WARNINGS.items():
         cases = {cell: each[code] for cell, each in found if code in each}
-        if cases and severity is Severity.DEGENERATE:
+        is_shown = severity is Severity.DEGENERATE
+        if cases and (is_shown or code == LOW_RANK):
             where = with_cells(next(iter(cases.values())), list(cases))
             is_everywhere = len(cases) == len(found)
             return Degeneracy(
                 brief if is_everywhere else f"{brief} in {len(cases)} of {len(found)} runs",
-                f"This rests on a degenerate code: {where}.",
+                f"This rests on a degenerate code: {where}."
+                if is_shown
+                else f"It takes actions to tell a collapsed code from a small action: {where}.",
                 any(_is_empty(code, cell) for cell in cases),
+                is_shown,
             )
     return None

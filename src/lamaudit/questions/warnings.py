@@ -15,14 +15,17 @@ from lamaudit.measures.content.probes import PROBE_UNITS
 from lamaudit.measures.reduction import WIDEST
 from lamaudit.measures.references import DIFFERENCE, SWAP
 from lamaudit.pairing.context import Timeline
-from lamaudit.questions.degeneracy import faults, with_cells
+from lamaudit.questions.degeneracy import LOW_RANK, faults, with_cells
 from lamaudit.questions.question import Evidence
+from lamaudit.questions.thresholds import baseline_name
 
 FEW_TEST_RECORDINGS = 5
 _MEANINGS = {
     "state-collapse": "A collapsed state makes reconstruction look excellent, and can lose action "
     "content; compare with a fixed state.",
     "code-collapse": "The errors then describe one or two directions.",
+    LOW_RANK: "A collapsed code has so few, and so has an action of two or three dimensions. "
+    "Actions or labels would tell which this is, and in `lamaudit score` so would frames.",
     "few-large-directions": "The code has not collapsed, but its errors mostly describe those few "
     "directions.",
     "zero-code": "A zero code scores a perfect 0 while carrying nothing.",
@@ -134,8 +137,8 @@ def _pose_warnings(name: str, difference: ScoredCell) -> Iterator[Notice]:
             yield Notice(
                 "probe-reads-pose",
                 f"In {name}, the source frame alone gives a probe {unit} of {decimals(source)}, "
-                f"above the feature difference's {decimals(step)}. A code can score by carrying "
-                "pose: read its gain over the source.",
+                f"above the {decimals(step)} of {baseline_name(difference)}. A code can score by "
+                "carrying pose: read its gain over the source.",
             )
 
 

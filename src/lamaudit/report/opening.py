@@ -13,7 +13,8 @@ from lamaudit.core.index import Subject
 from lamaudit.core.notices import WARNINGS, Severity, WarningKind, kind_of
 from lamaudit.core.results import Finding, Results
 from lamaudit.questions import QUESTIONS
-from lamaudit.report.audit.comparison import choice, courses, faults, named
+from lamaudit.questions.degeneracy import COLLAPSED_RANK
+from lamaudit.report.audit.comparison import choice, condition, courses, faults, named
 from lamaudit.report.audit.layout import AuditIndex
 from lamaudit.report.audit.models import Lineup, lineups
 from lamaudit.report.methods import listed
@@ -180,7 +181,7 @@ class Opening:
 
     @property
     def health(self) -> str:
-        """That the first model's code has not collapsed, if the answers show that it has not."""
+        """That the first model's code has not collapsed, or that the data cannot tell."""
         if not self.lineup or self._is_degenerate or self.elsewhere:
             return ""
         line = self.lineup.models[0]
@@ -188,7 +189,11 @@ class Opening:
         if math.isnan(rank):
             return ""
         whose = f"The code of {line.name}" if self.lineup.comparison else "The code"
-        return f"{whose} is not collapsed (effective rank {number(rank)} of {width:.0f})."
+        ranks = f"(effective rank {number(rank)} of {width:.0f})"
+        if not any("low_rank" in one.primary.details for one in self.every_answer):
+            return f"{whose} is not collapsed {ranks}."
+        told = f"{whose} has few directions {ranks}: without actions, collapse cannot be told from"
+        return f"{told} a small action." if rank < COLLAPSED_RANK else ""
 
     def _faults_by_model(self, lineup: Lineup) -> Iterator[str]:
         """A sentence for each set of models that share faults, those with the leader first."""
@@ -232,7 +237,8 @@ class Opening:
     def _steps_after_ranking(self, lineup: Lineup) -> Iterator[str]:
         if (comparison := lineup.comparison) and comparison["best"] is None:
             yield from filter(None, [_IF_NONE_IS_BEST.get(comparison["why_none"] or "")])
-        elif comparison and not comparison["tied"]:
+        # Without actions, longer training may only follow a distractor better.
+        elif comparison and not (comparison["tied"] or condition(comparison)):
             last = [course[max(course)].name for course in courses(lineup).values()]
             if comparison["best"] in last:
                 yield "The last checkpoint is the best, so train longer and score again."

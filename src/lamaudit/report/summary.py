@@ -53,7 +53,8 @@ def _claims(opening: Opening) -> list[str]:
     lines, still_open = [], []
     for answer in (one for one in opening.answered if one.primary.question in QUESTIONS):
         found, question = answer.primary, QUESTIONS[answer.primary.question]
-        if fault := found.details.get("degenerate"):
+        doubt = question.needs_a_code and found.details.get("low_rank")
+        if fault := found.details.get("degenerate") or doubt:
             lines.append(f"- Nothing on {question.topic}. {escape(fault)}")
         elif found.verdict in question.claims:
             scope = " This does not hold for every model." if answer.dissent else ""
