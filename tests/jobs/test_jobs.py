@@ -42,6 +42,45 @@ def test_the_costliest_job_goes_first(bench):
     assert bench.started() == ["cell/1", "cell/2", "cell/0"]
 
 
+def test_workers_go_on_while_this_process_does_its_own_job(tmp_path):
+    others = [f"cell/{number}" for number in range(4)]
+
+    def note(store, missing, device):
+        yield missing[0], Entry({}, {"pid": os.getpid()})
+
+    def outlast(store, missing, device):
+        for _ in range(6000):
+            if all(map(store.has, others)):
+                yield from note(store, missing, device)
+                return
+            time.sleep(0.01)
+
+    jobs = [Job(("cell/own",), "own", outlast, here=True), *(Job((k,), k, note) for k in others)]
+    store = Store(tmp_path)
+    assert run_jobs(jobs, store, TWO, "cells") == {}
+    assert store.read("cell/own").meta["pid"] == os.getpid()
+    (worker,) = {store.read(key).meta["pid"] for key in others}  # Two cores, two processes.
+    assert worker != os.getpid()
+
+
+def test_ctrl_c_in_its_own_job_ends_the_workers_beside_it(tmp_path):
+    def hang(store, missing, device):
+        yield "cell/begun", Entry({}, {"pid": os.getpid()})
+        time.sleep(600)
+
+    def interrupt(store, missing, device):
+        for _ in range(6000):
+            if store.has("cell/begun"):
+                raise KeyboardInterrupt
+            time.sleep(0.01)
+        yield from ()
+
+    jobs = [Job(("cell/own",), "own", interrupt, here=True), Job(("cell/begun",), "hang", hang)]
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs(jobs, store := Store(tmp_path), TWO, "cells")
+    assert not is_alive(store.read("cell/begun").meta["pid"])
+
+
 def test_cpus_use_what_a_gpu_has_made_while_it_makes_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(execution, "find_devices", lambda wanted: ["mps"])
     monkeypatch.setattr(execution, "available_cpus", lambda: 2)

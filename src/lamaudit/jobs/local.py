@@ -6,8 +6,10 @@ import os
 import secrets
 import shutil
 import subprocess
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
@@ -103,29 +105,54 @@ class _Pool:
         self.workers: dict[int, Worker] = {}
         self.busy: dict[int, _QueuedJob] = {}
         self.broken: set[int] = set()
+        self.pickled: dict[tuple[str, ...], bytes] = {}
+        self.stopped = threading.Event()
+        self.first_slot = 0
 
     def run(self, own: deque[_QueuedJob]) -> None:
-        """Perform the queue's jobs, and while the first are under way, ``own`` in this process."""
+        """Perform the queue's jobs, and meanwhile ``own`` in this process."""
         try:
             if own:
-                self.dispatch()
-                _run_here(own, self.store, "cpu", self.stage)
-            while self.queue or self.busy:
-                self.dispatch()
-                wait([self.workers[slot].connection for slot in self.busy], timeout=0.5)
-                for slot in list(self.busy):
-                    self.receive(slot)
-                self.stage.tick()
-            # An idle worker then leaves by itself, which runs the exit handlers of the user's code.
-            for worker in self.workers.values():
-                worker.connection.close()
-            for slot in list(self.workers):
-                self.workers[slot].stop(gracefully=True)
-                del self.workers[slot]
+                self.serve_beside(own)
+            else:
+                self.serve()
         finally:
             for worker in self.workers.values():
                 worker.stop()
             shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def serve_beside(self, own: deque[_QueuedJob]) -> None:
+        """Serve the workers from a thread. The user's code stays on this one, which gets Ctrl-C."""
+        # Before any job runs here, and changes the objects that they share.
+        self.pickled = {one.job.keys: self.pickler.dumps(one.job) for one in self.queue}
+        self.stage.job_started(own[0].job)
+        self.first_slot = 1  # This process takes the place of a worker.
+        self.dispatch()
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                served = thread.submit(self.serve)
+                _run_here(own, self.store, "cpu", self.stage)
+                self.first_slot = 0
+                served.result()
+            finally:
+                self.stopped.set()
+
+    def serve(self) -> None:
+        """Keep the workers busy until the queue is done, and then let them go."""
+        while self.queue or self.busy:
+            if self.stopped.is_set():
+                return
+            self.dispatch()
+            wait([self.workers[slot].connection for slot in self.busy], timeout=0.5)
+            for slot in list(self.busy):
+                self.receive(slot)
+            self.stage.tick()
+        # An idle worker then leaves by itself, which runs the exit handlers of the user's code.
+        for worker in self.workers.values():
+            worker.connection.close()
+        for slot in list(self.workers):
+            self.workers[slot].stop(gracefully=True)
+            del self.workers[slot]
 
     def suits(self, job: Job, slot: int) -> bool:
         """Beside CPU workers, a GPU does the jobs that others wait for, and only those."""
@@ -145,7 +172,7 @@ class _Pool:
 
     def dispatch(self) -> None:
         """Send the next jobs to the free slots."""
-        free = [slot for slot in range(len(self.devices)) if slot not in self.busy]
+        free = [slot for slot in range(self.first_slot, len(self.devices)) if slot not in self.busy]
         for slot in free:
             if queued := self.next_for(slot):
                 self.busy[slot] = queued
@@ -159,7 +186,8 @@ class _Pool:
         for slot in slots:
             queued = self.busy[slot]
             self.stage.job_started(queued.job)
-            order = self.pickler.dumps(queued.job), self.store, self.devices[slot], queued.wait
+            pickled = self.pickled.get(queued.job.keys) or self.pickler.dumps(queued.job)
+            order = pickled, self.store, self.devices[slot], queued.wait
             with suppress(ConnectionError):  # A dead worker is noticed in receive().
                 self.workers[slot].connection.send(order)
 
