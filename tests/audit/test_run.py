@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import lamaudit
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.prepare import prepare
+from lamaudit.audit.scoring import Scorer
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
 from lamaudit.core.storage.store import Store
@@ -195,3 +197,11 @@ def test_one_large_feature_does_not_excuse_a_collapsed_code(tmp_path):
         ranks += [row.value for row in rows if (row.family, row.measure) == wanted]
     assert ranks[0] > 3
     assert ranks[1] == pytest.approx(ranks[0], rel=1e-4)
+
+
+def test_a_worker_keeps_one_scorer_for_its_jobs_and_never_takes_it_for_another(tmp_path):
+    data = prepare(DATASET, AuditSettings(), Store(tmp_path))
+    one, other = Scorer(data, ()), Scorer(replace(data, variant="gap=2"), ())
+    first, second, third = (pickle.loads(pickle.dumps(each)) for each in (one, one, other))
+    assert first.measure_set() is second.measure_set()
+    assert (first.data.variant, third.data.variant) == ("", "gap=2")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,9 +71,10 @@ class Scorer:
     data: Prepared
     measures: Sequence[MeasureSpec]
     _last: dict[tuple[int, TripleRule], MeasureSet] = field(default_factory=dict, init=False)
+    _token: str = field(default_factory=secrets.token_hex, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scorer, (self.data, self.measures)  # Another process builds its own measures.
+        return _received, (self._token, self.data, self.measures)
 
     def samples(self, realisation: int = 0, rule: TripleRule | None = None) -> Samples:
         """The triples and transitions to score, by default under the data's own triple rule."""
@@ -109,6 +111,17 @@ class Scorer:
             settings = self.data.settings.scoring
             self._last[draw] = MeasureSet(self.measures, self.samples(*draw), settings)
         return self._last[draw]
+
+
+_last_received: dict[str, Scorer] = {}
+
+
+def _received(token: str, data: Prepared, measures: Sequence[MeasureSpec]) -> Scorer:
+    """A worker's copy of a scorer. Its jobs share one, so what no model changes is fitted once."""
+    if token not in _last_received:
+        _last_received.clear()
+        _last_received[token] = Scorer(data, measures)
+    return _last_received[token]
 
 
 class MeasureSet:
