@@ -59,6 +59,20 @@ def test_the_time_left_is_weighted_by_cost(clock, capsys, tmp_path):
     assert "80%" in said and "about 40 s left" in said and "inner" not in said
 
 
+def test_a_long_step_inside_a_stage_gives_its_own_time_left(clock, capsys):
+    with progress("Auditing", 2) as bar:
+        bar.advance(1, "now on [mine]")
+        with progress("Encoding", 4) as step:
+            clock.now = 10
+            step.advance()
+        bar.advance(1, "")
+    assert capsys.readouterr().err.splitlines() == [
+        "Auditing: started",
+        "Auditing: now on [mine], Encoding: 25%, about 30 s left",
+        "Auditing: 100%, took 10 s",
+    ]
+
+
 def test_a_terminal_gets_a_bar_with_the_title_as_written(monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):

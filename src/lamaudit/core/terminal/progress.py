@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 5.0
 _QUIET_SECONDS = 3.0
-_hidden = ContextVar("progress_hidden", default=False)
+_hidden_by: ContextVar[Bar | None] = ContextVar("progress_hidden_by", default=None)
 
 
 def printable(text: str) -> str:
@@ -42,6 +42,7 @@ class Bar:
     def __init__(self, total: float, show: Callable[[Bar], None] = lambda bar: None) -> None:
         self.total, self.done, self.note = total, 0.0, ""
         self._show, self._started = show, time.monotonic()
+        self._part: tuple[str, Bar] | None = None
 
     def advance(self, amount: float = 1.0, note: str | None = None) -> None:
         """Count ``amount`` as done; ``note`` is shown beside the time left."""
@@ -49,12 +50,23 @@ class Bar:
         self.note = self.note if note is None else note
         self._show(self)
 
+    @contextmanager
+    def part(self, title: str, total: float) -> Iterator[Bar]:
+        """A bar for a long step of this work. Meanwhile this one says where the step stands."""
+        earlier, self._part = self._part, (title, Bar(total, lambda _: self._show(self)))
+        try:
+            yield self._part[1]
+        finally:
+            self._part = earlier
+
     @property
     def share(self) -> float:
         """The share that is done, from 0 to 1."""
         return min(1.0, round(self.done / self.total, 9)) if self.total > 0 else 1.0
 
     def __str__(self) -> str:
+        if part := self._part:
+            return ", ".join(filter(None, [self.note, f"{part[0]}: {part[1]}"]))
         elapsed = time.monotonic() - self._started
         if self.share == 1:
             timing = f"took {duration(elapsed)}"
@@ -108,7 +120,7 @@ _stages = _Stages()
 @contextmanager
 def working(title: str) -> Iterator[None]:
     """A stage of unknown length. It says nothing unless it has been silent for some seconds."""
-    with nullcontext() if _hidden.get() else _stages.stage(title, Bar(1)):
+    with nullcontext() if _hidden_by.get() else _stages.stage(title, Bar(1)):
         yield
 
 
@@ -140,23 +152,24 @@ def _terminal_bar(title: str, total: float) -> Iterator[Bar]:
 
 
 @contextmanager
-def hidden_progress() -> Iterator[None]:
-    """Show no bar that starts inside the block, because another is already showing."""
-    token = _hidden.set(True)
+def hidden_progress(showing: Bar | None = None) -> Iterator[None]:
+    """Show no bar that starts inside the block, except as a part of one that is ``showing``."""
+    token = _hidden_by.set(showing or Bar(1))
     try:
         yield
     finally:
-        _hidden.reset(token)
+        _hidden_by.reset(token)
 
 
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Bar]:
     """Show the progress of one stage, with the time left."""
-    if _hidden.get():
-        yield Bar(total)
+    if showing := _hidden_by.get():
+        with showing.part(title, total) as bar:
+            yield bar
         return
     display = _terminal_bar if sys.stderr.isatty() else _plain_lines
-    with display(title, total) as bar, hidden_progress():
+    with display(title, total) as bar, hidden_progress(bar):
         yield bar
 
 
