@@ -2,8 +2,7 @@
 
     python benchmarks/monitor.py FEATURES [--frames RECORDINGS --gap N]
 
-The clock is this process's CPU time on one thread, so that other work on the machine does not
-count.
+Each time is the median of three calls after a first. Run it on a machine that does nothing else.
 """
 
 import argparse
@@ -14,7 +13,6 @@ import torch
 from torch import nn
 
 import lamaudit
-from lamaudit.jobs.devices import one_thread
 
 # Outside the model, whose attributes a Monitor puts back after a call.
 SPENT = Counter()
@@ -26,9 +24,9 @@ class Timed(nn.Module):
         self.network, self.pixels = network, pixels
 
     def forward(self, source, target):
-        start = time.process_time()
+        start = time.perf_counter()
         code = self.network(torch.cat([source, target], dim=1))
-        SPENT.update(seconds=time.process_time() - start, pairs=len(code))
+        SPENT.update(seconds=time.perf_counter() - start, pairs=len(code))
         return code
 
 
@@ -44,11 +42,14 @@ def convolutional(side):
 
 def measure(name, monitor, model):
     monitor(model)
-    SPENT.clear()
-    start = time.process_time()
-    monitor(model)
-    whole = time.process_time() - start
-    print(f"| {name} | {SPENT['pairs']:,} | {SPENT['seconds']:.2f} | {whole:.2f} |")
+    calls = []
+    for _ in range(3):
+        SPENT.clear()
+        start = time.perf_counter()
+        monitor(model)
+        calls.append((time.perf_counter() - start, SPENT["seconds"]))
+    whole, own = sorted(calls)[1]
+    print(f"| {name} | {SPENT['pairs']:,} | {own:.2f} | {whole:.2f} |")
 
 
 if __name__ == "__main__":
@@ -58,10 +59,9 @@ if __name__ == "__main__":
     parser.add_argument("--gap", type=int, default=5)
     given = parser.parse_args()
     print("| Model | Pairs | In the model (s) | A call (s) |\n|---|--:|--:|--:|")
-    with one_thread():
-        on_features = lamaudit.Monitor(given.features)
-        for width in (32, 256, 8192):
-            measure(f"MLP, code of {width:,}", on_features, mlp(width))
-        if given.frames:
-            on_frames = lamaudit.Monitor(given.frames, gap=given.gap, workers=1)
-            measure("Convolutional, 64 pixels", on_frames, convolutional(64))
+    on_features = lamaudit.Monitor(given.features)
+    for width in (32, 256, 2048, 8192):
+        measure(f"MLP, code of {width:,}", on_features, mlp(width))
+    if given.frames:
+        on_frames = lamaudit.Monitor(given.frames, gap=given.gap, workers=1)
+        measure("Convolutional, 64 pixels", on_frames, convolutional(64))

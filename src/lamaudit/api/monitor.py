@@ -23,6 +23,7 @@ from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.load import Source
 from lamaudit.data.transitions.splits import with_unseen_validation
+from lamaudit.jobs.devices import one_thread
 from lamaudit.measures.codes import Codes
 from lamaudit.measures.content.collapse import COLLAPSE
 from lamaudit.measures.content.motion import MOTION
@@ -118,7 +119,8 @@ class Monitor:
         self._names = list(self._numbers(self._constant))
 
     def _scores(self, codes: Codes) -> Scores:
-        return self._measures.take({"": codes})[0][""]
+        with one_thread():  # As in score, so that the sums run in the same order.
+            return self._measures.take({"": codes})[0][""]
 
     def _numbers(self, scores: Scores) -> dict[str, float]:
         # Some loggers refuse the brackets of a name like probe_linear[gripper].
