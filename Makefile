@@ -27,7 +27,9 @@ $(VENV)/.system: $(VENV)/.dev
 demo: $(VENV)/.all
 	$(BIN)/lamaudit demo
 
+# Where Python is told to write no bytecode, every process of a test would compile the source anew.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
 	$(PYTEST)
 
 lint: $(VENV)/.dev

@@ -1,12 +1,9 @@
 """A model of frames that waits 5 ms a pair and uses no core, as a host does for a GPU.
 
 python benchmarks/commands.py score DATA --model benchmarks/sleeping_model.py:encode --out NEW
-
-With NO_SLEEP=1 it only counts its time, for adding to the CPU seconds on a busy machine.
 """
 
 import atexit
-import os
 import sys
 import time
 from collections import Counter
@@ -18,15 +15,16 @@ SEEN = Counter()
 
 
 def encode(source, target):
-    SEEN["pairs"] += len(source)
-    time.sleep(0 if os.environ.get("NO_SLEEP") else SECONDS_A_PAIR * len(source))
-    return (target[..., 16::32, 16::32] - source[..., 16::32, 16::32]).flatten(1)
+    start = time.perf_counter()
+    code = (target[..., 16::32, 16::32] - source[..., 16::32, 16::32]).flatten(1)
+    time.sleep(max(0, start + SECONDS_A_PAIR * len(code) - time.perf_counter()))
+    SEEN.update(pairs=len(code), seconds=time.perf_counter() - start)
+    return code
 
 
 @atexit.register
 def tell():
-    own = SECONDS_A_PAIR * SEEN["pairs"]
-    print(f"The model took {own:.1f} s for {SEEN['pairs']:,} pairs.", file=sys.stderr)
+    print("The model took {seconds:.1f} s for {pairs:,} pairs.".format_map(SEEN), file=sys.stderr)
 
 
 encode.pixels = lamaudit.Pixels((224, 224))

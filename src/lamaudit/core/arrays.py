@@ -21,8 +21,9 @@ def squared_distances(rows: Floats, columns: Floats) -> Floats:
     # Centring keeps the expansion exact enough for vectors far from the origin.
     centre = columns.mean(axis=0, dtype=np.float64)
     left, right = rows - centre, columns - centre
-    squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
-    return np.asarray(np.maximum(squares, 0))
+    squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1)
+    squares -= 2 * left @ right.T
+    return np.asarray(np.maximum(squares, 0, out=squares))
 
 
 def to_array(tensor: Any) -> Array:

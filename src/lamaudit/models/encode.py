@@ -23,7 +23,7 @@ from lamaudit.usercode.attributes import attribute
 _MOST_INPUT_THREADS = 4  # Each holds two batches on the device.
 
 Observe = Callable[[Indices], Tensor]
-"""Gives a batch of the model's inputs for state indices."""
+"""Gives a batch of the model's inputs for state indices, in new memory."""
 
 
 def observe_features(features: Floats, device: str = "cpu") -> Observe:
@@ -50,8 +50,9 @@ def _zero_where_undefined(code: Tensor, pairs: Indices) -> Tensor:
     A model that divides by the size of the change gives 0 / 0 there, and is otherwise sound.
     """
     still = torch.as_tensor(pairs[:, 0] == pairs[:, 1], device=code.device)
-    undefined = still & ~code.isfinite().reshape(len(code), -1).all(dim=1)
-    return code.masked_fill(undefined.reshape(-1, *[1] * (code.ndim - 1)), 0)
+    # Zero times a number is NaN just where that is not finite, and a sum is quicker than isfinite.
+    undefined = still & (0 * code).reshape(len(code), -1).sum(dim=1).isnan()
+    return code.masked_fill_(undefined.reshape(-1, *[1] * (code.ndim - 1)), 0)
 
 
 def _input_threads(device: str) -> int:
@@ -68,7 +69,7 @@ def batches_of_codes(
     threads = _input_threads(model.device) if len(blocks) > 1 else 0
     ready = map_ahead(lambda block: model_inputs(model, observe, block, timeline), blocks, threads)
     for block, inputs in zip(blocks, ready, strict=True):
-        levels = model(*inputs)
+        levels = model(*inputs, copy=False)
         yield block, {name: _zero_where_undefined(code, block) for name, code in levels.items()}
 
 

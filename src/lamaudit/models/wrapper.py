@@ -30,10 +30,10 @@ class Placement(NamedTuple):
     device: str
     dtype: torch.dtype = torch.float32
 
-    def copy(self, tensor: Tensor) -> Tensor:
-        """A copy, which the model may change in place. Bytes stay bytes."""
+    def place(self, tensor: Tensor, copy: bool) -> Tensor:
+        """The tensor on this device and in this precision. Bytes stay bytes."""
         dtype = self.dtype if tensor.is_floating_point() else tensor.dtype
-        return tensor.to(self.device, dtype, copy=True)
+        return tensor.to(self.device, dtype, copy=copy)
 
 
 def _placements(module: nn.Module) -> list[Placement]:
@@ -137,18 +137,25 @@ class WrappedModel:
         finally:
             self._is_running = False
 
-    def _attempt(self, function: Callable[..., Any], inputs: list[Tensor], at: Placement) -> Any:
+    def _attempt(
+        self, function: Callable[..., Any], inputs: list[Tensor], at: Placement, copy: bool = True
+    ) -> Any:
         is_numbered = at.device.startswith("cuda:")
         with torch.cuda.device(at.device) if is_numbered else nullcontext():
-            return function(*map(at.copy, inputs))
+            return function(*(at.place(one, copy) for one in inputs))
 
     def _call(
-        self, name: str, function: Callable[..., Any], inputs: list[Tensor], first: Placement
+        self,
+        name: str,
+        function: Callable[..., Any],
+        inputs: list[Tensor],
+        first: Placement,
+        copy: bool = True,
     ) -> Any:
         """Call one of its methods, at the first placement at which that has ever run."""
         with self.running():
             if name in self._settled:
-                return self._attempt(function, inputs, self._settled[name])
+                return self._attempt(function, inputs, self._settled[name], copy)
             errors: dict[Placement, Exception] = {}
             untried = [first]
             while untried:
@@ -166,9 +173,13 @@ class WrappedModel:
             # Where the inputs did not suit the weights, the error says only that.
             raise errors[next(iter(self.placements), first)]
 
-    def __call__(self, *inputs: Tensor) -> dict[str, Tensor]:
-        """The code levels, as ``code_levels`` gives them, of a source, a target and any context."""
-        output = self._call("forward", self.model, list(inputs), self._usual)
+    def __call__(self, *inputs: Tensor, copy: bool = True) -> dict[str, Tensor]:
+        """The code levels, as ``code_levels`` gives them, of a source, a target and any context.
+
+        Args:
+            copy: False if nothing else reads these inputs, so that the model may change them.
+        """
+        output = self._call("forward", self.model, list(inputs), self._usual, copy)
         self._usual = self._settled["forward"]
         levels = code_levels(output, len(inputs[0]))
         self._code_types |= {code.dtype for code in levels.values()}

@@ -12,6 +12,7 @@ from lamaudit.data.dataset import Dataset
 from lamaudit.pairing.edges import Edges, preceding
 from lamaudit.pairing.settings import PairingSettings
 
+_NUMBERS_AT_ONCE = 1 << 16  # They stay in the processor's cache.
 _BLOCK = 128
 _UNIFORM_CHOICES = 32
 
@@ -34,9 +35,9 @@ def _pools(span: slice, rng: np.random.Generator) -> Iterator[tuple[Indices, Ind
 
 def step_sizes(features: Floats, source: Indices, target: Indices) -> Floats:
     """The feature distance that each pair spans."""
-    sizes = np.empty(len(source))
-    for first in range(0, len(source), 8192):
-        part = slice(first, first + 8192)
+    sizes, rows = np.empty(len(source)), max(1, _NUMBERS_AT_ONCE // features.shape[1])
+    for first in range(0, len(source), rows):
+        part = slice(first, first + rows)
         step = features[target[part]].astype(np.float64) - features[source[part]]
         sizes[part] = np.linalg.norm(step, axis=1)
     return sizes

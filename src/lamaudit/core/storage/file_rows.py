@@ -92,7 +92,8 @@ def take_rows(parts: Sequence[Rows], rows: Indices) -> Rows:
     """``np.concatenate(parts)[rows]``, which stays on disk if the parts are there and alike."""
     stored = [part for part in parts if isinstance(part, FileRows)]
     if len(stored) < len(parts) or len({part.dtype for part in stored}) > 1:
-        return np.asarray(np.concatenate([np.asarray(part) for part in parts])[rows])
+        joined = np.concatenate([np.asarray(part) for part in parts])
+        return np.asarray(joined if np.array_equal(rows, np.arange(len(joined))) else joined[rows])
     before = np.cumsum([0, *(len(part.files) for part in stored[:-1])])
     places = [part.places + np.array([n, 0]) for part, n in zip(stored, before, strict=True)]
     return replace(

@@ -19,8 +19,8 @@ def _is_ours(frame: FrameSummary) -> bool:
 
 def is_users_file(path: Path) -> bool:
     """Whether a file lies outside Python, installed packages and lamaudit."""
-    ours_or_standard = path.is_relative_to(_PACKAGE) or path.is_relative_to(_STANDARD)
-    return not (ours_or_standard or _INSTALLED & set(path.parts))
+    is_installed = not _INSTALLED.isdisjoint(path.parts)
+    return not (is_installed or path.is_relative_to(_PACKAGE) or path.is_relative_to(_STANDARD))
 
 
 def _is_users(frame: FrameSummary) -> bool:

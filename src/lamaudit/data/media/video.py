@@ -128,6 +128,8 @@ def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
     index = video_index(path)
     with _opened(path) as (container, stream):
         frames, position, frame = container.decode(stream), -1, None
+        # One for all frames, since setting it up takes longer than converting a small frame.
+        converter = require("av", "video").video.reformatter.VideoReformatter()
         for number in numbers:
             key = int(index.keyframes[np.searchsorted(index.keyframes, number, "right") - 1])
             if seek and index.ticks is not None and key - position > _FRAMES_PER_SEEK:
@@ -144,7 +146,7 @@ def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
                 # Decoders paint over damage, and say so only by this flag.
                 if position > expected or (position >= key and frame.is_corrupt):
                     return
-            image = frame.to_ndarray(format="rgb24")
+            image = converter.reformat(frame, format="rgb24").to_ndarray()
             yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
