@@ -17,7 +17,7 @@ from support.footage import as_states
 from support.upstream import given_path, makers_result, process_state, real_frames, relative_error
 
 from lamaudit.core.errors import InputError
-from lamaudit.models.adapters.load import adapter_digest, load_adapter
+from lamaudit.models.adapters.load import ADAPTERS, adapter_digest, load_adapter
 from lamaudit.models.observations import observations
 
 pytestmark = pytest.mark.release
@@ -41,7 +41,7 @@ def test_codes_equal_the_makers(case, shared_data, tmp_path):
     expected = makers_result(case, checkout, tmp_path, frames)
 
     before, random_state, hub = process_state(checkout), torch.get_rng_state(), torch.hub.load
-    model = load_adapter(name, checkout, file)
+    model = load_adapter(name, checkout, file, image_size=ADAPTERS[name].image_size)
     assert process_state(checkout) == before
     assert torch.equal(torch.get_rng_state(), random_state) and torch.hub.load is hub
 
@@ -77,4 +77,4 @@ def test_codes_equal_the_makers(case, shared_data, tmp_path):
     torch.save(content, file)
     assert adapter_digest(name, checkout, file) != whole
     with pytest.raises(InputError, match="1 missing"):
-        load_adapter(name, checkout, file)
+        load_adapter(name, checkout, file, image_size=ADAPTERS[name].image_size)

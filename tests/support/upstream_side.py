@@ -96,6 +96,7 @@ def univla(checkout, frames, file):
     spread_codebook(model.vq_action.codebook.weight, model.vq_encode(videos)["emb"])
     found = model.vq_encode(videos)
     torch.save({"state_dict": prefixed(model, "lam."), "epoch": 0}, file)
+    file.with_name("config.yaml").write_text("model: {lam_num_heads: 2}\n")
     return {"ids": found["indices"], "continuous": found["emb"], "quantised": found["z_q"][:, 0]}
 
 

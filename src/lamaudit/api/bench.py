@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from lamaudit.api.adapter_record import adapters_used
 from lamaudit.api.command import command
 from lamaudit.bench.entries import Entries
 from lamaudit.bench.export import write_episodes, write_queries
@@ -61,6 +62,7 @@ def bench(
         )  # Refuses a device that is not there, before anything is rendered.
     words = ["bench", *(model_words(model) if models else ()), "--out", out]
     with command(words, out, chosen) as run:
+        run.provenance |= adapters_used(models)
         suite = open_suite(chosen.suite, chosen.features.cache_dir)
         entries = Entries(suite, chosen, run.provenance["versions"])
         own, failures = (

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.api.adapter_gap import at_trained_gap
+from lamaudit.api.adapter_record import adapters_used
 from lamaudit.api.command import command
 from lamaudit.api.datasets import source_words
 from lamaudit.core.errors import InputError
@@ -128,7 +129,8 @@ def encode(
     device, (name, trained) = devices(chosen.execution)[0], models[0]
     dataset, lists = _read(data, usual)
     words = ["encode", *source_words([data]), *model_words(model), "--out", out, *gap_flags]
-    with command(words, out, chosen) as run:
+    with command(words, out, chosen.changed(reading=usual.reading)) as run:
+        run.provenance |= adapters_used({name: [trained]})
         known, dataset = _tried(name, trained, dataset, run.store, usual)
         layout: CodeLayout = ArrayLayout(dataset)
         regress = ""

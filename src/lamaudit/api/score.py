@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.api.adapter_gap import at_trained_gap, settings_by_model, with_adapters_gaps
+from lamaudit.api.adapter_record import adapters_used
 from lamaudit.api.command import command
 from lamaudit.api.datasets import read_datasets, source_words, with_folders_sampling
 from lamaudit.audit.flow import Audit, Part, run_audit
@@ -103,4 +104,5 @@ def score(
     audit = Audit("score", subject(list(models)), parts, warnings=warnings, has_own_gaps=own_gaps)
     words = ["score", *source_words([data]), *model_words(model), "--out", out, *gap_flags]
     with command(words, out, chosen, OWN_PRESETS) as run:
+        run.provenance |= adapters_used(models)
         return run.publish(run_audit(audit, run.store))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,24 @@ import torch
 from torch import Tensor
 
 from lamaudit.models.adapters.base import (
+    Design,
     PublishedModel,
+    differs_from,
+    frame_height,
     free_from_cuda,
     in_small_batches,
-    require_trained_size,
     require_whole_patches,
+    with_lightning_config,
 )
+from lamaudit.models.adapters.load import ADAPTERS
 from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
 _FREQUENCIES = "encoder.transformer_blocks.0.temporal_attn.rotary_embedding.freqs"
+# From the configurations with which their world models load lam.ckpt and LAM_400k.ckpt.
+_RELEASED = {"model_dim": 1024, "latent_dim": 32, "patch_size": 16, "num_heads": 16}
+_RELEASED_BLOCKS = {"adaworld": 16, "dreamdojo": 24}
 
 
 class AdaWorld(PublishedModel):
@@ -50,23 +58,17 @@ class AdaWorld(PublishedModel):
         return frames[:, 0].movedim(-1, 1)
 
 
-def build(code: Path, path: Path, image_size: int, aspect: float = 1) -> AdaWorld:
-    """The model whose sizes the checkpoint's shapes give.
-
-    Args:
-        image_size: The height of its frames.
-        aspect: Their width over their height.
-    """
+def read(path: Path, image_size: int | None, name: str = "adaworld") -> Design:
+    """The sizes that the checkpoint's shapes give, and the frames of AdaWorld or DreamDojo."""
     checkpoint = Checkpoint.read(path, "AdaWorld or DreamDojo", "action_prompt")
+    checkpoint, aspect = with_lightning_config(checkpoint, ADAPTERS[name]), 1.0
+    if name == "dreamdojo":  # Its loader fixes the size in its code, whatever is stored.
+        settings = {key: one for key, one in checkpoint.settings.items() if key != "resolution"}
+        checkpoint, aspect = replace(checkpoint, settings=settings), 4 / 3
     patch = math.isqrt(checkpoint.shape("action_prompt", 4)[3] // 3)
     width, latent = checkpoint.shape("action_up.weight", 2)
     # A head's rotary embedding has one frequency for every two of its dimensions.
     head_width = 2 * checkpoint.shape(_FREQUENCIES, 1)[0]
-    pixels = Pixels((image_size, round(image_size * aspect)), fit="crop")
-    for side in pixels.size:
-        require_whole_patches(side, patch)
-    if aspect == 1:  # DreamDojo's loader fixes the size in its code.
-        require_trained_size(checkpoint, image_size)
     sizes = {
         "model_dim": width,
         "latent_dim": latent,
@@ -75,10 +77,22 @@ def build(code: Path, path: Path, image_size: int, aspect: float = 1) -> AdaWorl
         "dec_blocks": checkpoint.depth("decoder.transformer_blocks"),
         "num_heads": width // head_width,
     }
+    released = _RELEASED | dict.fromkeys(("enc_blocks", "dec_blocks"), _RELEASED_BLOCKS[name])
+    difference = differs_from(released, sizes)
+    height, origin = frame_height(checkpoint, image_size, ADAPTERS[name].image_size, difference)
+    pixels = Pixels((height, round(height * aspect)), fit="crop")
+    for side in pixels.size:
+        require_whole_patches(side, patch)
+    return Design(checkpoint, sizes, pixels, {"frames": origin})
+
+
+def build(code: Path, design: Design) -> AdaWorld:
+    """The model, with its weights."""
+    checkpoint, sizes = design.checkpoint, design.sizes
     with borrowed({"lam": code}, {}):
         inner = importlib.import_module("lam.modules.lam").LatentActionModel(in_dim=3, **sizes)
         free_from_cuda(inner.encoder, inner.decoder)
-        model = AdaWorld(inner, pixels, importlib.import_module("lam.modules.blocks"))
+        model = AdaWorld(inner, design.pixels, importlib.import_module("lam.modules.blocks"))
     is_causal = getattr(inner.encoder, "causal_temporal", False)
     checkpoint.require_settings({**sizes, "causal_temporal": is_causal}, "lam_", ["dropout"])
     checkpoint.load_into(inner)

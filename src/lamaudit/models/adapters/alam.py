@@ -11,11 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lamaudit.core.errors import InputError, require
+from lamaudit.core.errors import InputError
 from lamaudit.models.adapters.base import (
+    STORED,
+    Design,
     PublishedModel,
+    differs_from,
+    frame_height,
     free_from_cuda,
     in_small_batches,
+    read_config,
     require_whole_patches,
 )
 from lamaudit.models.adapters.load import ADAPTERS
@@ -24,6 +29,17 @@ from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
 _MODULE = "ctl_latent_action_tokenizer_v3"
+# From configs/lam/alam_pretrain.yaml.
+_RELEASED = {
+    "model_dim": 768,
+    "latent_dim": 128,
+    "num_latents": 256,
+    "patch_size": 14,
+    "enc_blocks": 12,
+    "dec_blocks": 12,
+    "num_heads": 12,
+    "action_num_codes": 7,
+}
 # The perceptual loss would download a network, and serves training alone.
 _STAND_INS: dict[str, dict[str, object]] = {
     "lpips": {"LPIPS": nn.Identity},
@@ -52,13 +68,8 @@ class Alam(PublishedModel):
 
 def _settings(config: Path, width: int) -> dict[str, Any]:
     """The arguments of its class. The number of attention heads leaves no trace in the weights."""
-    yaml = require("yaml", "encoders")
-    remedy = "Keep the file that ALAM's trainer wrote beside the checkpoint."
-    try:
-        content = yaml.safe_load(config.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError("is not plain YAML", remedy, config) from error
-    heads = content.get("num_heads") if isinstance(content, dict) else None
+    content, remedy = read_config(config), "Keep the file that ALAM's trainer wrote beside it."
+    heads = content.get("num_heads")
     if not isinstance(heads, int) or heads < 1 or width % heads:
         cause = f"has no num_heads that divides the checkpoint's width, {width}"
         raise InputError(cause, remedy, config)
@@ -66,18 +77,21 @@ def _settings(config: Path, width: int) -> dict[str, Any]:
         remedy = "Build that class yourself, and give --model FILE.py:NAME."
         raise InputError(f"has _target_ = {target}, not a class of {_MODULE}.py", remedy, config)
     # Names that begin with an underscore are Hydra's.
-    return {str(name): value for name, value in content.items() if not str(name).startswith("_")}
+    return {name: value for name, value in content.items() if not name.startswith("_")}
 
 
-def build(code: Path, path: Path, image_size: int) -> Alam:
-    """The model whose sizes the checkpoint's shapes and its ``config.yaml`` give."""
+def read(path: Path, image_size: int | None) -> Design:
+    """The sizes that the checkpoint's shapes and its ``config.yaml`` give.
+
+    Frames lie in 0..1 for any checkpoint of this class: its loss compares them with a sigmoid.
+    """
     checkpoint = Checkpoint.read(path, "ALAM", "action_latent").without("loss_fn_lpips.")
     *_, tokens, patch_values = checkpoint.shape("action_latent", 4)
     entries, latent = checkpoint.shape("vector_quantizer.embedding.weight", 2)
     width = checkpoint.shape("to_codebook.weight", 2)[1]
-    stored = _settings(ADAPTERS["alam"].config_of(path), width)
-    patch = math.isqrt(patch_values // 3)
-    require_whole_patches(image_size, patch)
+    config = ADAPTERS["alam"].config_of(path)
+    assert config is not None
+    stored, patch = _settings(config, width), math.isqrt(patch_values // 3)
     sizes = {
         "in_dim": 3,
         "model_dim": width,
@@ -90,9 +104,18 @@ def build(code: Path, path: Path, image_size: int) -> Alam:
         "action_num_codes": tokens,
     }
     replace(checkpoint, settings=stored).require_settings(sizes, "", ["dropout", "loss_config"])
+    difference = differs_from(_RELEASED, sizes)
+    height, origin = frame_height(checkpoint, image_size, ADAPTERS["alam"].image_size, difference)
+    require_whole_patches(height, patch)
+    origins = {"frames": origin, "num_heads": STORED}
+    return Design(checkpoint, sizes, Pixels((height, height)), origins)
+
+
+def build(code: Path, design: Design) -> Alam:
+    """The model, with its weights."""
     with borrowed({"uni_world_model": code}, _STAND_INS):
         module = importlib.import_module(f"uni_world_model.latent_action_model.models.{_MODULE}")
-        inner = module.LatentActionTokenizer(**sizes, loss_config=None)
+        inner = module.LatentActionTokenizer(**design.sizes, loss_config=None)
         free_from_cuda(inner.encoder, inner.decoder)
-    checkpoint.load_into(inner)
-    return Alam(inner, Pixels((image_size, image_size)), entries)
+    design.checkpoint.load_into(inner)
+    return Alam(inner, design.pixels, design.sizes["num_latents"])

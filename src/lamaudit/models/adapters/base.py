@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from lamaudit.core.errors import InputError
+from lamaudit.core.errors import InputError, require
+from lamaudit.models.adapters.load import Adapter
 from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkpoints import Checkpoint
 
 # Attention over a few hundred tokens a frame is held whole, so the batch must stay small.
 _PAIRS_ON_A_CPU, _PAIRS_ON_A_GPU = 2, 32
+
+STORED, RELEASED = "stored by its trainer", "the makers' own, for weights of this shape"
 
 
 def require_whole_patches(size: int, patch: int) -> None:
@@ -26,12 +31,78 @@ def require_whole_patches(size: int, patch: int) -> None:
         )
 
 
-def require_trained_size(checkpoint: Checkpoint, size: int) -> None:
-    """Refuse another frame size than the one that a Lightning data module stored."""
-    trained = checkpoint.settings.get("resolution")
-    if isinstance(trained, int) and trained != size:
-        cause = f"was trained with resolution = {trained}, not on frames of {size} pixels"
-        raise InputError(cause, f"Give --image-size {trained}.", checkpoint.path)
+@dataclass(frozen=True)
+class Design:
+    """All that is needed to build a checkpoint's model, which is known without its makers' code.
+
+    Attributes:
+        sizes: The arguments of its class.
+        origins: Where each value came from that the weights' shapes do not give.
+    """
+
+    checkpoint: Checkpoint
+    sizes: dict[str, int]
+    pixels: Pixels
+    origins: dict[str, str]
+
+
+def read_config(config: Path) -> dict[str, Any]:
+    """A trainer's YAML file; empty if it is not a mapping."""
+    yaml = require("yaml", "encoders")
+    try:
+        content = yaml.safe_load(config.read_bytes())
+    except yaml.YAMLError as error:
+        remedy = "Keep the file that the model's trainer wrote beside the checkpoint."
+        raise InputError("is not plain YAML", remedy, config) from error
+    return {str(key): one for key, one in content.items()} if isinstance(content, dict) else {}
+
+
+def with_lightning_config(checkpoint: Checkpoint, adapter: Adapter) -> Checkpoint:
+    """A checkpoint that stores no settings, with those of a LightningCLI config beside it."""
+    config = adapter.config_of(checkpoint.path)
+    if config is None or any(name.startswith("lam_") for name in checkpoint.settings):
+        return checkpoint
+    content = read_config(config)
+    groups = [content, content.get("model"), content.get("data"), dict(checkpoint.settings)]
+    merged = {str(key): one[key] for one in groups if isinstance(one, dict) for key in one}
+    return replace(checkpoint, settings=merged)
+
+
+def differs_from(released: Mapping[str, object], sizes: Mapping[str, object]) -> str:
+    """How a checkpoint is not shaped like the released one, in words; empty if it is."""
+    for name, usual in released.items():
+        if sizes[name] != usual:
+            return f"its {name} is {sizes[name]}, where the released model's is {usual}"
+    return ""
+
+
+def frame_height(
+    checkpoint: Checkpoint, given: int | None, released: int, difference: str
+) -> tuple[int, str]:
+    """The height of the frames that a model was trained on, and where it came from.
+
+    Any height runs without an error and changes the codes, so none is guessed.
+
+    Args:
+        released: The height that its makers publish for their own checkpoint.
+        difference: From ``differs_from``.
+    """
+    stored = checkpoint.settings.get("resolution")
+    if isinstance(stored, int):
+        if given not in (None, stored):
+            cause = f"was trained with resolution = {stored}, not on frames of {given} pixels"
+            raise InputError(cause, "Leave the size out.", checkpoint.path)
+        return stored, STORED
+    if given:
+        return given, "given by the user"
+    if difference:
+        raise InputError(
+            f"does not say what size of frame it was trained on, and {difference}",
+            "Give their height with --image-size (to policy, --model-image-size). The makers' own "
+            f"is {released}.",
+            checkpoint.path,
+        )
+    return released, RELEASED
 
 
 def in_small_batches(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:

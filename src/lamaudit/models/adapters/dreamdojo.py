@@ -4,4 +4,5 @@ from functools import partial
 
 from lamaudit.models.adapters import adaworld
 
-build = partial(adaworld.build, aspect=4 / 3)
+read = partial(adaworld.read, name="dreamdojo")
+build = adaworld.build

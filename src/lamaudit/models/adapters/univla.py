@@ -11,20 +11,33 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from lamaudit.core.errors import InputError
 from lamaudit.models.adapters.base import (
+    RELEASED,
+    STORED,
+    Design,
     PublishedModel,
+    differs_from,
+    frame_height,
     free_from_cuda,
-    require_trained_size,
     require_whole_patches,
+    with_lightning_config,
 )
+from lamaudit.models.adapters.load import ADAPTERS
 from lamaudit.models.adapters.univla_backbone import PATCH, Backbone
 from lamaudit.models.protocol import Pixels
 from lamaudit.usercode.checkouts import borrowed
 from lamaudit.usercode.checkpoints import Checkpoint
 
-# The number of heads leaves no trace in the weights. The released model has 12 at width 768,
-# and that head width serves where the checkpoint has no hyperparameters.
-_HEAD_WIDTH = 64
+# From latent_action_model/config/lam-stage-2.yaml.
+_RELEASED = {
+    "model_dim": 768,
+    "latent_dim": 128,
+    "num_latents": 16,
+    "enc_blocks": 12,
+    "dec_blocks": 12,
+}
+_RELEASED_HEADS = 12
 
 
 class Univla(PublishedModel):
@@ -54,26 +67,40 @@ _STAND_INS: dict[str, dict[str, object]] = {
 }
 
 
-def build(code: Path, path: Path, image_size: int) -> Univla:
-    """The model whose sizes the checkpoint's shapes give."""
+def read(path: Path, image_size: int | None) -> Design:
+    """The sizes that the checkpoint's shapes give, and the heads, which leave no trace in them."""
     checkpoint = Checkpoint.read(path, "UniVLA's stage 2", "vq_action.codebook.weight")
+    checkpoint = with_lightning_config(checkpoint, adapter := ADAPTERS["univla"])
     entries, latent = checkpoint.shape("vq_action.codebook.weight", 2)
     width = checkpoint.shape("to_codebook.weight", 2)[1]
-    heads = checkpoint.settings.get("lam_num_heads", width / _HEAD_WIDTH)
-    if heads not in range(1, width + 1) or width % heads:
-        raise checkpoint.wrong(f"its width, {width}, does not divide into {heads} heads")
-    require_trained_size(checkpoint, image_size)
-    require_whole_patches(image_size, PATCH)
     sizes = {
         "model_dim": width,
         "latent_dim": latent,
         "num_latents": entries,
         "enc_blocks": checkpoint.depth("encoder.transformer_blocks"),
         "dec_blocks": checkpoint.depth("decoder.transformer_blocks"),
-        "num_heads": int(heads),
     }
+    stored, difference = checkpoint.settings.get("lam_num_heads"), differs_from(_RELEASED, sizes)
+    if stored is None and difference:
+        remedy = f"Put its training config beside it as {adapter.config}, with lam_num_heads in it."
+        cause = f"does not say how many attention heads it has, and {difference}"
+        raise InputError(cause, remedy, path)
+    heads = _RELEASED_HEADS if stored is None else stored
+    if heads not in range(1, width + 1) or width % heads:
+        raise checkpoint.wrong(f"its width, {width}, does not divide into {heads} heads")
+    sizes["num_heads"] = int(heads)
     # Its patches are the backbone's, whatever size it is given.
     checkpoint.require_settings(sizes, "lam_", ["dropout", "patch_size"])
+    difference = difference or differs_from({"num_heads": _RELEASED_HEADS}, sizes)
+    height, origin = frame_height(checkpoint, image_size, adapter.image_size, difference)
+    require_whole_patches(height, PATCH)
+    origins = {"frames": origin, "num_heads": RELEASED if stored is None else STORED}
+    return Design(checkpoint, sizes, Pixels((height, height)), origins)
+
+
+def build(code: Path, design: Design) -> Univla:
+    """The model, with its weights."""
+    checkpoint, sizes = design.checkpoint, design.sizes
     backbone = Backbone(checkpoint.depth("dino_encoder.blocks"))
     with (
         borrowed({"latent_action_model": code}, _STAND_INS),
@@ -84,4 +111,4 @@ def build(code: Path, path: Path, image_size: int) -> Univla:
         free_from_cuda(inner.encoder)
     checkpoint.load_into(inner)
     del inner.decoder
-    return Univla(inner, Pixels((image_size, image_size)), entries)
+    return Univla(inner, design.pixels, sizes["num_latents"])
