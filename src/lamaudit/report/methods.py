@@ -209,6 +209,11 @@ def _policy(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
                 "A ridge regression mapped codes to actions, fitted on "
                 f"{settings['labels']:,} transitions a task with a gap of {settings['gap']}."
             )
+        if settings.get("code_map") == "auto":
+            yield (
+                "A kernel ridge on the code, or on the code and the proprioception, replaced it "
+                "where that halved the leave-one-out error on those transitions."
+            )
     if "policy" in settings:
         started = "Each arm was" if models else "Each pretrained backbone started"
         yield (
@@ -217,6 +222,8 @@ def _policy(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
             f"{counted(settings['epochs'], 'epoch')}, and rolled out in "
             f"{counted(settings['episodes'], 'episode')} a task."
         )
+    if settings.get("keep_epoch") == "best-rollouts":
+        yield "Each policy was the checkpoint with the best success on the evaluation's own states."
     yield "Differences of success were paired by seed and by initial state."
 
 
