@@ -1,10 +1,12 @@
 """Near-copies of an episode are found and kept together, and distinct episodes are left alone."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from support.recordings import codes, load, saved
 
 import lamaudit
 from lamaudit.data.load import load_dataset
@@ -35,6 +37,48 @@ def test_drawn_splits_keep_copies_together(tmp_path, noise):
     assert len(set(grouped.recording_group)) == 12
     found = lamaudit.inspect(tmp_path / "f.npz")
     assert "near-copies" in {warning["code"] for warning in found["warnings"]}
+
+
+def with_one_copy(folder, named=()):
+    """Sixty walks, in which one that is drawn for test repeats one in train; and their names."""
+    walks = np.random.default_rng(0).standard_normal((60, 9, 12)).cumsum(axis=1)
+
+    def written():
+        ends = {"pre": np.concatenate(walks[:, :-1]), "post": np.concatenate(walks[:, 1:])}
+        return saved(folder, {**ends, "recording": np.arange(60).repeat(8)})
+
+    data = load(written(), **dict(named))
+    copy = data.recordings_in("val" if named else "test")[0]
+    walks[int(copy)] = walks[int(data.recordings_in("train")[0])] + 0.01
+    return written(), data, copy
+
+
+def test_a_single_copy_moves_to_train_and_nothing_else_moves(tmp_path):
+    path, before, copy = with_one_copy(tmp_path)
+    after = with_near_copies_grouped(load(path), DataSettings())
+    assert set(after.recordings_in("train")) == {*before.recordings_in("train"), copy}
+    assert after.recordings_in("val") == before.recordings_in("val")
+    assert codes(after) == {"near-copies"}
+
+
+def test_a_drawn_validation_split_loses_its_copy_beside_named_test_recordings(tmp_path):
+    (names := tmp_path / "unseen.txt").write_text("1\n2\n3\n")
+    path, before, copy = with_one_copy(tmp_path, {"test_recordings": names})
+    after = with_near_copies_grouped(load(path, test_recordings=names), DataSettings())
+    assert set(after.recordings_in("val")) == set(before.recordings_in("val")) - {copy}
+    assert after.recordings_in("test") == ["1", "2", "3"]
+
+
+def test_a_plan_of_an_earlier_release_keeps_its_splits_and_is_told_of_the_leak(tmp_path):
+    path, before, copy = with_one_copy(tmp_path)
+    (old := tmp_path / "old").mkdir()
+    (old / ".lamaudit.json").write_text(json.dumps({"format": 1, "revision": 2}))
+    given = {"questions": "certificate", "queries_only": True, "workers": 1}
+    kept, new = (lamaudit.plan(path, out=out, **given).dataset for out in (old, tmp_path / "new"))
+    assert np.array_equal(kept.recording_split, before.recording_split)
+    assert np.array_equal(kept.recording_group, before.recording_group)
+    assert "near-copies-across-splits" in codes(kept) - codes(new)
+    assert copy in new.recordings_in("train")
 
 
 def test_given_splits_are_kept_and_every_number_carries_a_caveat(tmp_path, monkeypatch):

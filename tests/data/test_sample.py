@@ -1,6 +1,9 @@
 """The sample that trained models are scored on: what is opened for it, and what it holds."""
 
+import gc
+import re
 import sys
+import tempfile
 from collections import Counter
 
 import h5py
@@ -12,17 +15,21 @@ from support.recordings import (
     chain,
     codes,
     episode_columns,
+    load,
     number_of,
     numbered_frames,
     saved,
     write_frames,
+    write_hdf5,
     write_lerobot_v3,
+    write_table,
     write_video,
 )
 
 import lamaudit
 from lamaudit.api.datasets import read_datasets
 from lamaudit.audit.prepare import encoded_datasets, sampled
+from lamaudit.core.storage.file_rows import FileRows
 from lamaudit.data.load import load_dataset
 from lamaudit.data.media.frames import frames_key
 from lamaudit.data.read_log import Sampling
@@ -100,8 +107,8 @@ def write_format(kind, root, count, length):
 
 @pytest.mark.parametrize("kind", ["folders", "videos", "hdf5", "zarr", "lerobot"])
 def test_only_the_sampled_recordings_are_opened(kind, tmp_path, monkeypatch):
-    root, cut, original = write_format(kind, tmp_path / "set", 60, 10), [], cutting._cut
-    monkeypatch.setattr(cutting, "_cut", lambda *given: cut.append(1) or original(*given))
+    root, cut, plain = write_format(kind, tmp_path / "set", 60, 10), [], cutting._cut
+    monkeypatch.setattr(cutting, "_cut", lambda *given: cut.append(1) or plain(*given))
     dataset = sample(root, gap=1, action="none")
     assert len(dataset.recordings) <= 20 and len(cut) <= 40
     assert len(dataset.sample.splits) == 60
@@ -191,6 +198,73 @@ def test_near_copies_share_a_split_though_their_stretches_differ(tmp_path):
         return [pair for pair in pairs if None not in pair and pair[0] != pair[1]]
 
     assert straddling(drawn) and not straddling(part) and "near-copies" in codes(part)
+
+
+def write_with_copies(kind, root, count=60, length=5):
+    """From number 45 on, the recordings repeat the first ones."""
+    states = np.tile(walks(45, length - 1), (2, 1, 1))[:count]
+    names = [f"episode_{n:06d}" for n in range(count)]
+    rows = np.concatenate(states)
+    root.mkdir()
+    if kind == "features":
+        return saved(root, table(states))
+    if kind == "episodes":
+        return [{"id": name, "frames": own} for name, own in zip(names, states, strict=True)]
+    if kind == "zarr":
+        store = zarr.open_group(str(root), mode="w")
+        store["data/state"], store["meta/episode_ends"] = rows, length * np.arange(1, count + 1)
+    elif kind == "table":
+        write_table(root / "t.parquet", {"episode": np.repeat(names, length), "state": list(rows)})
+    elif kind == "hdf5":
+        write_hdf5(root / "set.h5", {f"demo_{n}/state": own for n, own in enumerate(states)})
+    for n in range(count) if kind == "folders" else ():
+        rng = np.random.default_rng(n % 45)
+        (root / names[n]).mkdir()
+        for time in range(length):  # Files of many sizes, as compression gives them.
+            frame = rng.integers(256, size=(4 + n % 45 % 9, 4, 3), dtype=np.uint8)
+            Image.fromarray(frame).save(root / names[n] / f"{time}.bmp")
+    return root
+
+
+def original(name, distinct=45):
+    return int(re.search(r"\d+$", name)[0]) % distinct
+
+
+@pytest.mark.parametrize("kind", ["features", "episodes", "zarr", "table", "hdf5", "folders"])
+def test_no_held_out_recording_has_a_copy_outside_the_sample(kind, tmp_path):
+    given = {} if kind == "features" else {"gap": 1}
+    given |= {"observation": "state"} if kind in ("zarr", "table", "hdf5") else {}
+    source = write_with_copies(kind, tmp_path / "set")
+    part, whole = sample(source, **given), load(source, **given)
+    assert part.training_recordings() == whole.training_recordings()
+    val, test = ({*map(original, part.recordings_in(split))} for split in ("val", "test"))
+    assert val and test and not val & test
+    assert not (val | test) & {*map(original, part.training_recordings())}
+    assert "near-copies" in codes(part)
+
+
+def test_a_sample_of_little_but_copies_has_its_splits_drawn_anew_unless_they_are_given(tmp_path):
+    path = saved(tmp_path, table(np.tile(walks(20, 6), (12, 1, 1))))
+    part = sample(path)
+    assert len({(original(name, 20), split) for name, split in part.sample.splits.items()}) == 20
+    assert "near-copies-across-splits" not in codes(part)
+    (names := tmp_path / "unseen.txt").write_text("\n".join(f"r{n}" for n in range(12)))
+    assert "near-copies-across-splits" in codes(sample(path, test_recordings=names))
+
+
+def test_packed_features_are_sampled_from_a_copy_that_goes_with_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "tmp"))
+    scratch.mkdir()
+    arrays = table(walks(40, 10))
+    np.savez_compressed(tmp_path / "packed.npz", **arrays)
+    write_table(tmp_path / "f.parquet", {k: list(v) for k, v in arrays.items()}, row_group_size=90)
+    for name in ("packed.npz", "f.parquet"):
+        (read,) = read_datasets([tmp_path / name], ScoreSettings())
+        assert isinstance(read.features, FileRows) and list(scratch.iterdir())
+        assert np.array_equal(sample(read).features, sample(saved(tmp_path, arrays)).features)
+    del read
+    gc.collect()
+    assert not list(scratch.iterdir())
 
 
 def test_features_that_are_not_finite_are_refused_in_a_sample(tmp_path):

@@ -15,7 +15,9 @@ from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
 from lamaudit.core.notices import Notice
 from lamaudit.core.results import Role, Row
+from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.file_rows import FileRows
+from lamaudit.core.storage.folder import open_folder
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.core.terminal.progress import say
 from lamaudit.data.dataset import Dataset
@@ -187,7 +189,8 @@ def encoded_datasets(
         if execution.executor == "local" and execution.shard is None:
             _decode_once(dataset, pixels, settings)
     encoded = with_features(dataset, encoders, execution)
-    return [with_near_copies_grouped(one, settings.reading) for one in encoded]
+    left_alone = upgrade.copies_left_alone(folder) if (folder := open_folder()) else None
+    return [with_near_copies_grouped(one, settings.reading, left_alone) for one in encoded]
 
 
 def prepare(dataset: Dataset, settings: StudySettings, store: Store, variant: str = "") -> Prepared:

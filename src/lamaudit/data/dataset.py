@@ -79,6 +79,7 @@ class Dataset:
         frames: The frames, where the data has them.
         dropped: How many items were left out, by reason.
         facts: What ``inspect`` tells a newcomer, such as the format, camera, rate and gap.
+        validation_drawn: Whether lamaudit drew the validation split. ``facts`` say it of test.
         sample: Present if this is a sample of larger data.
         state_neighbours: (2, S) in a sample for models with context, the state one step before each
             state in its recording, and the one a step after. Some states are in no transition.
@@ -106,6 +107,7 @@ class Dataset:
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
     facts: dict[str, str | int | float] = field(default_factory=dict)
+    validation_drawn: bool = False
     sample: Sample | None = None
     state_neighbours: Indices | None = None
 

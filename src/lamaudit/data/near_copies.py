@@ -15,17 +15,21 @@ from lamaudit.core.hashing import random_stream
 from lamaudit.core.notices import Notice
 from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.dataset import SPLITS, Dataset
-from lamaudit.data.read_log import some
 from lamaudit.data.settings import SplitSettings
-from lamaudit.data.transitions.splits import UNSEEN, assign_splits, shortfall
+from lamaudit.data.transitions.copies import STRADDLING as STRADDLING
+from lamaudit.data.transitions.copies import (
+    drawn_anew,
+    joined,
+    listed,
+    straddling_message,
+    too_few_left,
+)
+from lamaudit.data.transitions.splits import UNSEEN, shortfall
 
 WITHIN_STEPS = 0.35
 """A copy's transitions lie within this many step lengths of the original's."""
 OF_USUAL_DISTANCE = 0.25
 """And within this share of the distance to an unrelated recording's."""
-NEGLIGIBLE_SHARE = 0.05
-"""Under this share of the recordings, copies are named and left as they are."""
-STRADDLING = "near-copies-across-splits"
 
 _WIDTH = 64
 _PROBED, _NEIGHBOURS = 12, 4
@@ -108,73 +112,76 @@ def find_near_copies(dataset: Dataset) -> Indices:
     return np.asarray(dataset.recording[[span.start for span in spans]][found])
 
 
-def _joined(groups: Indices, pairs: Indices) -> Indices:
-    """(R,) the groups, once those of each pair of recordings are one."""
-    from scipy.sparse import coo_array  # Slow to import, and most data never gets here.
-    from scipy.sparse.csgraph import connected_components
-
-    size = int(groups.max()) + 1
-    ends = groups[pairs].T.astype(np.int32)  # Older SciPy gives wrong groups for 64-bit indices.
-    links = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(size, size))
-    return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
-
-
 def _moved_together(dataset: Dataset, pairs: Indices) -> Dataset:
-    """A sample whose near-copies share the least held-out of their splits, unless those were given.
+    """The data set with near-copies in the least held-out of their splits, as far as was drawn.
 
-    The splits of the larger data cannot be drawn again from a part of it, and a model may have
-    trained on all that they call train.
+    Nothing leaves train, on which a model may have been trained by now.
     """
+    train, val, test = range(len(SPLITS))
+    if UNSEEN in dataset.facts:  # Named recordings stay held out, and were shared out by a draw.
+        lowest = [train, val, val]
+    else:
+        is_drawn = dataset.facts.get("test_set") == "drawn"
+        lowest = [train, train if dataset.validation_drawn else val, train if is_drawn else test]
+    own = np.array([SPLITS.index(one) for one in dataset.recording_split])
+    groups = joined(dataset.recording_group, pairs)
+    least = np.full(groups.max() + 1, test)
+    np.minimum.at(least, groups, own)
+    moved = np.maximum(least[groups], np.array(lowest)[own])
+    return replace(dataset, recording_split=np.array(SPLITS)[moved])
+
+
+def _in_one_split(
+    dataset: Dataset, pairs: Indices, settings: SplitSettings, may_move: bool
+) -> tuple[Dataset, str]:
+    """The data set with each pair in one split, where it can be, and what was done, in words."""
     split = dataset.recording_split
-    if dataset.facts.get("test_set") != "drawn":
-        # Named recordings stay held out. Which of them are for validation was drawn.
-        pairs = pairs[(split[pairs] != "train").all(axis=1) & (UNSEEN in dataset.facts)]
-    groups = _joined(dataset.recording_group, pairs)
-    least = np.full(groups.max() + 1, len(SPLITS))
-    np.minimum.at(least, groups, [SPLITS.index(one) for one in split])
-    moved = replace(dataset, recording_split=np.array(SPLITS)[least[groups]])
-    return dataset if shortfall(moved) else moved
+    if (split[pairs[:, 0]] == split[pairs[:, 1]]).all():
+        return dataset, ""
+    moved = _moved_together(dataset, pairs)
+    if is_stuck := not may_move or shortfall(moved) is not None:
+        moved = dataset
+    count = np.count_nonzero(moved.recording_split != split)
+    thinned = any(
+        too_few_left(len(moved.recordings_in(one)), len(dataset.recordings_in(one)))
+        for one in ("val", "test")
+    )
+    if (thinned or is_stuck) and dataset.facts.get("test_set") == "drawn":
+        new_split, groups = drawn_anew(dataset.recordings, dataset.recording_group, pairs, settings)
+        redrawn = replace(dataset, recording_split=new_split, recording_group=groups)
+        if shortfall(redrawn) is None:
+            return redrawn, " The splits were drawn anew to keep them together."
+    return moved, f" Held-out recordings that moved to their copy's split: {count}." * bool(count)
 
 
-def with_near_copies_grouped(dataset: Dataset, settings: SplitSettings) -> Dataset:
+def with_near_copies_grouped(
+    dataset: Dataset, settings: SplitSettings, left_alone: float | None = None
+) -> Dataset:
     """A data set with features, in which near-copies count as one recording.
 
-    Splits that lamaudit drew are drawn again by those groups. Splits that were given are kept,
-    and a warning names the copies that straddle them. In a sample, copies are ``_moved_together``.
+    In splits that lamaudit drew, they move to the least held-out one. If that leaves too few held
+    out, all are drawn anew. Given splits are kept, and a warning names the copies across them.
+
+    Args:
+        left_alone: For a folder whose models were trained on splits made by another rule: copies
+            under this share of the recordings stay, and more have the splits drawn anew.
     """
-    groups, split = dataset.recording_group, dataset.recording_split
+    groups, names = dataset.recording_group, dataset.recordings
     pairs = find_near_copies(dataset)
     if dataset.sample is not None and len(landmarks := dataset.sample.landmarks):
         middles = replace(dataset, source=landmarks[:, 0], target=landmarks[:, 1])
         pairs = np.concatenate([pairs, find_near_copies(middles)])
     if not len(pairs := pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]):
         return dataset
-
-    def listed(chosen: Indices) -> str:
-        distinct = np.unique(np.sort(chosen, axis=1), axis=0)
-        return some(" and ".join(dataset.recordings[one] for one in pair) for pair in distinct)
-
-    found = f"{len(np.unique(pairs))} recordings are near-copies of others, such as {listed(pairs)}"
-    if dataset.sample is not None:
-        dataset = _moved_together(dataset, pairs)
-        groups, split = dataset.recording_group, dataset.recording_split
-    elif len(np.unique(pairs)) < NEGLIGIBLE_SHARE * len(split):
-        notice = Notice("near-copies", f"{found}. They are few, and were left as they are.")
-        return dataset.with_warnings(notice)
-    within = split[pairs[:, 0]] == split[pairs[:, 1]]
-    if not within.all() and dataset.facts.get("test_set") == "drawn":
-        names = [str(group) for group in _joined(groups, pairs)]
-        new_split, new_groups = assign_splits(dataset.recordings, settings, groups=names)
-        redrawn = replace(dataset, recording_split=new_split, recording_group=new_groups)
-        if shortfall(redrawn) is None:
-            message = f"{found}. Copies now count as one, and the splits keep them together."
-            return redrawn.with_warnings(Notice("near-copies", message))
-    notices = [Notice("near-copies", f"{found}. Within a split, copies count as one recording.")]
+    count, may_move = len(np.unique(pairs)), left_alone is None or dataset.sample is not None
+    found = f"{count} recordings are near-copies of others, such as {listed(names, pairs)}."
+    if is_mended := may_move or count >= (left_alone or 0) * len(names):
+        dataset, done = _in_one_split(dataset, pairs, settings, may_move)
+        found += f"{done} Within a split, copies count as one recording."
+    within = dataset.recording_split[pairs[:, 0]] == dataset.recording_split[pairs[:, 1]]
+    if is_mended:
+        dataset = replace(dataset, recording_group=joined(dataset.recording_group, pairs[within]))
+    notices = [Notice("near-copies", found)]
     if not within.all():
-        message = (
-            f"Near-copies lie in different splits: {listed(pairs[~within])}. What is fitted on one "
-            "is then tested on its copy, which flatters every score. Remove the copies, or pass "
-            "--resplit to draw splits that keep them together."
-        )
-        notices.append(Notice(STRADDLING, message))
-    return replace(dataset, recording_group=_joined(groups, pairs[within])).with_warnings(*notices)
+        notices.append(Notice(STRADDLING, straddling_message(names, pairs[~within])))
+    return dataset.with_warnings(*notices)

@@ -43,6 +43,7 @@ class ReadLog:
     only: frozenset[str] | None = None
     notes: Notes = field(default_factory=Notes)
     used: set[str] = field(default_factory=set)
+    validation_drawn: bool = False
     dropped: dict[str, int] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     facts: dict[str, str | int | float] = field(default_factory=dict)

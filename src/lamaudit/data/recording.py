@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -107,6 +107,8 @@ class Collection:
         official: Whether the splits are the makers', which the user cannot be asked to mend.
         places: The split and the group of each recording, where they are known without opening
             it. A sample can then be chosen before anything is opened.
+        clue: Gives for a name, without opening it, something in which exact copies agree, such
+            as a file's size; None if there is nothing.
     """
 
     format: str
@@ -116,3 +118,4 @@ class Collection:
     partly_timed: bool = False
     official: bool = True
     places: Mapping[str, tuple[str, str]] | None = None
+    clue: Callable[[str], Hashable] | None = None

@@ -19,7 +19,7 @@ from lamaudit.core.terminal.progress import say
 
 FORMAT = 1
 # Raise it when a default changes, so that `upgrade` can tell which one a folder was made with.
-_REVISION = 2
+_REVISION = 3
 MARKER = ".lamaudit.json"
 _LOCK = "store/.run.lock"
 _STAGES = "store/.stages.json"
@@ -58,6 +58,11 @@ class RunFolder:
 
 _open_folder: ContextVar[RunFolder | None] = ContextVar("open_run_folder", default=None)
 _endings: ContextVar[list[Callable[[], None]] | None] = ContextVar("endings", default=None)
+
+
+def open_folder() -> Path | None:
+    """The run folder that the running command has open."""
+    return None if (folder := _open_folder.get()) is None else folder.path
 
 
 def note_stage(title: str, store: Store, labels: Mapping[tuple[str, ...], str]) -> None:

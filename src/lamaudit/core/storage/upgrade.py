@@ -118,6 +118,12 @@ def made_without_sample(folder: Path) -> bool:
     return stored is not None and not stored.get("sample")
 
 
+def copies_left_alone(folder: Path) -> float | None:
+    """In a folder that an earlier release began, the share of near-copies that changed no split."""
+    marker = read_record(folder / ".lamaudit.json", 1)
+    return 0.05 if marker is not None and marker.get("revision", 1) < 3 else None
+
+
 # Reports
 
 _TWO_INTERVALS = (

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import math
 import zipfile
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from lamaudit.core.storage.tensor_file import BFLOAT16, read_layout
 from lamaudit.data import large_arrays
 from lamaudit.data.containers.parquet import column_array, open_parquet
 from lamaudit.data.files import check_content, decoding
-from lamaudit.data.large_arrays import allocate
+from lamaudit.data.large_arrays import allocate, gathered
 from lamaudit.data.limits import check_limit
 from lamaudit.data.recording import Unreadable
 
 SUFFIXES = (".npz", ".safetensors", ".parquet")
+_BYTES_AT_ONCE = 1 << 22
 
 
 def read_arrays(
@@ -33,14 +34,14 @@ def read_arrays(
     """The wanted arrays that the file has, and the names of all that it has.
 
     Args:
-        most_rows: An array with more is mapped if the file allows, whatever its bytes.
+        most_rows: An array with more is mapped, whatever its bytes; from a copy if it is packed.
     """
-    suffix, read_npz = path.suffix.lower(), partial(_read_npz, most_rows=most_rows)
-    reader = {".safetensors": _read_tensors, ".parquet": _read_parquet}.get(suffix, read_npz)
+    suffix = path.suffix.lower()
+    reader = {".safetensors": _read_tensors, ".parquet": _read_parquet}.get(suffix, _read_npz)
     try:
         check_content(path)
         with decoding(f"a {suffix} file", path):
-            return reader(path, wanted)
+            return reader(path, wanted, most_rows)
     except Unreadable as error:
         raise InputError(error.cause, "Write or fetch the file again.", error.where) from error
 
@@ -84,20 +85,19 @@ def _read_npy(
     if stream.tell() + size != info.file_size:
         raise ValueError(f"{name!r} does not have the size of its shape {shape}")
     stored = shape[::-1] if fortran else shape
-    is_large = size > large_arrays.MAPPED_BYTES or (
-        size and len(shape) > 1 and shape[0] > most_rows
-    )
-    if is_large and info.compress_type == zipfile.ZIP_STORED:
+    is_long = bool(size) and len(shape) > 1 and shape[0] > most_rows
+    if (size > large_arrays.MAPPED_BYTES or is_long) and info.compress_type == zipfile.ZIP_STORED:
         array: Array = np.memmap(path, dtype, "r", offset_in_archive(path, info, stream), stored)
     else:
-        array = allocate(stored, dtype)
-        flat = array.reshape(-1)
-        for block in row_blocks(flat.size if size else 0, flat):
-            flat[block] = np.frombuffer(stream.read(flat[block].nbytes), dtype)
+        step = max(1, _BYTES_AT_ONCE // max(1, dtype.itemsize)) * dtype.itemsize
+        parts = (np.frombuffer(stream.read(step), dtype) for _ in range(0, size, step or 1))
+        array = gathered(stored, dtype, parts, on_disk=is_long)
     return array.T if fortran else array
 
 
-def _read_tensors(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+def _read_tensors(
+    path: Path, wanted: Collection[str], _most_rows: float
+) -> tuple[dict[str, Array], list[str]]:
     with path.open("rb") as stream:
         slots, texts = read_layout(stream)
         arrays = {name: np.array(json.loads(texts[name])) for name in wanted if name in texts}
@@ -115,7 +115,23 @@ def _from_bfloat16(bits: Array) -> Array:
     return values
 
 
-def _read_parquet(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array], list[str]]:
+def _blocks(file: Any, name: str, path: Path) -> Iterator[Array]:
+    """A column of lists of one size, some thousands of rows at a time."""
+    start, shapes = 0, set()
+    # Batches that span row groups keep all those groups in memory.
+    for group in range(file.num_row_groups):
+        for batch in file.iter_batches(4096, [group], [name], use_threads=False):
+            block = column_array(batch, name, f"{path}, rows from {start}")
+            shapes.add(block.shape[1:])
+            if len(shapes) > 1:
+                raise ValueError(f"column {name!r} changes its size in row {start}")
+            yield block
+            start += len(block)
+
+
+def _read_parquet(
+    path: Path, wanted: Collection[str], most_rows: float
+) -> tuple[dict[str, Array], list[str]]:
     arrays = {}
     with open_parquet(path) as file:
         names, count = file.schema_arrow.names, file.metadata.num_rows
@@ -130,14 +146,8 @@ def _read_parquet(path: Path, wanted: Collection[str]) -> tuple[dict[str, Array]
                     else column
                 )
                 continue
-            start = 0
-            for batch in file.iter_batches(4096, columns=[name], use_threads=False):
-                block = column_array(batch, name, f"{path}, rows from {start}")
-                if not start:
-                    _check_size((count, *block.shape[1:]), f"{path}, {name!r}")
-                    arrays[name] = allocate((count, *block.shape[1:]), block.dtype)
-                if block.shape[1:] != arrays[name].shape[1:]:
-                    raise ValueError(f"column {name!r} changes its size in row {start}")
-                arrays[name][start : start + len(block)] = block
-                start += len(block)
+            first = next(blocks := _blocks(file, name, path))
+            _check_size(shape := (count, *first.shape[1:]), f"{path}, {name!r}")
+            is_long = count > most_rows and first.dtype.kind == "f" and first.size > 0
+            arrays[name] = gathered(shape, first.dtype, chain([first], blocks), on_disk=is_long)
     return arrays, names

@@ -81,6 +81,16 @@ def column_array(table: Any, name: str, where: object) -> Array:
     return array.reshape(shape)
 
 
+def some_rows(table: Any, rows: Indices, where: object, name: str, part: slice) -> Array:
+    """A column's values in a part of these rows."""
+    if name not in table.schema.names or not len(rows[part]):
+        raise unreadable(f"has no column {name!r}", where)
+    # Taking rows from a whole column would first join its chunks.
+    first, last = int(rows[part].min()), int(rows[part].max())
+    near = table.select([name]).slice(first, last + 1 - first)
+    return column_array(near.take(rows[part] - first), name, where)
+
+
 def rows_by_value(values: Array) -> dict[Any, Indices]:
     """The rows at which each value stands."""
     order = np.argsort(values, kind="stable")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +67,13 @@ def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
         yield tag >> 3, message[start:position]
 
 
+def _features(example: memoryview) -> dict[str, memoryview]:
+    entries = (
+        dict(_fields(entry)) for _, features in _fields(example) for _, entry in _fields(features)
+    )
+    return {bytes(entry[1]).decode(): entry.get(2, memoryview(b"")) for entry in entries}
+
+
 def read_example(path: Path, offset: int) -> dict[str, memoryview]:
     """One record's features by key, each still encoded."""
     with decoding("TFRecord", path), path.open("rb") as stream:
@@ -72,12 +81,28 @@ def read_example(path: Path, offset: int) -> dict[str, memoryview]:
         payload = stream.read(_HEADER.unpack(stream.read(_HEADER.size))[0])
         if _CHECKSUM.unpack(stream.read(_CHECKSUM.size))[0] != _masked_checksum(payload):
             raise unreadable(f"the record at byte {offset} fails its checksum", path)
-        entries = (
-            dict(_fields(entry))
-            for _, features in _fields(memoryview(payload))
-            for _, entry in _fields(features)
-        )
-        return {bytes(entry[1]).decode(): entry.get(2, memoryview(b"")) for entry in entries}
+        return _features(memoryview(payload))
+
+
+def skim_examples(path: Path, summary: Callable[[dict[str, memoryview]], str]) -> dict[int, str]:
+    """A summary of each record's features, by its offset; empty where the record is damaged.
+
+    Only the bytes that ``summary`` looks at are read from the disk, so no checksum is verified.
+    """
+    found = dict.fromkeys(record_offsets(path), "")
+    with decoding("TFRecord", path), path.open("rb") as stream:
+        for offset in found:
+            stream.seek(offset)
+            end = offset + _HEADER.size + _HEADER.unpack(stream.read(_HEADER.size))[0]
+            page = offset - offset % mmap.ALLOCATIONGRANULARITY
+            mapped = mmap.mmap(stream.fileno(), end - page, access=mmap.ACCESS_READ, offset=page)
+            if hasattr(mmap, "MADV_RANDOM"):
+                mapped.madvise(mmap.MADV_RANDOM)
+            with suppress(LookupError, ValueError):
+                found[offset] = summary(
+                    _features(memoryview(mapped)[offset - page + _HEADER.size :])
+                )
+    return found
 
 
 def feature_values(feature: memoryview) -> list[memoryview] | Array:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import math
 import numbers
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +18,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import digest
 from lamaudit.core.storage.files import writing
 from lamaudit.data.layout.columns import choose_columns, read_episode
 from lamaudit.data.layout.description import Layout
@@ -29,6 +28,7 @@ from lamaudit.data.media.images import to_pixels, white_level
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Recording, Track, Unreadable
+from lamaudit.data.scratch import Scratch
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import parse_split
 
@@ -39,9 +39,13 @@ _SHAPE = "An episode is (id, frames, actions, fps), or a dict or object with tho
 
 @dataclass(frozen=True)
 class _Spooled:
+    scratch: Scratch
     path: Path
     shape: tuple[int, ...]
     content: str
+
+    def __str__(self) -> str:
+        return "the episode"
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
@@ -51,7 +55,7 @@ class _Spooled:
         yield np.memmap(self.path, np.uint8, "r", shape=self.shape)
 
     def file_states(self, rows: Sequence[int]) -> object:
-        return None  # The file lasts for one command.
+        return self.content
 
     def fingerprint(self) -> str:
         return self.content
@@ -68,7 +72,7 @@ def _array(values: Any, where: str) -> Array:
     return array
 
 
-def _spool(frames: Any, path: Path, where: str) -> Track:
+def _spool(frames: Any, scratch: Scratch, path: Path, where: str) -> Track:
     if not isinstance(frames, Iterable):
         raise InputError(f"its frames are {type(frames).__name__}", _SHAPE, where)
     state, shapes, count = hashlib.sha256(), set(), 0
@@ -86,7 +90,7 @@ def _spool(frames: Any, path: Path, where: str) -> Track:
         cause = f"its frames change size: {sorted(shapes)}" if shapes else "has no frames"
         raise InputError(cause, "Give an episode frames of one size.", where)
     shape = (count, *shapes.pop())
-    return ArrayTrack(_Spooled(path, shape, f"{state.hexdigest()[:24]}{shape}"), count)
+    return ArrayTrack(_Spooled(scratch, path, shape, f"{state.hexdigest()[:24]}{shape}"), count)
 
 
 def _fields(episode: Any, number: int) -> dict[str, Any]:
@@ -120,7 +124,9 @@ def _layout(fields: dict[str, Any], settings: DataSettings, log: ReadLog) -> Lay
     return choose_columns(list(fields["cameras"]), numeric, settings, log, "the episodes")
 
 
-def _recording(fields: dict[str, Any], layout: Layout, folder: Path, log: ReadLog) -> Recording:
+def _recording(
+    fields: dict[str, Any], layout: Layout, scratch: Scratch, folder: Path, log: ReadLog
+) -> Recording:
     where = f"episode {fields['id']}"
     absent = [name for name in layout.camera if name not in fields["cameras"]]
     if absent := absent + [name for name in layout.numeric if name not in fields]:
@@ -138,7 +144,7 @@ def _recording(fields: dict[str, Any], layout: Layout, folder: Path, log: ReadLo
             filmed = open_footage(Path(frames))
             tracks += filmed.tracks
         else:
-            tracks += (_spool(frames, folder / str(place), where),)
+            tracks += (_spool(frames, scratch, folder / str(place), where),)
     return replace(
         read_episode(layout, lambda name: _array(fields[name], where), tracks, where, log),
         fps=float(fields["fps"]) if "fps" in fields else filmed.fps,
@@ -149,13 +155,21 @@ def _recording(fields: dict[str, Any], layout: Layout, folder: Path, log: ReadLo
     )
 
 
+def _clue(recording: Recording) -> str:
+    """A hash in which copies agree, of all that is at hand without reading a video."""
+    frames = [
+        one.fingerprint() if isinstance(one, ArrayTrack) else one.length for one in recording.tracks
+    ]
+    return digest(frames, recording.features, recording.actions)
+
+
 def _raise(error: Exception) -> Recording:
     raise error
 
 
 def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Collection:
-    spool = Path(tempfile.mkdtemp(prefix="lamaudit-episodes-"))
-    atexit.register(shutil.rmtree, spool, ignore_errors=True)
+    scratch, places = Scratch(), {}
+    clues: dict[str, str] = {}
     recordings: dict[str, Callable[[], Recording]] = {}
     folders: dict[str, Path] = {}
     layout = None
@@ -167,18 +181,21 @@ def read(episodes: Iterable[Any], settings: DataSettings, log: ReadLog) -> Colle
                 f"two episodes have the id {name!r}", "Give each its own.", "the episodes"
             )
         layout = layout or _layout(fields, settings, log)
-        recordings[name], folders[name] = Recording, spool / str(number)
+        recordings[name], folders[name] = Recording, scratch.path / str(number)
+        places[name] = "", ""
         # The seeded subset is known only at the end, but one that falls out never comes back in.
         if settings.max_recordings and len(folders) > settings.max_recordings:
             kept = subset(folders, settings.max_recordings, settings.split_seed)
             shutil.rmtree(folders.pop((folders.keys() - kept).pop()), ignore_errors=True)
         if name in folders:
             try:
-                recordings[name] = partial(replace, _recording(fields, layout, folders[name], log))
+                found = _recording(fields, layout, scratch, folders[name], log)
+                recordings[name], clues[name] = partial(replace, found), _clue(found)
+                places[name] = found.split, found.group
             except Unreadable as error:
                 if not settings.skip_unreadable:
                     raise
                 recordings[name] = partial(_raise, error)
     if layout is None:
         raise InputError("there are no episodes", "A generator can be gone through only once.")
-    return Collection("episodes", recordings, layout, official=False)
+    return Collection("episodes", recordings, layout, official=False, places=places, clue=clues.get)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -61,7 +61,7 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
         arrays.pop("start" if "start" in arrays else "end")
     _warn_of_unused([n for n in names if n not in arrays and not n.startswith("lamaudit_")], log)
     _check_shapes(arrays, path)
-    on_disk = _left_in_file(arrays, path) if len(arrays["pre"]) > most_rows else {}
+    on_disk = _left_in_file(arrays) if len(arrays["pre"]) > most_rows else {}
     numbers: dict[str, Floats] = {
         key: _numbers(arrays[key], key, path)
         for key in ("pre", "post", "action", "start", "end")
@@ -98,7 +98,7 @@ def read_feature_arrays(path: Path, log: ReadLog) -> FeatureArrays:
     )
 
 
-def _left_in_file(arrays: dict[str, Array], path: Path) -> dict[str, FileRows]:
+def _left_in_file(arrays: dict[str, Array]) -> dict[str, FileRows]:
     """``pre`` and ``post``, unread, if the file holds them as rows of floats of one type."""
     found = {}
     for key in ("pre", "post"):
@@ -106,7 +106,9 @@ def _left_in_file(arrays: dict[str, Array], path: Path) -> dict[str, FileRows]:
         is_mapped = isinstance(array, np.memmap) and array.filename and array.flags.c_contiguous
         if not is_mapped or array.dtype != arrays["pre"].dtype or array.dtype.str not in _PLAIN:
             return {}
-        found[key] = FileRows.in_file(path, cast(Any, array).offset, array.shape, array.dtype)
+        mapped = cast(Any, array)
+        rows = FileRows.in_file(Path(mapped.filename), mapped.offset, array.shape, array.dtype)
+        found[key] = replace(rows, temporary=(getattr(array, "scratch", None),))
     return found
 
 

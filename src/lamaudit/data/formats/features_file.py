@@ -11,7 +11,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
-from lamaudit.core.hashing import random_stream
+from lamaudit.core.hashing import digest, random_stream
 from lamaudit.core.notices import Notice
 from lamaudit.core.storage.file_rows import Rows, row_blocks
 from lamaudit.core.storage.files import atomic_path
@@ -28,7 +28,7 @@ from lamaudit.data.layout.columns import pick
 from lamaudit.data.layout.unused_settings import review_settings
 from lamaudit.data.names import subset
 from lamaudit.data.read_log import ReadLog
-from lamaudit.data.sampling import Chosen, choose_recordings
+from lamaudit.data.sampling import Chosen, CopyCheck, choose_recordings
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.assemble import Payload, TransitionRows, assemble
 from lamaudit.data.transitions.chains import infer_spans, points_back
@@ -92,6 +92,7 @@ def _restore(
     warnings = [Notice(**notice) for notice in notes.get("warnings", ())]
     log.warnings += [notice for notice in warnings if notice.code not in stale]
     facts = dict(notes.get("facts", {}))
+    log.validation_drawn = bool(notes.get("validation_drawn", facts.get("test_set") == "drawn"))
     facts.pop("recordings_moved_with_their_group", None)
     if anew:
         facts.pop("test_set", None)
@@ -146,7 +147,16 @@ def _rows(
         zip(names, zip(map(spelled.__getitem__, given), groups, strict=True), strict=True)
     )
     sizes = dict(zip(names, np.bincount(recording).tolist(), strict=True))
-    if chosen := choose_recordings(places, lambda _: sizes, settings, log, official=False):
+    check = _copy_check(file, sizes, row)
+    chosen = choose_recordings(
+        places,
+        lambda asked: {n: sizes[n] for n in asked},
+        settings,
+        log,
+        official=False,
+        check=check,
+    )
+    if chosen:
         row, recording = rows_of(names := chosen.names)
     check_rows(file, row)
     states = number_states(file.pre, file.post, row, recording)
@@ -174,6 +184,23 @@ def _rows(
         row=row,
     )
     return rows, chosen
+
+
+def _copy_check(file: FeatureArrays, sizes: dict[str, int], row: Indices) -> CopyCheck:
+    """The clue to a copy is its middle row. ``row`` lists the rows, recording by recording."""
+    counts = np.array(list(sizes.values()))
+    starts = np.cumsum(counts) - counts
+    first = dict(zip(sizes, starts.tolist(), strict=True))
+
+    def clues() -> dict[str, int]:
+        hashes = _row_hashes(file.pre, row[starts + counts // 2], file.pre.dtype.newbyteorder("="))
+        return dict(zip(sizes, hashes[0].tolist(), strict=True))
+
+    def content(name: str) -> str:
+        own = row[first[name] : first[name] + sizes[name]]
+        return digest(file.pre[own], file.post[own])
+
+    return CopyCheck(clues, content)
 
 
 def _row_hashes(values: Rows, row: Indices, dtype: np.dtype[Any]) -> Array:
@@ -240,6 +267,7 @@ def write_features(dataset: Dataset, path: str | Path) -> None:
         "encoder": dataset.encoder,
         "action_names": dataset.action_names,
         "facts": dataset.facts,
+        "validation_drawn": dataset.validation_drawn,
         "dropped": dataset.dropped,
         "warnings": [asdict(notice) for notice in dataset.warnings],
     }

@@ -8,6 +8,7 @@ or camera without files is warned of. Up to two rows without a frame are dropped
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from lamaudit.data.containers.parquet import (
     column_kinds,
     read_columns,
     rows_by_value,
+    some_rows,
 )
 from lamaudit.data.files import each_readable, laid_out_as, relative_files
 from lamaudit.data.formats.lerobot_files import (
@@ -38,7 +40,7 @@ from lamaudit.data.formats.lerobot_files import (
     read_info,
 )
 from lamaudit.data.hub import Remote
-from lamaudit.data.layout.columns import choose_columns, read_episode
+from lamaudit.data.layout.columns import choose_columns, read_episode, signal_clue
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.video_rows import RowTimes, match_rows, rows_with_frames
 from lamaudit.data.media.frames import sampled
@@ -64,6 +66,8 @@ def read(
 ) -> Collection:
     """With a ``remote``, only the chosen cameras and episodes are fetched into ``root``."""
     info, declared = read_info(root), read_episodes(root)
+    # Of a Hub set, only what the sample needs is there, which differs from run to run.
+    is_local = remote is None
     remote = remote or Remote(root, relative_files(root))
     names = remote.names
     data = match_files(names, info.get("data_path"), DATA_TEMPLATES).get("")
@@ -148,10 +152,19 @@ def read(
             split=splits.get(number, ""),
         )
 
+    def clue(name: str) -> Hashable:
+        number = numbers[name]
+        if data.by_episode and cameras:
+            return (root / str(next(iter(cameras.values())).file(number))).stat().st_size
+        content, members = table(places[number])
+        rows = members.get(number, np.arange(0))
+        return signal_clue(layout, len(rows), partial(some_rows, content, rows, root))
+
     return Collection(
         format=f"LeRobot {info.get('codebase_version', '')}".strip(),
         recordings={name: partial(episode, number) for name, number in numbers.items()},
         layout=layout,
+        clue=clue if is_local or not data.by_episode else None,
         action_names=_action_names(info, layout),
         places={name: (splits.get(number, ""), "") for name, number in numbers.items()},
     )

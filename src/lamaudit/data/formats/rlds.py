@@ -21,7 +21,8 @@ import numpy as np
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
 from lamaudit.core.hashing import digest
-from lamaudit.data.containers.tfrecord import feature_values, read_example, record_offsets
+from lamaudit.core.terminal.progress import tracked
+from lamaudit.data.containers.tfrecord import feature_values, read_example, skim_examples
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import decoding, each_readable, laid_out_as, read_json
 from lamaudit.data.layout.columns import choose_columns, read_episode
@@ -33,6 +34,7 @@ from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import known_split
 
+_LAST_BYTES = 1024
 _SHARD = re.compile(r".*-(?P<split>\w+)\.tfrecord-(?P<shard>\d+)-of-(?P<shards>\d+)")
 
 
@@ -64,6 +66,12 @@ class _RecordTrack:
     def fingerprint(self) -> str:
         return self.content
 
+    def file_states(self, numbers: Sequence[int]) -> object:
+        return self.content
+
+    def part_fingerprint(self, numbers: Sequence[int]) -> str:
+        return self.content
+
     def read(self, numbers: Sequence[int]) -> Iterator[Image]:
         images = feature_values(read_example(self.path, self.offset)[f"steps/{self.key}"])
         for number in numbers:
@@ -76,8 +84,20 @@ def _blank(images: list[memoryview], where: str) -> bool:
     return not decode_image(bytes(images[0]), where).any()
 
 
+def _group(layout: Layout, example: dict[str, memoryview]) -> str:
+    """A hash in which the copies of an episode agree: its numbers, and how each camera ends."""
+    films = [example[f"steps/{name}"] for name in layout.camera]
+    numbers = [bytes(example[f"steps/{name}"]) for name in layout.observation + layout.action]
+    return digest([(len(film), bytes(film[-_LAST_BYTES:])) for film in films], numbers)
+
+
 def _episode(
-    place: tuple[Path, int], split: str, layout: Layout, tensors: dict[str, Any], log: ReadLog
+    place: tuple[Path, int],
+    split: str,
+    group: str,
+    layout: Layout,
+    tensors: dict[str, Any],
+    log: ReadLog,
 ) -> Recording:
     example, where = read_example(*place), f"{place[0]}, byte {place[1]}"
 
@@ -104,9 +124,6 @@ def _episode(
                 return Recording(length=0)
             content = hashlib.sha256(b"".join(images)).hexdigest()[:24]
             tracks.append(_RecordTrack(*place, name, len(images), content))
-        # Copies of an episode must share a split.
-        numbers = [column(name) for name in layout.observation + layout.action]
-        group = digest([track.content for track in tracks], numbers)
         return replace(read_episode(layout, column, tracks, where, log), split=split, group=group)
 
 
@@ -131,13 +148,15 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
     if absent := sum(declared.values()) - len(shards):
         log.drop("shards that are not there", absent)
         log.warn("missing-shards", f"{absent} of {absent + len(shards)} shards are not there.")
-    recordings = {}
-    for path, offsets in each_readable(shards, record_offsets, settings.skip_unreadable, log):
+    recordings, places = {}, {}
+    skim = partial(skim_examples, summary=partial(_group, layout))
+    listed = tracked("Listing episodes", shards, len(shards))
+    for path, groups in each_readable(listed, skim, settings.skip_unreadable, log):
         found = shards[path]
         split = known_split(found["split"])
-        for number, offset in enumerate(offsets):
-            opener = partial(_episode, (path, offset), split, layout, tensors, log)
-            recordings[f"{found['split']}-{found['shard']}-{number:04d}"] = opener
+        for number, (offset, group) in enumerate(groups.items()):
+            name = f"{found['split']}-{found['shard']}-{number:04d}"
+            recordings[name] = partial(_episode, (path, offset), split, group, layout, tensors, log)
+            places[name] = split, group
     widths = {key: _width(tensor) for key, tensor in tensors.items()}
-    # It has no `places`: only an opened episode shows which others are its copies.
-    return Collection("RLDS", recordings, layout, layout.action_names(widths))
+    return Collection("RLDS", recordings, layout, layout.action_names(widths), places=places)

@@ -16,9 +16,10 @@ from lamaudit.data.containers.parquet import (
     column_kinds,
     read_columns,
     rows_by_value,
+    some_rows,
 )
 from lamaudit.data.files import find
-from lamaudit.data.layout.columns import choose_columns, read_episode
+from lamaudit.data.layout.columns import choose_columns, read_episode, signal_clue
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Recording, unreadable
 from lamaudit.data.settings import DataSettings
@@ -66,9 +67,14 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         names = column_array(read_columns(path, [episode_column]), episode_column, path)
         found += [(path, *entry) for entry in rows_by_value(names.ravel().astype(str)).items()]
     unique = len({name for _, name, _ in found}) == len(found)
-    recordings = {
-        name if unique else f"{path.stem}/{name}": partial(episode, path, name, rows)
-        for path, name, rows in found
+    stored = {
+        name if unique else f"{path.stem}/{name}": (path, name, rows) for path, name, rows in found
     }
+
+    def clue(name: str) -> str | None:
+        path, _, rows = stored[name]
+        return signal_clue(layout, len(rows), partial(some_rows, table(path), rows, path))
+
+    recordings = {name: partial(episode, *place) for name, place in stored.items()}
     places = dict.fromkeys(recordings, ("", ""))
-    return Collection("table of steps", recordings, layout, places=places)
+    return Collection("table of steps", recordings, layout, places=places, clue=clue)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from lamaudit.data.layout.columns import is_colour, pick
-from lamaudit.data.layout.footage import FOOTAGE, find_footage, is_mixed, open_footage
+from lamaudit.data.layout.footage import FOOTAGE, find_footage, is_mixed, open_footage, stored_size
 from lamaudit.data.layout.path_words import (
     EPISODE,
     Views,
@@ -95,4 +95,11 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection | None:
     log.used.add("videos")
     places = {name: (splits.get(name, ""), group) for name, group in groups.items()}
     mixed = is_mixed(footage.values())
-    return Collection("videos", openers, FOOTAGE, partly_timed=mixed, places=places)
+    return Collection(
+        "videos",
+        openers,
+        FOOTAGE,
+        partly_timed=mixed,
+        places=places,
+        clue=lambda name: stored_size(footage[name]),
+    )

@@ -23,7 +23,7 @@ from lamaudit.core.arrays import Array, Indices
 from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
 from lamaudit.data.files import check_content, decoding, find, fingerprint, stamp
-from lamaudit.data.layout.columns import choose_columns, read_episode
+from lamaudit.data.layout.columns import choose_columns, read_episode, signal_clue
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.array_tracks import COSTLY_BYTES, ArrayTrack
@@ -227,11 +227,18 @@ def read(store: Path, settings: DataSettings, log: ReadLog) -> Collection:
         rows = {name: values[first : first + kept] for name, values in columns.items()}
         return replace(read_episode(layout, rows.__getitem__, tracks, where, log), fps=fps)
 
-    recordings = {f"episode_{n:06d}": partial(episode, n) for n in range(len(edges) - 1)}
+    numbers = {f"episode_{n:06d}": n for n in range(len(edges) - 1)}
+
+    def clue(name: str) -> str | None:
+        first, end = edges[numbers[name] :][:2].tolist()
+        return signal_clue(layout, end - first, lambda key, rows: columns[key][first:end][rows])
+
+    recordings = {name: partial(episode, number) for name, number in numbers.items()}
     return Collection(
         format="Diffusion Policy zarr",
         recordings=recordings,
         places=dict.fromkeys(recordings, ("", "")),
+        clue=clue,
         layout=layout,
         action_names=layout.action_names({n: math.prod(shapes[n][1:]) for n in layout.action}),
     )

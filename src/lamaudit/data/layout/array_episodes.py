@@ -15,9 +15,9 @@ import numpy as np
 
 from lamaudit.core.arrays import Array
 from lamaudit.core.errors import InputError
-from lamaudit.data.layout.array_groups import CLOCK, ArrayGroup
+from lamaudit.data.layout.array_groups import CLOCK, ArrayGroup, Column
 from lamaudit.data.layout.buffers import BufferCutter
-from lamaudit.data.layout.columns import choose_columns, is_colour, read_episode
+from lamaudit.data.layout.columns import choose_columns, is_colour, read_episode, signal_clue
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.footage import find_footage, open_footage
 from lamaudit.data.layout.known import known_layout
@@ -48,14 +48,21 @@ class _Episode(NamedTuple):
     def cut(self, values: Array | None) -> Array | None:
         return None if values is None else values[self.first : self.end]
 
-    def column(self, name: str) -> Array:
+    def _stored(self, name: str) -> Column:
         if name not in self.group.columns:
             raise unreadable(f"has no {name!r}", self.group.where)
-        column = self.group.columns[name]
+        return self.group.columns[name]
+
+    def column(self, name: str) -> Array:
+        column = self._stored(name)
         if self.is_whole:
             return column.values()
         self.check(name, column.shape[0])
         return column.values(slice(self.first, self.end))
+
+    def rows_of(self, name: str, rows: slice) -> Array:
+        stored = range(self.first, self.end)[rows]
+        return self._stored(name).values(slice(stored.start, stored.stop))
 
     def check(self, name: str, rows: int, slack: int = 1) -> None:
         """Refuse a buffer whose columns would drift apart from one episode to the next."""
@@ -173,12 +180,17 @@ def read_groups(
             found = _inside(episodes[name], layout, fps, log)
         return replace(found, split=places[name][0], group=places[name][1])
 
+    def clue(name: str) -> str | None:
+        episode = episodes[name]
+        return signal_clue(layout, episode.end - episode.first, episode.rows_of)
+
     return Collection(
         format=f"{layout.name} {kind}".strip(),
         recordings={name: partial(recording, name) for name in episodes},
         layout=layout,
         action_names=layout.action_names(widths),
         places=places,
+        clue=clue,
     )
 
 

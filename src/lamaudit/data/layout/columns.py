@@ -12,6 +12,7 @@ import numpy as np
 
 from lamaudit.core.arrays import Array, Mask
 from lamaudit.core.errors import InputError, unknown_name
+from lamaudit.core.hashing import digest
 from lamaudit.data.layout.description import Layout
 from lamaudit.data.layout.known import known_layout
 from lamaudit.data.read_log import ReadLog, some
@@ -27,6 +28,7 @@ _CLOCK = re.compile(
     r"|([./]|frame_|step_)(index|idx)$",
     re.IGNORECASE,
 )
+_ROWS_IN_A_CLUE = 4
 _FILLERS = (-(2.0**31), -(2.0**63))
 """What NaN becomes in a column of whole numbers."""
 # Pairs of ways to write one motion.
@@ -124,6 +126,14 @@ def _numbers(values: Array) -> Array:
     flat = as_numbers(values)
     filled = np.isin(flat, _FILLERS)
     return np.where(filled, np.nan, flat) if filled.any() else flat
+
+
+def signal_clue(layout: Layout, length: int, column: Callable[[str, slice], Array]) -> str | None:
+    """A clue to copies: an episode's length, and a few middle rows of its action or its state."""
+    if not (names := layout.action or layout.numeric):
+        return None
+    rows = column(names[0], slice(length // 2, length // 2 + _ROWS_IN_A_CLUE))
+    return digest(length, rows)
 
 
 def read_episode(

@@ -54,6 +54,14 @@ def is_mixed(paths: Iterable[Path]) -> bool:
     return len({path.name.lower().endswith(VIDEO_SUFFIXES) for path in paths}) > 1
 
 
+def stored_size(path: Path) -> tuple[int, ...]:
+    """A clue to copies: the bytes of a video, or a folder's count of images and those of two."""
+    if not path.is_dir():
+        return (path.stat().st_size,)
+    names = [name for _, files in walk(path, 0) for name in image_names(files)]
+    return len(names), *((path / end(names)).stat().st_size for end in (min, max) if names)
+
+
 def _numbers_in(names: list[str], folder: Path) -> Indices | None:
     """The number by which these file names count, in the order given; None if there is none."""
     fields = [re.findall(r"[0-9]{1,18}", name.rpartition(".")[0]) for name in names]
@@ -133,11 +141,11 @@ def join_footage(
     footage = find_footage(settings.videos or root)
     index = NameIndex(footage)
     log.used.add("videos")
-    openers, used = {}, []
+    openers, used = {}, {}
     for name, annotation in annotations.items():
         matches = (index.find(video, settings.videos or root) for video in video_names(name))
         if match := next(filter(None, matches), None):
-            used.append(path := footage[match])
+            used[name] = path = footage[match]
             plain = partial(with_annotation, annotation, partial(open_footage, path))
             openers[name] = partial(annotate, name, path) if annotate else plain
     if not openers:
@@ -149,4 +157,11 @@ def join_footage(
     absent = [name for name in annotations if name not in openers]
     log.leave_out(absent, "video", "missing-videos")
     places = {name: (annotations[name].split, annotations[name].group) for name in openers}
-    return Collection(kind, openers, FOOTAGE, partly_timed=is_mixed(used), places=places)
+    return Collection(
+        kind,
+        openers,
+        FOOTAGE,
+        partly_timed=is_mixed(used.values()),
+        places=places,
+        clue=lambda name: stored_size(used[name]),
+    )

@@ -151,6 +151,7 @@ def assemble(
         label=None if payload.label is None else np.asarray(payload.label[rows.row]),
         features=_state_features(payload, rows.row, (source, target), len(states)),
         frames=frames,
+        validation_drawn=log.validation_drawn,
         sample=Sample(chosen.splits) if chosen else None,
     )
     pose = None if pose is None else pose[rows.row]

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Container, Hashable, Sequence
+from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from lamaudit.core.arrays import Array, Floats, Indices
 from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import digest
 from lamaudit.core.terminal.progress import tracked
 from lamaudit.data.large_arrays import check_finite
 from lamaudit.data.limits import check_limit
 from lamaudit.data.media.faults import stillness, warn_of_stale_starts
+from lamaudit.data.media.frames import file_states
 from lamaudit.data.names import subset
+from lamaudit.data.notes import Notes
 from lamaudit.data.read_log import ReadLog, some
 from lamaudit.data.recording import Collection, Recording, Unreadable
-from lamaudit.data.sampling import Chosen, choose_recordings
+from lamaudit.data.sampling import Chosen, CopyCheck, choose_recordings
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.segments import PAST_THE_END, WITHOUT_FRAMES, cut_segments
 from lamaudit.data.transitions.timeline import FrameTimeline
@@ -123,7 +127,11 @@ def _cut_each(
         count(names)
     else:
         places = {key: collection.places[key] for key in names}
-        chosen = choose_recordings(places, count, settings, log, official=collection.official)
+        check = CopyCheck(
+            partial(_clues, collection, places), lambda key: _content(opened[key], log.notes)
+        )
+        official = collection.official
+        chosen = choose_recordings(places, count, settings, log, official=official, check=check)
     cuts = {key: cut for key, cut in opened.items() if len(cut.frames)}
     log.drop("unreadable recordings", len(skipped))
     log.drop("recordings without a transition", len(opened) - len(cuts))
@@ -134,6 +142,27 @@ def _cut_each(
     lengths = (c.recording.length or 0 for c in opened.values() if c.recording.segments is None)
     used = chosen.names if chosen else names
     return {key: cuts[key] for key in used if key in cuts}, chosen, max(lengths, default=0)
+
+
+def _clues(collection: Collection, names: Container[str]) -> dict[str, Hashable]:
+    """The ``Collection.clue`` of those of these recordings that have one."""
+    clues, stored = {}, [name for name in collection.recordings if name in names]
+    for name in tracked("Looking for copies", stored, len(stored)):
+        with suppress(InputError, OSError):  # It is reported if the sample needs it.
+            if collection.clue and (clue := collection.clue(name)) is not None:
+                clues[name] = clue
+    return clues
+
+
+def _content(cut: Cut, notes: Notes) -> str:
+    """A hash of a recording's transitions, numbers, and the frames of its middle transition."""
+    middle, tracks = cut.frames[len(cut.frames) // 2].tolist(), cut.recording.tracks
+    shown = notes.get(
+        "pictures",
+        partial(file_states, [(track, middle) for track in tracks]),
+        lambda: digest([list(track.read(middle)) for track in tracks]),
+    )
+    return digest(cut.frames, cut.features, cut.recording.actions, shown)
 
 
 def _review_lost_segments(kept: int, where: object, log: ReadLog) -> None:

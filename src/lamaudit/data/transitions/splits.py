@@ -219,6 +219,7 @@ def _draw_missing(placed: dict[str, str], came_split: bool, seed: int, log: Read
             placed.update(dict.fromkeys(pool[:count], split))
             pool = pool[count:]
     drawn = [split for split in missing if split in placed.values()]
+    log.validation_drawn |= "val" in drawn
     if came_split and drawn:
         log.warn(
             "carved-split",
