@@ -12,6 +12,7 @@ import lamaudit
 from lamaudit.data.load import load_dataset
 from lamaudit.data.near_copies import _nearest, find_near_copies, with_near_copies_grouped
 from lamaudit.data.settings import DataSettings
+from lamaudit.data.transitions.splits import with_unseen_validation
 from lamaudit.data.worlds import sequences_dataset, simulate
 
 
@@ -69,7 +70,18 @@ def test_a_drawn_validation_split_loses_its_copy_beside_named_test_recordings(tm
     assert after.recordings_in("test") == ["1", "2", "3"]
 
 
-def test_a_plan_of_an_earlier_release_keeps_its_splits_and_is_told_of_the_leak(tmp_path):
+def test_a_named_test_recording_with_a_copy_in_train_is_neither_tested_nor_trained_on(tmp_path):
+    path, before, copy = with_one_copy(tmp_path)
+    (names := tmp_path / "unseen.txt").write_text("\n".join(before.recordings_in("test")))
+    settings = DataSettings(test_recordings=names)
+    after = with_near_copies_grouped(load_dataset(path, settings), settings)
+    after = with_unseen_validation(after, settings)
+    held_out = {*after.recordings_in("val"), *after.recordings_in("test")}
+    assert held_out == set(before.recordings_in("test")) - {copy}
+    assert copy not in after.training_recordings() and codes(after) == {"near-copies"}
+
+
+def test_a_plan_of_an_earlier_release_keeps_its_splits(tmp_path):
     path, before, copy = with_one_copy(tmp_path)
     (old := tmp_path / "old").mkdir()
     (old / ".lamaudit.json").write_text(json.dumps({"format": 1, "revision": 2}))
@@ -77,11 +89,11 @@ def test_a_plan_of_an_earlier_release_keeps_its_splits_and_is_told_of_the_leak(t
     kept, new = (lamaudit.plan(path, out=out, **given).dataset for out in (old, tmp_path / "new"))
     assert np.array_equal(kept.recording_split, before.recording_split)
     assert np.array_equal(kept.recording_group, before.recording_group)
-    assert "near-copies-across-splits" in codes(kept) - codes(new)
+    assert "near-copies" in codes(kept)
     assert copy in new.recordings_in("train")
 
 
-def test_given_splits_are_kept_and_every_number_carries_a_caveat(tmp_path, monkeypatch):
+def test_given_splits_that_hold_out_only_copies_put_a_caveat_on_every_number(tmp_path, monkeypatch):
     monkeypatch.setattr("lamaudit.api.publish.render", lambda *_: None)
     data = sequences_dataset("copies", tripled(0.02)[..., :12])
     kept = with_near_copies_grouped(data, DataSettings())

@@ -58,7 +58,7 @@ class Dataset:
 
     Attributes:
         recordings: (R,) the recordings' names.
-        recording_split: (R,) ``train``, ``val`` or ``test``.
+        recording_split: (R,) ``train``, ``val`` or ``test``; empty for one that is not used.
         recording_group: (R,) equal for recordings that are not independent, such as two views of
             one execution. A group never straddles splits, and is resampled as a whole.
         state_recording: (S,) the recording of each state.

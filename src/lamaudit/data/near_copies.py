@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices, squared_distances
+from lamaudit.core.formatting import counted
 from lamaudit.core.hashing import random_stream
 from lamaudit.core.notices import Notice
 from lamaudit.core.terminal.progress import tracked
@@ -113,12 +114,13 @@ def find_near_copies(dataset: Dataset) -> Indices:
 
 
 def _moved_together(dataset: Dataset, pairs: Indices) -> Dataset:
-    """The data set with near-copies in the least held-out of their splits, as far as was drawn.
+    """The data set with near-copies in the least held-out of their splits.
 
-    Nothing leaves train, on which a model may have been trained by now.
+    Nothing leaves train, on which a model may have been trained by now. A recording that was given
+    as held out cannot move there, and is put in no split.
     """
     train, val, test = range(len(SPLITS))
-    if UNSEEN in dataset.facts:  # Named recordings stay held out, and were shared out by a draw.
+    if UNSEEN in dataset.facts:  # The named recordings were shared out by a draw.
         lowest = [train, val, val]
     else:
         is_drawn = dataset.facts.get("test_set") == "drawn"
@@ -127,31 +129,30 @@ def _moved_together(dataset: Dataset, pairs: Indices) -> Dataset:
     groups = joined(dataset.recording_group, pairs)
     least = np.full(groups.max() + 1, test)
     np.minimum.at(least, groups, own)
-    moved = np.maximum(least[groups], np.array(lowest)[own])
-    return replace(dataset, recording_split=np.array(SPLITS)[moved])
+    may_go = least[groups] >= np.array(lowest)[own]
+    return replace(dataset, recording_split=np.where(may_go, np.array(SPLITS)[least[groups]], ""))
 
 
 def _in_one_split(
     dataset: Dataset, pairs: Indices, settings: SplitSettings, may_move: bool
 ) -> tuple[Dataset, str]:
-    """The data set with each pair in one split, where it can be, and what was done, in words."""
-    split = dataset.recording_split
-    if (split[pairs[:, 0]] == split[pairs[:, 1]]).all():
-        return dataset, ""
+    """The data set with no pair across two splits, if that can be, and what was done, in words."""
     moved = _moved_together(dataset, pairs)
-    if is_stuck := not may_move or shortfall(moved) is not None:
-        moved = dataset
-    count = np.count_nonzero(moved.recording_split != split)
+    if not (count := np.count_nonzero(moved.recording_split != dataset.recording_split)):
+        return dataset, ""
+    is_stuck = not may_move or shortfall(moved) is not None
     thinned = any(
         too_few_left(len(moved.recordings_in(one)), len(dataset.recordings_in(one)))
         for one in ("val", "test")
     )
-    if (thinned or is_stuck) and dataset.facts.get("test_set") == "drawn":
-        new_split, groups = drawn_anew(dataset.recordings, dataset.recording_group, pairs, settings)
-        redrawn = replace(dataset, recording_split=new_split, recording_group=groups)
+    if (is_stuck or thinned) and dataset.facts.get("test_set") == "drawn":
+        split, groups = drawn_anew(dataset.recordings, dataset.recording_group, pairs, settings)
+        redrawn = replace(dataset, recording_split=split, recording_group=groups)
         if shortfall(redrawn) is None:
             return redrawn, " The splits were drawn anew to keep them together."
-    return moved, f" Held-out recordings that moved to their copy's split: {count}." * bool(count)
+    if is_stuck:
+        return dataset, ""
+    return moved, f" That took {counted(count, 'recording')} out of validation or test."
 
 
 def with_near_copies_grouped(
@@ -159,8 +160,8 @@ def with_near_copies_grouped(
 ) -> Dataset:
     """A data set with features, in which near-copies count as one recording.
 
-    In splits that lamaudit drew, they move to the least held-out one. If that leaves too few held
-    out, all are drawn anew. Given splits are kept, and a warning names the copies across them.
+    They are ``_moved_together``. If too few would stay held out, splits that lamaudit drew are
+    drawn anew. Where neither can be done, a warning names the copies that straddle the splits.
 
     Args:
         left_alone: For a folder whose models were trained on splits made by another rule: copies
@@ -175,13 +176,13 @@ def with_near_copies_grouped(
         return dataset
     count, may_move = len(np.unique(pairs)), left_alone is None or dataset.sample is not None
     found = f"{count} recordings are near-copies of others, such as {listed(names, pairs)}."
-    if is_mended := may_move or count >= (left_alone or 0) * len(names):
-        dataset, done = _in_one_split(dataset, pairs, settings, may_move)
-        found += f"{done} Within a split, copies count as one recording."
-    within = dataset.recording_split[pairs[:, 0]] == dataset.recording_split[pairs[:, 1]]
-    if is_mended:
-        dataset = replace(dataset, recording_group=joined(dataset.recording_group, pairs[within]))
-    notices = [Notice("near-copies", found)]
-    if not within.all():
-        notices.append(Notice(STRADDLING, straddling_message(names, pairs[~within])))
-    return dataset.with_warnings(*notices)
+    if not may_move and count < (left_alone or 0) * len(names):
+        message = f"{found} This folder keeps its splits; a new --out keeps copies together."
+        return dataset.with_warnings(Notice("near-copies", message))
+    dataset, done = _in_one_split(dataset, pairs, settings, may_move)
+    one, other = dataset.recording_split[pairs].T
+    notices = [Notice("near-copies", f"{found}{done} Within a split, copies count as one.")]
+    if len(across := pairs[(one != other) & (one != "") & (other != "")]):
+        notices.append(Notice(STRADDLING, straddling_message(names, across)))
+    groups = joined(dataset.recording_group, pairs[one == other])
+    return replace(dataset, recording_group=groups).with_warnings(*notices)

@@ -159,7 +159,7 @@ def unseen_validation(
         return None
     drawn = set(shuffled(units.values(), "split", settings.split_seed)[: round(len(units) / 3)])
     chooses = np.isin(group, [number for number, first in units.items() if first in drawn])
-    return np.select([chooses, split == "test"], ["val", "test"], "train")
+    return np.select([chooses, np.isin(split, ("test", ""))], ["val", split], "train")
 
 
 def note_unseen(
