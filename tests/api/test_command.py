@@ -11,7 +11,7 @@ from support.gallery import small_results
 
 from lamaudit.api.adapter_gap import at_trained_gap
 from lamaudit.api.command import command
-from lamaudit.api.publish import rebuild
+from lamaudit.api.report import report
 from lamaudit.core.errors import InputError
 from lamaudit.core.storage.results_io import read_results
 from lamaudit.core.storage.store import Entry
@@ -128,7 +128,7 @@ def test_wherever_a_report_is_interrupted_it_is_whole_or_marked(tmp_path, monkey
         assert (out / "UNFINISHED.txt").is_file()
         if (out / "report.html").exists():
             assert {(out / name).read_text() for name in shown} == {"2.0"}
-        rebuild(out)
+        report(out)
         assert {(out / name).read_text() for name in shown} == {"2.0"}
         assert not (out / "UNFINISHED.txt").exists() and not list(out.rglob("*.bak"))
     assert allowed >= 6

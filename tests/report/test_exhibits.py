@@ -237,10 +237,11 @@ def test_a_scored_model_stands_beside_its_references(tmp_path, monkeypatch, resu
     assert numbers(scored, "score", "reversibility", "signs, hard")[0] == 0
     assert numbers(scored, "models", "feature difference")[1] == 1
     assert [row[1] for row in tables["code_levels"].rows] == ["as given (hard)", "as given (soft)"]
-    assert not {"table1_folds", "table2_pairings", "effects", "succession"} & set(tables)
+    assert not {"table1_folds", "table2_pairings", "effects"} & set(tables)
+    assert set(figures) <= {"fig2_geometry"}
     (found,) = [found for found in scored.findings if found.question == "succession"]
-    panel = figures["succession"].panels[list(STATISTICS).index(found.details["statistic"])]
-    assert panel.dots[0].interval == pytest.approx(100 * np.array(found.recording_interval))
+    rate = tables["succession"].rows[0][2 + list(STATISTICS).index(found.details["statistic"])]
+    assert rate.endswith("({:.1f} to {:.1f})".format(*100 * np.array(found.recording_interval)))
     references = [row for row in scored.rows if row.objective == "reference"]
     assert "score" not in exhibits(replace(results, rows=results.rows + references))[0]
     both = exhibits(merge({"run": results, "score": scored}, "merged"))[0]

@@ -51,7 +51,7 @@ _CLOCK_DEPARTURE = "In 'clock', impostors are drawn uniformly and the hinge acts
 
 
 def _two_models(chosen: DemoSettings) -> Audit:
-    scoring = resolve(ScoreSettings, _PIXELS | chosen.execution.flat())
+    scoring = resolve(ScoreSettings, _PIXELS | chosen.report.flat() | chosen.execution.flat())
     (pixels,) = read_datasets([PIXEL_WORLD], scoring)
     models = DemoModels(chosen.steps or _STEPS, chosen.seeds or 1, scoring)
     with hidden_progress():  # It takes a second or two.

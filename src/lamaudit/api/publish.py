@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lamaudit.api.provenance import config_text
@@ -18,18 +21,29 @@ from lamaudit.report.render import render
 from lamaudit.report.sections import sections
 
 
-def rebuild(folder: Path) -> Results:
-    """Make the report from ``results.csv`` and ``report.json`` alone."""
-    results = read_results(folder)
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Each full garbage collection walks all of torch's objects, and drawing sets off several."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def draw(results: Results, folder: Path) -> None:
+    """Make the report, from results that were read from ``results.csv`` and ``report.json``."""
     if results.kind == "bench":
         from lamaudit.report.bench import render as render_bench
 
         render_bench(results, folder)
     else:
         render(results, sections(results), folder)
-    return results
 
 
+@collector_paused()
 def publish(results: Results, folder: str | Path, page: bool = True) -> Results:
     """Write the results and their settings, and return them as stored.
 
@@ -43,4 +57,7 @@ def publish(results: Results, folder: str | Path, page: bool = True) -> Results:
         files["config.toml"] = config_text(results.provenance["settings"])
     # The numbers are stored first, so that they survive whatever stops the drawing.
     write_outputs(folder, files, is_last=not page)
-    return rebuild(folder) if page else read_results(folder)
+    stored = read_results(folder)
+    if page:
+        draw(stored, folder)
+    return stored

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lamaudit.api.command import command
-from lamaudit.api.publish import rebuild
+from lamaudit.api.publish import collector_paused, draw
 from lamaudit.bench.merge import load_shared, merge_benchmarks
 from lamaudit.core.errors import InputError
 from lamaudit.core.results import Results
@@ -60,6 +60,7 @@ def load(folder: str | Path) -> Results:
     return read_results(path)
 
 
+@collector_paused()
 def report(*folders: str | Path, out: str | Path | None = None) -> Results:
     """Make a report from stored results, without any model or data.
 
@@ -78,4 +79,5 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Results:
         return _merge_into(Path(out).expanduser(), paths, parts)
     if len(paths) > 1 or not (paths[0] / REPORT_FILE).exists():
         raise InputError("merging needs a folder to write to", "Add --out DIR.")
-    return rebuild(paths[0])
+    draw(parts[0], paths[0])
+    return parts[0]

@@ -196,6 +196,7 @@ class DemoSettings(Settings):
     steps: int | None = Field(
         None, ge=1, description="Training steps. Default: 600, and 1,000 with --paper."
     )
+    report: PictureSettings
     execution: ExecutionSettings
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from lamaudit.core.results import Finding, Role, Row, ScoredCell, variant_parts, variant_text
@@ -23,6 +26,9 @@ class ModelKey(NamedTuple):
     @classmethod
     def of(cls, row: Row) -> ModelKey:
         return cls(row.dataset, row.encoder, row.family, row.state, row.triple_rule, row.level)
+
+
+_ARM_COLUMNS = attrgetter(*ModelKey._fields, "objective", "variant", "trained_on")
 
 
 class Subject(NamedTuple):
@@ -127,8 +133,11 @@ class Index:
     def __init__(self, rows: Iterable[Row], findings: Sequence[Finding] = ()) -> None:
         self.findings = findings
         self._arms: dict[tuple[ModelKey, str, str, str], Arm] = {}
-        for row in rows:
-            self._arm_of(row).rows.setdefault(row.measure, []).append(row)
+        for _, run in itertools.groupby(rows, _ARM_COLUMNS):
+            of_one_arm = list(run)
+            by_measure = self._arm_of(of_one_arm[0]).rows
+            for row in of_one_arm:
+                by_measure.setdefault(row.measure, []).append(row)
 
     @staticmethod
     def of_cells(cells: Sequence[ScoredCell]) -> Index:
@@ -185,17 +194,20 @@ class Index:
         """The subject's model as its seeds initialise it."""
         return self.baseline(subject, "", Role.UNTRAINED.value)
 
+    @cached_property
+    def _asked(self) -> dict[tuple[str, Subject], list[Finding]]:
+        asked: dict[tuple[str, Subject], list[Finding]] = {}
+        for found in self.findings:
+            asked.setdefault((found.question, Subject.of(found)), []).append(found)
+        return asked
+
     def subjects(self, *questions: str) -> list[Subject]:
         """What these questions were asked of, in the order of the findings."""
-        asked = (found for found in self.findings if found.question in questions)
-        return list(dict.fromkeys(map(Subject.of, asked)))
+        return list(dict.fromkeys(subject for name, subject in self._asked if name in questions))
 
     def finding(
         self, question: str, subject: Subject, measure: str | None = None
     ) -> Finding | None:
         """The finding under one measure; by default the first, which is the paper's."""
-        for found in self.findings:
-            asked = found.question == question and measure in (None, found.key.get("measure"))
-            if asked and Subject.of(found) == subject:
-                return found
-        return None
+        asked = self._asked.get((question, subject), ())
+        return next((one for one in asked if measure in (None, one.key.get("measure"))), None)

@@ -147,7 +147,7 @@ class Figure:
         lines = sum(
             4 + len(panel.dots) if isinstance(panel, DotPanel) else 14 for panel in self.panels
         )
-        return lines <= 56 and not any(isinstance(panel, ImagePanel) for panel in self.panels)
+        return lines < 56 and not any(isinstance(panel, ImagePanel) for panel in self.panels)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from lamaudit.core.arrays import Array
@@ -35,8 +37,8 @@ _COLOURS = {
 }
 _STYLE = {
     "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.titleweight": "bold",
+    "axes.titlesize": 9,  # Not bold: each font that a PDF embeds takes a tenth of a second.
+    "axes.titley": 1,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -50,6 +52,7 @@ _STYLE = {
     "ytick.labelcolor": "#1c2430",
     "legend.frameon": False,
     "text.parse_math": False,
+    "text.hinting": "none",  # The layout measures text as the vector formats set it.
     "pdf.fonttype": 42,  # Publishers reject the default Type 3 fonts.
     "svg.fonttype": "none",
     "svg.hashsalt": "lamaudit",
@@ -69,7 +72,7 @@ class _Size(NamedTuple):
 
 _WIDE = _Size(7.4, 2.0, 104, 34, 0.17)
 _ONE_COLUMN = _Size(3.4, 1.7, 58, 20, 0.125)
-_ONE_COLUMN_STYLE = {"font.size": 7, "axes.titlesize": 7.5}
+_ONE_COLUMN_STYLE = {"font.size": 7, "axes.titlesize": 8}
 _LABEL_GAP = 0.55
 
 Legend = dict[str, Line2D]
@@ -224,7 +227,7 @@ def _compose(figure: Figure, size: _Size) -> matplotlib.figure.Figure:
     columns = min(figure.columns, len(figure.panels)) if size is _WIDE else 1
     grid = [figure.panels[at : at + columns] for at in range(0, len(figure.panels), columns)]
     heights = [max(_height(panel, columns, size) for panel in row) for row in grid]
-    canvas = matplotlib.figure.Figure(layout="constrained")
+    canvas = FigureCanvasAgg(matplotlib.figure.Figure()).figure
     places = canvas.add_gridspec(len(grid), columns, height_ratios=heights)
     legend: Legend = {}
     for down, row in enumerate(grid):
@@ -249,6 +252,8 @@ def _compose(figure: Figure, size: _Size) -> matplotlib.figure.Figure:
         canvas.legend(legend.values(), labels, loc="outside upper center", ncols=across)
         legend_rows = math.ceil(len(labels) / across)
     canvas.set_size_inches(size.width, sum(heights) + 0.19 * legend_rows + 0.1)
+    # A figure that kept its layout engine would be drawn twice at each saving.
+    ConstrainedLayoutEngine().execute(canvas)
     return canvas
 
 
@@ -265,7 +270,6 @@ def draw(figure: Figure) -> tuple[bytes, bytes]:
         )
         canvas = _compose(figure, _WIDE)
         canvas.savefig(svg, format="svg", metadata={"Date": None})
-        canvas.set_layout_engine("none")
         with matplotlib.style.context(_ONE_COLUMN_STYLE if figure.fits_a_column else {}):
             if figure.fits_a_column:
                 canvas = _compose(figure, _ONE_COLUMN)

@@ -89,7 +89,8 @@ def _data(described: Mapping[str, Any], is_named: bool) -> str:
 
 def _checkpoints(results: Results, settings: Mapping[str, Any]) -> Iterator[str]:
     """Which trained models were scored, and which was chosen. They go by step, and not by file."""
-    given = {(row.family, row.variant) for row in results.rows if row.role is Role.GIVEN}
+    role = Role.GIVEN.value
+    given = {(row.family, row.variant) for row in results.rows if row.objective == role}
     given = {(name, variant_parts(variant).get("checkpoint", "")) for name, variant in given}
     if not given:
         return

@@ -28,7 +28,7 @@ from lamaudit.report.methods import methods_paragraph, scope
 from lamaudit.report.opening import Opening, headline, sentence
 from lamaudit.report.outputs import METHODS_FILE, PAGE_FILE, SUMMARY_FILE, write_outputs
 from lamaudit.report.summary import summary_markdown
-from lamaudit.report.verdicts import evidence, prose_and_code, tone
+from lamaudit.report.verdicts import evidence, is_fault, prose_and_code
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ def _environment() -> jinja2.Environment:
     environment.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
     environment.tests["faint"] = lambda cell: isinstance(cell, Faint)
-    environment.globals.update(tone=tone, questions=QUESTIONS)
+    environment.globals.update(is_fault=is_fault, questions=QUESTIONS)
     plain = (column_groups, column_titles, row_groups, top_and_rest, evidence, headline, sentence)
     environment.filters.update(
         {function.__name__: function for function in plain},

@@ -73,11 +73,14 @@ def answers(findings: Sequence[Finding]) -> list[Answer]:
     return [Answer(group[0], group[1:]) for group in ranked if group]
 
 
-def tone(question: str, verdict: str) -> str:
-    """Whether a ``yes`` or a ``no`` is ``good`` or ``bad`` for the model; empty for other words."""
-    if verdict not in ("yes", "no") or question not in QUESTIONS:
-        return ""
-    return "bad" if (verdict == "yes") == QUESTIONS[question].yes_is_a_fault else "good"
+def is_fault(question: str, verdict: str) -> bool:
+    """Whether a ``yes`` or a ``no`` speaks against the model.
+
+    The other answer is not marked as good news: a copy of the target passes two of the questions.
+    """
+    return question in QUESTIONS and verdict == (
+        "yes" if QUESTIONS[question].yes_is_a_fault else "no"
+    )
 
 
 def prose_and_code(text: str) -> list[tuple[str, bool]]:

@@ -11,6 +11,7 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,8 @@ def _finding(flat: dict[str, Any]) -> Finding:
 def _rows(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
     """The rows of some columns. An end of an interval that is NaN is none."""
     count = len(columns["value"])
-    keys = (map(_text, columns.get(name, [""] * count)) for name in KEY_COLUMNS)
+    text = cache(_text)  # Most cells repeat.
+    keys = (map(text, columns.get(name, [""] * count)) for name in KEY_COLUMNS)
     ends = (
         [None if math.isnan(end) else end for end in columns.get(name, [math.nan] * count)]
         for name in ("low", "high")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
+from lamaudit.core.formatting import MISSING
 from lamaudit.core.index import Arm, Subject
 from lamaudit.report.audit.layout import (
     GIVEN,
@@ -13,8 +15,9 @@ from lamaudit.report.audit.layout import (
     figure,
     section,
     seed_dots,
+    table,
 )
-from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section
+from lamaudit.report.exhibits import Colour, DotPanel, Dots, Figure, Guide, Section, Table
 
 STATISTICS = {"linear": "Linear probe", "mlp": "MLP probe", "additivity": "Additivity error"}
 CHANCE = Guide(50, "chance")
@@ -92,6 +95,28 @@ def _rates_figure(index: AuditIndex, subjects: list[Subject], task: str) -> Figu
     return figure(task, f"Win rates for {task}", caption, panels, columns=3)
 
 
+def _rate(dots: Dots) -> str:
+    ends = " ({:.1f} to {:.1f})".format(*dots.interval) if dots.interval else ""
+    return MISSING if dots.centre is None else f"{dots.centre:.1f}{ends}"
+
+
+def _rates_table(index: AuditIndex, subjects: list[Subject]) -> Table | None:
+    """The same rates for models that came trained, which have no seeds to draw."""
+    rows: dict[tuple[str, str], list[str]] = {}
+    for task, (subject, label) in product(TASKS, index.names(subjects).items()):
+        for lines in zip(
+            *(_lines(index, subject, label, task, s) for s in STATISTICS), strict=True
+        ):
+            whose = lines[0].series + f" of {label}" * (len(subjects) > 1)
+            rows[task, label if lines[0].series == GIVEN else whose] = list(map(_rate, lines))
+    caption = (
+        f"In percent, with 95% intervals over test recordings; chance is {CHANCE.value}. "
+        + " ".join(f"{task.capitalize()} sets {what}." for task, what in TASKS.items())
+    )
+    columns, cells = ["Task", "Code", *STATISTICS.values()], ([*k, *v] for k, v in rows.items())
+    return table("succession", "Win rates", caption, columns, cells, labels=2)
+
+
 def succession_section(index: AuditIndex) -> Section | None:
     subjects = [
         subject for subject in index.subjects("succession") if index.own(subject, "destroyed")
@@ -100,6 +125,7 @@ def succession_section(index: AuditIndex) -> Section | None:
         subject for subject in subjects if subject in index.main or subject.objective == "repair"
     ]
     drawn += index.leading + index.without_loss
+    figures = (_rates_figure(index, drawn, task) for task in TASKS)
     return section(
         "Succession",
         "The code has learned succession if it picks the true successor more often than it does "
@@ -111,5 +137,5 @@ def succession_section(index: AuditIndex) -> Section | None:
             if index.scored
             else ""
         ),
-        *(_rates_figure(index, drawn, task) for task in TASKS),
+        *([_rates_table(index, drawn)] if drawn == index.leading else figures),
     )
