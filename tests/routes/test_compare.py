@@ -183,7 +183,7 @@ def test_where_none_beats_a_constant_none_is_best_and_the_terminal_says_why(tmp_
     assert (results.comparison["best"], results.comparison["tied"]) == (None, [])
     assert set(standings(results).values()) == {"not above a constant"}
     print_summary(results)
-    assert "No model is best: none beats a constant code" in capsys.readouterr().out
+    assert "No model is best. None beats a constant code" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("named", "best"), [(12, "steady"), (5, None)])

@@ -26,6 +26,7 @@ _SCREEN = 24
 _PROGRESS = 3
 """The lines that a command has printed by then. A table that is cut anyway leaves room for them."""
 _FEWEST_ROWS, _TRACEBACKS_SHOWN, _LONGEST_NAME, _GAP = 2, 2, 30, "  "
+_BRIEFEST = 4
 _WEIGHTIEST = ("certificate", "succession")
 _MORE = "(More in the report.)"
 _TRACEBACK = "Traceback (most recent call last):"
@@ -141,7 +142,7 @@ def _verdicts(opening: Opening, brevity: int) -> Iterator[str]:
     told = [one for one in opening.answered if one.primary.question not in ABOUT_THE_CODE]
     if opening.lineup and brevity:
         told.sort(key=lambda one: one.primary.question not in _WEIGHTIEST)
-        told = told[: 4 - brevity]
+        told = told[: _BRIEFEST - brevity]
     words: list[str] = []
     for answer in opening.answered:
         word = f"{answer.primary.question}: {answer.primary.verdict}"
@@ -163,7 +164,7 @@ def _picks(opening: Opening, brevity: int) -> Iterator[str]:
         lead, *rest = (one for one in pick[1] if one != first["note"])
         further = [f"On {one['data']}, {one['best'] or 'none'} is best." for one in others]
         yield from _paragraph(
-            [lead, *rest[:1], *further, *rest[1:]], 3 if brevity else 4, f"{pick[0]}:"
+            [lead, *rest[:1], *further, *rest[1:]], 3 if brevity else 4, f"{pick[0]}."
         )
         yield from _paragraph([first["note"]], 6 if brevity < 2 else 3)
 
@@ -193,7 +194,7 @@ def _report_line(results: Results) -> Iterator[str]:
 def _around_the_table(
     opening: Opening, has_table: bool, brevity: int
 ) -> tuple[list[str], list[str]]:
-    """The lines above it and below it, at a ``brevity`` from 0 to 2."""
+    """The lines above it and below it, at a ``brevity`` from 0 to ``_BRIEFEST``."""
     results, spare = opening.results, brevity == 0
     if opening.came_trained and has_table and results.kind == "score":
         above = _paragraph([opening.about], 1 + spare)
@@ -205,8 +206,8 @@ def _around_the_table(
         *_verdicts(opening, brevity),
         *_paragraph(opening.problems, 2 + 2 * spare, "Wrong:", _MORE),
         *_paragraph(opening.warnings, 2, "Warnings:", _MORE),
-        *_failures(results, (5, 4, 2)[brevity]),
-        *_paragraph(opening.next_steps[:1], 3 - brevity // 2, "Next:"),
+        *_failures(results, (5, 4, 2)[min(brevity, 2)]),
+        *_paragraph(opening.next_steps[:1], 3 if brevity < 2 else 2, "Next:"),
     ]
     return above, [*below, *_report_line(results)]
 
@@ -215,7 +216,7 @@ def _screen(opening: Opening) -> list[str]:
     """The sentences give way to the table, and its last rows to the sentences that must stay."""
     table = _main_table(opening, opening.lineup) if opening.lineup else None
     title = _paragraph([f"{table.title}:"], 1) if table and opening.came_trained else []
-    for brevity in range(3):
+    for brevity in range(_BRIEFEST + 1):
         above, below = _around_the_table(opening, bool(table), brevity)
         room = _SCREEN - len(above) - len(title) - len(below)
         rows = _table(table, room if brevity else sys.maxsize)

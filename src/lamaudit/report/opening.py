@@ -103,7 +103,8 @@ class Opening:
         """As ``choice`` gives it, if the models are ranked."""
         if not (lineup := self.lineup) or not (comparison := lineup.comparison):
             return None
-        verdict, why = choice(comparison, lineup.target)
+        code = f"The code of {comparison['best']}" if self._better_baseline else "Its code"
+        verdict, why = choice(comparison, lineup.target, code)
         if self._better_baseline:
             verdict += f", though a plain {self._better_baseline[0]} does better"
         where = f"On {comparison['data']}, {verdict[0].lower()}{verdict[1:]}"
@@ -218,7 +219,9 @@ class Opening:
             if self._better_baseline:
                 name, theirs, own = self._better_baseline
                 found.append(
-                    f"The {name} scores {two_decimals(theirs)} against {two_decimals(own)}."
+                    f"The {name}, with no training, beats the pick on the "
+                    f"{lineup.comparison['title'].lower()}: {two_decimals(theirs)} against "
+                    f"{two_decimals(own)}."
                 )
             found += self._faults_by_model(lineup)
         elif self.came_trained and self.results.verdicts.get("leakage") == "yes":

@@ -25,7 +25,7 @@ from lamaudit.report.exhibits import (
 )
 from lamaudit.report.latex import figure_tex, paragraph_tex, table_tex
 from lamaudit.report.methods import methods_paragraph, scope
-from lamaudit.report.opening import Opening, headline, sentence
+from lamaudit.report.opening import Opening, headline
 from lamaudit.report.outputs import METHODS_FILE, PAGE_FILE, SUMMARY_FILE, write_outputs
 from lamaudit.report.summary import summary_markdown
 from lamaudit.report.verdicts import evidence, is_fault, prose_and_code
@@ -69,7 +69,7 @@ def _environment() -> jinja2.Environment:
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
     environment.tests["faint"] = lambda cell: isinstance(cell, Faint)
     environment.globals.update(is_fault=is_fault, questions=QUESTIONS)
-    plain = (column_groups, column_titles, row_groups, top_and_rest, evidence, headline, sentence)
+    plain = (column_groups, column_titles, row_groups, top_and_rest, evidence, headline)
     environment.filters.update(
         {function.__name__: function for function in plain},
         prose_and_code=prose_and_code,

@@ -78,7 +78,7 @@ def summary_markdown(results: Results) -> str:
         failed = counted(len(results.failures), "cell")
         lines += [f"**Incomplete: {failed} failed or missing.** The report lists them.", ""]
     if pick := opening.pick:
-        lines += _section("Which model to pick", [escape(" ".join([f"{pick[0]}:", *pick[1]]))])
+        lines += _section("Which model to pick", [escape(" ".join([f"{pick[0]}.", *pick[1]]))])
     lines += _section("What is wrong", [f"- {escape(one)}" for one in opening.problems])
     # Where models are ranked, the answers are about the first, and its table has the others.
     found = [line for a in opening.answered for line in _result(a, {} if pick else a.dissent)]

@@ -24,23 +24,23 @@ from lamaudit.report.methods import listed
 
 _MOST_NAMED = 3
 _WHY_NONE: dict[NoBest | None, str] = {
-    "not-measured": "none could be set against a constant code.",
-    "no-measure": "nothing that was measured can tell which is better.",
-    "constant": "none beats a constant code by {measures}.",
-    "copies": "only codes that copy the state beat a constant code by {measures}.",
-    "same-codes": "they all give the very same codes. Were their weights loaded?",
-    "few-recordings": "the test recordings are too few to show that the leader, {first}, beats a "
+    "not-measured": "None could be set against a constant code.",
+    "no-measure": "Nothing that was measured can tell which is better.",
+    "constant": "None beats a constant code by {measures}.",
+    "copies": "Only codes that copy the state beat a constant code by {measures}.",
+    "same-codes": "They all give the very same codes. Were their weights loaded?",
+    "few-recordings": "The test recordings are too few to show that the leader, {first}, beats a "
     "constant code.",
-    "seen-validation": "they may have trained on the validation recordings, which favours one that "
+    "seen-validation": "They may have trained on the validation recordings, which favours one that "
     f"memorised them. Name at least {FEWEST_TO_CHOOSE} independent recordings with "
     "--test-recordings, in a new plan if this is one.",
 }
 _LEADS = {
-    "probe_few_labels": f"its code alone gives the {{}} best, from {FEW} labels:",
-    "action_gain": "its code adds most to a probe of the {} that sees the scene: a gain in R² of",
-    "motion_probe_few_labels": f"its code alone gives the motion best, from {FEW} pairs: an R² of",
-    "motion_probe": "its code alone gives the motion best: an R² of",
-    "motion_gain": "its code adds most to a probe of the motion that sees the scene: a gain of",
+    "probe_few_labels": f"alone gives the {{}} best, from {FEW} labels:",
+    "action_gain": "adds most to a probe of the {} that sees the scene: a gain in R² of",
+    "motion_probe_few_labels": f"alone gives the motion best, from {FEW} pairs: an R² of",
+    "motion_probe": "alone gives the motion best: an R² of",
+    "motion_gain": "adds most to a probe of the motion that sees the scene: a gain of",
 }
 _ONLY_IF = {
     "motion": " if the agent makes most of the motion",
@@ -70,12 +70,12 @@ def condition(comparison: Comparison) -> str:
     return _ONLY_IF.get(headline.needs, "") if headline else ""
 
 
-def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
+def _why_best(comparison: Comparison, target: str, code: str) -> Iterator[str]:
     best, *others = comparison["models"]
     end = "highest" if comparison["higher_is_better"] else "lowest"
-    lead = _LEADS.get(comparison["by"], f"it has the {end} {comparison['title'].lower()}:")
+    lead = _LEADS.get(comparison["by"], f"has the {end} {comparison['title'].lower()}:")
     ends = best["interval"] and f" (95% interval {span(best['interval'], two_decimals)})"
-    yield f"{lead.format(target)} {two_decimals(best['test'])}{ends or ''}."
+    yield f"{code} {lead.format(target)} {two_decimals(best['test'])}{ends or ''}."
     standings = {one["standing"] for one in others}
     if "better on test" in standings:
         yield "It won on validation; quote it, though the test recordings favour another."
@@ -87,15 +87,18 @@ def _why_best(comparison: Comparison, target: str) -> Iterator[str]:
     if any((one["validation"] or 0) > (best["validation"] or 0) for one in copies):
         yield "A code that copies the state scores higher, but has not learned what changed."
     if comparison["beside"] and comparison["by"] in ("action_gain", "motion_gain"):
-        yield "The gain decides, since the codes say little without the scene."
+        few = f"{FEW} {'labels' if comparison['by'] == 'action_gain' else 'pairs'}"
+        yield f"The gain decides, since with only {few} no model adds much about the {target}."
 
 
-def choice(comparison: Comparison, target: str = "action") -> tuple[str, list[str]]:
-    """Which model to keep, and the sentences that say why. The first follows a colon."""
+def choice(
+    comparison: Comparison, target: str = "action", code: str = "Its code"
+) -> tuple[str, list[str]]:
+    """Which model to keep, and the sentences that say why. They call its code ``code``."""
     note = list(filter(None, [comparison["note"]]))
     if comparison["best"] is not None:
         verdict = f"Keep {comparison['best']}{condition(comparison)}"
-        return verdict, [*_why_best(comparison, target), *note]
+        return verdict, [*_why_best(comparison, target, code), *note]
     titles = [comparison["title"], *map(_title, filter(None, [comparison["beside"]]))]
     why, first = _WHY_NONE[comparison["why_none"]], comparison["models"][0]["name"]
     why = why.format(first=first, measures=" or ".join(titles).lower())
@@ -167,9 +170,12 @@ def _panel(lineup: Lineup, comparison: Comparison, measure: str) -> PlotPanel:
 def _curve(lineup: Lineup, suffix: str) -> Figure | None:
     if not (comparison := lineup.comparison) or not courses(lineup):
         return None
-    panels = [
-        _panel(lineup, comparison, by) for by in (comparison["by"], comparison["beside"]) if by
+    beside = comparison["beside"]
+    measures = [
+        comparison["by"],
+        *([beside] if beside and not lineup.all_score_zero(beside) else []),
     ]
+    panels = [_panel(lineup, comparison, measure) for measure in measures]
     shown = [y for one in panels for each in one.series for y in each.y]
     shown += [guide.value for one in panels for guide in one.y_guides]
     ends = min(shown), max(shown)
@@ -191,7 +197,7 @@ def models_sections(index: AuditIndex) -> Iterator[Section | None]:
         shown = models_table(lineup, suffix), _curve(lineup, suffix)
         if suffix:
             verdict, why = choice(comparison, lineup.target) if comparison else ("", [])
-            text = " ".join([f"{verdict}:", *why]) if why else ""
+            text = " ".join([f"{verdict}.", *why]) if why else ""
             yield section(f"Further models{where}", text, *shown)
         elif is_given:
             yield section("", "", *shown, main=True, first=True)

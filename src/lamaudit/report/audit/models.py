@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lamaudit.audit.picking import MARGIN
 from lamaudit.core.formatting import Format, span, two_decimals, whole_percent
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.results import ComparedModel, Comparison, Role, every_comparison, variant_parts
@@ -87,6 +88,10 @@ class Lineup:
     target: str
     columns: list[_Column]
 
+    def all_score_zero(self, *measures: str) -> bool:
+        """Whether every model's number is too near zero to count."""
+        return all(abs(line.value(*measures)) < MARGIN for line in self.models)
+
     def verdicts(self, index: AuditIndex, lines: Iterable[Line]) -> list[list[str]]:
         """For each of these models, its verdict on every question; empty where it has none."""
         found = {(Subject.of(one), one.question): one.verdict for one in reversed(index.findings)}
@@ -166,6 +171,12 @@ def _bar(line: Line, lineup: Lineup) -> dict[str, float]:
     return {} if line.arm.model.family == CONSTANT else parts
 
 
+def _too_few(lineup: Lineup) -> _Column | None:
+    """The column of the probe from few labels, if that read nothing from any model."""
+    few = (one for one in lineup.columns if one.measures[0].endswith("few_labels"))
+    return next((one for one in few if lineup.all_score_zero(*one.measures)), None)
+
+
 def _words(lineup: Lineup) -> tuple[str, str]:
     """The table's title and its caption."""
     what, comparison = lineup.target, lineup.comparison
@@ -187,6 +198,12 @@ def _words(lineup: Lineup) -> tuple[str, str]:
         ]
         if any(column.measures == ("own_decoder_gain",) for column in lineup.columns):
             told.append("Gain: how much better than the source the model's decoder predicts.")
+    if few := _too_few(lineup):
+        whose = "any model's code" if lineup.models[1:] else "this code"
+        told.append(
+            f"{few.heading[1]} are too few to read the {what} from {whose}: 0 is no better than "
+            "guessing."
+        )
     told += ["The last rows are baselines that need no training."] * bool(lineup.baselines)
     if comparison and comparison["why_none"] != "no-measure":
         told.append(
@@ -204,7 +221,9 @@ def models_table(lineup: Lineup, suffix: str = "") -> Table | None:
     cells: list[tuple[Heading, float, list[str]]] = [("Model", math.inf, [n for n, *_ in lines])]
     if comparison:
         cells.append(("Standing", math.inf, [one["standing"] if one else "" for one in entries]))
-    for (group, heading), measures, priority, shown in lineup.columns:
+    for column in lineup.columns:
+        (group, heading), measures, priority, shown = column
+        priority *= column != _too_few(lineup)
         texts = [shown(line.value(*measures)) for line in lines]
         if comparison and measures == (comparison["by"],):
             ends = [span(one["interval"], shown) if one else "" for one in entries]
