@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.tiny_runs import paper_run, score_run
 
+from lamaudit.cli.summary import print_summary
 from lamaudit.core.formatting import MINUS, number, span
 from lamaudit.core.index import Index
 from lamaudit.core.results import Row
@@ -94,6 +95,15 @@ def test_the_paper_preset_has_every_exhibit_of_the_paper(results):
         "The retraining control",
         "Each model",
     ]
+
+
+@pytest.mark.parametrize("columns", ["60", "80"])
+@pytest.mark.system
+def test_the_paper_preset_ends_in_one_screen(results, columns, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", columns)
+    print_summary(results)
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) <= 24 and "certificate: " in printed
 
 
 @pytest.mark.system

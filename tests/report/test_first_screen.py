@@ -120,6 +120,20 @@ def test_the_bar_and_the_curve_show_the_table_s_numbers(results):
     assert all(min(bar.values()) >= 0 and sum(bar.values()) <= 1 for bar in table.bars if bar)
 
 
+def test_a_column_of_zeros_is_explained_and_gets_no_curve(results):
+    by_gain = results.comparison | {"by": "action_gain", "beside": "probe_few_labels"}
+    zeros = [r._replace(value=0.0) if r.measure == "probe_few_labels" else r for r in results.rows]
+    for rows, is_zero in ((results.rows, False), (zeros, True)):
+        table, curve = sections(replace(results, rows=rows, comparison=by_gain))[0].exhibits
+        assert ("32 labels are too few" in table.caption) == is_zero
+        assert len(curve.panels) == (1 if is_zero else 2)
+
+
+def test_the_diagnostics_say_which_checkpoint_they_are_about(results):
+    (ranks,) = [e for one in sections(results) for e in one.exhibits if e.name == "collapse"]
+    assert [row[0].split(", ")[-1] for row in ranks.rows] == ["step=200.pt"]
+
+
 def test_names_that_are_shortened_stay_distinct():
     names = [f"{'run/' * 5}lr={rate}/{'checkpoints/' * 2}last.ckpt" for rate in "123"]
     table = Table(

@@ -1,4 +1,5 @@
 import html
+import itertools
 from xml.etree import ElementTree
 
 from support.gallery import (
@@ -15,7 +16,7 @@ from lamaudit.report.exhibits import DotPanel, Dots, Figure, Section, Table
 from lamaudit.report.latex import escape, table_tex
 from lamaudit.report.methods import scope
 from lamaudit.report.render import page_html, render
-from lamaudit.report.verdicts import answers
+from lamaudit.report.verdicts import answers, is_fault
 
 
 def dots(*values):
@@ -92,6 +93,11 @@ def test_the_page_names_a_subject_that_disagrees():
     page = page_html(results, [], {})
     assert "About: the model on kitchen" in page
     assert "raises</span> for the model on surgery." in page
+
+
+def test_only_answers_that_speak_against_the_model_are_marked():
+    asked = itertools.product(("informative", "leakage"), ("yes", "no", "unresolved"))
+    assert [one for one in asked if is_fault(*one)] == [("informative", "no"), ("leakage", "yes")]
 
 
 def test_dissent_names_a_subject_under_the_same_measure_first():

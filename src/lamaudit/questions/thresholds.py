@@ -29,9 +29,14 @@ FEWEST_PAIRS = {"train": 50, "val": 20}
 _BY_HAND = {DIFFERENCE: "a plain {} difference", TARGET_COPY: "a copy of the target"}
 
 
+def differenced(*encoders: str | None) -> str:
+    """What the plain difference is named after, on data with these encoders."""
+    return "pixel" if set(encoders) == {"pixels"} else "feature"
+
+
 def baseline_name(cell: ScoredCell) -> str:
     """A hand-built code in words, as the table of models has it."""
-    return _BY_HAND[cell.key.family].format("pixel" if cell.key.encoder == "pixels" else "feature")
+    return _BY_HAND[cell.key.family].format(differenced(cell.key.encoder))
 
 
 def against(interval: Interval | None, threshold: float) -> str:

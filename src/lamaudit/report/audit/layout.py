@@ -23,7 +23,7 @@ ARM_COLOURS: dict[str, Colour] = dict(
 ERRORS = ("additivity", "reversibility")
 PAIRINGS = ("real", "destroyed")
 ARM_COLUMNS = [(arm, on) for arm in ("Unconstrained", "Constrained") for on in PAIRINGS]
-_MODEL_PARTS, _MOST_DRAWN = 4, 8
+_MODEL_PARTS, _VARIANT, _MOST_DRAWN = 4, 6, 8
 
 Heading = str | tuple[str, str]
 
@@ -120,9 +120,12 @@ class AuditIndex(Index):
         others = [_name_parts(subject) for subject in self.described]
         differing = [
             at
-            for at in range(_MODEL_PARTS + 3)
+            for at in range(_VARIANT + 1)
             if len({own[at] for own in [*parts.values(), *others * (at < _MODEL_PARTS)]}) > 1
         ]
+        # A ranked checkpoint is named also where it is shown without the others.
+        if len({one.variant for one in self.scored}) > 1 and _VARIANT not in differing:
+            differing.append(_VARIANT)
         if not any(at < _MODEL_PARTS for at in differing):
             # One model in all: a reference model goes by its data, and the user's by its own name.
             differing.insert(0, 0 if any(subject.model.state for subject in self.described) else 2)

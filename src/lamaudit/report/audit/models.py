@@ -15,6 +15,7 @@ from lamaudit.measures.content.action_content import FEW
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
 from lamaudit.questions import QUESTIONS
+from lamaudit.questions.thresholds import differenced
 from lamaudit.report.audit.layout import AuditIndex, Heading, data_name, table
 from lamaudit.report.exhibits import Faint, Strong, Table
 
@@ -106,8 +107,7 @@ def _data(arm: Arm) -> tuple[str | None, ...]:
 def _baselines(index: AuditIndex, models: Sequence[Line]) -> list[Line]:
     """On several data sets or gaps, the plain difference alone."""
     used = {_data(line.arm) for line in models if line.arm}
-    kind = "pixel" if {encoder for _, encoder, _ in used} == {"pixels"} else "feature"
-    names = {DIFFERENCE: f"{kind} difference"}
+    names = {DIFFERENCE: f"{differenced(*(encoder for _, encoder, _ in used))} difference"}
     names |= {} if len(used) > 1 else {TARGET_COPY: "target copy", CONSTANT: "constant code"}
     is_one_set = len({data[:2] for data in used}) == 1
     return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lamaudit.core.formatting import decimals, number, span
 from lamaudit.core.index import Arm
+from lamaudit.questions.thresholds import differenced
 from lamaudit.report.audit.layout import (
     ERRORS,
     AuditIndex,
@@ -17,7 +18,7 @@ from lamaudit.report.exhibits import Section, Table
 
 _REFERENCES = {
     "constant": "a constant code",
-    "difference": "the feature difference",
+    "difference": "the {} difference",
     "quantised-difference": "that difference, quantised",
 }
 EXACT = {
@@ -45,7 +46,10 @@ def _codes(index: AuditIndex) -> list[tuple[str, Arm]]:
             (name(subject.model.family, index.own(subject)), index.own(subject))
             for subject in index.scored
         ),
-        *((name(_REFERENCES[arm.model.family], arm), arm) for arm in references),
+        *(
+            (name(_REFERENCES[arm.model.family].format(differenced(arm.model.encoder)), arm), arm)
+            for arm in references
+        ),
     ]
 
 
@@ -81,8 +85,8 @@ def _errors(codes: list[tuple[str, Arm]]) -> Table | None:
 def scored_section(index: AuditIndex) -> Section | None:
     return section(
         "The algebraic errors",
-        "Without any training, a constant code scores exactly 1 and 2, and a plain difference of "
-        "features scores 0. A higher error on destroyed pairings may only mean that the model "
+        "Without any training, a constant code scores exactly 1 and 2, and a plain difference "
+        "scores 0. A higher error on destroyed pairings may only mean that the model "
         "never saw such pairs: testing the certificate takes retraining.",
         _errors(_codes(index)),
     )
