@@ -117,6 +117,35 @@ def test_absolute_actions_do_not_hide_a_copy():
     assert found["leakage"].estimate > 0.8 and found["leakage"].details["copied_frame"] is None
 
 
+def test_absolute_actions_neither_condemn_a_step_nor_favour_a_leak(tmp_path, no_rendering):
+    def scored(apart):
+        """The goal is the target's two leading features, in recordings that lie so far apart."""
+        starts = np.random.default_rng(0).normal(0, apart, (50, 2))[WALKED.dataset.state_recording]
+        data = replace(WALKED.dataset, features=np.float32(WALKED.controllable[:, :2] + starts))
+        data = cases_hard.with_absolute_actions(data, None)
+        models = {"step": lambda a, b: b - a, "leak": lambda a, b: (b - 0.8 * a)[:, :1]}
+        asked = {"questions": ["action-content", "transfer"], "max_pairs": 150, "max_triples": 150}
+        asked |= {"workers": 1, "bootstrap_draws": 200}
+        return lamaudit.score(data, model=models, out=tmp_path / str(apart), **asked)
+
+    assert scored(0).comparison["best"] == "step"
+    results = scored(30)  # The source now leaves under 0.02 of the goal open.
+    assert results.comparison["why_none"] == "no-measure"
+    of_step = {one.question: one.verdict for one in results.findings if "step" in one.subject}
+    assert (of_step["action-content"], of_step["transfer"]) == ("unresolved", "unresolved")
+
+
+def test_a_code_of_an_action_that_the_features_miss_is_not_called_uninformative():
+    unseen = np.random.default_rng(0).standard_normal((len(WALKED.controllable), 2))
+    source, target = WALKED.dataset.source, WALKED.dataset.target
+    dataset = replace(WALKED.dataset, action=unseen[target] - unseen[source], action_names=())
+    world = World("unseen", simulate=lambda seed: dataset)
+    case = Case("", world, {GIVEN: lambda training: lambda a, b: unseen[b] - unseen[a]}, {})
+    assert repetition(world).findings(case, ["informative"])["informative"].verdict == "no"
+    found = repetition(world).findings(case, ["informative", "action-content"])
+    assert_answers(found, "unresolved yes")
+
+
 @pytest.mark.parametrize(("beside", "verdict"), [(0.0, "no"), (0.27, "unresolved")])
 def test_a_code_that_is_mostly_a_level_is_cleared_only_if_the_action_gives_it(beside, verdict):
     level, other = np.random.default_rng(0).standard_normal((2, len(WALKED.controllable), 1))

@@ -8,11 +8,12 @@ from functools import cache
 
 from lamaudit.audit.cells import Cell
 from lamaudit.audit.checkpoints import step_in_name, with_same_codes
-from lamaudit.audit.comparison_notes import caveat, what_would_decide
+from lamaudit.audit.comparison_notes import ABSOLUTE, caveat, what_would_decide
 from lamaudit.audit.decoder_faults import decoder_faults
 from lamaudit.audit.motion import defaults_for, why_no_motion
 from lamaudit.audit.picking import (
     DEFAULT_MEASURES,
+    WITH_ABSOLUTE_ACTIONS,
     Candidate,
     Pick,
     Resamplings,
@@ -258,6 +259,12 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
     chosen = Pick(by or (contest.defaults or DEFAULT_MEASURES[-1])[0], [], None)
     if is_measured:
         chosen = pick(distinct, measures, resamplings)
+    note = caveat(HEADLINES[chosen.by])
+    if not is_measured:
+        note = what_would_decide(HEADLINES[chosen.by], contest.no_motion)
+    elif not by and tuple(contest.defaults) == WITH_ABSOLUTE_ACTIONS:
+        # The source can leave so little of a position open that no code could gain the margin.
+        note, is_measured = ABSOLUTE, bool(chosen.contenders)
     chosen = chosen._replace(best=None) if was_seen or all_same else chosen
     beside = next((measure for measure in measures if measure != chosen.by), None)
     ranking = _Ranking(contest, candidates, chosen, beside, resamplings, is_measured)
@@ -285,6 +292,6 @@ def compare_models(contest: Contest, by: str | None) -> Comparison:
         constant=floor if is_measured else None,
         confidence=CONFIDENCE,
         models=models,
-        note=caveat(headline) if is_measured else what_would_decide(headline, contest.no_motion),
+        note=note,
         others=[],
     )

@@ -16,6 +16,10 @@ _CAVEATS = {
     "from the agent, and favours wide codes. It compares only models that predict the same thing. "
     "`lamaudit bench` tests a model against distractors.",
 }
+ABSOLUTE = (
+    "The actions look absolute, so only what a code adds to the source can rank it, and that is "
+    "small even for a good code. --relative-actions would tell the codes apart better."
+)
 _DECODERS = (
     "Any of these would decide: actions or labels; the recordings' frames, whose motion stands in "
     "for actions (give the recordings, with --encoder for a model that takes features); or a "

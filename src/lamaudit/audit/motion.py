@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamaudit.audit.picking import DEFAULT_MEASURES
+from lamaudit.audit.picking import DEFAULT_MEASURES, WITH_ABSOLUTE_ACTIONS
 from lamaudit.audit.settings import StudySettings
 from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError
@@ -17,6 +17,7 @@ from lamaudit.data.dataset import SPLITS, Dataset, Frames
 from lamaudit.features.cache import cache_folder
 from lamaudit.features.flow import opencv
 from lamaudit.features.motion import BLANK, DRIFTING, SHAKEN, Motion, transition_motion
+from lamaudit.measures.content.shares import has_absolute_actions
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.samples import Samples
 from lamaudit.pairing.pairings import Pairings
@@ -53,7 +54,7 @@ def defaults_for(dataset: Dataset) -> Sequence[str]:
     """The measures that rank models on this data. No lesser one stands in where they fail."""
     with_actions, with_frames, with_features = DEFAULT_MEASURES
     if _is_annotated(dataset):
-        return with_actions
+        return WITH_ABSOLUTE_ACTIONS if has_absolute_actions(dataset) else with_actions
     has_frames = dataset.frames is not None or dataset.motion is not None or why_no_motion(dataset)
     return with_frames if has_frames else with_features
 

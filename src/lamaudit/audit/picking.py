@@ -30,6 +30,8 @@ DEFAULT_MEASURES = ((FEW_LABELS, ACTION_GAIN), (MOTION_FEW_LABELS, MOTION_GAIN),
 """What ranks the models: with actions or labels, with frames alone, and with features alone.
 
 The rule in benchmarks/predicting_success chose the first of each."""
+WITH_ABSOLUTE_ACTIONS = (ACTION_GAIN,)
+"""From the code alone, a goal position is read from a leak of the pose, and never from a step."""
 
 MARGIN = 0.02
 """The least lead over a constant code that counts."""

@@ -18,10 +18,11 @@ from lamaudit.measures.content.action_content import (
 )
 from lamaudit.measures.content.probes import PROBE_UNITS
 from lamaudit.measures.content.readings import probed_transitions
+from lamaudit.measures.content.shares import has_absolute_actions
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.questions.action import why_no_probe
 from lamaudit.questions.question import Evidence, Question
-from lamaudit.questions.thresholds import Reading
+from lamaudit.questions.thresholds import Reading, against
 
 THRESHOLD = 0.02
 
@@ -33,6 +34,10 @@ _OPENINGS = {
     "unresolved": "It is open whether the code gives the {} beyond what the source frame gives",
 }
 _COPY_PASSES = "A copy of the target can pass this too: see leakage and transfer."
+ABSOLUTE = (
+    "The actions look absolute, so even a code of the true step may score this low. "
+    "--relative-actions would tell."
+)
 
 
 def chance(evidence: Evidence) -> float:
@@ -50,6 +55,18 @@ def how_it_is_read(gain: float, linear: float, nonlinear: float) -> str:
     return "not linearly" if linear < nonlinear / 2 else "linearly"
 
 
+def gain_verdict(gain: Reading) -> str:
+    """The verdict on the action gain.
+
+    The source gives nearly all of an absolute action, and a step then adds less than the threshold.
+    So there a ``no`` needs a gain under that share of what the source leaves open.
+    """
+    if gain.verdict != "no" or not has_absolute_actions(gain.evidence.pairings.dataset):
+        return gain.verdict
+    left_open = 1 - gain.evidence.index.own(gain.subject).mean(WITHOUT_TARGET)
+    return "no" if against(gain.interval, THRESHOLD * left_open) == "no" else "unresolved"
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if not (gain := Reading.of(HEADLINES[ACTION_GAIN], THRESHOLD, subject, evidence, decimals)):
         return
@@ -58,8 +75,9 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         what, unit = "label", PROBE_UNITS["balanced_accuracy"]
     arm, floor = evidence.index.own(subject), chance(evidence)
     linear, nonlinear = arm.mean(LINEAR), arm.mean(NONLINEAR)
-    readable = "not there" if gain.verdict == "no" else gain.verdict
-    if gain.verdict == "yes":
+    verdict = gain_verdict(gain)
+    readable = "not there" if verdict == "no" else verdict
+    if verdict == "yes":
         skills = ((score - floor) / (1 - floor) for score in (linear, nonlinear))
         readable = how_it_is_read(gain.effect.mean, *skills)
     # Rounded first, so that the three numbers add up as they are shown.
@@ -76,8 +94,8 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         f"A yes needs a gain of more than {THRESHOLD:g}.",
         baseline,
     ]
-    note = _COPY_PASSES if gain.verdict == "yes" else ""
-    yield gain.finding(gain.verdict, headline, sentences, note, caution, readable=readable)
+    note = _COPY_PASSES if verdict == "yes" else ABSOLUTE * (verdict != gain.verdict)
+    yield gain.finding(verdict, headline, sentences, note, caution, readable=readable)
 
 
 QUESTION = Question(
@@ -89,8 +107,8 @@ QUESTION = Question(
     claims={
         "yes": "A small probe reads more of the action from the code and the source than from "
         "the source alone.",
-        "no": "A small probe reads no more of the action from the code and the source than from "
-        "the source alone, to within 0.02.",
+        "no": "A small probe reads no more of the recorded action or label from the code and the "
+        "source than from the source alone, to within 0.02.",
     },
     obstacle=why_no_probe,
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from lamaudit.core.formatting import decimals, percent
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
+from lamaudit.measures.content.action_content import ACTION_GAIN
 from lamaudit.measures.content.change import CHANGE, CHANGE_SHARE, NEARER_THE_TARGET, TARGET_STILLS
 from lamaudit.measures.content.motion import (
     MOTION_CAN_MISLEAD,
@@ -52,11 +53,22 @@ def _follows_the_target(subject: Subject, evidence: Evidence) -> bool:
     return any(each.get(NEARER_THE_TARGET, [0])[0] > THRESHOLD for each in items)
 
 
+def _adds_to_the_source(subject: Subject, evidence: Evidence) -> bool:
+    """Whether the code is shown to give action or motion, which coarse features can miss."""
+    gains = (
+        Reading.of(HEADLINES[name], THRESHOLD, subject, evidence)
+        for name in (ACTION_GAIN, MOTION_GAIN)
+    )
+    return any(gain and gain.verdict == "yes" for gain in gains)
+
+
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if share := Reading.of(HEADLINES[CHANGE_SHARE], THRESHOLD, subject, evidence):
         verdict, but = share.verdict, ""
         if verdict == "no" and _follows_the_target(subject, evidence):
             verdict, but = "unresolved", ", but the code does follow the target frame"
+        elif verdict == "no" and _adds_to_the_source(subject, evidence):
+            verdict, but = "unresolved", ", but the code shows a change that the features do not"
         headline = (
             f"{_OPENINGS[verdict]}: beyond the source frame, the change explains "
             f"{share.with_interval} of the code's most telling direction{but}"

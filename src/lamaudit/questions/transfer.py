@@ -8,7 +8,7 @@ from lamaudit.core.formatting import decimals
 from lamaudit.core.index import Subject
 from lamaudit.core.results import Finding
 from lamaudit.measures.content.action_content import ACTION_CONTENT, ACTION_GAIN, NONLINEAR
-from lamaudit.measures.content.shares import SHARES, TRANSFER_SHARE
+from lamaudit.measures.content.shares import SHARES, TRANSFER_SHARE, has_absolute_actions
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.questions import action_content
 from lamaudit.questions.action import why_no_probe
@@ -30,6 +30,12 @@ _COARSE_LABELS = (
 )
 
 
+def _unless_absolute(reading: Reading) -> str:
+    """Its verdict, but no ``no`` on absolute actions: a step by itself never gives a position."""
+    is_blind = reading.verdict == "no" and has_absolute_actions(reading.evidence.pairings.dataset)
+    return "unresolved" if is_blind else reading.verdict
+
+
 def _conditions(subject: Subject, evidence: Evidence, what: str) -> Iterator[tuple[str, str]]:
     """Whether each thing holds that a large share needs besides, and the number that says so.
 
@@ -39,17 +45,20 @@ def _conditions(subject: Subject, evidence: Evidence, what: str) -> Iterator[tup
         yield {"yes": "no", "no": "yes"}.get(leakage.verdict, "unresolved"), leakage.signs[0]
     threshold = action_content.THRESHOLD
     if gain := Reading.of(HEADLINES[ACTION_GAIN], threshold, subject, evidence, decimals):
-        yield gain.verdict, f"it adds {gain.with_interval} to what the source tells of the {what}"
+        told = f"it adds {gain.with_interval} to what the source tells of the {what}"
+        yield action_content.gain_verdict(gain), told
     threshold = LEAST_READ + action_content.chance(evidence)
     if alone := Reading.of(HEADLINES[NONLINEAR], threshold, subject, evidence, decimals):
-        yield alone.verdict, f"a probe of the {what} scores {alone.with_interval} from it alone"
+        told = f"a probe of the {what} scores {alone.with_interval} from it alone"
+        yield _unless_absolute(alone), told
 
 
 def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
     if not (share := Reading.of(HEADLINES[TRANSFER_SHARE], THRESHOLD, subject, evidence)):
         return
     what = "label" if evidence.pairings.dataset.action is None else "action"
-    verdict, opening, but = share.verdict, _OPENINGS[share.verdict], ""
+    verdict = _unless_absolute(share)
+    opening, but = _OPENINGS[verdict], ""
     conditions = dict(_conditions(subject, evidence, what))
     if verdict != "no" and "no" in conditions:
         verdict, but = "no", conditions["no"]
@@ -69,6 +78,8 @@ def _answer(subject: Subject, evidence: Evidence) -> Iterator[Finding]:
         baseline,
     ]
     note = _COARSE_LABELS if what == "label" and share.verdict != "yes" else ""
+    if verdict == "unresolved" and has_absolute_actions(evidence.pairings.dataset):
+        note = action_content.ABSOLUTE
     yield share.finding(verdict, headline, sentences, note, caution if verdict != "no" else "")
 
 
@@ -81,8 +92,8 @@ QUESTION = Question(
     claims={
         "yes": "On held-out recordings, the action alone explains most of the code's variance, "
         "little of it is the scene, and the action can be read from the code alone.",
-        "no": "On held-out recordings, the action alone explains under half of the code's "
-        "variance, or the code copies the scene, or the action cannot be read from it alone.",
+        "no": "On held-out recordings, the recorded action or label explains under half of the "
+        "code's variance, or cannot be read from the code alone, or the code copies the scene.",
     },
     obstacle=why_no_probe,
 )
