@@ -1,6 +1,6 @@
 """The time of a Monitor's call, against the time inside the model's own calls.
 
-    python benchmarks/monitor.py FEATURES [--frames RECORDINGS --gap N]
+    python benchmarks/monitor.py FEATURES [--max-pairs N] [--frames RECORDINGS --gap N]
 
 Each time is the median of three calls after a first. Run it on a machine that does nothing else.
 """
@@ -57,11 +57,12 @@ if __name__ == "__main__":
     parser.add_argument("features")
     parser.add_argument("--frames")
     parser.add_argument("--gap", type=int, default=5)
+    parser.add_argument("--max-pairs", type=int, default=5000)
     given = parser.parse_args()
     print("| Model | Pairs | In the model (s) | A call (s) |\n|---|--:|--:|--:|")
-    on_features = lamaudit.Monitor(given.features)
-    for width in (32, 256, 2048, 8192):
+    on_features = lamaudit.Monitor(given.features, max_pairs=given.max_pairs)
+    for width in (32, 256, 8192):
         measure(f"MLP, code of {width:,}", on_features, mlp(width))
     if given.frames:
-        on_frames = lamaudit.Monitor(given.frames, gap=given.gap, workers=1)
+        on_frames = lamaudit.Monitor(given.frames, gap=given.gap, max_pairs=given.max_pairs)
         measure("Convolutional, 64 pixels", on_frames, convolutional(64))

@@ -10,6 +10,9 @@ random network of both frames. scikit-learn gets the same rows, and what suits i
   rate. It stops on the same validation pairs. Networks are averaged until they come within 0.01
   of the probe's test R^2, up to the probe's three.
 
+Last comes the time of one network's gradient in stacks of several sizes. The probe's stack of three
+holds the networks of one regression; larger ones would join those of a model, or of checkpoints.
+
 Both sides' times hold what is done once for a data set. The clock is CPU time on one thread.
 """
 
@@ -17,6 +20,8 @@ import argparse
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
+from timeit import repeat
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -28,7 +33,7 @@ from lamaudit.data.dataset import SPLITS
 from lamaudit.data.load import load_dataset
 from lamaudit.jobs.devices import one_thread
 from lamaudit.measures.content.readings import ProbeData
-from lamaudit.measures.fitting.network import MEMBERS
+from lamaudit.measures.fitting.network import MEMBERS, backpropagate, layers_of
 from lamaudit.measures.fitting.probe import AXES, Probe
 from lamaudit.measures.fitting.ridge import Ridge
 from lamaudit.measures.samples import Samples
@@ -138,6 +143,17 @@ def compare(name, path):
     print(f"| {' | '.join(cells)} | {other.total() / own.total():.1f} |", flush=True)
 
 
+def gradient_microseconds(members, sizes=(65, 64, 64, 32), batch=128):
+    """The least time of five tries, for each network of a stack."""
+    rng, count = np.random.default_rng(0), int(np.dot(sizes[:-1], sizes[1:]))
+    weights, gradients = (
+        layers_of(one, sizes) for one in rng.standard_normal((2, members, count), np.float32)
+    )
+    x, y = (rng.standard_normal((members, batch, sizes[end]), np.float32) for end in (0, -1))
+    step, steps = partial(backpropagate, weights, x, y, gradients), 960 // members
+    return 1e6 * min(repeat(step, timer=time.process_time, number=steps)) / 960
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", nargs="+", metavar="NAME=FEATURES")
@@ -147,3 +163,5 @@ if __name__ == "__main__":
     with one_thread():
         for each in given.data:
             compare(*each.split("=", 1))
+        for members in (1, MEMBERS, 12, 48):
+            print(f"In a stack of {members}: {gradient_microseconds(members):.0f} us a network")
