@@ -162,7 +162,8 @@ def test_flags_override_the_file_and_the_file_the_preset(features, tmp_path):
 
 @pytest.mark.system
 def test_the_demo_finds_the_truth_of_its_worlds(tmp_path):
-    results = lamaudit.demo(out=tmp_path, paper=True)
+    results = lamaudit.demo(out=tmp_path, paper=True, page=False)
+    assert not (tmp_path / "report.html").exists()
     verdicts = {
         (found.key["dataset"], found.key["objective"]): found.verdict
         for found in results.findings

@@ -22,18 +22,11 @@ from lamaudit.audit.picking import (
 )
 from lamaudit.audit.prepare import Prepared
 from lamaudit.core.arrays import Indices
+from lamaudit.core.comparison import ComparedModel, Comparison, NoBest
 from lamaudit.core.errors import InputError, unknown_name
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import WARNINGS, Severity
-from lamaudit.core.results import (
-    ComparedModel,
-    Comparison,
-    NoBest,
-    Role,
-    ScoredCell,
-    Scores,
-    variant_parts,
-)
+from lamaudit.core.results import Role, ScoredCell, Scores, variant_parts
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.transitions.splits import may_have_seen_validation
 from lamaudit.measures.headlines import HEADLINES, RANKING

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lamaudit.core.comparison import Comparison
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Comparison
 from lamaudit.measures.content.motion import MOTION_CAN_MISLEAD
 from lamaudit.measures.headlines import Headline
 

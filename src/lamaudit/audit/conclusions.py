@@ -17,17 +17,11 @@ from lamaudit.audit.pictures import pictures
 from lamaudit.audit.prepare import Prepared
 from lamaudit.audit.scoring import Scorer
 from lamaudit.audit.source import CodeSource, Models
+from lamaudit.core.comparison import Comparison
 from lamaudit.core.hashing import digest
 from lamaudit.core.index import Arm, Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import (
-    Comparison,
-    Finding,
-    Role,
-    Row,
-    ScoredCell,
-    with_primaries,
-)
+from lamaudit.core.results import Finding, Role, Row, ScoredCell, with_primaries
 from lamaudit.data.near_copies import STRADDLING
 from lamaudit.data.summary import describe
 from lamaudit.measures.references import CONSTANT

@@ -23,15 +23,10 @@ from lamaudit.audit.prepare import Prepared, encoded_datasets, prepare, sampled
 from lamaudit.audit.scoring import Scorer, measures_for
 from lamaudit.audit.settings import StudySettings
 from lamaudit.audit.source import CodeSource
+from lamaudit.core.comparison import every_comparison, joined_comparisons
 from lamaudit.core.errors import Unfinished
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import (
-    Results,
-    Role,
-    every_comparison,
-    joined_comparisons,
-    with_primaries,
-)
+from lamaudit.core.results import Results, Role, with_primaries
 from lamaudit.core.storage.store import Store
 from lamaudit.core.terminal.progress import say, working
 from lamaudit.data.dataset import Dataset

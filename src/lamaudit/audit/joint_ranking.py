@@ -12,17 +12,9 @@ from lamaudit.audit.checkpoints import step_in_name
 from lamaudit.audit.comparison import Contest, compare_models, model_name
 from lamaudit.audit.scoring import read_scores
 from lamaudit.core.arrays import Indices
+from lamaudit.core.comparison import ComparedModel, Comparison, joined_comparisons
 from lamaudit.core.hashing import digest
-from lamaudit.core.results import (
-    ComparedModel,
-    Comparison,
-    Results,
-    Role,
-    Row,
-    ScoredCell,
-    joined_comparisons,
-    variant_text,
-)
+from lamaudit.core.results import Results, Role, Row, ScoredCell, variant_text
 from lamaudit.core.settings import flag
 from lamaudit.core.storage.files import refuse_newer
 from lamaudit.core.storage.store import Entry, MissingEntry, Store

@@ -16,9 +16,10 @@ from lamaudit.audit.comparison import Contest, compare_models
 from lamaudit.audit.prepare import Prepared, prepare
 from lamaudit.audit.scoring import CODES_HASH
 from lamaudit.core.arrays import Indices
+from lamaudit.core.comparison import Comparison
 from lamaudit.core.errors import InputError
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Comparison, ScoredCell, Scores
+from lamaudit.core.results import ScoredCell, Scores
 from lamaudit.data.dataset import Dataset
 from lamaudit.data.read_log import some
 from lamaudit.measures.content.action_content import ActionContent

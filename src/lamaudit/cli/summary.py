@@ -11,8 +11,8 @@ from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from lamaudit.cli.printing import encodable
+from lamaudit.core.comparison import every_comparison
 from lamaudit.core.formatting import counted, one_line
-from lamaudit.core.results import every_comparison
 from lamaudit.core.terminal.progress import printable
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.report.exhibits import Faint, Strong, Table, column_groups, column_titles

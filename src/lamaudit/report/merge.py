@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from lamaudit.audit.joint_ranking import CONTEST, Joint, NotComparable, rank_together
+from lamaudit.core.comparison import every_comparison, joined_comparisons
 from lamaudit.core.index import Subject
 from lamaudit.core.notices import Notice
-from lamaudit.core.results import Finding, Results, Role, every_comparison, joined_comparisons
+from lamaudit.core.results import Finding, Results, Role
 
 
 def _statements(part: Results) -> Iterator[tuple[str, object, str]]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import cycle
 
 from lamaudit.audit.picking import MARGIN
+from lamaudit.core.comparison import ComparedModel, Comparison, NoBest
 from lamaudit.core.formatting import decimals, signed, span, two_decimals
 from lamaudit.core.notices import WARNINGS
-from lamaudit.core.results import ComparedModel, Comparison, NoBest
 from lamaudit.data.transitions.splits import FEWEST_TO_CHOOSE
 from lamaudit.measures.content.action_content import FEW
 from lamaudit.measures.headlines import HEADLINES

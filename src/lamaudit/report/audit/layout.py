@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from lamaudit.core.comparison import every_comparison
 from lamaudit.core.formatting import MISSING, Format, number
 from lamaudit.core.index import Arm, Index, ModelKey, Subject, average
-from lamaudit.core.results import Results, Role, every_comparison, variant_parts, variant_text
+from lamaudit.core.results import Results, Role, variant_parts, variant_text
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.report.exhibits import Colour, DotPanel, Dots, Exhibit, Figure, Panel, Section, Table
 from lamaudit.report.verdicts import interval_rule

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lamaudit.audit.picking import MARGIN
+from lamaudit.core.comparison import ComparedModel, Comparison, every_comparison
 from lamaudit.core.formatting import Format, span, two_decimals, whole_percent
 from lamaudit.core.index import Arm, Subject
-from lamaudit.core.results import ComparedModel, Comparison, Role, every_comparison, variant_parts
+from lamaudit.core.results import Role, variant_parts
 from lamaudit.measures.content.action_content import FEW
 from lamaudit.measures.headlines import HEADLINES
 from lamaudit.measures.references import CONSTANT, DIFFERENCE, TARGET_COPY
