@@ -234,8 +234,8 @@ def test_a_scored_model_is_set_beside_the_difference_at_every_level(tmp_path):
     assert BLIND_TO_BACKGROUND in found["informative"].note
     assert "quiet dimensions can still hold the whole scene" in found["leakage"].note
     for question in ("action-content", "transfer"):
-        assert "does no better than a plain feature difference" in found[question].summary
-        assert "does no better than a plain feature difference" in headline(found[question])
+        assert "does worse than a plain feature difference" in found[question].summary
+        assert "does worse than a plain feature difference" in headline(found[question])
     firsts = {question: one.headline for question, one in found.items()}
     assert [name for name, first in firsts.items() if "95% interval" not in first] == ["leakage"]
     assert found["leakage"].interval == (0, 0)

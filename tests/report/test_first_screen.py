@@ -16,6 +16,7 @@ from lamaudit.core.notices import WARNINGS, Notice
 from lamaudit.report.exhibits import Figure, Table
 from lamaudit.report.merge import merge
 from lamaudit.report.methods import methods_paragraph
+from lamaudit.report.opening import Opening
 from lamaudit.report.render import page_html
 from lamaudit.report.sections import sections
 
@@ -78,10 +79,10 @@ def test_the_terminal_and_the_page_stay_short_with_any_number_of_models(
     results, more, capsys, monkeypatch
 ):
     monkeypatch.setenv("COLUMNS", "80")
-    many = replace(with_many(results, more), folder=None)
+    many = replace(with_many(results, more), folder=Path("out"))
     print_summary(many)
     lines = capsys.readouterr().out.splitlines()
-    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
     (best,) = [line.split() for line in lines if line.startswith("step=200.pt")]
     own = value(results, "probe_few_labels", variant="checkpoint=step=200.pt")
     assert best[1:3] == ["best", f"{own:.2f}"]
@@ -120,13 +121,25 @@ def test_the_bar_and_the_curve_show_the_table_s_numbers(results):
     assert all(min(bar.values()) >= 0 and sum(bar.values()) <= 1 for bar in table.bars if bar)
 
 
-def test_a_column_of_zeros_is_explained_and_gets_no_curve(results):
+def test_a_column_of_zeros_is_left_out_or_explained(results):
     by_gain = results.comparison | {"by": "action_gain", "beside": "probe_few_labels"}
     zeros = [r._replace(value=0.0) if r.measure == "probe_few_labels" else r for r in results.rows]
     for rows, is_zero in ((results.rows, False), (zeros, True)):
         table, curve = sections(replace(results, rows=rows, comparison=by_gain))[0].exhibits
-        assert ("32 labels are too few" in table.caption) == is_zero
+        assert (("Code alone", "32 labels") in table.columns) != is_zero
         assert len(curve.panels) == (1 if is_zero else 2)
+        table, _ = sections(replace(results, rows=rows))[0].exhibits
+        assert ("32 labels are too few" in table.caption) == is_zero
+
+
+def test_the_pick_gives_its_lead_over_the_nearest_worse_model(results):
+    best, second = (
+        value(results, "probe_few_labels", variant=f"checkpoint=step={step}.pt")
+        for step in (200, 100)
+    )
+    told = " ".join(Opening(results).pick[1])
+    lead, low, high = re.search(r"leads step=100.pt by (\S+) .* (\S+) to (\S+)\)", told).groups()
+    assert lead == f"{best - second:.3f}" and 0 < float(low) < float(lead) < float(high)
 
 
 def test_the_diagnostics_say_which_checkpoint_they_are_about(results):

@@ -174,7 +174,7 @@ def test_a_code_that_needs_the_scene_is_ranked_with_it_and_noise_is_never_best(t
     settings = {**CHEAP, "questions": "action-content"}
     found = lamaudit.score(data, model=models, out=tmp_path, **settings).comparison
     assert (found["best"], found["by"], found["tied"]) == ("flipped", "action_gain", [])
-    assert "sees the scene" in told(found)
+    assert "beyond the first frame" in told(found)
 
 
 def test_where_none_beats_a_constant_none_is_best_and_the_terminal_says_why(tmp_path, capsys):

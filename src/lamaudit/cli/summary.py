@@ -204,7 +204,7 @@ def _around_the_table(
         "",
         *_picks(opening, brevity),
         *_verdicts(opening, brevity),
-        *_paragraph(opening.problems, 2 + 2 * spare, "Wrong:", _MORE),
+        *_paragraph(opening.problems, 2 + 2 * spare, "Problems:", _MORE),
         *_paragraph(opening.warnings, 2, "Warnings:", _MORE),
         *_failures(results, (5, 4, 2)[min(brevity, 2)]),
         *_paragraph(opening.next_steps[:1], 3 if brevity < 2 else 2, "Next:"),

@@ -152,10 +152,12 @@ class Reading:
         theirs, arm = reached(difference), self.evidence.index.own(self.subject)
         lead = compare(arm, None, lambda cell: reached(cell) - theirs, self.resampling)
         assert lead is not None
-        verb = "reaches" if start else "gives"
-        baseline = f"{baseline_name(difference)}, which {verb} {self.shown(theirs[0])}"
-        if self.shown(theirs[0] + lead.mean) == self.shown(theirs[0]) or lead.mean <= 0:
-            sentence = f"The model does no better than {baseline}."
+        verb = "whose R² reaches" if start else "which gives"
+        baseline = f"{baseline_name(difference)}, {verb} {self.shown(theirs[0])}"
+        looks_equal = self.shown(theirs[0] + lead.mean) == self.shown(theirs[0])
+        if looks_equal or lead.mean <= 0:
+            how = "worse" if lead.decide() == "below" and not looks_equal else "no better"
+            sentence = f"The model does {how} than {baseline}."
             return sentence, "" if self.verdict == "no" else sentence
         how = "does better than" if lead.decide() == "above" else "is not shown to beat"
         return f"The model {how} {baseline}.", ""

@@ -23,6 +23,8 @@ from lamaudit.report.verdicts import Answer, answers
 
 _STEPS_SHOWN = 2
 _OF_THE_DECODER = {WARNINGS[WORSE_THAN_SOURCE], WARNINGS[IGNORES_CODE]}
+_OF_THE_ERRORS = {WARNINGS["code-offset"], WARNINGS["tiny-normalisers"]}
+"""These limit only the algebraic errors, which are folded away for a model that came trained."""
 _IF_NONE_IS_BEST = {
     "constant": "Check that --gap and the wrapper's pixels are those of training, or train longer.",
     "no-measure": "Add one of the things that would decide, and score again.",
@@ -151,8 +153,12 @@ class Opening:
         """Each kind of warning that bears on these results, the gravest first."""
         places = {code: place for place, code in enumerate(WARNINGS)}
         ordered = sorted(self.results.warnings, key=lambda one: places.get(one.code, len(places)))
-        left_out = Severity.RETRAINING if self.came_trained else None
-        return [one for one in dict.fromkeys(map(kind_of, ordered)) if one.severity is not left_out]
+        kinds = list(dict.fromkeys(map(kind_of, ordered)))
+        if not self.came_trained:
+            return kinds
+        return [
+            k for k in kinds if k.severity is not Severity.RETRAINING and k not in _OF_THE_ERRORS
+        ]
 
     @property
     def invalidating(self) -> str:

@@ -18,7 +18,14 @@ from lamaudit.measures.references import CONSTANT, DIFFERENCE
 from lamaudit.questions import QUESTIONS
 from lamaudit.report.audit.codes import more_numbers
 from lamaudit.report.audit.layout import AuditIndex, figure, section, table
-from lamaudit.report.audit.models import Line, Lineup, lineups, models_table, verdict_table
+from lamaudit.report.audit.models import (
+    Line,
+    Lineup,
+    all_score_zero,
+    lineups,
+    models_table,
+    verdict_table,
+)
 from lamaudit.report.exhibits import COLOURS, Figure, Guide, PlotPanel, Section, Series, Table
 from lamaudit.report.methods import listed
 
@@ -37,10 +44,10 @@ _WHY_NONE: dict[NoBest | None, str] = {
 }
 _LEADS = {
     "probe_few_labels": f"alone gives the {{}} best, from {FEW} labels:",
-    "action_gain": "adds most to a probe of the {} that sees the scene: a gain in R² of",
+    "action_gain": "says most about the {} beyond the first frame: a gain in R² of",
     "motion_probe_few_labels": f"alone gives the motion best, from {FEW} pairs: an R² of",
     "motion_probe": "alone gives the motion best: an R² of",
-    "motion_gain": "adds most to a probe of the motion that sees the scene: a gain of",
+    "motion_gain": "says most about the motion beyond the first frame: a gain in R² of",
 }
 _ONLY_IF = {
     "motion": " if the agent makes most of the motion",
@@ -70,6 +77,30 @@ def condition(comparison: Comparison) -> str:
     return _ONLY_IF.get(headline.needs, "") if headline else ""
 
 
+def _lead_over_the_next(comparison: Comparison) -> str:
+    """By how much the best model leads the nearest of those that are worse."""
+    worse = [one for one in comparison["models"] if one["standing"] == "worse"]
+    nearest = min(worse, key=lambda one: abs(one["difference"] or 0))
+    lead, interval = nearest["difference"], nearest["difference_interval"]
+    if lead is None or not interval:
+        return "No other model ties with it."
+    sign = -1 if comparison["higher_is_better"] else 1
+    ends = span(sorted(sign * end for end in interval), decimals)
+    return (
+        f"It leads {nearest['name']} by {decimals(sign * lead)} "
+        f"({100 * comparison['confidence']:.4g}% interval {ends})."
+    )
+
+
+def _why_the_gain(comparison: Comparison, target: str) -> Iterator[str]:
+    if comparison["beside"] and comparison["by"] in ("action_gain", "motion_gain"):
+        unit = "labels" if comparison["by"] == "action_gain" else "pairs"
+        yield (
+            f"The gain, from all {unit}, decides: from {FEW} {unit} no model adds much about the "
+            f"{target}."
+        )
+
+
 def _why_best(comparison: Comparison, target: str, code: str) -> Iterator[str]:
     best, *others = comparison["models"]
     end = "highest" if comparison["higher_is_better"] else "lowest"
@@ -82,13 +113,13 @@ def _why_best(comparison: Comparison, target: str, code: str) -> Iterator[str]:
     elif tied := comparison["tied"]:
         yield f"It won on validation, but ties on the test recordings with {named(tied)}."
     elif "worse" in standings:
-        yield "Pair for pair, no other model ties with it."
+        yield _lead_over_the_next(comparison)
     copies = (one for one in others if one["standing"] == "copies the state")
     if any((one["validation"] or 0) > (best["validation"] or 0) for one in copies):
         yield "A code that copies the state scores higher, but has not learned what changed."
-    if comparison["beside"] and comparison["by"] in ("action_gain", "motion_gain"):
-        few = f"{FEW} {'labels' if comparison['by'] == 'action_gain' else 'pairs'}"
-        yield f"The gain decides, since with only {few} no model adds much about the {target}."
+    # A column of zeros is not shown, and then needs no excuse.
+    if any(abs(one["beside"] or 0) >= MARGIN for one in comparison["models"]):
+        yield from _why_the_gain(comparison, target)
 
 
 def choice(
@@ -173,7 +204,7 @@ def _curve(lineup: Lineup, suffix: str) -> Figure | None:
     beside = comparison["beside"]
     measures = [
         comparison["by"],
-        *([beside] if beside and not lineup.all_score_zero(beside) else []),
+        *([beside] if beside and not all_score_zero(lineup.models, beside) else []),
     ]
     panels = [_panel(lineup, comparison, measure) for measure in measures]
     shown = [y for one in panels for each in one.series for y in each.y]
@@ -207,7 +238,8 @@ def models_sections(index: AuditIndex) -> Iterator[Section | None]:
             lines = sorted(lineup.models, key=lambda line: line.subject not in index.described)
             is_open = not suffix and len(index.described) > 1
             yield section("Each model", "", verdict_table(index, lineup, lines), main=is_open)
-        text = "--compare-by ranks by another measure."
+        why = [*_why_the_gain(comparison, lineup.target)] if comparison else []
+        text = " ".join([*why, "--compare-by ranks by another measure."])
         yield section(f"How the pick was made{where}", text, _how_picked(index, lineup, suffix))
         text = "results.csv has these for every model." * (len(lineup.models) > 1)
         yield section(f"More numbers{where}", text, more_numbers(lineup, suffix))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -69,6 +69,7 @@ _COLUMNS = {
     ],
 }
 """The columns for what the code is set against: the first of these that was measured."""
+_FEW = ("probe_few_labels", "motion_probe_few_labels")
 _ERROR = _Column(("Additivity", "error"), ("additivity",), 7)
 
 
@@ -90,15 +91,16 @@ class Lineup:
     target: str
     columns: list[_Column]
 
-    def all_score_zero(self, *measures: str) -> bool:
-        """Whether every model's number is too near zero to count."""
-        return all(abs(line.value(*measures)) < MARGIN for line in self.models)
-
     def verdicts(self, index: AuditIndex, lines: Iterable[Line]) -> list[list[str]]:
         """For each of these models, its verdict on every question; empty where it has none."""
         found = {(Subject.of(one), one.question): one.verdict for one in reversed(index.findings)}
         words = ([found.get((line.subject, name), "") for name in QUESTIONS] for line in lines)
         return [["" if word == "not-tested" else word for word in row] for row in words]
+
+
+def all_score_zero(models: Iterable[Line], measure: str) -> bool:
+    """Whether every model's number is too near zero to count."""
+    return all(abs(line.value(measure)) < MARGIN for line in models)
 
 
 def _data(arm: Arm) -> tuple[str | None, ...]:
@@ -131,6 +133,8 @@ def _lineup(index: AuditIndex, comparison: Comparison | None, models: list[Line]
     if comparison and (comparison["by"],) not in [column.measures for column in columns]:
         *group, last = comparison["title"].split()
         columns[:0] = measured([_Column((" ".join(group), last), (comparison["by"],), 0)])
+    if comparison and (beside := comparison["beside"]) in _FEW and all_score_zero(models, beside):
+        columns = [column for column in columns if column.measures != (beside,)]
     if target == "action" and not any(one.get("action_size") for one in index.results.datasets):
         target = "label"
     levels = [
@@ -172,10 +176,18 @@ def _bar(line: Line, lineup: Lineup) -> dict[str, float]:
     return {} if line.arm.model.family == CONSTANT else parts
 
 
-def _too_few(lineup: Lineup) -> _Column | None:
-    """The column of the probe from few labels, if that read nothing from any model."""
-    few = (one for one in lineup.columns if one.measures[0].endswith("few_labels"))
-    return next((one for one in few if lineup.all_score_zero(*one.measures)), None)
+def _notes(lineup: Lineup) -> Iterator[str]:
+    """What the caption must add about some of the table's cells."""
+    for (_, heading), (measure, *_), *_ in lineup.columns:
+        if measure in _FEW and all_score_zero(lineup.models, measure):
+            whose = "any model's code" if lineup.models[1:] else "this code"
+            yield f"{heading} are too few to read the {lineup.target} from {whose}: it scores 0."
+    if any(line.entry and line.entry["standing"] == "copies the state" for line in lineup.models):
+        yield "A code that copies the state may owe its score to the scene, so it cannot be best."
+    if lineup.baselines:
+        has_copy = any(line.arm.model.family == TARGET_COPY for line in lineup.baselines)
+        copy = "; the target copy's code is the second frame itself" * has_copy
+        yield f"The last rows need no training{copy}."
 
 
 def _words(lineup: Lineup) -> tuple[str, str]:
@@ -184,7 +196,8 @@ def _words(lineup: Lineup) -> tuple[str, str]:
     title = f"How well a probe reads the {what} (R²), and what each code is made of"
     told = [
         "The source is a pair's first frame, and the gain is what the code adds to it.",
-        f"Made of: the shares of the code's variance that go with the {what} and with the scene.",
+        f"Made of: the shares of the code's variance that go with the {what} and with the scene. "
+        "A probe can read even a small share.",
     ]
     if what == "label":
         title = "How well a probe reads the label, and what each code is made of"
@@ -199,13 +212,7 @@ def _words(lineup: Lineup) -> tuple[str, str]:
         ]
         if any(column.measures == ("own_decoder_gain",) for column in lineup.columns):
             told.append("Gain: how much better than the source the model's decoder predicts.")
-    if few := _too_few(lineup):
-        whose = "any model's code" if lineup.models[1:] else "this code"
-        told.append(
-            f"{few.heading[1]} are too few to read the {what} from {whose}: 0 is no better than "
-            "guessing."
-        )
-    told += ["The last rows are baselines that need no training."] * bool(lineup.baselines)
+    told += _notes(lineup)
     if comparison and comparison["why_none"] != "no-measure":
         told.append(
             f"* ranks the models{'' if comparison['higher_is_better'] else ', lowest first'}."
@@ -222,9 +229,7 @@ def models_table(lineup: Lineup, suffix: str = "") -> Table | None:
     cells: list[tuple[Heading, float, list[str]]] = [("Model", math.inf, [n for n, *_ in lines])]
     if comparison:
         cells.append(("Standing", math.inf, [one["standing"] if one else "" for one in entries]))
-    for column in lineup.columns:
-        (group, heading), measures, priority, shown = column
-        priority *= column != _too_few(lineup)
+    for (group, heading), measures, priority, shown in lineup.columns:
         texts = [shown(line.value(*measures)) for line in lines]
         if comparison and measures == (comparison["by"],):
             ends = [span(one["interval"], shown) if one else "" for one in entries]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from lamaudit.core.formatting import two_decimals
+from lamaudit.measures.content.responses import OWN_GAIN, OWN_GAIN_LOST
 from lamaudit.report.audit.layout import AuditIndex
+from lamaudit.report.audit.models import Line, lineups
 from lamaudit.report.exhibits import Gallery, Section
 
 # More would take the page past 10 MB.
@@ -34,7 +38,7 @@ _KINDS = {
     "predictions": (
         "What the model's own decoder predicts",
         "If the code is a motion, another pair's code moves this scene in another way. If it is a "
-        "copy, the other scene appears. The pairs are random ones from the test recordings.",
+        "copy, the other scene appears. The pairs are random test pairs.",
     ),
     "swap": (
         "True successors and impostors",
@@ -44,13 +48,29 @@ _KINDS = {
 }
 
 
-def _gallery(described: Mapping[str, Any], kind: str, data: str) -> Gallery:
+def _with_errors(name: str, line: Line | None) -> str:
+    """A decoder's name, and its errors over all test pairs, which a few pictures cannot show."""
+    if line is None or math.isnan(own := 1 - line.value(OWN_GAIN)):
+        return name
+    other = own + line.value(OWN_GAIN_LOST)
+    return (
+        f"{name}: error {two_decimals(own)}, and {two_decimals(other)} with another code "
+        "(repeating the source: 1)"
+    )
+
+
+def _gallery(index: AuditIndex, described: Mapping[str, Any], kind: str, data: str) -> Gallery:
     """One kind of picture of a data set. ``data`` ends the title."""
     title, caption = _KINDS[kind]
     whose = (
         "" if kind in ("swap", "predictions") else f" The model is {described['pictured_model']}."
     )
     rows = described["pictures"][kind]
+    if kind == "predictions" and len(index.results.datasets) == 1:
+        lines = {line.name: line for lineup in lineups(index) for line in lineup.models}
+        rows = [
+            row | {"label": _with_errors(row["label"], lines.get(row["label"]))} for row in rows
+        ]
     return Gallery(title + data, caption + whose, rows, _ACROSS.get(kind, 4), _FRAMES.get(kind, ()))
 
 
@@ -58,7 +78,7 @@ def pictures_sections(index: AuditIndex) -> Iterator[Section]:
     """The stored pictures. For trained models, the predictions and one more kind stand open."""
     pictured = [described for described in index.results.datasets if "pictures" in described]
     galleries = [
-        _gallery(described, kind, f", in {described['name']}" * (len(pictured) > 1))
+        _gallery(index, described, kind, f", in {described['name']}" * (len(pictured) > 1))
         for described in pictured[:_MOST_DATA_SETS]
         for kind in sorted(_KINDS, key=lambda kind: kind != "predictions")
         if described["pictures"].get(kind)
