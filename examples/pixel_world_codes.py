@@ -1,4 +1,4 @@
-"""Two codes for the pixel world, built by hand: the red dot's step, and the background's change.
+"""Codes for the pixel world, built by hand: the red dot's step, and the background's change.
 
 lamaudit policy pixel-world --out runs/codes --model examples/pixel_world_codes.py:step
 """
@@ -20,9 +20,15 @@ def step(source, target):
     return red_dot(target) - red_dot(source)
 
 
+def turned(source, target):
+    """The step, turned by an angle that depends on where the dot is. No linear map reads it."""
+    angle, (x, y) = torch.pi * red_dot(source)[:, 0], step(source, target).T
+    return torch.stack([x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()], 1)
+
+
 def background(source, target):
     """The change along the top edge, which the dots hardly reach."""
     return (target - source)[:, 2, 0, ::4]
 
 
-step.pixels = background.pixels = lamaudit.Pixels((32, 32))
+step.pixels = turned.pixels = background.pixels = lamaudit.Pixels((32, 32))

@@ -13,13 +13,19 @@ import lamaudit
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
 from lamaudit.core.storage.results_io import read_results
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.data import pixel_world
+from lamaudit.measures.fitting.ridge import ridge_from_few
 from lamaudit.policy import steps
 from lamaudit.policy.arms import ALL_LABELS, CODES, FEW_LABELS, RANDOM, PolicyArm
 from lamaudit.policy.benchmarks.pixel_world import PixelWorld
+from lamaudit.policy.code_map import fit_map
 from lamaudit.policy.demonstrations import Demonstrations
+from lamaudit.policy.findings import Reading
 from lamaudit.policy.labelling import cloning_targets
 from lamaudit.policy.networks.code_policy import CodePolicy
 from lamaudit.policy.networks.convolutional import ConvolutionalPolicy
+from lamaudit.policy.reading import measure_reading
 from lamaudit.policy.settings import PolicySettings
 from lamaudit.policy.study import design_study
 
@@ -148,10 +154,58 @@ def test_the_map_recovers_actions_from_a_rotated_scaled_and_shifted_code(monkeyp
     )
     assert targets.shape == (100, 6) and np.abs(targets).max() <= 1
     data = Demonstrations.gather(PixelWorld(0).demonstrations("", 1), 1, "")
-    policy = CodePolicy(ConvolutionalPolicy(data, 1), targets[:32], actions[:32])
+    proprio = rng.normal(size=(100, 2))
+    to_actions = fit_map(targets, proprio, np.arange(32), actions[:32])
+    policy = CodePolicy(ConvolutionalPolicy(data, 1), to_actions)
     monkeypatch.setattr(policy.of_codes, "act", lambda *_: torch.tensor(targets[32:, None]))
-    assert policy.act(None, None, []).numpy() == pytest.approx(actions[32:], abs=0.02)
+    taken = policy.act(None, torch.tensor(proprio[32:]), [])
+    assert taken.numpy() == pytest.approx(actions[32:], abs=0.02)
     assert not cloning_targets(np.full((5, 3), 0.1)).any()
+
+
+def turned(steps, angle):
+    return (steps @ [1, 1j] * np.exp(1j * angle))[:, None].view(float)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_kernel_is_chosen_for_a_code_that_needs_it_and_for_no_other(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(48)
+    proprio, actions, noise = rng.uniform(-0.7, 0.7, (3, 300, 2))
+
+    def fitted(code, wanted=actions):
+        to_actions = fit_map(code := cloning_targets(code), proprio, labels, wanted[labels, None])
+        return to_actions.name, to_actions(code, proprio)[:, 0]
+
+    name, found = fitted(turned(actions, np.pi * proprio[:, 0]))
+    assert name == "with the state" and np.square(found - actions).mean() < 0.1 * actions.var()
+    name, found = fitted(np.hstack([np.cos(4 * actions), np.sin(4 * actions)]))
+    assert name == "nonlinear" and np.square(found - actions).mean() < 0.2 * actions.var()
+    # Where the state alone gives the action, a useless code must not get the credit.
+    assert fitted(noise, np.sin(2 * proprio))[0] == "linear"
+    name, found = fitted(code := actions + noise / 2)
+    code, penalties = cloning_targets(code).astype(float), np.geomspace(10, 1e-8, 19)
+    (expected,) = ridge_from_few(code[labels], actions[labels], [code], penalties)
+    assert name == "linear" and found == pytest.approx(expected.clip(-1, 1), abs=1e-5)
+
+
+def test_a_map_is_seen_to_miss_a_code_that_turns_with_what_only_the_frame_shows(tmp_path):
+    settings = PolicySettings(gap=1, chunk=1, demos=100, seeds=1, arms=())
+    study, store = design_study(PixelWorld(0), settings, ["mine"]), Store(tmp_path)
+    store.write(study.demonstrations_key("reach"), steps.demonstrate(study, "reach", store, "cpu"))
+    states, actions = (
+        np.concatenate([one[:-1] for one in part])
+        for part in zip(*map(pixel_world.demonstration, range(100)), strict=True)
+    )
+
+    def missed(code):
+        (arm,) = study.arms
+        store.write(study.targets_key(arm, "reach"), Entry({"targets": cloning_targets(code)}))
+        found = measure_reading(study, arm, "reach", store, "cpu").arrays
+        return Reading(**{name: value.item() for name, value in found.items()}).missed
+
+    assert missed(actions * np.sign(states[:, 6:] - 0.3))
+    assert not missed(actions) and not missed(states[:, :2])
+    assert not missed(np.random.default_rng(0).normal(size=actions.shape))
 
 
 @pytest.mark.parametrize(("arm", "expected"), [(PolicyArm(CODES), 0.5), (ALL_LABELS, 0.7 / 50)])

@@ -6,8 +6,17 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import lamaudit
-from lamaudit.policy.arms import ALGEBRA, ALGEBRA_DESTROYED, PLAIN, PLAIN_DESTROYED
-from lamaudit.policy.findings import policy_findings
+from lamaudit.policy.arms import (
+    ALGEBRA,
+    ALGEBRA_DESTROYED,
+    ALL_LABELS,
+    CODES,
+    FEW_LABELS,
+    PLAIN,
+    PLAIN_DESTROYED,
+    PolicyArm,
+)
+from lamaudit.policy.findings import Reading, policy_findings
 from lamaudit.policy.steps import ratio_by_group
 
 
@@ -133,3 +142,24 @@ def test_decodability_counts_the_held_out_demonstrations():
         stats.ttest_1samp(gain.mean(0), 0).confidence_interval()
     )
     assert found.verdict == "unresolved"
+
+
+@pytest.mark.parametrize(
+    ("reading", "verdicts"),
+    [
+        (Reading(0.4, 0.9, 0.4, 0.8, 0.35), ["raises", "lowers", "raises"]),
+        (Reading(0.4, 0.4, 0.02, -0.1, 0.0), ["raises", "lowers", "raises"]),
+        (Reading(0.4, 0.0, 0.4, -0.1, 0.0), ["raises", "unresolved", "unresolved"]),
+        (Reading(0.9, 0.9, 0.0, 0.2, 0.0), ["raises", "unresolved", "unresolved"]),
+    ],
+)
+def test_no_verdict_goes_against_a_code_that_the_map_could_not_read(reading, verdicts):
+    rng, mine, other = np.random.default_rng(0), *(PolicyArm(CODES, variant=n) for n in "ab")
+    rates = {mine: 0.4, other: 0.8, FEW_LABELS: 0.1, ALL_LABELS: 0.9}
+    success = {arm: dict(enumerate(rng.random((6, 200)) < rate)) for arm, rate in rates.items()}
+    found = policy_findings(list(rates), success, {}, {}, 0.02, {mine: reading})
+    primary = [one for one in found if one.primary][:3]
+    assert [one.verdict for one in primary] == verdicts
+    assert ["could not read a," in one.summary for one in primary] == [
+        verdict == "unresolved" for verdict in verdicts
+    ]

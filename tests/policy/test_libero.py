@@ -46,11 +46,11 @@ def test_a_model_s_codes_are_cloned_and_rolled_out(tmp_path):
     assert rolled_out >= {"codes", "few-labels", "all-labels"}
 
 
-def test_29_of_32_tensors_move(short_run):
+def test_the_whole_backbone_moves(short_run):
     (record,) = short_run.datasets[0]["transfers"]
-    assert len(record["moved"]) == 29
-    assert set(record["left"]) == {"backbone.conv1.weight", "head.weight", "head.bias"}
-    assert "29 of 32" in (short_run.folder / "report.html").read_text()
+    assert len(record["moved"]) == 30
+    assert set(record["left"]) == {"head.weight", "head.bias"}
+    assert "30 of 32" in (short_run.folder / "report.html").read_text()
 
 
 def test_the_recorded_file_serves_as_an_official_one(short_run):

@@ -6,8 +6,14 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from scipy import stats
+from support import reaching
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.settings import resolve
+from lamaudit.core.storage.store import Entry, Store
+from lamaudit.policy import steps
+from lamaudit.policy.arms import PLAIN
+from lamaudit.policy.demonstrations import Demonstrations
 from lamaudit.policy.networks.augmentation import augment, change_colours, shift, turn_hue
 from lamaudit.policy.networks.backbones import (
     read_backbone,
@@ -17,8 +23,10 @@ from lamaudit.policy.networks.backbones import (
 )
 from lamaudit.policy.networks.policy import Episode
 from lamaudit.policy.networks.transformer import TransformerPolicy
-from lamaudit.policy.pretraining import StateEncoder
-from lamaudit.policy.settings import PolicySettings
+from lamaudit.policy.pretraining import StateEncoder, encoder_weights
+from lamaudit.policy.results import policy_warnings
+from lamaudit.policy.settings import BENCHMARK_PRESETS, PolicySettings
+from lamaudit.policy.study import design_study
 
 
 @pytest.fixture(scope="module")
@@ -138,15 +146,50 @@ def test_the_batched_draws_have_the_distribution_of_the_draws_for_each_sample():
         assert set(shifts.tolist()) == set(range(8))
 
 
-def test_29_of_32_tensors_move_into_each_camera():
+@pytest.mark.parametrize("kind", ["convolutional", "transformer"])
+def test_each_camera_of_a_policy_starts_with_the_pretrained_encoder_s_features(kind, tmp_path):
+    rng, store, seen = np.random.default_rng(0), Store(tmp_path), []
+    images = rng.integers(256, size=(12, 2, 16, 16, 3), dtype=np.uint8)
+    proprio, actions = rng.uniform(-1, 1, (2, 12, 2)).astype(np.float32)
+    sizes = {"gap": 1, "steps": 2, "batch": 4, "demos": 2, "pretrain_demos": 2}
+    settings = PolicySettings(policy=kind, **sizes).changed(epochs=0)
+    study = design_study(reaching.Reaching(), settings)
+    data = Demonstrations(images, proprio, actions, np.array([6, 6]))
+    store.write(study.demonstrations_key("reach"), Entry(vars(data)))
+    store.write(study.instruction_key("reach"), Entry({"embedding": np.ones(768, np.float32)}))
+    pretrained = steps.pretrain_arm(study, PLAIN, 0, store, "cpu")
+    store.write(study.pretrained_key(PLAIN, 0), pretrained)
+    started = steps.fine_tune(study, PLAIN, 0, "reach", store, "cpu")
+    assert started.meta["transfer"]["fresh"] == []
+
+    policy, _ = steps._new_policy(study, store, PLAIN, 0, "reach")
+    policy.load_state_dict({name: torch.tensor(one) for name, one in started.arrays.items()})
+    readers = policy.views if kind == "convolutional" else [e.keypoints for e in policy.encoders]
+    encoder = StateEncoder(images, settings)
+    encoder.load_state_dict(encoder_weights(pretrained.arrays))
+    for reader in (*readers, encoder.head):
+        reader.register_forward_pre_hook(lambda _, given: seen.append(given[0].flatten(1)))
+    frames = torch.tensor(images)
+    with torch.no_grad():
+        policy.eval().act(frames, torch.tensor(proprio), [Episode(rng) for _ in frames])
+        encoder.eval()(frames)
+    first, second, expected = seen
+    assert not torch.allclose(first, second, atol=1e-2)
+    assert torch.allclose(torch.cat([first, second], 1), expected, atol=1e-4)
+
+
+def test_the_paper_s_transfer_moves_29_of_32_tensors_into_each_camera():
+    paper = resolve(PolicySettings, {"preset": "paper"}, None, BENCHMARK_PRESETS["libero-goal"])
     policy = TransformerPolicy(torch.zeros(768), 2, (16, 16), (7, 2), 7)
-    encoder = StateEncoder(np.zeros((1, 2, 16, 16, 3)), PolicySettings(policy="transformer"))
+    encoder = StateEncoder(np.zeros((1, 2, 16, 16, 3)), paper)
     pretrained = {name: torch.full_like(t, 3) for name, t in encoder.state_dict().items()}
     before = {name: tensor.clone() for name, tensor in policy.state_dict().items()}
     record = transfer(pretrained, policy.backbones())
     assert len(record.moved) == 29
     assert set(record.left) == {"backbone.conv1.weight", "head.weight", "head.bias"}
     assert record.fresh == ["conv1.weight"]
+    warned = policy_warnings(design_study(reaching.Reaching(), paper), [], [], [vars(record)])
+    assert [notice.code for notice in warned] == ["checkpoint-selection", "partial-transfer"]
     for name, tensor in policy.state_dict().items():
         copied = ".backbone." in name and not name.endswith("backbone.conv1.weight")
         assert (tensor == 3).all() if copied else torch.equal(tensor, before[name]), name
@@ -175,6 +218,9 @@ def test_backbones_that_cannot_be_used_are_refused(tmp_path):
     assert "pickles are not read" in refusal(good, torch.save)
     assert "conv2.weight (32, 16, 3, 3)" in refusal(resnet_backbone(3).state_dict())
     assert "not finite" in refusal({**good, "conv2.weight": good["conv2.weight"] / 0})
+    stacked = small_backbone(6).state_dict()
+    assert "no conv1.weight that fits" in refusal(stacked)
+    assert read_backbone(tmp_path / "file", small_backbone(3), partial=True).keys() == good.keys()
     for owners in (("student.", "teacher."), ("", "ema.")):
         two = {owner + name: t.clone() for owner in owners for name, t in good.items()}
         assert "more than one backbone" in refusal(two)

@@ -85,7 +85,7 @@ def test_the_report_has_every_exhibit(study):
         for name in ("success", "gains", "content", "transfer", "dissociation", "rollout")
     }
     page = (results.folder / "report.html").read_text()
-    assert "9 of 11" in page  # With one camera, the first convolution fits too.
+    assert "9 of 11" in page
     assert "9 of 9" in page
     assert "The checkpoint is the last" in page
     assert "&lt;b&gt;mine_$" in page
@@ -133,6 +133,8 @@ def test_selection_by_rollouts_is_named(tmp_path):
         ({"episodes": 7}, "rollouts"),
         ({"epochs": 2}, "policy rollouts reference"),
         ({"keep_epoch": "best-rollouts"}, "policy rollouts reference"),
+        ({"backbone_transfer": "partial"}, "pretrained scores policy rollouts plain"),
+        ({"code_map": "linear"}, ""),
         ({"algebra_weight": 0.5}, "pretrained scores policy rollouts"),
         ({"gap": 2}, "pretrained scores policy rollouts plain"),
     ],
@@ -180,6 +182,60 @@ def test_the_cost_of_table_iv_is_told_without_libero(tmp_path, capsys):
     assert f"{8 * 13 * 10:,} fine-tunings" in printed
     assert f"{8 * 13 * 10 * (50 + 11 * 20):,} episodes" in printed
     assert not (tmp_path / "run").exists()
+
+
+def settings_of(monkeypatch, benchmark, out, **given):
+    """What a study would run with."""
+    seen = []
+    monkeypatch.setattr(
+        "lamaudit.api.policy.describe_cost", lambda *given: seen.append(given) or ""
+    )
+    monkeypatch.setattr("lamaudit.api.policy.named_models", lambda *_: {})
+    policy(benchmark, out=out, cost_only=True, **given)
+    return seen[0][-1].flat()
+
+
+@pytest.mark.parametrize("suite", ["libero-goal", "libero-spatial"])
+def test_only_the_paper_and_a_released_folder_choose_on_the_evaluation(
+    suite, tmp_path, monkeypatch, capsys
+):
+    def protocol(out, **given):
+        values = settings_of(monkeypatch, suite, out, **given)
+        return values["keep_epoch"], values["backbone_transfer"]
+
+    assert protocol(tmp_path) == protocol(tmp_path, preset="quick") == ("last", "whole")
+    assert protocol(tmp_path, preset="paper") == ("best-rollouts", "partial")
+    (tmp_path / "store/policy").mkdir(parents=True)  # As a release left an unfinished study.
+    assert protocol(tmp_path) == ("best-rollouts", "partial")
+    assert "give --backbone-transfer whole --keep-epoch last." in capsys.readouterr().err
+    assert protocol(tmp_path, keep_epoch="last") == ("last", "partial")
+    assert settings_of(monkeypatch, suite, tmp_path, model="lapa")["gap"] == 10
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "model", "given", "gap", "chunk"),
+    [
+        ("libero-goal", "lapa", {}, 12, 4),
+        ("libero-goal", "lapa", {"gap": 10}, 10, 4),
+        ("libero-goal", "univla", {}, 10, 4),
+        ("pixel-world", "lapa", {}, 1, 1),
+        ("metaworld", "mine=adaworld", {}, 2, 2),
+        (EXAMPLE, "alam", {}, 5, 4),
+    ],
+)
+def test_an_adapter_brings_its_gap(tmp_path, monkeypatch, benchmark, model, given, gap, chunk):
+    values = settings_of(monkeypatch, benchmark, tmp_path, model=model, **given)
+    assert (values["gap"], values["chunk"]) == (gap, chunk)
+
+
+def test_an_adapter_s_gap_that_cannot_be_used_is_asked_for(tmp_path, monkeypatch):
+    for model, message in (("lapa", "give the benchmark an `fps`"), (["alam", "adaworld"], "one")):
+        with pytest.raises(InputError, match=message):
+            settings_of(monkeypatch, EXAMPLE, tmp_path, model=model)
+    quick = reaching.Reaching()
+    quick.fps = 30
+    with pytest.raises(InputError, match="lapa's own gap is 18 frames here"):
+        policy(quick, model="lapa", out=tmp_path, **{**SMALL, "demos": 2, "episodes": 1})
 
 
 @pytest.mark.system

@@ -20,6 +20,18 @@ def _made_at_usual_gap(folder: Path) -> bool:
     return not in_frames and stored.get("gap_seconds") == _USUAL_SECONDS
 
 
+def _with_own_gaps(models: Iterable[object]) -> list[str]:
+    """The adapters among these models whose makers state a gap."""
+    known = [name for name, adapter in ADAPTERS.items() if adapter.gap or adapter.gap_seconds]
+    return [one for one in models if isinstance(one, str) and one in known]
+
+
+def _trained_at(name: str) -> str:
+    frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
+    gap = f"{frames} frames" if frames else f"{seconds:g} s"
+    return f"{name}'s released model was trained at a gap of {gap}"
+
+
 def at_trained_gap(
     models: Iterable[object], settings: ScoreSettings, out: str | Path
 ) -> tuple[ScoreSettings, list[str]]:
@@ -33,14 +45,12 @@ def at_trained_gap(
     Returns:
         The settings, and any flags that a repeat of the command needs and would leave out.
     """
-    known = [name for name, adapter in ADAPTERS.items() if adapter.gap or adapter.gap_seconds]
-    name = next((one for one in models if isinstance(one, str) and one in known), None)
+    name = next(iter(_with_own_gaps(models)), None)
     if name is None or settings.reading.gap or settings.shared_gaps or settings.reading.segments:
         return settings, []
     if "gap_seconds" not in settings.chosen():
         frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
-        gap = f"{frames} frames" if frames else f"{seconds:g} s"
-        trained = f"{name}'s released model was trained at a gap of {gap}"
+        trained = _trained_at(name)
         if _made_at_usual_gap(Path(out).expanduser()):
             say(f"{trained}, but this folder keeps the {_USUAL_SECONDS:g} s that it was made with.")
         else:
@@ -49,6 +59,30 @@ def at_trained_gap(
             return settings.changed(**own), []
     is_usual = settings.reading.gap_seconds == _USUAL_SECONDS
     return settings, ["--gap-seconds", str(_USUAL_SECONDS)] if is_usual else []
+
+
+def trained_gap_in_steps(models: Iterable[object], fps: float | None) -> tuple[str, int] | None:
+    """The adapter that has a gap of its own, and that gap in a simulator's steps.
+
+    Raises:
+        InputError: The gap is in seconds and ``fps`` is unknown, or two adapters' gaps differ.
+    """
+    gaps = {}
+    for name in _with_own_gaps(models):
+        frames, seconds = ADAPTERS[name].gap, ADAPTERS[name].gap_seconds
+        if seconds and fps:
+            frames = max(1, round(seconds * fps))
+        if not frames:
+            remedy = "Give that time in steps with --gap, or give the benchmark an `fps`."
+            raise InputError(_trained_at(name), remedy)
+        gaps[name] = frames
+    if len(set(gaps.values())) > 1:
+        cause = f"{' and '.join(gaps)} were trained at different gaps, and a study has one"
+        raise InputError(cause, "Run a study for each, or choose a --gap for all.")
+    for name, steps in gaps.items():
+        say(f"{_trained_at(name)}, so this study has --gap {steps}.")
+        return name, steps
+    return None
 
 
 def _as_typed(frames: int | None, seconds: float | None) -> str:

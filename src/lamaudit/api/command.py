@@ -41,17 +41,19 @@ class FolderRecord:
         commands: The commands whose results it holds. ``collect`` counts as ``plan``.
         planned_seeds: The seeds that were asked for before any result was seen.
         covariance_weight: That of its first training.
+        has_former_defaults: Whether its policy study was begun under ``upgrade.policy_defaults``.
     """
 
     commands: list[str]
     planned_seeds: int | None
     covariance_weight: float | None
+    has_former_defaults: bool
 
     @classmethod
     def of(cls, folder: Path) -> FolderRecord:
         # In this order, because another shard may write the record, and then weights, meanwhile.
         implied = upgrade.folder_record(folder)
-        stored = read_record(folder / _RECORD, _FORMAT) or implied
+        stored = implied | (read_record(folder / _RECORD, _FORMAT) or {})
         return cls(**{name: stored[name] for name in implied})
 
 

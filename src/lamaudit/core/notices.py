@@ -71,6 +71,7 @@ _TITLES = {
         "seeds-extended": "seeds were added after the first results",
         "seeds-reduced": "seeds were removed after the first results",
         "checkpoint-selection": "checkpoints were chosen on the evaluation's own episodes",
+        "partial-transfer": "the pretrained layers sit behind a random first convolution",
         "pilot": "there are fewer than six seeds, so this is a pilot",
         "few-test-recordings": "there are under five test recordings",
         "missing-pairs": "some measures were skipped, since the codes lack their pairs",

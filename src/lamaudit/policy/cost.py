@@ -44,14 +44,11 @@ def describe_cost(benchmark: str, tasks: int, models: int, settings: PolicySetti
         checkpoints = 1 + math.ceil(settings.cloning.epochs / settings.cloning.select_every)
         episodes += checkpoints * settings.cloning.select_episodes
 
-    stacks = (
-        pretrainings
-        * settings.pretraining.steps
-        * settings.pretraining.batch
-        * _FRAMES_A_TRIPLE
-        / 2
-    )
-    frames = stacks + policies * updates * settings.cloning.policy_batch * rates.frames_a_window
+    triples = pretrainings * settings.pretraining.steps * settings.pretraining.batch
+    # Two stacked cameras take one pass through the backbone.
+    passes = 0.5 if settings.pretraining.backbone_transfer == "partial" else 1
+    frames = triples * _FRAMES_A_TRIPLE * passes
+    frames += policies * updates * settings.cloning.policy_batch * rates.frames_a_window
     training = frames * rates.seconds_a_frame * (settings.image_size / 64) ** 2
     simulation = policies * episodes * settings.rollouts.max_steps * step_seconds
     shown = (

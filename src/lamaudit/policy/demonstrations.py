@@ -97,8 +97,8 @@ class Demonstrations:
         return np.asarray(np.minimum(steps, last[:, None]))
 
 
-def _thumbnails(images: Array) -> Floats:
-    """(S, D) the space in which the swap matches step sizes, which no arm trains."""
+def thumbnails(images: Array) -> Floats:
+    """(S, D) small frames, as features that no arm trains."""
     rows = []
     for first in range(0, len(images), _BLOCK):
         block = torch.tensor(images[first : first + _BLOCK])
@@ -163,7 +163,7 @@ def frame_pairings(
 ) -> Pairings:
     """The real and destroyed pairings of the ``transitions``."""
     dataset = transitions(name, data, splits, settings.gap, observes_after_action)
-    dataset = replace(dataset, features=_thumbnails(data.images), encoder="pixels")
+    dataset = replace(dataset, features=thumbnails(data.images), encoder="pixels")
     pairings = Pairings(dataset, settings)
     if not all(len(pairings.starts(split)) for split in set(splits)):
         raise _too_short(name, settings.gap, " or too still for triples")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lamaudit.core.arrays import Floats
-from lamaudit.core.formatting import Format, counted, signed, span
+from lamaudit.core.formatting import Format, counted, decimals, signed, span
 from lamaudit.core.results import Finding, with_primaries
 from lamaudit.models.objectives import OBJECTIVES
 from lamaudit.policy.arms import (
@@ -37,9 +37,40 @@ DECODABILITY = "policy-decodability"
 _VERDICTS = {"above": "raises", "below": "lowers", "level": "level", "unresolved": "unresolved"}
 _FEW_SEEDS = 3
 _ALPHA = 0.05
+_LEAST_MISSED = 0.1
 # Rates that are equal on paper must be a tie in the sign count.
 _DIGITS = 12
 _REPAIR, _ANCHOR, _BOTH = map(PolicyArm.named, ("repair", "anchor", "algebra+anchor"))
+
+
+class Reading(NamedTuple):
+    """The R² of the action on held-out demonstrations, as a mean over tasks and seeds.
+
+    Attributes:
+        source_r2: From the source's frames and proprioception, by the probe, with all labels.
+        code_r2: From the code alone, by the same.
+        code_gain: What the code adds to the source, by the same.
+        map_r2: From the map that the policy uses, which has only the few labels.
+        map_gain: What that map's output adds to the source.
+    """
+
+    source_r2: float
+    code_r2: float
+    code_gain: float
+    map_r2: float
+    map_gain: float
+
+    @property
+    def missed(self) -> str:
+        """If the map misses most of what the code holds, the numbers that show it."""
+        held, read = self.code_gain, self.map_gain
+        words = "With all labels the code adds {} to the source's action R², and the map adds {}."
+        # Where the source nearly gives the action, as a scripted expert's does, no code adds much.
+        if self.source_r2 > 1 - 2 * _LEAST_MISSED:
+            held, read = self.code_r2, self.map_r2
+            words = "With all labels the code gives the action with an R² of {}, and the map {}."
+        is_missed = held - max(read, 0) > max(_LEAST_MISSED, held / 2)
+        return words.format(decimals(held), decimals(read)) if is_missed else ""
 
 
 @dataclass(frozen=True)
@@ -202,6 +233,25 @@ def _note(verdict: str, effect: Effect, margin: float) -> str:
     )
 
 
+def _unless_unread(
+    found: Finding, contrast: PolicyContrast, readings: Mapping[PolicyArm, Reading]
+) -> Finding:
+    """No verdict against a code that its map could not read. Its success is only a lower bound."""
+    behind = {"raises": contrast.subtracted, "lowers": contrast.added}
+    for arm in behind.get(found.verdict, (*contrast.added, *contrast.subtracted)):
+        if arm in readings and (missed := readings[arm].missed):
+            why = f"The map from codes to actions could not read {arm.variant}"
+            return replace(
+                found,
+                verdict="unresolved",
+                summary=f"{why}, so this does not say what that code is worth. {found.summary}",
+                note=f"{missed} More --labels may help, unless the code "
+                "can be read only beside the frame.",
+                details={**found.details, "unread": arm.variant},
+            )
+    return found
+
+
 def _with_holm(findings: Sequence[Finding]) -> list[Finding]:
     adjusted = holm([found.details["p"] for found in findings])
     caution = f"It does not survive Holm's correction for the {len(findings)} contrasts of success."
@@ -221,6 +271,7 @@ def policy_findings(
     decodability: Outcomes,
     key: Mapping[str, str],
     margin: float,
+    readings: Mapping[PolicyArm, Reading] | None = None,
 ) -> list[Finding]:
     """A finding for each contrast that has a finished seed.
 
@@ -229,9 +280,10 @@ def policy_findings(
         decodability: A value for each held-out demonstration, whose mean is the action R².
         key: The key columns that all the findings share.
         margin: The smallest difference of success rates that matters.
+        readings: How well each model's codes were read.
     """
     of_success = [
-        _finding(contrast, effect, key, _SUCCESS, margin)
+        _unless_unread(_finding(contrast, effect, key, _SUCCESS, margin), contrast, readings or {})
         for contrast in success_contrasts(arms)
         if (effect := contrast.effect(success))
     ]

@@ -29,19 +29,24 @@ _STEPS_A_COPY = 1000
 
 
 class StateEncoder(nn.Module):
-    """The policy's backbone on the cameras' stacked channels, then a linear head."""
+    """The policy's backbone on each camera's frame, then a linear head on all their maps.
+
+    For the paper's partial transfer, the backbone takes the cameras' stacked channels instead.
+    """
 
     def __init__(self, images: Array, settings: PolicySettings) -> None:
         super().__init__()
         _, cameras, height, width, _ = images.shape
-        self.backbone = BACKBONES[settings.cloning.policy](3 * cameras)
-        maps = output_shape(self.backbone, 3 * cameras, (height, width))
-        self.head = nn.Linear(maps.numel(), settings.pretraining.state_width)
+        self._stacks = settings.pretraining.backbone_transfer == "partial"
+        channels, views = (3 * cameras, 1) if self._stacks else (3, cameras)
+        self.backbone = BACKBONES[settings.cloning.policy](channels)
+        maps = output_shape(self.backbone, channels, (height, width))
+        self.head = nn.Linear(views * maps.numel(), settings.pretraining.state_width)
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, state width) from uint8 (N, cameras, H, W, 3)."""
-        stacked = torch.cat(images.unbind(1), dim=-1)
-        states: Tensor = self.head(self.backbone(unit_images(stacked)).flatten(1))
+        views = torch.cat(images.unbind(1), dim=-1) if self._stacks else images.flatten(0, 1)
+        states: Tensor = self.head(self.backbone(unit_images(views)).reshape(len(images), -1))
         return states
 
 

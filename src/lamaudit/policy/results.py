@@ -19,14 +19,17 @@ from lamaudit.core.storage.store import Entry, Store
 from lamaudit.policy.arms import ALGEBRA, BLIND, CODES, EXPERT, PolicyArm, index_arms
 from lamaudit.policy.benchmarks.libero import Libero, ScriptedLibero
 from lamaudit.policy.benchmarks.metaworld import MetaWorld
-from lamaudit.policy.findings import policy_findings
+from lamaudit.policy.findings import Reading, policy_findings
 from lamaudit.policy.settings import BENCHMARK_PRESETS
 from lamaudit.policy.study import Study
 from lamaudit.questions.degeneracy import COLLAPSED_RANK
 
 _NO_ROOM = 0.05
 _SOUND_EXPERT = 0.8
-_PROTOCOL = ("demos", "epochs", "policy_rate", "keep_epoch", "episodes", "max_steps", "seeds")
+_PROTOCOL = (
+    *("demos", "epochs", "policy_rate", "keep_epoch", "backbone_transfer"),
+    *("episodes", "max_steps", "seeds"),
+)
 _SMALLEST_FRAME = 128
 
 
@@ -79,7 +82,12 @@ def _collapse_warnings(study: Study, rows: Sequence[Row]) -> Iterator[Notice]:
         )
 
 
-def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Finding]) -> list[Notice]:
+def policy_warnings(
+    study: Study,
+    rows: Sequence[Row],
+    findings: Sequence[Finding],
+    transfers: Sequence[Mapping[str, Any]],
+) -> list[Notice]:
     """Everything that limits what the verdicts show."""
     settings = study.settings
     notices = [*_success_warnings(rows, findings), *_collapse_warnings(study, rows)]
@@ -89,6 +97,12 @@ def policy_warnings(study: Study, rows: Sequence[Row], findings: Sequence[Findin
             "in LIBERO's protocol. This flatters every success rate; --keep-epoch last does not."
         )
         notices.append(Notice("checkpoint-selection", text))
+    if any("conv1.weight" in record["fresh"] for record in transfers):
+        text = (
+            "The pretrained layers sit behind a random first convolution, as in the paper, so the "
+            "verdicts say little about pretraining. --backbone-transfer whole copies every layer."
+        )
+        notices.append(Notice("partial-transfer", text))
     return notices
 
 
@@ -184,6 +198,8 @@ class _FinishedCells:
         self.rows: list[Row] = []
         self.success: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
         self.decodability: dict[PolicyArm, dict[int, Floats]] = defaultdict(dict)
+        self.readings: dict[PolicyArm, Reading] = {}
+        self.maps: dict[str, list[str]] = {}
         self.first_rollouts: dict[PolicyArm, tuple[str, Entry]] = {}
 
     def _columns(self, arm: PolicyArm, seed: int) -> dict[str, Any]:
@@ -206,6 +222,23 @@ class _FinishedCells:
         ]
         if "action_r2_code" in entry.arrays:
             self.decodability[arm][seed] = entry.arrays["action_r2_code"]
+
+    def add_reading(self, arm: PolicyArm) -> None:
+        means = []
+        for task in self.study.tasks:
+            if not self.store.has(key := self.study.reading_key(arm, task)):
+                continue
+            entry = self.store.read(key)
+            self.maps[f"{arm.variant}, {task}"] = entry.meta["maps"]
+            self.rows += [
+                Row(**self._columns(arm, seed), task=task, split="test", measure=name, value=value)
+                for name, by_seed in entry.arrays.items()
+                for seed, value in enumerate(by_seed.tolist())
+            ]
+            if entry.arrays:
+                means.append([entry.arrays[name].mean() for name in Reading._fields])
+        if means:
+            self.readings[arm] = Reading(*np.mean(means, axis=0).tolist())
 
     def add_rollouts(self, arm: PolicyArm, seed: int) -> None:
         outcomes = []
@@ -238,6 +271,7 @@ class _FinishedCells:
                 if entry.meta["transfer"]
             ],
             "codes": {f"{name}, {task}": one for (name, task), one in self.study.codes.items()},
+            "maps": self.maps,
             "film": _film(*filmed) if filmed and self.study.settings.report.pictures else None,
         }
 
@@ -248,19 +282,22 @@ def gather_results(study: Study, store: Store, failures: Mapping[str, str]) -> R
     for task in study.tasks:
         found.add_expert(task)
     for arm in study.arms:
+        if arm.objective == CODES:
+            found.add_reading(arm)
         for seed in range(study.settings.seeds):
             if arm.pretrained:
                 found.add_scores(arm, seed)
             found.add_rollouts(arm, seed)
-    margin = study.settings.success_margin
-    findings = policy_findings(study.arms, found.success, found.decodability, found.key, margin)
+    margin, outcomes = study.settings.success_margin, (found.success, found.decodability)
+    findings = policy_findings(study.arms, *outcomes, found.key, margin, found.readings)
+    described = found.description()
     return Results(
         kind="policy",
         subject=_subject(study),
         rows=found.rows,
         findings=findings,
-        warnings=policy_warnings(study, found.rows, findings),
-        datasets=[found.description()],
+        warnings=policy_warnings(study, found.rows, findings, described["transfers"]),
+        datasets=[described],
         failures=dict(failures),
         provenance={"departures": departures(study)},
     )

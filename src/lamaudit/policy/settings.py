@@ -39,6 +39,11 @@ class PretrainingSettings(TrainingSettings, PairingSettings):
     gap: int = Field(4, ge=1, description="Frames that a transition spans.")
     steps: int = Field(1000, ge=1, description="Optimiser steps of each pretraining.")
     batch: int = Field(32, ge=2, le=MAX_SIZE, description="Triples in a pretraining batch.")
+    backbone_transfer: Literal["whole", "partial"] = Field(
+        "whole",
+        description="Pretrain one backbone for all cameras, and copy the whole of it. partial is "
+        "the paper's: it stacks the cameras' channels, so the first convolution stays random.",
+    )
     # The pretrained model has no quantiser, so these are not settings here.
     code_tokens: ClassVar[int] = 1  # type: ignore[misc]
     codebook_size: ClassVar[int] = 2  # type: ignore[misc]
@@ -102,8 +107,18 @@ class LabellingSettings(Settings):
         le=10_000,
         description="Transitions a task whose actions are known, to map codes to actions.",
     )
+    code_map: Literal["auto", "linear"] = Field(
+        "auto",
+        description="From codes to actions: a ridge, or with auto a kernel ridge on the code and "
+        "the robot's state, where that is much better on left-out labels.",
+    )
     checkpoint: tuple[Path, ...] = Field((), description="The weights of --model, as for score.")
     checkout: Path | None = Field(None, description="Your clone, for a published --model.")
+    model_image_size: int | None = Field(
+        None,
+        ge=1,
+        description="The height of a published --model's frames, as score's --image-size.",
+    )
     camera: tuple[NonNegativeInt, ...] = Field(
         (0,),
         min_length=1,
@@ -125,7 +140,7 @@ class PolicySettings(Settings):
     encoding: EncodingSettings
     resuming: ResumeSettings
     preset: Literal["quick", "default", "paper"] = Field(
-        "default", description="The size of the study. LIBERO's presets follow its own protocol."
+        "default", description="The size of the study. On LIBERO, paper is Table IV's protocol."
     )
     task: tuple[str, ...] = Field(
         (),
@@ -182,8 +197,9 @@ class PolicySettings(Settings):
 
     def as_for_score(self) -> ScoreSettings:
         """The settings by which ``--model`` is loaded and called."""
+        own = self.labelling
         loading = LoadingSettings(
-            checkpoint=self.labelling.checkpoint, checkout=self.labelling.checkout
+            checkpoint=own.checkpoint, checkout=own.checkout, image_size=own.model_image_size
         )
         groups = {"features": self.features, "encoding": self.encoding, "execution": self.execution}
         return resolve(ScoreSettings, {}).changed(loading=loading, **groups)
@@ -222,7 +238,6 @@ _LIBERO_PROTOCOL = {
     "demos": 50,
     "epochs": 50,
     "policy_rate": 1e-4,
-    "keep_epoch": "best-rollouts",
     "episodes": 20,
     "max_steps": 600,
     "simulators": 10,
@@ -232,6 +247,13 @@ _LIBERO_PROTOCOL = {
     "gap": 10,
     "steps": 3000,
     "batch": 256,
+}
+# The paper keeps LIBERO's protocol "unmodified", and moves 29 of its encoder's 32 tensors.
+_TABLE_IV = {
+    "seeds": 13,
+    "episodes": 50,
+    "keep_epoch": "best-rollouts",
+    "backbone_transfer": "partial",
 }
 _LIBERO_QUICK = {
     **_LIBERO_PROTOCOL,
@@ -257,7 +279,7 @@ def _libero_presets(quick_task: str, paper_arms: tuple[str, ...]) -> Presets:
     return {
         "quick": {**_LIBERO_QUICK, "task": (quick_task,)},
         "default": _LIBERO_PROTOCOL,
-        "paper": {**_LIBERO_PROTOCOL, "arms": paper_arms, "seeds": 13, "episodes": 50},
+        "paper": {**_LIBERO_PROTOCOL, **_TABLE_IV, "arms": paper_arms},
     }
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from lamaudit.core.arrays import Indices
 from lamaudit.core.errors import InputError, LamauditError
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.policy import steps
 from lamaudit.policy.arms import CODES, FEW_LABELS, PolicyArm
 from lamaudit.policy.labelling import try_models
+from lamaudit.policy.reading import measure_reading
 from lamaudit.policy.steps import embed_instruction, held_out_splits, score_arm
 from lamaudit.policy.study import Study
 from lamaudit.sources.trained.loading import Trained
@@ -30,6 +32,18 @@ def _job(label: str, chain: dict[str, Step]) -> Job:
 
 def _by_label(jobs: list[Job], failures: Mapping[str, str]) -> dict[str, str]:
     return {job.label: failures[key] for job in jobs for key in job.keys[::-1] if key in failures}
+
+
+def _require_codes_for_most_steps(study: Study, lengths: Indices, task: str) -> None:
+    """The last steps of a demonstration have no target frame, so their actions are never cloned."""
+    gap = study.settings.pretraining.gap
+    if 2 * (lengths - gap).clip(0).sum() < lengths.sum():
+        raise InputError(
+            f"{study.adapter}'s own gap is {gap} frames here, so most steps of these "
+            f"demonstrations of about {lengths.mean():.0f} would have no code",
+            "Choose a shorter one with --gap.",
+            task,
+        )
 
 
 def _prepare(study: Study, store: Store) -> None:
@@ -56,8 +70,10 @@ def _prepare(study: Study, store: Store) -> None:
         raise InputError(reason, "Nothing was trained.")
     if any(arm.objective == CODES or arm == FEW_LABELS for arm in study.arms):
         for task in study.tasks:
-            # This refuses more labels than there are transitions.
             data = steps.stored_demonstrations(study, store, task, settings.cloning.demos)
+            if study.adapter:
+                _require_codes_for_most_steps(study, data.lengths, task)
+            # This refuses more labels than there are transitions.
             steps.labelled(study, data, task, 0)
 
 
@@ -67,7 +83,11 @@ def _label(study: Study, models: Mapping[str, Trained], store: Store) -> dict[st
     jobs = []
     for (name, task), (identity, step) in ready.items():
         arm, study.codes[name, task] = PolicyArm(CODES, variant=name), identity
-        jobs.append(_job(f"{arm.label}, {task}", {study.targets_key(arm, task): step}))
+        chain: dict[str, Step] = {
+            study.targets_key(arm, task): step,
+            study.reading_key(arm, task): partial(measure_reading, study, arm, task),
+        }
+        jobs.append(_job(f"{arm.label}, {task}", chain))
     failures = run_jobs(
         jobs, store, study.settings.execution, "Labelling with codes", prerequisite=True
     )

@@ -25,6 +25,7 @@ from lamaudit.models.reference.network import ReferenceModel
 from lamaudit.pairing.pairings import Pairings
 from lamaudit.policy.arms import BLIND, CODES, FEW_LABELS, PolicyArm
 from lamaudit.policy.cloning import clone_behaviour
+from lamaudit.policy.code_map import CodeMap, fit_map
 from lamaudit.policy.demonstrations import Demonstrations, frame_pairings, transitions
 from lamaudit.policy.networks.backbones import transfer
 from lamaudit.policy.networks.code_policy import CodePolicy
@@ -85,6 +86,17 @@ def labelled(
     )
 
 
+def labels_map(
+    study: Study, data: Demonstrations, codes: Floats, task: str, seed: int
+) -> tuple[Dataset, Indices, CodeMap]:
+    """A task's transitions, those that a seed labels, and its map from their codes to actions."""
+    every, chosen, actions = labelled(study, data, task, seed)
+    actions = actions[:, : study.settings.actions_a_frame]
+    is_linear = study.settings.labelling.code_map == "linear"
+    proprio = data.proprio[every.source]
+    return every, chosen, fit_map(codes, proprio, chosen, actions, is_linear)
+
+
 def _new_policy(
     study: Study, store: Store, arm: PolicyArm, seed: int, task: str
 ) -> tuple[Policy, Demonstrations]:
@@ -92,11 +104,10 @@ def _new_policy(
     settings, gap = study.settings, study.settings.pretraining.gap
     data = stored_demonstrations(study, store, task, settings.cloning.demos)
     if arm.objective == CODES:
-        every, chosen, actions = labelled(study, data, task, seed)
         targets = store.read(study.targets_key(arm, task)).arrays["targets"]
+        every, _, to_actions = labels_map(study, data, targets, task, seed)
         data = data.at(every.source, targets, data.lengths[data.lengths > gap] - gap)
-        of_codes = _network(study, store, data, arm, seed, task)
-        return CodePolicy(of_codes, targets[chosen], actions[:, : settings.actions_a_frame]), data
+        return CodePolicy(_network(study, store, data, arm, seed, task), to_actions), data
     if arm == FEW_LABELS:
         # Each label becomes a short demonstration, so that all of its actions are learned from.
         every, chosen, actions = labelled(study, data, task, seed)
@@ -155,14 +166,16 @@ def fine_tune(
     study: Study, arm: PolicyArm, seed: int, task: str, store: Store, device: str
 ) -> Entry:
     """A policy's weights, with the record of its transfer and its training."""
-    settings, record = study.settings, None
+    settings, record, weights = study.settings, None, None
     policy, data = _new_policy(study, store, arm, seed, task)
     if arm.pretrained:
         weights = encoder_weights(store.read(study.pretrained_key(arm, seed)).arrays)
-        record = asdict(transfer(weights, policy.backbones()))
     elif arm.role is Role.GIVEN:
         weights = {name: torch.tensor(w) for name, w in study.backbones[arm.variant].items()}
+    if weights:
         record = asdict(transfer(weights, policy.backbones()))
+        if settings.pretraining.backbone_transfer == "whole":
+            policy.leave_features_unchanged()
     # Every arm takes as many steps, however few examples it has.
     windows = len(stored_demonstrations(study, store, task, settings.cloning.demos).actions)
     with ExitStack() as stack:
@@ -191,7 +204,7 @@ def roll_out(
     """The success of a fine-tuned policy in each evaluation episode."""
     tuned = store.read(study.policy_key(arm, seed, task))
     policy, _ = _new_policy(study, store, arm, seed, task)
-    policy.load_state_dict({name: torch.tensor(values) for name, values in tuned.arrays.items()})
+    policy.load_state_dict({name: torch.tensor(tuned.arrays[name]) for name in policy.state_dict()})
     with _evaluator(study, task, device) as evaluator:
         # The training record comes along, so that results need not read the large weights.
         return Entry(vars(evaluator.run(policy.to(device), study.episodes, seed)), tuned.meta)

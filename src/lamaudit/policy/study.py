@@ -30,6 +30,7 @@ _STEP_VERSIONS = {
     "pretrained": 1,
     "scores": SCORING_VERSION,  # The measures are the audit's.
     "targets": 1,
+    "reading": 1,
     "policy": 1,
     "rollouts": 1,
 }
@@ -46,6 +47,7 @@ class Study:
     Attributes:
         fingerprints: A hash of each task's data and simulator, in the order of the tasks.
         backbones: The weights of each of the user's backbones, by its arm's variant.
+        adapter: The published model whose own gap the study took, if any.
         codes: A hash of each model's codes on each task, once the model has been tried on it.
     """
 
@@ -54,6 +56,7 @@ class Study:
     fingerprints: Mapping[str, str]
     arms: tuple[PolicyArm, ...]
     backbones: Mapping[str, dict[str, Array]]
+    adapter: str = ""
     codes: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @property
@@ -123,16 +126,23 @@ class Study:
         """For a model that could not be tried, a key that is never stored."""
         return _key("targets", self.codes.get((arm.variant, task)))
 
+    def reading_key(self, arm: PolicyArm, task: str) -> str:
+        policies = [self.policy_key(arm, seed, task) for seed in range(self.settings.seeds)]
+        return _key("reading", policies, SCORING_VERSION)
+
     def policy_key(self, arm: PolicyArm, seed: int, task: str) -> str:
         settings = self.settings
         start: object = (RANDOM if arm == ALL_LABELS else arm).objective
         labels = settings.labelling.labels, settings.pretraining.gap, *self._action_timing()
+        changed: dict[str, Any] = {}
         if arm.pretrained:
             start = self.pretrained_key(arm, seed)
         elif arm.role is Role.GIVEN:
             start = self.backbones[arm.variant]
+            changed = for_key({"backbone_transfer": settings.pretraining.backbone_transfer})
         elif arm.objective == CODES:
             start = self.targets_key(arm, task), labels
+            changed = for_key({"code_map": settings.labelling.code_map})
         elif arm == FEW_LABELS:
             start = arm.objective, labels
         unused = ["chunk"] if settings.cloning.policy == "transformer" else ["language_model"]
@@ -141,7 +151,7 @@ class Study:
         selection = (
             (settings.rollouts.first_episode, settings.rollouts.max_steps) if selecting else None
         )
-        values = self._values(CloningSettings, unused)
+        values = self._values(CloningSettings, unused) | changed
         return _key("policy", self.fingerprints[task], start, values, selection, seed)
 
     def rollouts_key(self, arm: PolicyArm, seed: int, task: str) -> str:
@@ -155,14 +165,13 @@ def _backbones(settings: PolicySettings) -> dict[str, dict[str, Array]]:
             raise InputError("shares its name with another backbone", "Rename one file.", path)
         with drawing_from("unused"):
             backbone = BACKBONES[settings.cloning.policy](3)
-        found[path.stem] = {
-            k: tensor.numpy() for k, tensor in read_backbone(path, backbone).items()
-        }
+        weights = read_backbone(path, backbone, settings.pretraining.backbone_transfer == "partial")
+        found[path.stem] = {name: tensor.numpy() for name, tensor in weights.items()}
     return found
 
 
 def design_study(
-    benchmark: Benchmark, settings: PolicySettings, models: Iterable[str] = ()
+    benchmark: Benchmark, settings: PolicySettings, models: Iterable[str] = (), adapter: str = ""
 ) -> Study:
     """The study that the settings describe on this benchmark, with an arm for each model's name."""
     selecting = settings.cloning.keep_epoch == "best-rollouts"
@@ -188,4 +197,4 @@ def design_study(
     fingerprints = {
         task: digest(benchmark.name, task, benchmark.fingerprint(task)) for task in tasks
     }
-    return Study(benchmark, settings, fingerprints, tuple(arms), backbones)
+    return Study(benchmark, settings, fingerprints, tuple(arms), backbones, adapter)

@@ -13,7 +13,7 @@ from lamaudit.core.formatting import MISSING, Format, decimals, number, span
 from lamaudit.core.index import Arm
 from lamaudit.core.results import Finding, Results
 from lamaudit.policy.arms import EXPERT, PolicyArm, index_arms
-from lamaudit.policy.findings import DECODABILITY, points
+from lamaudit.policy.findings import DECODABILITY, Reading, points
 from lamaudit.report.exhibits import (
     COLOURS,
     Colour,
@@ -153,6 +153,23 @@ def content_table(arms: Arms) -> Table:
     return Table("policy_content", "Certificate and content", caption, list(cells), rows, labels=2)
 
 
+def reading_table(arms: Arms) -> Table:
+    """What each model's code holds of the action, and how much of that its map reads."""
+    rows = [
+        [arm.title, *(decimals(arms[arm].mean(name)) for name in Reading._fields)]
+        for arm in _over_seeds(arms, "map_r2")
+    ]
+    caption = (
+        "The action's R² on held-out demonstrations: from the code alone, and as a gain over the "
+        "source's frames and proprioception. The probe has all labels, and the policy's map the "
+        "few. Where the map misses most of that, no verdict goes against the code."
+    )
+    columns = [(who, what) for who in ("Probe", "Map") for what in ("alone", "gain")]
+    return Table(
+        "policy_reading", "Reading the codes", caption, ["Arm", "Source", *columns], rows, labels=1
+    )
+
+
 def transfer_table(transfers: Sequence[Mapping[str, Any]]) -> Table:
     """What moved into each camera's backbone; arms with one record share a line."""
     lines: dict[tuple[str, ...], list[str]] = {}
@@ -255,12 +272,13 @@ def _of_benchmark(results: Results, described: Mapping[str, Any]) -> Iterator[Se
         )
         if _about_labels(arms):
             text = (
-                "A model's arm clones its codes on all demonstrations, and a ridge fitted on a few "
-                "labels maps them to actions. The references clone those few labels alone, and all "
-                "labels. Within a seed, arms share the labels and the initial states. The seeds "
-                "vary the policy and the labels, and say nothing of training your model again."
+                "A model's arm clones its codes on all demonstrations, and a map fitted on a few "
+                "labels turns them into actions. The references clone those few labels alone, and "
+                "all labels. Within a seed, arms share the labels and the initial states. The "
+                "seeds vary the policy and the labels, not the training of your model."
             )
         shown: list[Exhibit] = [success_table(arms), success_figure(arms)]
+        shown += [reading_table(arms)] if _over_seeds(arms, "map_r2") else []
         yield Section("Success", text, shown, main=True)
     if gains:
         text = (

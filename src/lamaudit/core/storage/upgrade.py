@@ -62,6 +62,8 @@ _BEFORE_IT_EXISTED = {
     "fit": "stretch",
     "context": 0,
     "frame_stack": 1,
+    "backbone_transfer": "partial",
+    "code_map": "linear",
 }
 _NAMES_IN_KEYS = {"keep_epoch": "checkpoint"}
 
@@ -91,6 +93,7 @@ def folder_record(folder: Path) -> dict[str, Any]:
     """The ``FolderRecord`` of a folder that has none: what its other files say."""
     # Looked at first, since another shard may write its record, and then weights, meanwhile.
     is_trained = any((folder / "store" / part).is_dir() for part in ("weights", "pretrained"))
+    has_policies = any((folder / "store" / part).is_dir() for part in ("pretrained", "policy"))
     seeds = read_record(folder / "store/.seeds.json", 1) or {}
     weight = read_record(folder / "store/covariance_weight.json", 1) or {}
     provenance, has_plan = _provenance(folder), (folder / "plan.json").is_file()
@@ -100,7 +103,14 @@ def folder_record(folder: Path) -> dict[str, Any]:
         "commands": list(dict.fromkeys(filter(None, commands))),
         "planned_seeds": seeds.get("planned", provenance.get("planned_seeds")),
         "covariance_weight": weight.get("weight", 0.0 if is_trained else None),
+        "has_former_defaults": has_policies,
     }
+
+
+def policy_defaults(benchmark: str) -> dict[str, Any]:
+    """The defaults of ``policy`` in both releases, where they differ from today's."""
+    former = {name: _BEFORE_IT_EXISTED[name] for name in ("backbone_transfer", "code_map")}
+    return former | ({"keep_epoch": "best-rollouts"} if benchmark.startswith("libero-") else {})
 
 
 def score_settings(folder: Path) -> dict[str, Any] | None:

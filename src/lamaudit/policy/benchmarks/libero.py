@@ -93,6 +93,7 @@ class Libero:
     tasks: tuple[str, ...]
     folder: Path
 
+    fps = 20
     initial_states = 50
     observes_after_action = True
     proprio_parts = tuple(_PROPRIO.values())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +93,15 @@ def count_tasks(source: str | Benchmark, settings: PolicySettings) -> int:
         return len(settings.task) or 1
     tasks = _users(source, settings).tasks
     return len(settings.task or tasks)
+
+
+def steps_a_second(source: str | Benchmark) -> float | None:
+    """A benchmark's ``fps``, if it has one. For the built-in ones it needs no simulator."""
+    built_in = {PIXEL_WORLD: PixelWorld, "metaworld": MetaWorld}
+    fps = getattr(built_in.get(source, Libero) if isinstance(source, str) else source, "fps", None)
+    if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) < math.inf):
+        raise InputError(f"the benchmark's fps is {fps!r}", "Give its steps a second, as a number.")
+    return None if fps is None else float(fps)
 
 
 def load_benchmark(source: str | Benchmark, settings: PolicySettings, out: Path) -> Benchmark:

@@ -100,6 +100,8 @@ class MetaWorld:
     image_size: int
     name: str = "metaworld"
 
+    fps = 80
+
     def fingerprint(self, task: str) -> str:
         versions = [metadata.version(package) for package in ("metaworld", "mujoco")]
         return f"{task} {CAMERAS} {self.image_size} {versions}"

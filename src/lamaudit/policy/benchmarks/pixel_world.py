@@ -42,6 +42,8 @@ class PixelWorld:
     name: str = PIXEL_WORLD
     tasks: tuple[str, ...] = ("reach",)
 
+    fps = 1
+
     def fingerprint(self, task: str) -> str:
         return f"{pixel_world.VERSION} {self.nuisance}"
 

@@ -55,9 +55,9 @@ class Benchmark(Protocol):
     """Tasks with demonstrations and a simulator. It holds no open resource, so workers can take it.
 
     It may also have ``instruction(task) -> str``, the sentence that conditions the transformer
-    (the task's name otherwise); ``initial_states``, how many episodes it can tell apart; and
-    ``observes_after_action``, true if each demonstrated action stands beside the observation that
-    follows it.
+    (the task's name otherwise); ``initial_states``, how many episodes it can tell apart; ``fps``,
+    its steps a second; and ``observes_after_action``, true if each demonstrated action stands
+    beside the observation that follows it.
 
     ``proprio_parts`` may give the widths of the parts of ``proprio``, one token each for the
     transformer. Pretraining holds its demonstrations of all tasks in memory.

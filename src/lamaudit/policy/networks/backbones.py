@@ -128,8 +128,19 @@ def transfer(weights: Mapping[str, Tensor], backbones: Sequence[nn.Module]) -> T
     )
 
 
-def read_backbone(path: Path, backbone: nn.Module) -> dict[str, Tensor]:
-    """A user's pretrained weights, of which some convolution must fit ``backbone``."""
+def _require_first_layers(record: TransferRecord, convolutions: Sequence[str], path: Path) -> None:
+    """Refuse weights that would sit behind a random layer, and so get inputs they never saw."""
+    last = max(at for at, name in enumerate(convolutions) if name not in record.fresh)
+    if gaps := [name for name in convolutions[:last] if name in record.fresh]:
+        raise InputError(
+            f"has no {gaps[0]} that fits, so its later layers would sit behind a random one",
+            "Pretrain it on one camera's RGB frames, or give --backbone-transfer partial.",
+            path,
+        )
+
+
+def read_backbone(path: Path, backbone: nn.Module, partial: bool = False) -> dict[str, Tensor]:
+    """A user's pretrained weights for the first layers of ``backbone``; if ``partial``, for any."""
     remedy = "Save the state dict with safetensors.torch.save_file; pickles are not read."
     try:
         weights = load_file(path)
@@ -141,16 +152,17 @@ def read_backbone(path: Path, backbone: nn.Module) -> dict[str, Tensor]:
             "Save only the one to transfer.",
             path,
         )
-    moved = transfer(weights, [backbone]).moved
-    if not any(backbone.get_parameter(name).ndim == 4 for name in moved):
-        wanted = [
-            f"{name} {tuple(p.shape)}" for name, p in backbone.named_parameters() if p.ndim == 4
-        ]
+    record = transfer(weights, [backbone])
+    shapes = {name: tuple(p.shape) for name, p in backbone.named_parameters() if p.ndim == 4}
+    if shapes.keys().isdisjoint(record.moved):
+        wanted = [f"{name} {shape}" for name, shape in shapes.items()]
         raise InputError(
             "none of its convolutions has a name and shape of the policy's backbone",
             f"These are: {', '.join(wanted)}.",
             path,
         )
+    if not partial:
+        _require_first_layers(record, list(shapes), path)
     if not all(torch.isfinite(tensor).all() for tensor in backbone.state_dict().values()):
         raise InputError("holds weights that are not finite", "Save another checkpoint.", path)
     return {name: t.float() if t.is_floating_point() else t for name, t in weights.items()}

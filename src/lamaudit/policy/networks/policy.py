@@ -28,6 +28,9 @@ class Policy(nn.Module, ABC):
     def backbones(self) -> list[nn.Module]:
         """Each camera's trunk, which pretrained tensors are copied into."""
 
+    def leave_features_unchanged(self) -> None:
+        """Start whatever acts between a trunk's layers as the identity."""
+
     @abstractmethod
     def loss(self, images: Tensor, proprio: Tensor, actions: Tensor) -> Tensor:
         """From uint8 (B, context, cameras, H, W, 3), (B, context, P) and (B, horizon, A)."""

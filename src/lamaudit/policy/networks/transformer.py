@@ -176,6 +176,11 @@ class TransformerPolicy(Policy):
     def backbones(self) -> list[nn.Module]:
         return [encoder.get_submodule("backbone") for encoder in self.encoders]
 
+    def leave_features_unchanged(self) -> None:
+        for encoder in self.encoders:
+            for parameter in encoder.get_submodule("films").parameters():
+                nn.init.zeros_(parameter)
+
     def load_official(self, weights: Mapping[str, Tensor]) -> None:
         """Take every weight from the state dict of LIBERO's ``BCTransformerPolicy``."""
         self.load_state_dict({**from_official_names(weights), "language": self.language})
