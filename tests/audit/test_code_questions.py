@@ -13,6 +13,10 @@ from calibration.repetition import Repetition
 
 import lamaudit
 from lamaudit.data.worlds import simulate
+from lamaudit.measures.content.change import _Changes
+from lamaudit.measures.fitting.ridge import Ridge
+from lamaudit.measures.samples import Samples
+from lamaudit.pairing.pairings import Pairings
 from lamaudit.questions import ABOUT_THE_CODE
 from lamaudit.questions.thresholds import BLIND_TO_BACKGROUND, against
 from lamaudit.report.opening import Opening, headline
@@ -133,6 +137,21 @@ def test_absolute_actions_neither_condemn_a_step_nor_favour_a_leak(tmp_path, no_
     assert results.comparison["why_none"] == "no-measure"
     of_step = {one.question: one.verdict for one in results.findings if "step" in one.subject}
     assert (of_step["action-content"], of_step["transfer"]) == ("unresolved", "unresolved")
+
+
+@pytest.mark.parametrize(("share", "least", "most"), [(0, 0, 6), (0.04, 92, 100)])
+def test_all_pairs_together_bound_a_weak_share_of_the_change(share, least, most):
+    changes, rng = _Changes(Samples(Pairings(WALKED.dataset))), np.random.default_rng(0)
+    steps = {split: rows[:, :1] for split, rows in changes.steps.changes().items()}
+    # The share is of what the source leaves open.
+    source = np.c_[changes.steps.source.rows["train"], np.ones(len(steps["train"]))]
+    left = steps["train"] - source @ np.linalg.lstsq(source, steps["train"], rcond=None)[0]
+    size = np.sqrt(share / (1 - share)) / left.std()
+    codes = (
+        Ridge({split: size * rows + rng.normal(size=rows.shape) for split, rows in steps.items()})
+        for _ in range(100)
+    )
+    assert least <= sum(changes.most_shared(code) > share for code in codes) <= most
 
 
 def test_a_code_of_an_action_that_the_features_miss_is_not_called_uninformative():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri
 
 from lamaudit.core.arrays import Floats, Indices
 from lamaudit.core.results import Scores
@@ -24,6 +25,23 @@ NEARER_THE_TARGET = f"{CHANGE_SHARE}.nearer_the_target"
 _CODE_AXES, _WHOLE_AXES, _PRODUCT_AXES = 128, 16, 10
 _SEARCH_PENALTIES, _TRAINING_PENALTIES = (1.0, 1e-3), (100.0, 20.0, 4.0, 1.0, 0.1)
 _LEAST_LEFT, _QUIETEST_AXIS, _BY_CHANCE, _PLAINLY_THERE = 0.01, 1e-9, 4.0, 0.06
+_SOURCE_AXES, _PAIRS_AN_AXIS, _ERROR_RATE = 64, 10, 0.025
+
+
+def _pooled(inputs: Ridge, most: int) -> Floats:
+    """(n, axes) the leading axes over the pairs of all splits, centred and of length one."""
+    rows = np.vstack([part[:, :most] for part in inputs.rows.values()])
+    rows = rows[:, : len(rows) // _PAIRS_AN_AXIS]
+    rows = rows - rows.mean(axis=0)
+    return np.asarray(rows / np.linalg.norm(rows, axis=0))
+
+
+def _basis(rows: Floats, without: Floats | None = None) -> Floats:
+    """An orthonormal basis of what the basis ``without`` leaves of these columns of length one."""
+    rows = rows if without is None else rows - without @ (without.T @ rows)
+    variances, axes = np.linalg.eigh(rows.T @ rows)
+    kept = variances > _LEAST_LEFT
+    return np.asarray(rows @ axes[:, kept] / np.sqrt(variances[kept]))
 
 
 class _Changes:
@@ -45,6 +63,25 @@ class _Changes:
             with_source = (step[:, :, None] * source[:, None]).reshape(len(step), -1)
             products[split] = np.hstack([step, step[:, one] * step[:, other], with_source])
         return plain, Ridge(products, by_column=True)
+
+    @cached_property
+    def _bases(self) -> tuple[Floats, Floats]:
+        source = _basis(_pooled(self.steps.source, _SOURCE_AXES))
+        return source, _basis(_pooled(self.steps.change, _WHOLE_AXES), source)
+
+    def most_shared(self, code: Ridge) -> float:
+        """The most of one direction that the change may explain, if all pairs show that it does.
+
+        A weak link can be plain over all splits, where no fit finds it in one. This is Pillai's
+        test of the code against the change, beyond the source. It gives 0 unless that rejects.
+        """
+        source, change = self._bases
+        shared = change.T @ _basis(_pooled(code, _WHOLE_AXES), source)
+        freedom = len(source) - source.shape[1] - 1
+        found = freedom * np.sum(shared**2)
+        if not shared.size or found <= chdtri(shared.size, _ERROR_RATE):
+            return 0.0
+        return float((np.sqrt(found - shared.size) + 2) ** 2 / freedom)
 
 
 def _on_validation(items: BySplit) -> float:
@@ -132,6 +169,7 @@ class Change:
             # Validation has the fewest pairs. What it barely shows and training does is left open.
             if (shown := _on_validation(best)) < _PLAINLY_THERE:
                 missed += max(0.0, min(self._seen_in_training(left), _PLAINLY_THERE) - shown)
+                missed = max(missed, min(self._changes.most_shared(code), _PLAINLY_THERE))
         fitted = {split: each_fit(items[None]) for split, items in best.items()}
         add_fitted(scores, CHANGE_SHARE, fitted, missed)
         return scores
