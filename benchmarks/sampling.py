@@ -1,14 +1,17 @@
 """What `score` costs as the data grows tenfold past its sample, and what a repeat costs.
 
-    python benchmarks/sampling.py [--kinds short long folders videos hdf5 zarr lerobot]
+    python benchmarks/sampling.py [--kinds short folders rlds ...] [--data FOLDER]
 
 Each command runs in a process of its own, with one worker and an empty cache, and draws no page.
-The times are CPU seconds. `short` and `long` are features files; the others have small frames.
+The times are CPU seconds. `short`, `long`, `compressed` and `parquet` are features files; the
+others have small frames. `--data` keeps the data that is written, for the next time.
 """
 
 import argparse
+import io
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -19,16 +22,29 @@ from pathlib import Path
 import numpy as np
 
 SIDE, FRAMES = 32, 40
-RECORDINGS = {"short": 10_000, "long": 5}
-FILMED = ("folders", "videos", "hdf5", "zarr", "lerobot")
+SHAPES = {
+    "short": (10_000, 4),
+    "long": (5, 20_000),
+    "compressed": (400, 100),
+    "parquet": (400, 100),
+}
+FILMED = ("folders", "videos", "hdf5", "zarr", "lerobot", "rlds", "python")
 
 
-def write_features(path, recordings, length, width=64):
+def write_features(kind, folder, recordings, length, width=64):
     steps = np.random.default_rng(0).standard_normal((recordings, length + 1, width), np.float32)
     states = np.cumsum(steps, axis=1)
     pre, post = states[:, :-1].reshape(-1, width), states[:, 1:].reshape(-1, width)
     names = np.repeat([f"r{number}" for number in range(recordings)], length)
-    np.savez(path, pre=pre, post=post, recording=names, action=post[:, :4] - pre[:, :4])
+    arrays = {"pre": pre, "post": post, "action": post[:, :4] - pre[:, :4]}
+    if kind != "parquet":
+        save = np.savez_compressed if kind == "compressed" else np.savez
+        return save(folder / "data.npz", **arrays, recording=names)
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    lists = {k: pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]) for k, v in arrays.items()}
+    return pq.write_table(pa.table({**lists, "recording": names}), folder / "data.parquet")
 
 
 def episode(number):
@@ -52,6 +68,42 @@ def write_video(path, frames):
         container.mux(stream.encode())
 
 
+def field(number, content):
+    """A field of a protocol buffer that holds bytes."""
+    size, length = len(content), bytearray()
+    while size > 127:
+        length.append(size & 127 | 128)
+        size >>= 7
+    return bytes([number << 3 | 2, *length, size]) + content
+
+
+def write_rlds(root, count):
+    from PIL import Image
+
+    from lamaudit.data.containers.tfrecord import _masked_checksum
+
+    action = {"tensor": {"dtype": "float32", "shape": {"dimensions": ["2"]}}}
+    step = {"featuresDict": {"features": {"image": {"image": {}}, "action": action}}}
+    steps = {"steps": {"sequence": {"feature": step}}}
+    (root / "features.json").write_text(json.dumps({"featuresDict": {"features": steps}}))
+    (root / "dataset_info.json").write_text("{}")
+    for number, (frames, actions) in enumerate(map(episode, range(count))):
+        images = [io.BytesIO() for _ in frames]
+        for frame, image in zip(frames, images, strict=True):
+            Image.fromarray(frame).save(image, "JPEG")
+        features = {
+            b"steps/image": field(1, b"".join(field(1, image.getvalue()) for image in images)),
+            b"steps/action": field(2, field(1, actions.astype("<f4").tobytes())),
+        }
+        entries = (field(1, field(1, key) + field(2, value)) for key, value in features.items())
+        record = field(1, b"".join(entries))
+        with (root / f"set-train.tfrecord-{number // 50:05}-of-{count // 50:05}").open(
+            "ab"
+        ) as file:
+            for part in (struct.pack("<Q", len(record)), record):
+                file.write(part + struct.pack("<I", _masked_checksum(part)))
+
+
 def write_filmed(kind, root, count):
     import h5py
     import pyarrow as pa
@@ -60,6 +112,12 @@ def write_filmed(kind, root, count):
     from PIL import Image
 
     root.mkdir()
+    if kind == "python":
+        (root / "count").write_text(str(count))
+        return
+    if kind == "rlds":
+        write_rlds(root, count)
+        return
     if kind == "zarr":
         store, parts = (
             zarr.open_group(str(root), mode="w"),
@@ -92,15 +150,18 @@ def write_filmed(kind, root, count):
             pq.write_table(pa.table(rows), root / f"data/chunk-000/{name}.parquet")
 
 
-def write(kind, folder, times):
-    if kind in FILMED:
-        write_filmed(kind, folder / "data", 300 * times)
-        return folder / "data"
-    write_features(folder / "data.npz", RECORDINGS[kind] * times, 4 if kind == "short" else 20_000)
-    return folder / "data.npz"
+def written(kind, folder, times):
+    if not folder.exists():
+        partial = Path(tempfile.mkdtemp(dir=folder.parent))
+        if kind in FILMED:
+            write_filmed(kind, partial / "data", 300 * times)
+        else:
+            write_features(kind, partial, SHAPES[kind][0] * times, SHAPES[kind][1])
+        partial.rename(folder)
+    return next(folder.iterdir())
 
 
-def score(data):
+def score(data, out):
     """Run the command twice in this process, and print what each run took."""
     from scale import peak_bytes
 
@@ -117,14 +178,20 @@ def score(data):
             opened[str(arguments[0])] += 1
 
     sys.addaudithook(count_opens)
-    given = {"held_out": True, "workers": 1, "page": False, "out": data.with_name("out")}
+    given = {"held_out": True, "workers": 1, "page": False, "out": out}
     if data.is_dir():
         model.pixels, given["gap"] = lamaudit.Pixels((SIDE, SIDE)), 1
-    lamaudit.score(data, model=model, **given)
+
+    def source():
+        if not (data / "count").exists():
+            return data
+        return ((n, *episode(n), 10) for n in range(int((data / "count").read_text())))
+
+    lamaudit.score(source(), model=model, **given)
     first = {"seconds": time.process_time(), "peak": peak_bytes(), **counts}
     first |= {"opens": opened.total(), "images": len(opened)}
     opened.clear()
-    lamaudit.score(data, model=model, **given)
+    lamaudit.score(source(), model=model, **given)
     print(
         json.dumps(
             {
@@ -136,11 +203,14 @@ def score(data):
     )
 
 
-def measured(kind, times):
+def measured(kind, times, kept):
     with tempfile.TemporaryDirectory() as name:
-        data, cache = write(kind, Path(name), times), Path(name, "cache")
+        data, cache = (
+            written(kind, Path(kept or name, f"{kind}-{times}"), times),
+            Path(name, "cache"),
+        )
         words, variables = (
-            [sys.executable, __file__, "--score", data],
+            [sys.executable, __file__, "--score", data, Path(name, "out")],
             {"LAMAUDIT_CACHE": str(cache)},
         )
         done = subprocess.run(words, stdout=subprocess.PIPE, check=True, env=os.environ | variables)
@@ -150,16 +220,17 @@ def measured(kind, times):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kinds", nargs="+", default=[*RECORDINGS, *FILMED])
-    parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--kinds", nargs="+", default=[*SHAPES, *FILMED])
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--score", type=Path, nargs=2, help=argparse.SUPPRESS)
     asked = parser.parse_args()
     if asked.score:
-        return score(asked.score)
+        return score(*asked.score)
     print(
         "| Data | Seconds | Ratio | Peak MB | Cache MB | Repeat, s | Pairs |\n" + "|---" * 7 + "|"
     )
     for kind in asked.kinds:
-        one, ten = measured(kind, 1), measured(kind, 10)
+        one, ten = measured(kind, 1, asked.data), measured(kind, 10, asked.data)
 
         def both(key, unit=1, digits=0, one=one, ten=ten):
             return f"{one[key] / unit:,.{digits}f}, {ten[key] / unit:,.{digits}f}"
