@@ -1,3 +1,5 @@
+import struct
+
 import av
 import numpy as np
 import pytest
@@ -67,6 +69,22 @@ def test_real_av1_frames_equal_those_of_a_plain_decode(shared_data):
 def test_phone_video_is_turned_upright(tmp_path, turns):
     write_video(tmp_path / "a.mp4", 7, turns=turns)
     assert shown(load(tmp_path, gap=3), "a") == [(0, 3), (3, 6)]
+
+
+@pytest.mark.parametrize("matrix", [(-1, 0, 0, 1), (1, 0, 0, -1), (0, 1, 1, 0), (0, -1, -1, 0)])
+def test_a_mirrored_video_is_shown_as_its_matrix_says(tmp_path, matrix):
+    a, b, c, d = matrix
+    content = bytearray((path := write_video(tmp_path / "a.mp4", 2, first=5)).read_bytes())
+    (stored,) = VideoTrack(path, 2).read([0])
+    fixed = [value << 16 for value in (a, b, 0, c, d)]
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, *fixed)
+    (path := tmp_path / "b.mp4").write_bytes(content)
+    (image,) = VideoTrack(path, 2).read([0])
+    # ISO 14496-12 moves the point (p, q) to (a p + c q, b p + d q).
+    q, p = np.indices(stored.shape[:2])
+    x, y = a * p + c * q, b * p + d * q
+    assert np.array_equal(image[y - y.min(), x - x.min()], stored)
+    assert not np.array_equal(stored, stored[::-1]) and not np.array_equal(stored, stored[:, ::-1])
 
 
 def test_variable_rate_goes_by_time(tmp_path):

@@ -13,7 +13,7 @@ from lamaudit.core.text import clean, read_text
 from lamaudit.data.annotations.published import choose, execution, read_bundles
 from lamaudit.data.files import check_annotation, check_content, decoding, find
 from lamaudit.data.layout.columns import as_numbers, choose_cameras
-from lamaudit.data.layout.footage import join_footage, open_footage, with_annotation
+from lamaudit.data.layout.footage import join_footage, open_footage, stored_size, with_annotation
 from lamaudit.data.layout.path_words import views_by_words
 from lamaudit.data.read_log import ReadLog
 from lamaudit.data.recording import Collection, Recording, Segment, unreadable
@@ -115,4 +115,7 @@ def read(root: Path, settings: DataSettings, log: ReadLog) -> Collection:
         for name, annotation in annotations.items()
         if name in features
     }
-    return Collection(_FORMAT, openers)
+    places = {name: (annotations[name].split, annotations[name].group) for name in openers}
+    return Collection(
+        _FORMAT, openers, places=places, clue=lambda name: stored_size(features[name])
+    )

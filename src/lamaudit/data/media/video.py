@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -123,11 +123,19 @@ def _index(path: Path, _version: tuple[int, int]) -> VideoIndex:
     return VideoIndex(times, shown, np.union1d([0], np.flatnonzero(np.array(keys)[order])), fps)
 
 
+def _is_mirrored(frame: Any) -> bool:
+    """Whether a frame's display matrix mirrors it, which its rotation alone does not say."""
+    with suppress(KeyError, ValueError):  # It has none, or side data that PyAV does not know.
+        matrix = np.frombuffer(bytes(frame.side_data["DISPLAYMATRIX"]), np.int32).reshape(3, 3)
+        return bool(np.linalg.det(matrix[:2, :2]) < 0)
+    return False
+
+
 def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
     """The wanted frames, until one is missed or rests on a frame that is damaged or missing."""
     index = video_index(path)
     with _opened(path) as (container, stream):
-        frames, position, frame = container.decode(stream), -1, None
+        frames, position, frame, is_mirrored = container.decode(stream), -1, None, None
         # One for all frames, since setting it up takes longer than converting a small frame.
         converter = require("av", "video").video.reformatter.VideoReformatter()
         for number in numbers:
@@ -146,7 +154,10 @@ def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
                 # Decoders paint over damage, and say so only by this flag.
                 if position > expected or (position >= key and frame.is_corrupt):
                     return
+            is_mirrored = _is_mirrored(frame) if is_mirrored is None else is_mirrored
             image = converter.reformat(frame, format="rgb24").to_ndarray()
+            # The rotation says which way a row points, which leaves the order of the rows.
+            image = image[::-1] if is_mirrored else image
             yield np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
