@@ -215,6 +215,17 @@ def write_with_copies(kind, root, count=60, length=5):
         store["data/state"], store["meta/episode_ends"] = rows, length * np.arange(1, count + 1)
     elif kind == "table":
         write_table(root / "t.parquet", {"episode": np.repeat(names, length), "state": list(rows)})
+    elif kind == "lerobot":  # In one lossy video, the copies' frames differ.
+        columns = [
+            {
+                **episode_columns(n, length),
+                "action": own[:, :2].tolist(),
+                "observation.state": own.tolist(),
+            }
+            for n, own in enumerate(states)
+        ]
+        stretches = [(0, length * n / 10, length * (n + 1) / 10) for n in range(count)]
+        write_lerobot_v3(root, columns, [np.arange(count * length) % (45 * length)], stretches)
     elif kind == "hdf5":
         write_hdf5(root / "set.h5", {f"demo_{n}/state": own for n, own in enumerate(states)})
     for n in range(count) if kind == "folders" else ():
@@ -230,10 +241,13 @@ def original(name, distinct=45):
     return int(re.search(r"\d+$", name)[0]) % distinct
 
 
-@pytest.mark.parametrize("kind", ["features", "episodes", "zarr", "table", "hdf5", "folders"])
+@pytest.mark.parametrize(
+    "kind", ["features", "episodes", "zarr", "table", "hdf5", "lerobot", "folders"]
+)
 def test_no_held_out_recording_has_a_copy_outside_the_sample(kind, tmp_path):
     given = {} if kind == "features" else {"gap": 1}
     given |= {"observation": "state"} if kind in ("zarr", "table", "hdf5") else {}
+    given |= {"action_offset": 0} if kind == "lerobot" else {}
     source = write_with_copies(kind, tmp_path / "set")
     part, whole = sample(source, **given), load(source, **given)
     assert part.training_recordings() == whole.training_recordings()

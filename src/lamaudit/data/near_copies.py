@@ -152,7 +152,7 @@ def _in_one_split(
             return redrawn, " The splits were drawn anew to keep them together."
     if is_stuck:
         return dataset, ""
-    return moved, f" That took {counted(count, 'recording')} out of validation or test."
+    return moved, f" That took {counted(int(count), 'recording')} out of validation or test."
 
 
 def with_near_copies_grouped(

@@ -30,6 +30,7 @@ from lamaudit.data.transitions.timeline import FrameTimeline
 from lamaudit.data.transitions.windows import cut_windows
 
 _WINDOWS_IN_A_SHORT_RECORDING = 4
+_VALUES_IN_A_PATH = 16
 FEWER = "Use --max-recordings, or a larger --stride."
 
 
@@ -155,14 +156,18 @@ def _clues(collection: Collection, names: Container[str]) -> dict[str, Hashable]
 
 
 def _content(cut: Cut, notes: Notes) -> str:
-    """A hash of a recording's transitions, numbers, and the frames of its middle transition."""
+    """A hash of a recording's transitions, its numbers, and its robot's path or middle frames."""
+    numbers = digest(cut.frames, cut.features, cut.recording.actions, cut.pose)
+    # A path that repeats to the bit is one execution, though its video was encoded again.
+    if cut.pose is not None and len(np.unique(cut.pose)) > _VALUES_IN_A_PATH:
+        return numbers
     middle, tracks = cut.frames[len(cut.frames) // 2].tolist(), cut.recording.tracks
     shown = notes.get(
         "pictures",
         partial(file_states, [(track, middle) for track in tracks]),
         lambda: digest([list(track.read(middle)) for track in tracks]),
     )
-    return digest(cut.frames, cut.features, cut.recording.actions, shown)
+    return digest(numbers, shown)
 
 
 def _review_lost_segments(kept: int, where: object, log: ReadLog) -> None:
