@@ -14,7 +14,7 @@ from torch.nn import functional
 from lamaudit.data import pixel_world
 
 WIDTH, CODE, EPISODES = 16, 4, 300
-SAVED_STEPS = (30, 100, 300)
+SAVED_STEPS = (30, 60, 300)
 
 
 class SmallLam(nn.Module):

@@ -272,7 +272,8 @@ class Opening:
         yield from self._steps_after_ranking(self.lineup) if self.lineup else ()
         if self.came_trained and results.verdicts.get("leakage") == "yes":
             yield "To keep the scene out of the code, try a narrower or a quantised one."
-        if found := next((one for one in primaries if one.verdict == "unresolved"), None):
+        still_open = (one for one in primaries if one.verdict == "unresolved" and one.note)
+        if found := next(still_open, None):
             yield f"The {found.question} verdict is unresolved. {found.note}"
         elif "pilot" in codes:
             yield "Repeat this with six seeds or more before you publish it."
