@@ -84,6 +84,19 @@ def test_a_terminal_gets_a_bar_with_the_title_as_written(monkeypatch):
     assert all(part in terminal.getvalue() for part in ("[bold]{data}", "100%", "━"))
 
 
+def test_the_time_under_a_terminal_s_bar_is_no_silence(monkeypatch, clock):
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    with working("Preparing"):
+        with progress("Training", 1):
+            clock.now += 60
+        module._stages.report()
+        assert "Preparing" not in terminal.getvalue()
+        clock.now += 60
+        module._stages.report()
+        assert "Preparing" in terminal.getvalue()
+
+
 def test_durations():
     assert [duration(s) for s in (0.4, 59.6, 185, 7260)] == [
         "0 s",

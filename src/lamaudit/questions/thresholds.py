@@ -157,7 +157,7 @@ class Reading:
         looks_equal = self.shown(theirs[0] + lead.mean) == self.shown(theirs[0])
         if looks_equal or lead.mean <= 0:
             how = "worse" if lead.decide() == "below" and not looks_equal else "no better"
-            sentence = f"The model does {how} than {baseline}."
+            sentence = f"On this measure the model does {how} than {baseline}."
             return sentence, "" if self.verdict == "no" else sentence
         how = "does better than" if lead.decide() == "above" else "is not shown to beat"
         return f"The model {how} {baseline}.", ""

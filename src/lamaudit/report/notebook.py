@@ -28,7 +28,7 @@ def frame(results: Results, baselines: bool) -> DataFrame:
                 row["data"] = lineup.comparison["data"]
             if line.entry:
                 row |= {"standing": line.entry["standing"], "step": line.entry["step"]}
-            rows.append(row | headline_numbers(line))
+            rows.append(row | headline_numbers(line, lineup))
     if lineups:
         return pd.DataFrame(rows).dropna(axis="columns", how="all").set_index("model")
     columns = ["subject", "question", "verdict", "estimate", "low", "high"]

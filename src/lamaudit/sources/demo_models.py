@@ -71,6 +71,10 @@ class DemoModels(CodeSource):
     seeds: int
     settings: ScoreSettings
 
+    def describe_cost(self, seconds: float, pairs: int) -> str:
+        """The demo has none of the flags that would cut it."""
+        return f"about {pairs:,} pairs each"
+
     def resolve(self, data: Prepared) -> Models:
         with hidden_progress():
             frames, frames_hash = observations(data.dataset, _PIXELS)

@@ -149,6 +149,7 @@ def _terminal_bar(title: str, total: float) -> Iterator[Bar]:
     task = display.add_task(printable(title), total=1.0, state="")
     with display, _stages.stage(title, None):
         yield Bar(total, lambda bar: display.update(task, completed=bar.share, state=str(bar)))
+    _stages.last_line = time.monotonic()
 
 
 @contextmanager

@@ -263,7 +263,11 @@ def verdict_table(index: AuditIndex, lineup: Lineup, lines: Sequence[Line]) -> T
     return found if found and len(found.rows) > 1 else None
 
 
-def headline_numbers(line: Line) -> dict[str, float]:
-    """Every headline number of a code that was measured, by its name in ``results.csv``."""
-    names = (*HEADLINES, "code_effective_rank", "additivity", "reversibility")
+def headline_numbers(line: Line, lineup: Lineup) -> dict[str, float]:
+    """Every headline number of a code that was measured, by its name in ``results.csv``.
+
+    Those that the lineup's table shows come first.
+    """
+    shown = (column.measures[-1] for column in lineup.columns)
+    names = (*shown, *HEADLINES, "code_effective_rank", "additivity", "reversibility")
     return {name: line.value(name) for name in names if line.arm.runs(name)}
