@@ -450,7 +450,7 @@ def test_without_actions_few_directions_are_neither_called_collapse_nor_claimed_
     assert summary.count("- Nothing on") == 2 + state_collapses
     assert ("code-collapse" in codes) == state_collapses != ("low-rank-code" in codes)
     for text in (terminal, summary):
-        told = text.replace("whether the code has collapsed", "")
+        told = text.replace("whether a code of low rank has collapsed", "")
         assert ("has collapsed" in told) == ("degenerate" in told) == state_collapses
         assert "not collapsed" not in told
     assert ("cannot be told from a small action" in terminal) != state_collapses

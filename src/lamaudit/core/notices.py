@@ -61,7 +61,7 @@ _TITLES = {
     Severity.CAUTION: {
         "decoder-worse-than-source": "the decoder is worse than repeating the source",
         "decoder-ignores-code": "the decoder ignores the code",
-        "low-rank-code": "these data cannot tell whether the code has collapsed",
+        "low-rank-code": "these data cannot tell whether a code of low rank has collapsed",
         "results-changed": "results.csv was changed after the verdicts were made",
         "primary-changed": "a model whose code may be degenerate was passed over for these answers",
         "training-overlap-unknown": "the model may have been trained on the test recordings",
