@@ -181,6 +181,7 @@ def test_a_table_of_steps(shared_data):
     row = np.flatnonzero(dataset.recording == 10)[1]
     assert dataset.features[dataset.target[row]].tolist() == rows["state"][20].as_py()
     assert "absolute-actions" not in codes(dataset)
+    assert "absolute-actions" not in codes(load(path, gap=1))  # Its speeds then hardly change.
 
 
 @pytest.mark.skipif(ZARR_2, reason="zarr 2 has no shards")

@@ -36,8 +36,8 @@ _READ_BY_THE_PICK = [
     ),
 ]
 _MEANING = (
-    "Each model is scored at its own gap ({gaps}), on the same recordings. That says how well each "
-    "does its own task, not which gap is better."
+    "Each model is scored at its own gap ({gaps}), on recordings that every gap holds out. That "
+    "says how well each does its own task, not which gap is better."
 )
 
 

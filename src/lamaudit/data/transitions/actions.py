@@ -17,7 +17,7 @@ from lamaudit.data.transitions.quaternions import (
 )
 
 _SAMPLE = 5000
-_POSE_MISFIT = 0.25
+_POSE_MISFIT, _SPEED_MISFIT = 0.25, 0.5
 _PERSISTENCE = 0.9
 _FULL_TURNS = (2 * np.pi, 360.0)
 MOST_CHOICES = 64
@@ -49,8 +49,8 @@ def review_actions(
     """The data set's actions, made relative if asked; warns of absolute ones otherwise.
 
     A dimension is absolute if it stays close to a dimension of the robot's pose (N, P). Without a
-    pose that fits, the sign is that it hardly changes from one transition to the next. Only the
-    training split is looked at.
+    pose that fits, the sign is that it hardly changes from one transition to the next, unless
+    it is a speed. Only the training split is looked at.
     """
     if dataset.action is None:
         if relative:
@@ -73,6 +73,8 @@ def review_actions(
             partner[block], matched[block] = same, True
     by_pose = matched.any() and 2 * matched.sum() >= varying.sum()
     absolute = matched if by_pose else varying & _persistent(steps, train, dataset.following)
+    if pose is not None and not by_pose:
+        absolute &= ~_are_speeds(steps, pose, train, dataset.following)
     if relative:
         if pose is not None and by_pose:
             origin = np.where(matched, pose[:, partner], 0)
@@ -135,6 +137,19 @@ def _pose_partners(action: Floats, pose: Floats) -> Indices:
         misfits.append(np.mean(distance**2, axis=0))
     misfit = np.stack(misfits)
     return np.where(misfit.min(1) < _POSE_MISFIT * action.var(0), misfit.argmin(1), -1)
+
+
+def _are_speeds(steps: Floats, pose: Floats, rows: Indices, following: Indices) -> Mask:
+    """Which dimensions the change of the pose mostly explains. At a short gap they persist too."""
+    rows = rows[following[rows] >= 0]
+    change = pose[following[rows]].astype(float) - pose[rows]
+    if len(rows) < 10 * (1 + pose.shape[1]) or not np.isfinite(change).all():
+        return np.zeros(steps.shape[2], bool)
+    action = steps[rows].mean(axis=1, dtype=float)
+    action, change = action - action.mean(0), change - change.mean(0)
+    left = action - change @ np.linalg.lstsq(change, action, rcond=None)[0]
+    speeds: Mask = left.var(0) < _SPEED_MISFIT * action.var(0)
+    return speeds
 
 
 def _persistent(steps: Floats, rows: Indices, following: Indices) -> Mask:
