@@ -23,8 +23,10 @@ from lamaudit.measures.content.collapse import Collapse
 from lamaudit.measures.samples import Samples
 from lamaudit.models.encode import encode, observe_features
 from lamaudit.pairing.pairings import Pairings
+from lamaudit.questions import action
 from lamaudit.questions.degeneracy import faults
 from lamaudit.report.summary import summary_markdown
+from lamaudit.stats.effect import Effect
 
 WORLD = simulate("exchangeable", recordings=40, frames=12)
 QUESTIONS = ("constraint", "certificate", "action")
@@ -416,6 +418,15 @@ def test_few_directions_are_collapse_unless_they_are_the_action(audit, is_action
     assert finding.verdict == "lowers"
     assert ("code-collapse" in {notice.code for notice in results.warnings}) != is_action
     assert ("has collapsed" in finding.summary.partition(". ")[0]) != is_action
+
+
+@pytest.mark.parametrize(
+    ("seen", "cost", "expected"),
+    [(0.03, 0, "raises"), (0.03, 0.03, "unresolved"), (0, 0, "level"), (0, 0.03, "unresolved")],
+)
+def test_what_width_could_cost_a_fit_earns_no_verdict_on_the_action(seen, cost, expected):
+    change, corrected = (Effect.of(mean + np.r_[-1, 0, 1] / 1000) for mean in (seen, seen - cost))
+    assert action.verdict(change, 0.02, corrected=corrected) == expected
 
 
 def test_few_directions_that_give_the_action_only_with_the_scene_are_no_collapse():
