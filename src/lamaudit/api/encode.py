@@ -32,9 +32,10 @@ from lamaudit.sources.export.layouts import ArrayLayout, CodeLayout, LaryLayout,
 from lamaudit.sources.export.output import Output
 from lamaudit.sources.export.settings import EncodeSettings
 from lamaudit.sources.settings import ScoreSettings
+from lamaudit.sources.trained.declared import all_take_frames
 from lamaudit.sources.trained.loading import LastBuilt, Trained
 from lamaudit.sources.trained.names import listed_models, model_words, named_models
-from lamaudit.sources.trained.trial import KnownModel, all_take_frames, identify
+from lamaudit.sources.trained.trial import KnownModel, identify
 
 _ABOUT_AUDITS = (
     *("too-small-to-audit", "absolute-actions", "discrete-actions", "pooled-actions"),

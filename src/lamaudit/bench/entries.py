@@ -26,8 +26,9 @@ from lamaudit.jobs.run import Job, run_jobs
 from lamaudit.models.stored_codes import Levels, require_finite, select
 from lamaudit.models.tokens import with_tokens
 from lamaudit.sources.plan.codes_file import read_codes
+from lamaudit.sources.trained.declared import all_take_frames
 from lamaudit.sources.trained.loading import LastBuilt, Trained
-from lamaudit.sources.trained.trial import KnownModel, all_take_frames, identify
+from lamaudit.sources.trained.trial import KnownModel, identify
 
 _RANDOM = "The code is random, or depends on its batch."
 

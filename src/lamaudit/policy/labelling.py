@@ -19,8 +19,9 @@ from lamaudit.features.extract import with_features
 from lamaudit.measures.fitting.ridge import principal_axes
 from lamaudit.policy.demonstrations import Demonstrations, transitions
 from lamaudit.policy.study import Study
+from lamaudit.sources.trained.declared import all_take_frames
 from lamaudit.sources.trained.loading import LastBuilt, Trained
-from lamaudit.sources.trained.trial import KnownModel, all_take_frames, identify
+from lamaudit.sources.trained.trial import KnownModel, identify
 
 WIDEST_TARGET = 64
 _SDS_IN_RANGE = 4

@@ -19,8 +19,9 @@ from lamaudit.models.protocol import Pixels
 from lamaudit.pairing.couples import draw_couples
 from lamaudit.sources.encoding import CodeCache
 from lamaudit.sources.settings import ScoreSettings
+from lamaudit.sources.trained.declared import Declared, declared_inputs
 from lamaudit.sources.trained.loading import LastBuilt, Trained
-from lamaudit.sources.trained.trial import Declared, KnownModel, declared_inputs, identify
+from lamaudit.sources.trained.trial import KnownModel, identify
 from lamaudit.usercode.behaviour import known_by
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +21,13 @@ from lamaudit.core.hashing import digest
 from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.store import Entry, Store
 from lamaudit.data.dataset import Dataset
-from lamaudit.features.cache import cache_folder
 from lamaudit.jobs.settings import devices
 from lamaudit.jobs.trial import Trial, Tried, hardware, run_trials
 from lamaudit.measures.codes import distinct_pairs
 from lamaudit.measures.reduction import count_sketch
 from lamaudit.models.compositions import composed_sample
 from lamaudit.models.observations import Observations, frames_digest, observations
-from lamaudit.models.protocol import Pixels, context_of, declared_context, pixels_of
+from lamaudit.models.protocol import Pixels, context_of, pixels_of
 from lamaudit.models.stored_codes import RESPONSE, Levels, codebook_of, level_key, with_first
 from lamaudit.models.tokens import are_tokens, with_tokens
 from lamaudit.sources.encoding import (
@@ -296,56 +295,3 @@ def identify(
         sample.known(trained, outcome) if isinstance(outcome, Tried) else outcome
         for (_, trained), outcome in zip(models, outcomes, strict=True)
     ]
-
-
-class Declared(NamedTuple):
-    """What a model says that it takes."""
-
-    pixels: Pixels | None
-    context: int
-
-
-def _declared(checkpoints: Sequence[Trained], built: LastBuilt, device: str) -> Entry:
-    """Ask a model at its first checkpoint that loads."""
-    errors = []
-    for trained in checkpoints:
-        try:
-            with trying(trained.label, "loading it"):
-                model = built.model(trained, device).model
-                pixels, context = pixels_of(model), declared_context(model)
-            return Entry(meta={"pixels": pixels and vars(pixels), "context": context})
-        except InputError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _identity_of_all(checkpoints: Sequence[Trained]) -> str:
-    return digest([trained.identity_with_weights for trained in checkpoints])
-
-
-def declared_inputs(
-    models: Mapping[str, Sequence[Trained]], settings: ScoreSettings, built: LastBuilt
-) -> list[Declared]:
-    """What each of the user's own models takes, if it loads.
-
-    An adapter takes frames and no context. It is not asked, since it is slow to load.
-    """
-    trials = [
-        Trial(name, partial(_identity_of_all, each), partial(_declared, each, built))
-        for name, each in reversed(list(models.items()))  # The first stays built for its trial.
-        if not isinstance(each[0].source, str)
-    ]
-    store = Store(cache_folder(settings.features.cache_dir) / "features")
-    outcomes = run_trials(trials, store, settings.execution, "Asking models for their inputs")
-    errors = [outcome for outcome in outcomes if not isinstance(outcome, Tried)]
-    if len(errors) == len(models):
-        raise errors[-1]
-    said = [one.entry.meta for one in outcomes if isinstance(one, Tried)]
-    return [Declared(one["pixels"] and Pixels(**one["pixels"]), one["context"]) for one in said]
-
-
-def all_take_frames(
-    models: Mapping[str, Sequence[Trained]], settings: ScoreSettings, built: LastBuilt
-) -> bool:
-    """Whether no model needs frozen features."""
-    return all(one.pixels for one in declared_inputs(models, settings, built))
