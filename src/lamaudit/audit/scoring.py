@@ -37,7 +37,7 @@ from lamaudit.models.stored_codes import Levels, lacking
 from lamaudit.pairing.settings import TripleRule
 from lamaudit.questions.question import Question
 
-SCORING_VERSION = 8
+SCORING_VERSION = 9
 """Raise it when a measure's numbers change. Cells are then scored again, but not retrained."""
 
 CODES_HASH = "codes_hash"
