@@ -154,8 +154,9 @@ def read(
 
     def clue(name: str) -> Hashable:
         number = numbers[name]
-        if data.by_episode and cameras:
-            return (root / str(next(iter(cameras.values())).file(number))).stat().st_size
+        for camera in videos.values():
+            if film := camera.by_episode.get(number):
+                return (root / film).stat().st_size
         content, members = table(places[number])
         rows = members.get(number, np.arange(0))
         return signal_clue(layout, len(rows), partial(some_rows, content, rows, root))
