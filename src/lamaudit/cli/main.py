@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -50,7 +48,6 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0 when done, 1 for failed cells, 2 for bad input."""
-    atexit.register(gc.freeze)  # Collecting torch's objects one by one delays the exit by a second.
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         status = int(arguments.execute(arguments))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import os
 import signal
 import subprocess
@@ -93,6 +91,5 @@ def _die_with(parent: int) -> None:
 def connect(descriptor: int, parent_pid: int) -> Connection:
     """In a worker, its end of the pipe. From now on it dies with its parent, even if it hangs."""
     threading.Thread(target=_die_with, args=(parent_pid,), daemon=True).start()
-    atexit.register(gc.freeze)  # The parent waits for its exit, which a last collection delays.
     os.set_inheritable(descriptor, False)
     return Connection(descriptor)
