@@ -14,6 +14,7 @@ from lamaudit.audit.prepare import prepare
 from lamaudit.audit.scoring import Scorer
 from lamaudit.audit.settings import PRESETS, AuditSettings
 from lamaudit.cli.main import main
+from lamaudit.core.notices import Notice
 from lamaudit.core.storage.store import Store
 from lamaudit.data.formats.features_file import write_features
 from lamaudit.data.worlds import simulate
@@ -206,3 +207,9 @@ def test_a_worker_keeps_one_scorer_for_its_jobs_and_never_takes_it_for_another(t
     first, second, third = (pickle.loads(pickle.dumps(each)) for each in (one, one, other))
     assert first.measure_set() is second.measure_set()
     assert (first.data.variant, third.data.variant) == ("", "gap=2")
+
+
+def test_scores_are_not_reused_once_the_actions_count_as_absolute(tmp_path):
+    both = DATASET, DATASET.with_warnings(Notice("absolute-actions", "They look like targets."))
+    scorers = (Scorer(prepare(one, AuditSettings(), Store(tmp_path)), ()) for one in both)
+    assert len({scorer.key("model", 0, "post") for scorer in scorers}) == 2

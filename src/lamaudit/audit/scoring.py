@@ -29,6 +29,7 @@ from lamaudit.measures.content.examples import EXAMPLES
 from lamaudit.measures.content.readings import probed_transitions
 from lamaudit.measures.content.responses import RESPONSES
 from lamaudit.measures.content.robustness import ROBUSTNESS
+from lamaudit.measures.content.shares import has_absolute_actions
 from lamaudit.measures.measure import MeasureSpec
 from lamaudit.measures.samples import Samples
 from lamaudit.measures.settings import ScoringSettings
@@ -98,7 +99,8 @@ class Scorer:
             for measure in self.measures
         }
         limits = settings.max_triples, settings.max_pairs
-        scoring: tuple[object, ...] = (SCORING_VERSION, self.data.annotated, limits, measures)
+        data = self.data.annotated, has_absolute_actions(self.data.dataset)
+        scoring: tuple[object, ...] = (SCORING_VERSION, data, limits, measures)
         if (motion := self.data.dataset.motion) is not None:
             scoring += (digest(motion),)
         return f"scores/{digest(model, scoring, realisation, rule)}"
