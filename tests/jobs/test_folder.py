@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from lamaudit.api.status import status
 from lamaudit.cli.main import main
 from lamaudit.core.errors import InputError
+from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.folder import MARKER, open_run_folder, read_run_folder
 from lamaudit.core.storage.store import Store
 from lamaudit.jobs.run import Job, run_jobs
@@ -76,3 +78,14 @@ def test_status_keeps_a_label_from_steering_the_terminal(tmp_path, capsys):
     main(["status", str(tmp_path)])
     shown = "".join(capsys.readouterr())
     assert "\x1b" not in shown and r"[red]\x1b[2J" in shown
+
+
+@pytest.mark.parametrize(
+    ("fixture", "left_alone"),
+    [("format_1/run", 0.05), ("format_2/plan", 0.05), ("format_3/late", None)],
+)
+def test_a_copy_without_hidden_files_is_still_known_by_its_release(tmp_path, fixture, left_alone):
+    source = Path(__file__).parents[1] / "fixtures" / fixture
+    copy = shutil.copytree(source, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    with open_run_folder(copy):
+        assert upgrade.copies_left_alone(copy) == left_alone

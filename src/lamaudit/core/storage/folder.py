@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lamaudit.core.errors import InputError, Unfinished
+from lamaudit.core.storage import upgrade
 from lamaudit.core.storage.files import is_partial, read_record, sweep_partials, write_record
 from lamaudit.core.storage.locks import is_locked, locked
 from lamaudit.core.storage.results_io import stored_report
@@ -143,7 +144,8 @@ def _mark_if_empty(folder: Path) -> None:
             "Give --out a new or empty folder.",
             folder,
         )
-    write_record(folder / MARKER, FORMAT, {"revision": _REVISION})
+    revision = upgrade.revision_without_marker(folder) or _REVISION
+    write_record(folder / MARKER, FORMAT, {"revision": revision})
 
 
 @contextmanager

@@ -128,6 +128,13 @@ def made_without_sample(folder: Path) -> bool:
     return stored is not None and not stored.get("sample")
 
 
+def revision_without_marker(folder: Path) -> int | None:
+    """The revision of an earlier release's folder that was copied without its hidden files."""
+    made = (read_record(folder / "plan.json", sys.maxsize) or {}).get("made")
+    versions = made or _provenance(folder).get("versions", {})
+    return 2 if versions.get("lamaudit") in ("0.1.0", "0.2.0") else None
+
+
 def copies_left_alone(folder: Path) -> float | None:
     """In a folder that an earlier release began, the share of near-copies that changed no split."""
     marker = read_record(folder / ".lamaudit.json", 1)
