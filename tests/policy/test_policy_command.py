@@ -210,6 +210,7 @@ def test_only_the_paper_and_a_released_folder_choose_on_the_evaluation(
     assert "give --backbone-transfer whole --keep-epoch last." in capsys.readouterr().err
     assert protocol(tmp_path, keep_epoch="last") == ("last", "partial")
     assert settings_of(monkeypatch, suite, tmp_path, model="lapa")["gap"] == 10
+    assert "a gap of 0.6 s, but this folder keeps --gap 10." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,14 @@ def trained_gap_in_steps(models: Iterable[object], fps: float | None) -> tuple[s
     return None
 
 
+def say_gap_is_kept(models: Iterable[object], steps: int) -> None:
+    """Say that a policy study's folder goes on at its gap, if an adapter has another of its own."""
+    for name in _with_own_gaps(models):
+        if ADAPTERS[name].gap != steps:
+            kept = f"this folder keeps --gap {steps}. To train anew, give --gap or a new --out."
+            say(f"{_trained_at(name)}, but {kept}")
+
+
 def _as_typed(frames: int | None, seconds: float | None) -> str:
     return str(frames) if frames else f"{seconds:g}s"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lamaudit.api.adapter_gap import trained_gap_in_steps
+from lamaudit.api.adapter_gap import say_gap_is_kept, trained_gap_in_steps
 from lamaudit.api.adapter_record import adapters_used
 from lamaudit.api.command import FolderRecord, command, with_folders_weight
 from lamaudit.core.errors import InputError
@@ -124,10 +124,12 @@ def policy(
     folder_path = Path(out).expanduser()
     benchmark, adapter, flags = opened(benchmark), "", list[str]()
     given = [one for _, one in listed_models(model)] if has_model else []
+    adapters = [one for one in given if isinstance(one, str) and one in ADAPTERS]
+    asked = resolve(PolicySettings, settings, config).chosen() if adapters else set()
     if FolderRecord.of(folder_path).has_former_defaults:
         chosen, flags = _with_folders_defaults(chosen, typed, has_model)
-    elif any(isinstance(one, str) and one in ADAPTERS for one in given):
-        asked = resolve(PolicySettings, settings, config).chosen()
+        say_gap_is_kept([] if "gap" in asked else adapters, chosen.pretraining.gap)
+    elif adapters:
         chosen, adapter = _at_adapters_gap(chosen, asked, given, steps_a_second(benchmark))
         # The command leaves out a preset's own gap, and its repeat would then take the adapter's.
         usual = resolve(PolicySettings, {"preset": chosen.preset}, None, presets).pretraining.gap
