@@ -151,6 +151,18 @@ def test_a_file_gets_the_repository_that_it_names_however_it_does_so(write, line
         assert called(f"{file}.py:work") == name
 
 
+def test_one_relative_path_leads_each_file_to_its_own_repository_also_later(write):
+    for name in ("one", "two"):
+        write(f"{name}_repo/src/nets.py", f"name = {name!r}")
+        lines = f"import os, sys\nos.chdir('{name}_repo')\nsys.path.insert(0, 'src')\n"
+        write(f"{name}.py", lines + "def work():\n    import nets\n    return nets.name")
+    codes = [UserCode.of(f"{name}.py:work") for name in ("one", "two")]
+    works = [code.load() for code in codes]
+    for code, work, name in zip(codes, works, ("one", "two"), strict=True):
+        with code.running():
+            assert work() == name
+
+
 @pytest.mark.parametrize(
     "change",
     ["sys.path.insert(0, 'one_repo')", "os.chdir('one_repo')\nsys.path.append(os.getcwd())"],

@@ -66,11 +66,19 @@ def noting_effects(file: Path | None) -> Iterator[None]:
     _effects[file] = _Effects(early, late, None if working_folder() == folder else working_folder())
 
 
+def _change_folder(folder: str | Path) -> None:
+    """Python remembers where a relative entry of ``sys.path`` first led, so that is forgotten."""
+    os.chdir(folder)
+    for entry in list(sys.path_importer_cache):
+        if not os.path.isabs(entry):  # noqa: PTH117
+            del sys.path_importer_cache[entry]
+
+
 def _repeat_effects(file: Path | None) -> None:
     if effects := _effects.get(file):
         sys.path[:] = dict.fromkeys([*effects.early, *sys.path, *effects.late])
         if effects.folder:
-            os.chdir(effects.folder)
+            _change_folder(effects.folder)
 
 
 def _found(name: str, path: Sequence[str]) -> Package:
@@ -144,11 +152,11 @@ class _ImportOnce(MetaPathFinder, Loader):
 def working_in(folder: str) -> Iterator[None]:
     """Work in ``folder`` for a block. Wherever the block goes, the caller's folder comes back."""
     outside = Path.cwd()
-    os.chdir(folder if Path(folder).is_dir() else outside)
+    _change_folder(folder if Path(folder).is_dir() else outside)
     try:
         yield
     finally:
-        os.chdir(outside)
+        _change_folder(outside)
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:
