@@ -14,6 +14,8 @@ from support.recordings import (
 )
 
 from lamaudit.core.errors import InputError
+from lamaudit.core.hashing import digest
+from lamaudit.data.files import fingerprint
 from lamaudit.data.media import video
 from lamaudit.data.media.images import to_pixels
 from lamaudit.data.media.video import VideoTrack, video_index
@@ -80,6 +82,8 @@ def test_a_mirrored_video_is_shown_as_its_matrix_says(tmp_path, matrix):
     struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, *fixed)
     (path := tmp_path / "b.mp4").write_bytes(content)
     (image,) = VideoTrack(path, 2).read([0])
+    for one, is_plain in ((tmp_path / "a.mp4", True), (path, False)):
+        assert (VideoTrack(one, 2).fingerprint() == digest(fingerprint(one), 0, 2)) == is_plain
     # ISO 14496-12 moves the point (p, q) to (a p + c q, b p + d q).
     q, p = np.indices(stored.shape[:2])
     x, y = a * p + c * q, b * p + d * q

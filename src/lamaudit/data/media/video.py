@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lamaudit.core.arrays import Floats, Indices
-from lamaudit.core.errors import require
+from lamaudit.core.errors import InputError, require
 from lamaudit.core.hashing import digest
 from lamaudit.data.dataset import Image
 from lamaudit.data.files import check_content, decoding, fingerprint, stamp
@@ -131,6 +131,14 @@ def _is_mirrored(frame: Any) -> bool:
     return False
 
 
+@lru_cache(maxsize=16)
+def _starts_mirrored(path: Path, _version: tuple[int, int]) -> bool:
+    # Damage is left for decoding to report.
+    with suppress(InputError, StopIteration), _opened(path) as (container, stream):
+        return _is_mirrored(next(container.decode(stream)))
+    return False
+
+
 def _decode(path: Path, numbers: Sequence[int], seek: bool) -> Iterator[Image]:
     """The wanted frames, until one is missed or rests on a frame that is damaged or missing."""
     index = video_index(path)
@@ -170,7 +178,10 @@ class VideoTrack:
     first: int = 0
 
     def fingerprint(self) -> str:
-        return digest(fingerprint(self.path), self.first, self.length)
+        content = fingerprint(self.path)
+        # It is part of the key, so that nothing that was made of the unmirrored frames is reused.
+        mirrored = ["mirrored"] * _starts_mirrored(self.path, stamp(self.path))
+        return digest(content, self.first, self.length, *mirrored)
 
     def file_states(self, numbers: Sequence[int]) -> object:
         return [file_state(self.path), self.first, self.length]
