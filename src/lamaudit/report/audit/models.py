@@ -69,7 +69,8 @@ _COLUMNS = {
     ],
 }
 """The columns for what the code is set against: the first of these that was measured."""
-_FEW = ("probe_few_labels", "motion_probe_few_labels")
+_FEW = {"probe_few_labels": "probe_nonlinear", "motion_probe_few_labels": "motion_probe"}
+"""The probes from few labels, and their counterparts from all."""
 _ERROR = _Column(("Additivity", "error"), ("additivity",), 7)
 
 
@@ -180,10 +181,12 @@ def _notes(lineup: Lineup) -> Iterator[str]:
     """What the caption must add about some of the table's cells."""
     for (_, heading), (measure, *_), *_ in lineup.columns:
         if measure in _FEW and all_score_zero(lineup.models, measure):
+            if not any(line.value(_FEW[measure]) >= MARGIN for line in lineup.models):
+                continue  # More labels read nothing either.
             whose = "any model's code" if lineup.models[1:] else "this code"
             yield f"{heading} are too few to read the {lineup.target} from {whose}: it scores 0."
     if any(line.entry and line.entry["standing"] == "copies the state" for line in lineup.models):
-        yield "A code that copies the state may owe its score to the scene, so it cannot be best."
+        yield "A code that copies the state may owe its score to the scene, which counts less."
     if lineup.baselines:
         has_copy = any(line.arm.model.family == TARGET_COPY for line in lineup.baselines)
         copy = "; the target copy's code is the second frame itself" * has_copy
