@@ -9,11 +9,14 @@ from scipy.spatial import KDTree
 from support.recordings import codes, load, saved
 
 import lamaudit
+from lamaudit.audit.prepare import encoded_datasets
+from lamaudit.audit.settings import AuditSettings
 from lamaudit.data.load import load_dataset
 from lamaudit.data.near_copies import _nearest, find_near_copies, with_near_copies_grouped
 from lamaudit.data.settings import DataSettings
 from lamaudit.data.transitions.splits import with_unseen_validation
 from lamaudit.data.worlds import sequences_dataset, simulate
+from lamaudit.sources.settings import ScoreSettings
 
 
 def tripled(noise, episodes=12):
@@ -38,6 +41,19 @@ def test_drawn_splits_keep_copies_together(tmp_path, noise):
     assert len(set(grouped.recording_group)) == 12
     found = lamaudit.inspect(tmp_path / "f.npz")
     assert "near-copies" in {warning["code"] for warning in found["warnings"]}
+
+
+def test_a_trained_model_s_splits_are_not_drawn_anew_where_a_monitor_may_have_sampled(tmp_path):
+    rng = np.random.default_rng(0)
+    walks = np.tile(rng.standard_normal((15, 81, 12)).cumsum(axis=1), (3, 1, 1))
+    walks += 0.01 * rng.standard_normal(walks.shape)
+    ends = {"pre": np.concatenate(walks[:, :-1]), "post": np.concatenate(walks[:, 1:])}
+    data = load(saved(tmp_path, {**ends, "recording": np.arange(45).repeat(80)}))
+    trained = set(data.recordings_in("train"))
+    (scored,) = encoded_datasets(data, ScoreSettings(workers=1), on_frames=False)
+    (audited,) = encoded_datasets(data, AuditSettings(workers=1), on_frames=False)
+    assert trained <= set(scored.recordings_in("train"))
+    assert not trained <= set(audited.recordings_in("train"))
 
 
 def with_one_copy(folder, named=()):

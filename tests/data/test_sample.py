@@ -257,11 +257,11 @@ def test_no_held_out_recording_has_a_copy_outside_the_sample(kind, tmp_path):
     assert "near-copies" in codes(part)
 
 
-def test_a_sample_of_little_but_copies_has_its_splits_drawn_anew_unless_they_are_given(tmp_path):
+def test_a_sample_of_little_but_copies_keeps_its_splits_and_gets_a_caveat(tmp_path):
     path = saved(tmp_path, table(np.tile(walks(20, 6), (12, 1, 1))))
     part = sample(path)
-    assert len({(original(name, 20), split) for name, split in part.sample.splits.items()}) == 20
-    assert "near-copies-across-splits" not in codes(part)
+    assert part.training_recordings() == load(path).training_recordings()
+    assert "near-copies-across-splits" in codes(part)
     (names := tmp_path / "unseen.txt").write_text("\n".join(f"r{n}" for n in range(12)))
     assert "near-copies-across-splits" in codes(sample(path, test_recordings=names))
 

@@ -68,7 +68,7 @@ def _holding_out(data: Prepared, shared: set[tuple[str, str]]) -> Prepared:
     dataset = data.dataset
     split, group = dataset.recording_split, dataset.recording_group
     is_shared = [one in shared for one in zip(dataset.recordings, split.tolist(), strict=True)]
-    moved = (split != "train") & ~np.isin(group, group[is_shared])
+    moved = np.isin(split, HELD_OUT) & ~np.isin(group, group[is_shared])
     if missing := [name for name in HELD_OUT if name not in split[~moved]]:
         remedy = "Name the held-out recordings with --test-recordings, or use shorter gaps."
         raise InputError(f"the models' gaps leave them no {missing[0]} recording in common", remedy)

@@ -41,6 +41,7 @@ from lamaudit.pairing.stretches import is_sampled, sample_of
 PAIRING_VERSION = 1
 FEWEST_TRIPLES = 10
 _STRETCH, _LEAST_TRAINING, _LEAST_HELD_OUT = 24, 1500, 500
+_NEVER_SAMPLED = _LEAST_TRAINING + 2 * _LEAST_HELD_OUT
 
 
 _PIXEL_SPACE = (
@@ -190,7 +191,10 @@ def encoded_datasets(
             _decode_once(dataset, pixels, settings)
     encoded = with_features(dataset, encoders, execution)
     left_alone = upgrade.copies_left_alone(folder) if (folder := open_folder()) else None
-    return [with_near_copies_grouped(one, settings.reading, left_alone) for one in encoded]
+    # A Monitor with another sample could decide otherwise, and its model may have trained on that.
+    has_one_view = dataset.sample is None and len(dataset.source) <= _NEVER_SAMPLED
+    may_redraw = has_one_view or not settings.scores_trained_models
+    return [with_near_copies_grouped(d, settings.reading, left_alone, may_redraw) for d in encoded]
 
 
 def prepare(dataset: Dataset, settings: StudySettings, store: Store, variant: str = "") -> Prepared:

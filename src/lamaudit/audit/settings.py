@@ -132,6 +132,11 @@ class StudySettings(Settings):
     execution: ExecutionSettings
 
     @property
+    def scores_trained_models(self) -> bool:
+        """Whether the models come trained, perhaps on the splits of another command."""
+        return False
+
+    @property
     def takes_a_sample(self) -> bool:
         """Whether only a sample of large data is read, as suffices where nothing is trained."""
         return False

@@ -134,7 +134,7 @@ def _moved_together(dataset: Dataset, pairs: Indices) -> Dataset:
 
 
 def _in_one_split(
-    dataset: Dataset, pairs: Indices, settings: SplitSettings, may_move: bool
+    dataset: Dataset, pairs: Indices, settings: SplitSettings, may_move: bool, may_redraw: bool
 ) -> tuple[Dataset, str]:
     """The data set with no pair across two splits, if that can be, and what was done, in words."""
     moved = _moved_together(dataset, pairs)
@@ -145,7 +145,7 @@ def _in_one_split(
         too_few_left(len(moved.recordings_in(one)), len(dataset.recordings_in(one)))
         for one in ("val", "test")
     )
-    if (is_stuck or thinned) and dataset.facts.get("test_set") == "drawn":
+    if (is_stuck or thinned) and may_redraw and dataset.facts.get("test_set") == "drawn":
         split, groups = drawn_anew(dataset.recordings, dataset.recording_group, pairs, settings)
         redrawn = replace(dataset, recording_split=split, recording_group=groups)
         if shortfall(redrawn) is None:
@@ -156,7 +156,10 @@ def _in_one_split(
 
 
 def with_near_copies_grouped(
-    dataset: Dataset, settings: SplitSettings, left_alone: float | None = None
+    dataset: Dataset,
+    settings: SplitSettings,
+    left_alone: float | None = None,
+    may_redraw: bool = True,
 ) -> Dataset:
     """A data set with features, in which near-copies count as one recording.
 
@@ -166,6 +169,7 @@ def with_near_copies_grouped(
     Args:
         left_alone: For a folder whose models were trained on splits made by another rule: copies
             under this share of the recordings stay, and more have the splits drawn anew.
+        may_redraw: False where a model may have trained on the splits as they are.
     """
     groups, names = dataset.recording_group, dataset.recordings
     pairs = find_near_copies(dataset)
@@ -179,7 +183,7 @@ def with_near_copies_grouped(
     if not may_move and count < (left_alone or 0) * len(names):
         message = f"{found} This folder keeps its splits; a new --out keeps copies together."
         return dataset.with_warnings(Notice("near-copies", message))
-    dataset, done = _in_one_split(dataset, pairs, settings, may_move)
+    dataset, done = _in_one_split(dataset, pairs, settings, may_move, may_redraw or not may_move)
     one, other = dataset.recording_split[pairs].T
     notices = [Notice("near-copies", f"{found}{done} Within a split, copies count as one.")]
     if len(across := pairs[(one != other) & (one != "") & (other != "")]):

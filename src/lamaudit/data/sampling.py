@@ -26,7 +26,6 @@ from lamaudit.data.read_log import ReadLog, Sampling
 from lamaudit.data.settings import SplitSettings
 from lamaudit.data.transitions.copies import (
     STRADDLING,
-    drawn_anew,
     listed,
     straddling_message,
     too_few_left,
@@ -126,10 +125,6 @@ class _Copies:
         pairs = [(number[name], number[other]) for name, other in copies.items() if other]
         return np.array(pairs, np.int64).reshape(-1, 2)
 
-    def pairs(self) -> Indices:
-        """(P, 2) the numbers of each recording that repeats an earlier one, and of that one."""
-        return self._numbered({name: self._first_copy(name, name.__gt__) for name in self._alike})
-
     def passed_over(
         self, splits: Mapping[str, str], sampling: Sampling
     ) -> tuple[dict[str, list[str]], Indices]:
@@ -198,18 +193,12 @@ def choose_recordings(
     splits = dict(zip(names, split.tolist(), strict=True))
     sampled = {one: draw.of_split(one, splits, sampling) for one in SPLITS}
     if check is not None:
-        copies = _Copies(names, count, check, draw)
-        clean, pairs = copies.passed_over(splits, sampling)
+        clean, pairs = _Copies(names, count, check, draw).passed_over(splits, sampling)
         if not any(too_few_left(len(clean[one]), len(sampled[one])) for one in SPLITS):
             sampled, done = clean, "They were not sampled."
-        elif log.facts["test_set"] == "drawn":
-            split, group = drawn_anew(names, group, copies.pairs(), settings)
-            splits = dict(zip(names, split.tolist(), strict=True))
-            sampled = {one: draw.of_split(one, splits, sampling) for one in SPLITS}
-            done = "The splits were drawn anew to keep them together."
         else:
             log.warn(STRADDLING, straddling_message(names, pairs))
-            done = "The splits were given, and were kept."
+            done = "Too few would be left without them."
         if len(pairs):
             found = f"{len(pairs)} held-out recordings have a copy in another split"
             message = f"{found}, such as {listed(names, pairs)}. {done}"

@@ -188,8 +188,12 @@ class SampledSettings(OwnSettings):
     sampling: SampleSettings
 
     @property
+    def scores_trained_models(self) -> bool:
+        return True
+
+    @property
     def takes_a_sample(self) -> bool:
-        return self.sampling.sample
+        return self.scores_trained_models and self.sampling.sample
 
 
 class LoadingSettings(Settings):
@@ -289,8 +293,8 @@ class PlanSettings(SampledSettings):
     )
 
     @property
-    def takes_a_sample(self) -> bool:
-        return self.queries_only and self.sampling.sample
+    def scores_trained_models(self) -> bool:
+        return self.queries_only
 
     @model_validator(mode="after")
     def _parts_fit(self) -> PlanSettings:

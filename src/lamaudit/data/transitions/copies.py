@@ -48,6 +48,6 @@ def straddling_message(names: Sequence[str], pairs: Indices) -> str:
     """The ``STRADDLING`` warning about these pairs."""
     return (
         f"Near-copies lie in different splits: {listed(names, pairs)}. What is fitted on one is "
-        "then tested on its copy, which flatters every score. Remove the copies, or let lamaudit "
-        "draw the splits, with --resplit and a new --out."
+        "then tested on its copy, which flatters every score. Remove the copies, or give them "
+        "one `group`. Splits that came with the data are drawn anew by --resplit, in a new --out."
     )
