@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def private_cache(tmp_path_factory):
     """Keep tests out of the user's feature cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAMAUDIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_idle_waits():
+    """No test cuts the power, and none needs the imported libraries' objects collected."""
+    gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
         yield
 
 

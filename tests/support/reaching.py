@@ -5,8 +5,6 @@ import runpy
 import time
 from pathlib import Path
 
-from lamaudit.policy.demonstrations import Demonstrations
-
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reaching_benchmark.py"
 _example = runpy.run_path(str(EXAMPLE))
 Table = _example["Table"]
@@ -57,4 +55,7 @@ class Cropped(Table):
 
 
 def demonstrations(count):
+    # Here, since it loads torch, which each simulator's process would wait for.
+    from lamaudit.policy.demonstrations import Demonstrations
+
     return Demonstrations.gather(Reaching().demonstrations("reach", count), count, "reach")

@@ -11,6 +11,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
@@ -76,6 +77,12 @@ def find_devices(wanted: str) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(_imported: frozenset[str]) -> ThreadpoolController:
+    """The search for libraries is slow, so it is repeated only after an import."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit torch and BLAS to one thread, even if they load inside the block; then restore them."""
@@ -84,7 +91,7 @@ def one_thread() -> Iterator[None]:
     usual = int(asked) if asked.isdecimal() and int(asked) else available_cpus()
     torch = sys.modules.get("torch")
     torch_threads = torch.get_num_threads() if torch else usual
-    libraries = ThreadpoolController().lib_controllers
+    libraries = _thread_pools(frozenset(sys.modules)).lib_controllers
     before = {library.filepath: library.num_threads for library in libraries}
     try:
         os.environ.update(ONE_THREAD)
@@ -99,7 +106,7 @@ def one_thread() -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-        for library in ThreadpoolController().lib_controllers:
+        for library in _thread_pools(frozenset(sys.modules)).lib_controllers:
             library.set_num_threads(before.get(library.filepath, usual))
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(torch_threads)
