@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -73,12 +74,17 @@ def _encode_and_score(
         draw_couples(scorer.data.dataset),
     )
     outcomes: list[tuple[str, Entry | Exception]] = []
-    for cell, codes in encode(request):
-        if not isinstance(codes, Exception) and len(lacking([codes], request.essential(cell))):
-            codes = LamauditError("Its codes lack the pairs of the test triples.")
-        outcomes.append(
-            (keys[cell], codes if isinstance(codes, Exception) else measures(cell).score(codes))
-        )
+    with ThreadPoolExecutor(1) as beside:
+        # While the user's model runs, as on a GPU, a core is usually free.
+        if (first := next(iter(keys))).role is Role.GIVEN:
+            beside.submit(measures(first).fit_shared)
+        for cell, codes in encode(request):
+            beside.shutdown()
+            if not isinstance(codes, Exception) and len(lacking([codes], request.essential(cell))):
+                codes = LamauditError("Its codes lack the pairs of the test triples.")
+            outcomes.append(
+                (keys[cell], codes if isinstance(codes, Exception) else measures(cell).score(codes))
+            )
     return outcomes
 
 

@@ -151,6 +151,12 @@ class MeasureSet:
         measures = self._measures.items()
         return distinct_pairs(measure.pairs() for spec, measure in measures if spec in _ESSENTIAL)
 
+    def fit_shared(self) -> None:
+        """Make the fits that no model changes, which ``take`` otherwise makes as it needs them."""
+        for measure in self._measures.values():
+            if hasattr(measure, "fit_shared"):
+                measure.fit_shared()
+
     def on_features(self) -> Scores:
         """What the frozen features give with no model, for the measures that can say."""
         scores = Scores()

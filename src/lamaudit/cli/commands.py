@@ -5,8 +5,11 @@ A function's docstring is the command's line in ``--help``.
 
 from __future__ import annotations
 
+import gc
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import lamaudit
@@ -105,6 +108,21 @@ def run(parser: ArgumentParser) -> Execute:
     return _calling(parser, (AuditSettings, MethodSettings), call)
 
 
+def _import_for_good(*modules: str) -> None:
+    """Import modules whose objects no garbage collection then visits, which saves some seconds.
+
+    Only a fresh process does so, before any of the user's code: what is frozen is never closed.
+    """
+    if "torch" not in sys.modules:
+        gc.disable()
+        try:
+            for name in modules:
+                import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+
+
 def score(parser: ArgumentParser) -> Execute:
     """Score trained models, and say which to pick."""
     from lamaudit.sources.settings import ScoreSettings
@@ -113,6 +131,7 @@ def score(parser: ArgumentParser) -> Execute:
         if given.data is None and len(given.model) < 2:
             parser.error("the following arguments are required: DATA")
         data = given.model.pop() if given.data is None else given.data
+        _import_for_good("torch", "lamaudit.api.score")
         results = lamaudit.score(data, model=given.model, out=given.out, **settings)
         return summary.print_summary(results)
 

@@ -23,7 +23,8 @@ _BUILT: WeakKeyDictionary[Pairings, dict[object, Any]] = WeakKeyDictionary()
 class Measure(Protocol):
     """Built from the data alone, so that every model is asked about the same pairs.
 
-    It may also have ``on_features() -> Scores``: what the frozen features give with no model.
+    It may also have ``on_features() -> Scores``: what the frozen features give with no model. And
+    it may have ``fit_shared()``, which makes ahead of time the fits that no model changes.
     """
 
     def pairs(self) -> Indices:

@@ -75,6 +75,9 @@ class ActionContent:
     def pairs(self) -> Indices:
         return self._data.pairs(with_stills=True)
 
+    def fit_shared(self) -> object:
+        return self._data.usable and (self._data.source_guesses, self._data.target_products)
+
     def _add_gain(self, scores: Scores, readings: Readings) -> None:
         target, probe = self._data.target, self._data.probe
         less, more = probe.blend(readings.without_target), probe.blend(readings.with_target)

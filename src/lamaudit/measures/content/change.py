@@ -107,6 +107,9 @@ class Change:
     def pairs(self) -> Indices:
         return self._steps.with_stills()
 
+    def fit_shared(self) -> object:
+        return self._steps.usable and self._changes.forms
+
     def _seen_in_training(self, left: Floats) -> float:
         """How much of one direction's variance the change explains, with each pair left out."""
         left, plain = left[:, :_WHOLE_AXES], self._changes.forms[0]

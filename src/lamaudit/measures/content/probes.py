@@ -80,6 +80,9 @@ class LinearProbes:
     def pairs(self) -> Indices:
         return self._data.pairs()
 
+    def fit_shared(self) -> object:
+        return self._data.usable and self._paper.from_source
+
     def _add(self, scores: Scores, inputs: str, found: Floats, each: bool = False) -> None:
         """The paper's score of test predictions and, with ``each``, that of each dimension."""
         target = self._data.in_raw_units
