@@ -103,15 +103,18 @@ class _Stages:
     @contextmanager
     def stage(self, title: str, bar: Bar | None) -> Iterator[None]:
         ended = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(ended,), daemon=True)
         if not self.open:
             self.began = self.last_line = time.monotonic()
-            threading.Thread(target=self._watch, args=(ended,), daemon=True).start()
+            watcher.start()
         self.open.append(own := (title, bar))
         try:
             yield
         finally:
             self.open.remove(own)
             ended.set()
+            if watcher.is_alive() and watcher is not threading.current_thread():
+                watcher.join()
 
 
 _stages = _Stages()
