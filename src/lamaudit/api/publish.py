@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from lamaudit.api.provenance import config_text
+from lamaudit.core.memory import collector_paused
 from lamaudit.core.results import Results
 from lamaudit.core.storage.results_io import (
     REPORT_FILE,
@@ -19,18 +17,6 @@ from lamaudit.core.storage.results_io import (
 from lamaudit.report.outputs import write_outputs
 from lamaudit.report.render import render
 from lamaudit.report.sections import sections
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Each full garbage collection walks all of torch's objects, and drawing sets off several."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def draw(results: Results, folder: Path) -> None:

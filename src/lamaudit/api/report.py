@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lamaudit.api.command import command
-from lamaudit.api.publish import collector_paused, draw
+from lamaudit.api.publish import draw
 from lamaudit.bench.merge import load_shared, merge_benchmarks
 from lamaudit.core.errors import InputError
+from lamaudit.core.memory import collector_paused
 from lamaudit.core.results import Results
 from lamaudit.core.storage.files import shortest_endings
 from lamaudit.core.storage.folder import MARKER, read_run_folder

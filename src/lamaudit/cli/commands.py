@@ -113,14 +113,13 @@ def _import_for_good(*modules: str) -> None:
 
     Only a fresh process does so, before any of the user's code: what is frozen is never closed.
     """
+    from lamaudit.core.memory import collector_paused
+
     if "torch" not in sys.modules:
-        gc.disable()
-        try:
+        with collector_paused():
             for name in modules:
                 import_module(name)
             gc.freeze()
-        finally:
-            gc.enable()
 
 
 def score(parser: ArgumentParser) -> Execute:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import resource
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lamaudit.core.errors import InputError
@@ -38,3 +40,15 @@ def require_disk(needed: float, folder: Path, work: str, remedy: str) -> None:
     if needed > free:
         sizes = f"about {size_in_bytes(needed)} of disk, and {size_in_bytes(free)} are free"
         raise InputError(f"{work} needs {sizes}", remedy, folder)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """No garbage collection in the block: each full one walks all of torch's objects."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
